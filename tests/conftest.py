@@ -1,0 +1,37 @@
+import os
+from pathlib import Path
+
+import pytest
+from beartype import BeartypeConf
+from beartype.claw import beartype_package
+from hypothesis import HealthCheck, settings
+
+# Before typedata is imported: under test, every annotation in the package is enforced.
+beartype_package("typedata", conf=BeartypeConf(is_pep484_tower=True, claw_is_pep526=False))
+
+import torch  # noqa: E402
+
+ROOT = Path(__file__).parent.parent
+
+torch.set_num_threads(1)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Without CUDA its tests skip, unless they were asked for: then they fail."""
+    if not torch.cuda.is_available() and not os.environ.get("TYPEDATA_REQUIRE_CUDA"):
+        for item in items:
+            if item.get_closest_marker("cuda"):
+                item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public data sets that the docs describe. It is not part of the repository."""
+    folder = Path(os.environ.get("TYPEDATA_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("set TYPEDATA_DATA to the folder of public data sets")
+    return folder

@@ -1,0 +1,212 @@
+"""A schema with its names resolved: what every layer above plans from.
+
+A checked sample is one flat *row*: a slot for each field's value, then one for each dim's size.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from typedata._spec.models import FieldSpec, RaggedSpec, SchemaSpec
+from typedata._spec.shapes import Formula, leaves
+
+KeyPath = tuple[str, ...]
+
+
+@dataclass(eq=False, repr=False)
+class Dim:
+    """Something that has one value throughout a sample.
+
+    Mostly that is a size. The sizes behind `...` and the dtype within a family are bound, and
+    compared across a batch, in just the same way.
+    """
+
+    name: str
+    holds: Literal["size", "sizes", "dtype"] = "size"
+    anonymous: bool = False
+    ragged: RaggedSpec | None = None
+    owner: KeyPath = ()
+    outer: "Dim | None" = None
+    """With `per`, the dim along which this one varies. Its size is then a tuple of sizes."""
+    min_length: int = 0
+    must_agree: bool = False
+    """Whether the samples of a batch are stacked on this dim."""
+    lengths_key: KeyPath | None = None
+    """The generated `<dim>_lengths` key, if there is one."""
+    lengths_field: "Field | None" = None
+    """The computed field that gives the lengths in its place."""
+    slot: int = -1
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @property
+    def packed(self) -> bool:
+        return self.ragged is not None and bool(self.ragged.pack)
+
+    @property
+    def outers(self) -> "tuple[Dim, ...]":
+        """The dims around this one, outermost first."""
+        return (*self.outer.outers, self.outer) if self.outer else ()
+
+
+@dataclass(eq=False)
+class Axis:
+    """An axis whose formula has `Dim`s in place of names."""
+
+    text: str
+    formula: Formula
+    size: int | None = field(init=False)
+    """The size, if it is a number."""
+    dim: Dim | None = field(init=False)
+    """The dim, if the axis is no more than a name."""
+    dims: tuple[Dim, ...] = field(init=False)
+    ragged: RaggedSpec | None = field(init=False)
+    """The layout of the axis, if its size varies."""
+    variadic: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.size = self.formula if isinstance(self.formula, int) else None
+        self.dim = self.formula if isinstance(self.formula, Dim) else None
+        self.dims = tuple(leaves(self.formula))
+        self.ragged = next((dim.ragged for dim in self.dims if dim.ragged is not None), None)
+        self.variadic = self.dim is not None and self.dim.holds == "sizes"
+
+
+@dataclass(eq=False, repr=False)
+class Field:
+    """A declared field, at its place among the records."""
+
+    path: KeyPath
+    spec: FieldSpec
+    parent: "Record"
+    record: "Record | None" = None
+    axes: tuple[Axis, ...] = ()
+    dtype_dim: Dim | None = None
+    within: tuple[Axis, ...] = ()
+    index_into: Axis | None = None
+    of: tuple[Dim, ...] = ()
+    """The dims that a computed field describes."""
+    slot: int = -1
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @cached_property
+    def key(self) -> str:
+        return self.path[-1]
+
+    @cached_property
+    def name(self) -> str:
+        return ".".join(self.path)
+
+    @cached_property
+    def kind(self) -> str:
+        """`"tensor"`, `"scalar"`, `"object"`, `"record"` or `"computed"`."""
+        return "computed" if self.spec.computed else self.spec.kind
+
+    @cached_property
+    def listed(self) -> bool:
+        """Whether a batch holds a list of B values and no tensor."""
+        return self.parent.listed or self.spec.collate == "list" or self.kind == "object"
+
+    @cached_property
+    def may_be_absent(self) -> bool:
+        return self.spec.optional or self.parent.may_be_absent
+
+    @cached_property
+    def depth(self) -> int:
+        """The levels of Python lists around a sample's tensors: one for each `per`."""
+        return sum(axis.dim is not None and axis.dim.outer is not None for axis in self.axes)
+
+    @cached_property
+    def pack(self) -> bool | str:
+        packs = (axis.ragged.pack for axis in self.axes if axis.ragged and axis.ragged.pack)
+        return False if self.listed else next(packs, False)
+
+    @cached_property
+    def presence_key(self) -> str | None:
+        return f"{self.key}_present" if self.spec.optional and not self.parent.listed else None
+
+    def lays_out(self, dim: Dim) -> bool:
+        """Whether a batch pads, packs or stacks this field on `dim`."""
+        if not self.listed:
+            return True
+        inside = self.parent.listed_at
+        return (
+            self.spec.collate == "pad"
+            and inside is not None
+            and dim.ragged is not None
+            and dim.owner[: len(inside)] != inside
+        )
+
+
+@dataclass(eq=False, repr=False)
+class Record:
+    """The schema, or a record nested in it."""
+
+    path: KeyPath
+    spec: SchemaSpec
+    factory: Any
+    """The class of its samples."""
+    parent: "Record | None" = None
+    may_be_absent: bool = False
+    listed_at: KeyPath | None = None
+    """The outermost record with `collate="list"` that this one is, or is in."""
+    fields: list[Field] = field(default_factory=list)
+    ragged: dict[str, Dim] = field(default_factory=dict)
+    keys: tuple[str, ...] = ()
+    """The keys of its batch, in order."""
+
+    @property
+    def listed(self) -> bool:
+        return self.listed_at is not None
+
+    def walk(self) -> Iterator[Field]:
+        """Every field, each record before its own."""
+        for each in self.fields:
+            yield each
+            if each.record is not None:
+                yield from each.record.walk()
+
+    def batch_axis_key(self) -> str | None:
+        """The first key that holds, or begins with, a tensor with a batch axis."""
+        for each in self.fields:
+            if each.listed or each.pack:
+                continue
+            if each.record is None or each.record.batch_axis_key() is not None:
+                return each.key
+        generated = [each.presence_key for each in self.fields]
+        generated += [
+            dim.lengths_key[-1]
+            for dim in self.ragged.values()
+            if dim.lengths_key and not any(outer.packed for outer in dim.outers)
+        ]
+        return next(filter(None, generated), None)
+
+
+@dataclass(eq=False, repr=False)
+class Layout:
+    root: Record
+    fields: list[Field]
+    dims: dict[str, Dim]
+
+    @property
+    def name(self) -> str:
+        return self.root.spec.name
+
+    @cached_property
+    def ragged(self) -> list[Dim]:
+        """The dims that vary, each after its outer dim."""
+        found = [dim for dim in self.dims.values() if dim.ragged is not None]
+        return sorted(found, key=lambda dim: len(dim.outers))
+
+    @cached_property
+    def records(self) -> list[Record]:
+        return [self.root, *(each.record for each in self.fields if each.record is not None)]
+
+
+def declared_at(path: KeyPath, *rest: str) -> KeyPath:
+    """A field's path, as the keys of a schema file."""
+    return (*(step for name in path for step in ("fields", name)), *rest)

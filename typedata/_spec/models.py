@@ -1,0 +1,409 @@
+"""The declaration: frozen pydantic models that classes and files both compile to.
+
+Each model refuses what is wrong on its own. What needs the whole schema is in `rules`.
+"""
+
+import re
+import types
+import typing
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import pydantic
+from pydantic import BeforeValidator, Field
+
+from typedata._errors import DeclarationError, brief, suggest
+from typedata._spec import dtypes
+from typedata._spec.pytypes import format_type, parse_type
+from typedata._spec.shapes import NAME, parse_shape
+
+RECORD = "record"
+CODE_TYPE = "object"
+"""The `type` of a field whose Python type no file can spell."""
+
+COMPUTED = ("mask_of", "lengths_of", "positions_of")
+_NON_FINITE = {"NaN": float("nan"), "Infinity": float("inf"), "-Infinity": -float("inf")}
+
+
+def _as_tuple(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list | range) else value
+
+
+def _as_words(value: Any) -> Any:
+    """`3`, `["n", 4]` and `" n  4"` are shapes too."""
+    parts = value if isinstance(value, list | tuple) else [value]
+    if all(type(part) in (str, int) for part in parts):
+        return " ".join(" ".join(map(str, parts)).split())
+    return value
+
+
+def _as_number(value: Any) -> Any:
+    # JSON has no spelling for these but text.
+    if isinstance(value, list):
+        return [_as_number(item) for item in value]
+    return _NON_FINITE.get(value, value) if isinstance(value, str) else value
+
+
+Size = Annotated[int, Field(ge=0, lt=2**63)]
+Positive = Annotated[int, Field(ge=1, lt=2**63)]
+Words = Annotated[str, BeforeValidator(_as_words)]
+Number = Annotated[int | float, BeforeValidator(_as_number)]
+
+
+class _Model(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(frozen=True, strict=True, extra="forbid")
+
+    INTERNAL: ClassVar[frozenset[str]] = frozenset()
+    """Attributes that are not options: users never spell them."""
+
+    @classmethod
+    def option_names(cls) -> list[str]:
+        return [name for name in cls.model_fields if name not in cls.INTERNAL]
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], **internal: Any) -> Self:
+        """Build one from a user's options, or raise a `DeclarationError`."""
+        for name in options:
+            if name not in cls.option_names():
+                hint = suggest(name, cls.option_names())
+                raise DeclarationError(f"unknown option {name!r}. {hint}", str(name))
+        try:
+            return cls(**{name: _plain(value) for name, value in options.items()}, **internal)
+        except pydantic.ValidationError as error:
+            name = str(error.errors()[0]["loc"][0])
+            wanted = [e["msg"] for e in error.errors() if e["loc"][0] == name]
+            wanted = [re.sub(r"^Input should be |valid ", "", text) for text in wanted]
+            expected = " or ".join(dict.fromkeys(wanted)).replace("a integer", "an integer")
+            got = brief(options.get(name))
+            raise DeclarationError(f"{name} must be {expected}, got {got}", name) from None
+
+    def options(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        return {
+            name: value
+            for name in self.option_names()
+            if (value := getattr(self, name))
+            is not (default := type(self).model_fields[name].default)
+            and (type(value) is not type(default) or value != default)
+        }
+
+    def merged(self, options: Mapping[str, Any]) -> Self:
+        internal = {name: getattr(self, name) for name in self.INTERNAL}
+        return self.of({**self.options(), **options}, **internal)
+
+    def _require(self, holds: Any, option: str, message: str) -> None:
+        if not holds:
+            raise DeclarationError(message, option)
+
+
+def _plain(value: Any) -> Any:
+    """Tensors and numpy values become Python's, so that a declaration can be written out."""
+    return value.tolist() if hasattr(value, "tolist") and not isinstance(value, type) else value
+
+
+class RaggedSpec(_Model):
+    """How one dim that varies between samples is bounded and laid out."""
+
+    min_length: Size | None = Field(None, description="The least size of a sample.")
+    max_length: Size | None = Field(None, description="The greatest size of a sample.")
+    truncate: Literal["right", "left"] | None = Field(
+        None, description="Cut this end to max_length instead of raising."
+    )
+    padding_side: Literal["right", "left"] = Field("right", description="Where padding goes.")
+    pad_to_multiple_of: Positive | None = Field(None, description="Round the padded size up.")
+    pad_to: Annotated[Positive | tuple[Positive, ...] | None, BeforeValidator(_as_tuple)] = Field(
+        None, description="One size, or ascending sizes of which the smallest that fits is taken."
+    )
+    per: str | None = Field(None, description="The outer dim along which the size varies too.")
+    pack: bool | Literal["row"] = Field(
+        False, description="Concatenate instead of padding; 'row' keeps a batch axis of size 1."
+    )
+    lengths: bool = Field(True, description="False leaves out the <dim>_lengths key.")
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return (self.pad_to,) if isinstance(self.pad_to, int) else self.pad_to or ()
+
+    @property
+    def longest(self) -> int | None:
+        """The greatest size that a checked sample can have."""
+        return min((n for n in (self.max_length, *self.sizes[-1:]) if n is not None), default=None)
+
+    def padded(self, length: int) -> int:
+        if self.pad_to is not None:
+            return next(size for size in self.sizes if size >= length)
+        step = self.pad_to_multiple_of or 1
+        return -(-length // step) * step
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> Self:
+        require, sizes = self._require, self.sizes
+        ascending = self.pad_to != () and list(sizes) == sorted(set(sizes))
+        require(ascending, "pad_to", "pad_to must be one size or ascending sizes")
+        require(
+            self.longest is None or (self.min_length or 0) <= self.longest,
+            "min_length",
+            f"min_length {self.min_length} is above the greatest length, {self.longest}",
+        )
+        if self.truncate:
+            require(
+                self.max_length is not None, "truncate", "truncate needs a max_length to cut to"
+            )
+            require(
+                self.longest == self.max_length,
+                "pad_to",
+                f"samples are cut to {self.max_length}, which no size in pad_to holds",
+            )
+        require(
+            not any(size % (self.pad_to_multiple_of or 1) for size in sizes),
+            "pad_to",
+            "pad_to has a size that is no multiple of pad_to_multiple_of",
+        )
+        if self.pack:
+            for name in ("padding_side", "pad_to_multiple_of", "pad_to"):
+                message = f"a packed dim has no padding, so {name} has no meaning"
+                require(name not in self.options(), name, message)
+            message = "a dim with per cannot be packed. Pack its outer dim instead"
+            require(self.per is None, "pack", message)
+        return self
+
+
+class FieldSpec(_Model):
+    """One field: a tensor, a Python value or a nested record."""
+
+    INTERNAL = frozenset({"record", "annotation", "checks"})
+
+    type: str = Field(description="A dtype, a dtype family or a Python type.")
+    shape: Words | None = Field(None, description="Axes, such as '3 h w'.")
+    optional: bool = Field(False, description="The value may be None or absent.")
+    default: Any = Field(None, description="The value when the key is absent.")
+    pad: Annotated[bool | int | float | None, BeforeValidator(_as_number)] = Field(
+        None, description="The fill value: by default ignore_index if set, else 0."
+    )
+    collate: Literal["pad", "list"] | None = Field(
+        None, description="'list' gives a list of unpadded values; 'pad' pads inside such a record."
+    )
+    min: Number | None = Field(None, description="The least value, inclusive.")
+    max: Number | None = Field(None, description="The greatest value, inclusive.")
+    classes: Annotated[Positive | tuple[str, ...] | None, BeforeValidator(_as_tuple)] = Field(
+        None, description="A count of classes, or their names."
+    )
+    ignore_index: int | None = Field(None, description="One more allowed value.")
+    ignore_first: bool = Field(
+        False, description="When packed, ignore_index replaces each sample's first element."
+    )
+    finite: bool = Field(True, description="False lets NaN and inf through.")
+    cast: bool = Field(False, description="Allow conversion between kinds. Never scales.")
+    image_mode: str | None = Field(None, description="The mode that a PIL image is converted to.")
+    boxes: Literal["xyxy", "xywh", "cxcywh"] | None = Field(None, description="The box format.")
+    within: Words | None = Field(None, description="The image's height and width, such as 'h w'.")
+    normalized: bool = Field(False, description="Boxes lie inside 0..1.")
+    repair: bool = Field(False, description="Clip boxes, and drop those left without area.")
+    index_into: Words | None = Field(None, description="The dim that the values index.")
+    mask_of: Words | None = Field(None, description="Computed: the mask of these dims.")
+    lengths_of: Words | None = Field(None, description="Computed: the lengths on this dim.")
+    positions_of: Words | None = Field(None, description="Computed: positions along this dim.")
+    doc: str | None = Field(None, description="A description.")
+
+    record: Any = None
+    """The sample class of a nested record. Its `SchemaSpec` is `spec_of(record)`."""
+    annotation: Any = None
+    """The Python type, where `type` is `CODE_TYPE`."""
+    checks: tuple[Any, ...] = ()
+    """The metadata of `Annotated`, such as beartype's `Is[...]`."""
+
+    @property
+    def kind(self) -> Literal["tensor", "scalar", "object", "record"]:
+        if self.record is not None:
+            return "record"
+        if self.shape is not None:
+            return "tensor"
+        return "scalar" if self.type in dtypes.SCALARS else "object"
+
+    @property
+    def dtypes(self) -> tuple[str, ...]:
+        """The dtypes that a batch may hold this field in."""
+        if self.kind == "scalar":
+            return (dtypes.SCALARS[self.type],)
+        return dtypes.MEMBERS[self.type] if self.kind == "tensor" else ()
+
+    @property
+    def python_type(self) -> Any:
+        return self.annotation if self.type == CODE_TYPE else parse_type(self.type)
+
+    @property
+    def computed(self) -> str | None:
+        """Which of `COMPUTED` this field is, if any."""
+        return next((name for name in COMPUTED if getattr(self, name) is not None), None)
+
+    @property
+    def class_count(self) -> int | None:
+        return len(self.classes) if isinstance(self.classes, tuple) else self.classes
+
+    @property
+    def fill(self) -> Any:
+        return next((value for value in (self.pad, self.ignore_index) if value is not None), 0)
+
+    @property
+    def notation(self) -> str:
+        """The type as a schema file writes it: `uint8[3 h w]`, `int`, `list[str]`."""
+        if self.record is not None:
+            return str(self.record.__name__)
+        if self.type == CODE_TYPE:
+            plain = isinstance(self.annotation, type)
+            return str(self.annotation.__name__ if plain else self.annotation)
+        return self.type if self.shape is None else f"{self.type}[{self.shape}]"
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _expand_type(cls, options: Any) -> Any:
+        if not isinstance(options, dict):
+            return options
+        text = options.get("type")
+        if text is None:
+            raise DeclarationError("a field needs a type, or fields if it is a record")
+        if not isinstance(text, str) or options.get("record") or options.get("annotation"):
+            return options
+        name, bracket, shape = (part.strip() for part in text.partition("["))
+        if name.lower() not in dtypes.MEMBERS:
+            return {**options, **_python_type(text)}
+        options = {**options, "type": name.lower()}
+        if bracket:
+            if options.get("shape") is not None:
+                raise DeclarationError(f"the shape is given twice: {text!r} has one", "shape")
+            if not shape.endswith("]"):
+                raise DeclarationError(f"{text!r} must end with ']'", "type")
+            options["shape"] = shape[:-1]
+        elif options.get("shape") is None and name.lower() not in dtypes.SCALARS:
+            options["shape"] = ""
+        return {**options, "default": _as_number(options.get("default"))}
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> Self:
+        is_tensor = self.type in dtypes.MEMBERS
+        self._require(is_tensor or self.shape is None, "shape", f"a {self.type} has no shape")
+        for name in ("shape", "within", "index_into", *COMPUTED):
+            try:
+                parse_shape(getattr(self, name) or "")
+            except DeclarationError as error:
+                raise error.inside(name) from None
+        self._check_options_apply()
+        if self.dtypes and not self.computed:
+            self._check_values()
+        if self.kind == "tensor":
+            self._check_boxes()
+        return self
+
+    def _check_options_apply(self) -> None:
+        allowed = {"type", "shape", "doc"}
+        if self.computed:
+            subject = "a computed field"
+            allowed.add(self.computed)
+            self._require(len(self.dtypes) == 1, "type", "a computed field needs one exact dtype")
+            self._require(not self.checks, "type", "a computed field takes no checks")
+        else:
+            subject = "a record" if self.kind == "record" else f"a field of type {self.notation}"
+            allowed |= {"optional", "default", "collate"}
+            kinds = set(map(dtypes.kind_of, self.dtypes))
+            if kinds:
+                allowed |= {"pad", "cast", "finite"}
+            if kinds & {"integer", "float"} and "complex" not in kinds:
+                allowed |= {"min", "max", "ignore_index"}
+            if kinds == {"integer"}:
+                allowed |= {"classes", "index_into"}
+            if self.kind == "tensor":
+                allowed |= {"ignore_first", "image_mode", "boxes", "within", "normalized", "repair"}
+        for name in self.options():
+            self._require(name in allowed, name, f"{name} has no meaning for {subject}")
+
+    def _check_values(self) -> None:
+        require, count = self._require, self.class_count
+        needs = {"pad": self.pad, "ignore_index": self.ignore_index, "classes": count and count - 1}
+        for name, value in needs.items():
+            require(
+                value is None or any(dtypes.fits(value, dtype) for dtype in self.dtypes),
+                name,
+                f"{name}={count if name == 'classes' else value} does not fit {self.type}. "
+                "Choose another value or a wider dtype",
+            )
+        for name in ("min", "max"):
+            require(getattr(self, name) == getattr(self, name), name, f"{name} cannot be NaN")
+        if self.min is not None and self.max is not None:
+            require(self.min <= self.max, "min", f"min {self.min} is above max {self.max}")
+        if isinstance(self.classes, tuple):
+            require(count, "classes", "classes needs at least one name")
+            require(len(set(self.classes)) == count, "classes", "classes repeats a name")
+        require(
+            not self.ignore_first or self.ignore_index is not None,
+            "ignore_first",
+            "ignore_first needs an ignore_index to write",
+        )
+        require(
+            self.index_into is None or len(self.index_into.split()) == 1,
+            "index_into",
+            "index_into names one dim",
+        )
+
+    def _check_boxes(self) -> None:
+        require, axes = self._require, parse_shape(self.shape or "")
+        if self.image_mode is not None:
+            modes = ("1", "L", "P", "I", "F", "I;16", "LA", "RGB", "RGBA", "CMYK", "YCbCr", "HSV")
+            hint = suggest(self.image_mode, modes)
+            require(self.image_mode in modes, "image_mode", f"unknown image_mode. {hint}")
+            shaped = len(axes) in (2, 3) or any(axis.variadic for axis in axes)
+            require(shaped, "image_mode", "an image has a shape such as '3 h w' or 'h w'")
+        if self.boxes is None:
+            for name in ("within", "normalized", "repair"):
+                require(
+                    not getattr(self, name), name, f"{name} needs a box format, as boxes='xyxy'"
+                )
+            return
+        require(axes and axes[-1].formula == 4, "boxes", "boxes need a last axis of 4, as in 'n 4'")
+        kinds = set(map(dtypes.kind_of, self.dtypes))
+        require(kinds <= {"integer", "float"}, "boxes", f"boxes cannot be {self.type}")
+        require(self.finite, "finite", "boxes must be finite")
+        require(
+            self.within is None or len(self.within.split()) == 2,
+            "within",
+            "within names the height and the width, as in 'h w'",
+        )
+        if self.normalized or (self.repair and self.boxes == "cxcywh"):
+            require(kinds == {"float"}, "type", "these boxes hold fractions: use a float dtype")
+        if self.repair:
+            require(len(axes) == 2, "repair", "repair drops rows, so it needs a shape like 'n 4'")
+
+
+def _python_type(text: str) -> dict[str, Any]:
+    """The options that a Python type stands for: `int | None` is an optional `int`."""
+    annotation = parse_type(text)
+    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
+    members = typing.get_args(annotation) if is_union else (annotation,)
+    texts = [format_type(member) for member in members if member is not type(None)]
+    if not texts or None in texts:
+        raise DeclarationError(f"{text!r} is no type for a field", "type")
+    optional = {"optional": True} if len(texts) < len(members) else {}
+    return {"type": " | ".join(map(str, texts)), **optional}
+
+
+class SchemaSpec(_Model):
+    """One record: its fields in order, and the dims that it owns."""
+
+    name: str
+    fields: dict[str, FieldSpec] = {}
+    ragged: dict[str, RaggedSpec] = {}
+    extra: Literal["forbid", "ignore"] = "forbid"
+    ignore: Annotated[tuple[str, ...], BeforeValidator(_as_tuple)] = ()
+    """Keys that a sample may bring although they are no fields: those of dropped fields."""
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> Self:
+        for name in self.ragged:
+            if not re.fullmatch(NAME, name) or name.startswith("_"):
+                message = "ragged lists dim names, separated by spaces, such as 'h w'"
+                raise DeclarationError(message, "ragged", name)
+        return self
+
+
+def spec_of(sample_type: Any) -> SchemaSpec:
+    spec: SchemaSpec = sample_type.__spec__
+    return spec

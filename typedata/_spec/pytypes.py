@@ -1,0 +1,74 @@
+"""The Python types that a schema file can spell, such as `list[str]`. Parsed, never run."""
+
+import ast
+import types
+import typing
+from pathlib import Path
+from typing import Any, Literal, Union
+
+from typedata._errors import DeclarationError, brief, suggest
+from typedata._spec.dtypes import MEMBERS
+
+MAX_TYPE_CHARS = 10_000
+
+_NAMES: dict[str, Any] = {
+    **{cls.__name__: cls for cls in (str, bytes, int, float, bool, Path)},
+    **{cls.__name__: cls for cls in (list, tuple, dict, set, frozenset)},
+    "Any": Any,
+    "Literal": Literal,
+}
+_BY_LOWER_CASE = {name.lower(): value for name, value in _NAMES.items()}
+_ARGUMENT_COUNTS = {list: 1, set: 1, frozenset: 1, dict: 2}
+
+
+def parse_type(text: str) -> Any:
+    try:
+        if len(text) > MAX_TYPE_CHARS:
+            raise DeclarationError(f"a type has at most {MAX_TYPE_CHARS} characters")
+        return _build(ast.parse(text.strip(), mode="eval").body)
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        raise DeclarationError(
+            f"cannot read the type {brief(text)}. Write a tensor as float32[3 h w], "
+            "and a Python type as str, list[str] or Literal['a', 'b']"
+        ) from None
+
+
+def _build(node: ast.expr) -> Any:
+    match node:
+        case ast.Name(id=name):
+            if name.lower() not in _BY_LOWER_CASE:
+                raise DeclarationError(
+                    f"unknown type {name!r}. {suggest(name, [*MEMBERS, *_NAMES])}"
+                )
+            return _BY_LOWER_CASE[name.lower()]
+        case ast.Constant(value=None):
+            return type(None)
+        case ast.BinOp(left=left, op=ast.BitOr(), right=right):
+            return Union[_build(left), _build(right)]  # noqa: UP007
+        case ast.Subscript(value=outer, slice=inner):
+            origin = _build(outer)
+            parts = inner.elts if isinstance(inner, ast.Tuple) else [inner]
+            if origin is Literal:
+                return origin[tuple(map(ast.literal_eval, parts))]
+            if origin is tuple and len(parts) == 2 and ast.unparse(parts[1]) == "...":
+                return origin[_build(parts[0]), ...]
+            if _ARGUMENT_COUNTS.get(origin, len(parts)) == len(parts):
+                return origin[tuple(map(_build, parts))]
+    raise ValueError
+
+
+def format_type(annotation: Any) -> str | None:
+    """The text that `parse_type` reads back, or `None` for a type that only code can name."""
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if annotation is type(None) or annotation is ...:
+        return "..." if annotation is ... else "None"
+    if origin is Literal:
+        plain = all(type(value) in (str, bytes, int, bool, type(None)) for value in arguments)
+        return f"Literal[{', '.join(map(repr, arguments))}]" if plain else None
+    parts = [part for part in map(format_type, arguments) if part is not None]
+    if len(parts) < len(arguments):
+        return None
+    if origin in (Union, types.UnionType):
+        return " | ".join(parts)
+    name = next((name for name, cls in _NAMES.items() if cls is (origin or annotation)), None)
+    return f"{name}[{', '.join(parts)}]" if name and parts else name

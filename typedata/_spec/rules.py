@@ -1,0 +1,162 @@
+"""Combinations that have no meaning. Each is refused with its reason, never batched wrongly."""
+
+from typing import Any
+
+from typedata._errors import DeclarationError, UnresolvedError, suggest
+from typedata._spec import dtypes
+from typedata._spec.layout import Dim, Field, Layout, declared_at
+from typedata._spec.shapes import grows_with
+
+
+def check_dims(layout: Layout) -> None:
+    """Every dim needs a field that gives its size, and every field a name of its own."""
+    tensors = [field for field in layout.fields if field.kind == "tensor"]
+    sized = {axis.dim for field in tensors for axis in field.axes}
+    for record in layout.records:
+        for name, dim in record.ragged.items():
+            if dim not in sized and record.fields:
+                known = [d.name for d in layout.dims.values() if d in sized and not d.anonymous]
+                raise DeclarationError(
+                    f"ragged lists {name!r}, but no field has that axis. {suggest(name, known)}",
+                    *declared_at(record.path, "ragged", name),
+                )
+    names = set()
+    for field in layout.fields:
+        _require(field.name not in names, field, "type", "two fields have this dotted name")
+        names.add(field.name)
+        if field.record is not None:
+            _require(field.record.fields, field, "fields", "a record needs at least one field")
+    for field in tensors:
+        for axis in field.axes:
+            for dim in set(axis.dims) - sized:
+                raise UnresolvedError(
+                    f"the axis {axis.text!r} needs a field with the plain axis {dim.name!r}",
+                    *declared_at(field.path, "shape"),
+                )
+
+
+def check_field(layout: Layout, field: Field) -> None:
+    _check_arithmetic(field)
+    _check_nesting(field)
+    _check_packing(field)
+    _check_references(field)
+    if field.spec.repair:
+        _check_repair(layout, field)
+    if field.kind == "computed":
+        _check_computed(field)
+    if field.spec.collate == "pad" and field.parent.listed:
+        message = "inside a listed record, collate='pad' is for a tensor without per"
+        _require(field.kind == "tensor" and not field.depth, field, "collate", message)
+
+
+def _require(holds: Any, field: Field, option: str, message: str) -> None:
+    if not holds:
+        raise DeclarationError(message, *declared_at(field.path, option))
+
+
+def _check_arithmetic(field: Field) -> None:
+    for axis in field.axes:
+        if axis.size is not None:
+            _require(axis.size >= 0, field, "shape", f"the axis {axis.text!r} is negative")
+        if axis.dim is not None or axis.ragged is None:
+            continue
+        ragged = {dim: dim.ragged for dim in axis.dims if dim.ragged is not None}
+        reasons = {
+            "has a dim with per": any(dim.outer for dim in ragged),
+            "can shrink as a ragged dim grows, so padding would not hold it": not grows_with(
+                axis.formula, ragged.__contains__
+            ),
+            "mixes dims that are laid out differently": len(ragged) > 1
+            and (
+                any(each.pack or each.truncate for each in ragged.values())
+                or len({each.padding_side for each in ragged.values()}) > 1
+            ),
+        }
+        for reason, applies in reasons.items():
+            message = f"the axis {axis.text!r} {reason}. Give it a ragged dim of its own"
+            _require(not applies, field, "shape", message)
+
+
+def _check_nesting(field: Field) -> None:
+    dims = [axis.dim for axis in field.axes]
+    for place, dim in enumerate(dims):
+        if dim is not None and dim.outer is not None:
+            start = " ".join(each.name for each in (*dim.outers, dim))
+            message = (
+                f"{dim} is per {dim.outer}, so the shape must begin {start!r} and have it once"
+            )
+            _require(tuple(dims[:place]) == dim.outers, field, "shape", message)
+    if field.depth:
+        for axis in field.axes[field.depth + 1 :]:
+            plain = not axis.variadic and axis.ragged is None
+            message = f"after a dim with per, axes have one size each, and {axis.text!r} has not"
+            _require(plain, field, "shape", message)
+        for option in ("boxes", "image_mode", "ignore_first"):
+            message = f"{option} has no meaning for a list of tensors (per)"
+            _require(not getattr(field.spec, option), field, option, message)
+
+
+def _check_packing(field: Field) -> None:
+    packed = [
+        axis.text
+        for axis in field.axes
+        if any(dim.packed and field.lays_out(dim) for dim in axis.dims)
+    ]
+    message = f"a field is concatenated along one packed axis, and this has {' and '.join(packed)}"
+    _require(len(packed) <= 1, field, "shape", message)
+    message = "collate='pad' cannot pad a packed dim"
+    _require(not (packed and field.listed), field, "collate", message)
+
+
+def _check_references(field: Field) -> None:
+    references = [("within", axis) for axis in field.within]
+    references += [("index_into", field.index_into)] if field.index_into else []
+    for option, axis in references:
+        if axis.dim is None or axis.ragged is None:
+            continue
+        _require(not axis.dim.outer, field, option, f"{axis.text} has no one size: it has per")
+        message = (
+            f"truncate='left' moves the start of {axis.text}, and these values would not follow"
+        )
+        _require(axis.ragged.truncate != "left", field, option, message)
+        if axis.ragged.padding_side == "left" or axis.ragged.pack:
+            message = f"{axis.text} is packed or left-padded, which moves an image from its boxes"
+            _require(option != "within", field, option, message)
+            ignored = field.spec.ignore_index
+            message = "a shifted index could equal ignore_index. Use a negative ignore_index"
+            _require(ignored is None or ignored < 0, field, "ignore_index", message)
+
+
+def _check_repair(layout: Layout, field: Field) -> None:
+    rows = field.axes[0]
+    message = f"repair drops boxes, so {rows.text!r} must be a ragged dim"
+    if rows.dim is not None and rows.ragged is None:
+        raise UnresolvedError(message, *declared_at(field.path, "repair"))
+    _require(rows.dim, field, "repair", message)
+    for other in layout.fields:
+        indexes = other.index_into is not None and other.index_into.dim is rows.dim
+        derives = any(rows.dim in axis.dims and axis.dim is None for axis in other.axes)
+        message = f"repair drops rows of {rows.text}, and {other.name} could not follow"
+        _require(not (indexes or derives), field, "repair", message)
+
+
+def _check_computed(field: Field) -> None:
+    spec, option = field.spec, field.spec.computed or ""
+    _require(not field.listed, field, option, "nothing is computed inside a listed record")
+    _require(field.of, field, option, f"{option} needs a dim")
+    if spec.mask_of:
+        field.of = (
+            tuple(dict.fromkeys((*field.of[0].outers, *field.of))) if field.depth else field.of
+        )
+        shape: tuple[Dim, ...] = field.of
+        for dim in field.of:
+            message = f"{dim} is packed, so it has no padding to mask. Use positions_of"
+            _require(not dim.packed, field, option, message)
+    else:
+        _require(len(field.of) == 1, field, option, f"{option} takes one dim")
+        shape = field.of[0].outers if spec.lengths_of else (*field.of[0].outers, *field.of)
+        message = f"{option} gives whole numbers: use an integer dtype"
+        _require(dtypes.kind_of(spec.dtypes[0]) == "integer", field, "type", message)
+    declared = tuple(axis.dim for axis in field.axes)
+    message = f"{option} gives the shape {' '.join(map(str, shape))!r} for one sample"
+    _require(declared == shape, field, "shape", f"{message}, not {spec.shape or ''!r}")
