@@ -1,0 +1,278 @@
+"""The `Batch`, and the classes that tie one to its schema."""
+
+import copy
+import copyreg
+import weakref
+from abc import ABCMeta
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+
+import jaxtyping
+import torch
+from torch import Tensor
+from torch.utils import _pytree as pytree
+
+from typedata._batch import convert, geometry, transfer
+from typedata._batch.unbatch import Unbatcher
+from typedata._batch.views import DimView, Views, lookup
+from typedata._errors import TypedataError
+from typedata._mapping import FieldMapping, Sample
+from typedata._memory import handover
+from typedata._spec.layout import KeyPath, Layout, Record
+
+S = TypeVar("S")
+
+
+class _BatchMeta(ABCMeta):
+    def __instancecheck__(cls, value: Any) -> bool:
+        if not super().__instancecheck__(value):
+            return False
+        return getattr(cls, "_schema", None) is None or _binds_dims(value)
+
+
+class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
+    """Collated samples: a mutable mapping whose keys are attributes too.
+
+    ```python
+    batch.image            # uint8 [16, 3, H, W]
+    batch.mask_of("h w")   # bool [16, H, W]
+    model(**batch.to("cuda"))
+    ```
+
+    `Batch[Scene]` is the annotation for a batch of that schema.
+    """
+
+    __module__ = "typedata"
+
+    _schema: ClassVar[Any] = None
+    _views: ClassVar[Views | None] = None
+    _dims: ClassVar[dict[str, DimView]] = {}
+    _counted: ClassVar[tuple[KeyPath, ...]] = ()
+    _indices: list[Any] | None = None
+
+    # Trainers call this with cast, sliced or gathered values, so it checks nothing.
+    def __init__(
+        self, values: Mapping[str, Any] | Iterable[tuple[str, Any]] = (), /, **more: Any
+    ) -> None:
+        object.__setattr__(self, "_values", dict(values, **more))
+
+    def __init_subclass__(cls, *, annotation: bool = False, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls._schema is not None and cls._views is None and not annotation:
+            layout = cls._schema.__compiled__.layout
+            _attach(cls, Views(layout, layout.root))
+        _register(cls)
+
+    if not TYPE_CHECKING:
+
+        def __class_getitem__(cls, schema: Any) -> Any:
+            if cls is Batch and isinstance(schema, type) and issubclass(schema, Sample):
+                return annotation_for(schema)
+            return super().__class_getitem__(schema)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, int | slice):
+            raise KeyError(
+                f"A Batch is read by field name, not by {key!r}. To unpack it as a tuple, pass "
+                "output='tuple' to the loader; for its samples, call unbatch()."
+            )
+        if key in self._values:
+            return self._values[key]
+        if (
+            isinstance(key, str)
+            and (found := lookup(self._values, tuple(key.split(".")))) is not None
+        ):
+            return found
+        raise KeyError(key)
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        return self._values.get(key, default)
+
+    @property
+    def batch_size(self) -> int:
+        """The number of samples. `len(batch)` counts keys."""
+        for path in self._counted or [(key,) for key in self._values]:
+            value = lookup(self._values, path)
+            if isinstance(value, list):
+                return len(value)
+            if isinstance(value, Tensor) and (self._counted or not self._dims):
+                return value.shape[0]
+        if self._indices is None:
+            raise TypedataError("No key of this batch has a batch axis or lengths to count.")
+        return len(self._indices)
+
+    @property
+    def sample_indices(self) -> list[Any] | None:
+        """Each sample's index in its dataset, or `None` where that is not known."""
+        return self._indices
+
+    def lengths_of(self, dim: str) -> Tensor:
+        """Each sample's size on a ragged dim: int64 `[B]`, or `[B, outer]` with `per`."""
+        return geometry.lengths(self._values, geometry.ragged_view(self._dims, dim))
+
+    def mask_of(self, dims: str) -> Tensor:
+        """True on data and False on padding: `"seq"` gives `[B, S]`, `"h w"` gives `[B, H, W]`."""
+        return geometry.mask(self._values, self._dims, dims)
+
+    def offsets_of(self, dim: str) -> Tensor:
+        """Where each sample starts when they are laid end to end, then the total: int32 `[B+1]`."""
+        return geometry.offsets(self.lengths_of(dim).flatten()).int()
+
+    def positions_of(self, dim: str) -> Tensor:
+        """Each element's position within its sample, laid out like the dim. Padding holds 0."""
+        return geometry.positions(self._values, geometry.ragged_view(self._dims, dim))
+
+    def segments_of(self, dim: str) -> Tensor:
+        """The number of the sample that each element of a packed dim belongs to."""
+        return geometry.segments(self._values, geometry.ragged_view(self._dims, dim))
+
+    def jagged(self, name: str) -> Tensor:
+        """A field with one ragged axis, as a `torch.nested` jagged tensor."""
+        known = _JAGGED_OFFSETS.get(id(self))
+        if known is None:
+            known = _JAGGED_OFFSETS[id(self)] = {}
+            weakref.finalize(self, _JAGGED_OFFSETS.pop, id(self))
+        return convert.jagged(self._unbatcher(), name, known)
+
+    def boxes_as(self, name: str, format: str, normalized: bool | None = None) -> Any:
+        """A field's boxes in another format. `normalized` scales them by each image's own size."""
+        return convert.boxes_as(self._unbatcher(), name, format, normalized)
+
+    def unbatch(self) -> list[S]:
+        """The samples again, without padding. Their tensors are views of this batch's."""
+        unbatcher = self._unbatcher()
+        return unbatcher.samples(unbatcher.views.record)
+
+    def unpad(self, tensor: Tensor, shape: str) -> list[Any]:
+        """A model's output, one unpadded piece a sample: `batch.unpad(logits, "time//4 _")`."""
+        return self._unbatcher().unpad(tensor, shape)
+
+    def _unbatcher(self) -> Unbatcher:
+        if self._views is None:
+            raise TypedataError("This batch has no schema. Make it with Schema.collate.")
+        return Unbatcher(self._values, self._views, self.batch_size)
+
+    def to(
+        self,
+        device: Any = None,
+        dtype: torch.dtype | None = None,
+        non_blocking: bool | None = None,
+    ) -> Self:
+        """Move every tensor, and cast the floats. Python objects stay as they are."""
+        if isinstance(device, torch.dtype):
+            device, dtype = None, device
+        moved: Self = transfer.move(self, device, dtype, non_blocking)
+        return moved
+
+    def pin_memory(self) -> Self:
+        pinned: Self = transfer.pin(self)
+        return pinned
+
+    def as_dict(self) -> dict[str, Any]:
+        """A plain dict of all keys, with plain dicts for nested records."""
+        return {k: v.as_dict() if isinstance(v, Batch) else v for k, v in self._values.items()}
+
+    def as_tuple(self) -> tuple[Any, ...]:
+        """The declared fields, in order."""
+        keys = self._views.record.spec.fields if self._views else self._values
+        return tuple(self[key] for key in keys)
+
+    def copy(self) -> Self:
+        """A shallow copy."""
+        return copy.copy(self)
+
+
+# Kept outside the batch, so that it is neither pickled nor copied with it.
+_JAGGED_OFFSETS: dict[int, dict[str, Tensor]] = {}
+
+
+def new_batch(cls: Any, values: dict[str, Any], indices: list[Any] | None) -> Any:
+    batch = object.__new__(cls)
+    vars(batch).update(_values=values, _indices=indices)
+    return batch
+
+
+def annotation_for(schema: Any) -> Any:
+    """`Batch[schema]`. No batch is of exactly this class, or `isinstance` would skip our check."""
+    classes = schema.__compiled__.batch_classes
+    if None not in classes:
+        namespace = {"_schema": schema, "__module__": "typedata"}
+        bases = [annotation_for(b) for b in schema.__bases__ if hasattr(b, "__compiled__")]
+        name = f"Batch[{schema.__name__}]"
+        classes[None] = _BatchMeta(name, (*bases, Batch), namespace, annotation=True)
+    return classes[None]
+
+
+def batch_class(schema: Any, path: KeyPath | None) -> Any:
+    """The class of the batches of `schema`, or of the record at `path` inside it."""
+    if path is None:
+        return annotation_for(schema)
+    classes = schema.__compiled__.batch_classes
+    if path not in classes:
+        layout: Layout = schema.__compiled__.layout
+        record: Record = next(record for record in layout.records if record.path == path)
+        base = annotation_for(record.factory)
+        cls = _BatchMeta(base.__name__, (base,), {"__module__": "typedata"}, annotation=True)
+        _attach(cls, Views(layout, record))
+        classes.setdefault(path, cls)
+    return classes[path]
+
+
+def as_class(batch: Any, cls: Any) -> Any:
+    """The same batch as an instance of a user's subclass of `Batch`."""
+    actual = type(batch)
+    if isinstance(batch, cls) and cls.__module__ == "typedata":
+        return batch
+    if cls._schema is not actual._schema:
+        # The class only names the fields. The layout stays that of the batch's own schema.
+        classes = actual._schema.__compiled__.batch_classes
+        if cls not in classes:
+            classes[cls] = _BatchMeta(
+                cls.__name__, (cls,), {"__module__": "typedata"}, annotation=True
+            )
+            _attach(classes[cls], actual._views)
+        cls = classes[cls]
+    return new_batch(cls, batch._values, batch._indices)
+
+
+def _attach(cls: Any, views: Views) -> None:
+    cls._views, cls._dims, cls._counted = views, views.dims, views.counted
+
+
+def _binds_dims(batch: Any) -> bool:
+    """Inside `jaxtyped`, tie `batch` and the schema's dims to the other arguments' sizes."""
+    sizes = {name: geometry.carried_size(batch._values, view) for name, view in batch._dims.items()}
+    if any(lookup(batch._values, path) is not None for path in batch._counted):
+        sizes["batch"] = batch.batch_size
+    known = {name: size for name, size in sizes.items() if size is not None and name.isidentifier()}
+    if not known or torch.compiler.is_compiling():
+        return True
+    hint = jaxtyping.Shaped[Tensor, " ".join(known)]  # type: ignore[index, unused-ignore]
+    return isinstance(torch.empty(list(known.values()), device="meta"), hint)  # type: ignore[misc, arg-type, unused-ignore]
+
+
+def _register(cls: Any) -> None:
+    def flatten(batch: Any) -> tuple[list[Any], Any]:
+        return list(batch._values.values()), list(batch._values)
+
+    def flatten_with_keys(batch: Any) -> tuple[list[tuple[Any, Any]], Any]:
+        return [(pytree.MappingKey(k), v) for k, v in batch._values.items()], list(batch._values)
+
+    def unflatten(values: Iterable[Any], keys: Any) -> Any:
+        return cls(dict(zip(keys, values, strict=True)))
+
+    pytree.register_pytree_node(cls, flatten, unflatten, flatten_with_keys_fn=flatten_with_keys)
+    handover.register(cls)
+
+
+def _reduce_class(cls: Any) -> Any:
+    """A generated class has no importable name, so it pickles as its schema."""
+    if cls.__module__ != "typedata" or cls is Batch:
+        return cls.__qualname__
+    if cls._views is None:
+        return batch_class, (cls._schema, None)
+    return batch_class, (cls._views.layout.root.factory, cls._views.record.path)
+
+
+_register(Batch)
+copyreg.pickle(_BatchMeta, _reduce_class)

@@ -1,0 +1,79 @@
+"""A field in another form: as a jagged tensor, or its boxes in another format."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from typedata._batch import geometry
+from typedata._batch.unbatch import Unbatcher
+from typedata._batch.views import batch_axis, lookup
+from typedata._errors import TypedataError, suggest
+from typedata._validate.boxes import FROM_CORNERS, TO_CORNERS
+
+
+def jagged(batch: Unbatcher, name: str, known_offsets: dict[str, Tensor]) -> Tensor:
+    field = batch.views.field(name)
+    ragged = [(place, axis) for place, axis in enumerate(field.axes) if axis.ragged]
+    if len(ragged) != 1 or field.listed:
+        raise TypedataError(f"A jagged tensor has one ragged axis, and {name!r} is not like that.")
+    [(place, axis)] = ragged
+    tensor, sizes = lookup(batch.values, batch.views.path(field.path)), batch.lengths(axis)
+    place = batch_axis(field, place) % tensor.ndim - (field.pack is not True)
+    if field.pack:
+        values = tensor[0] if field.pack == "row" else tensor
+    else:
+        left = axis.ragged is not None and axis.ragged.padding_side == "left"
+        real = geometry.steps(sizes, tensor.shape[place + 1], left)[1]
+        values = tensor.movedim(place + 1, 1)[real].movedim(0, place).contiguous()
+    # torch takes two jagged tensors to have the same shape only if they share one offsets object.
+    offsets = geometry.offsets(sizes)
+    key = f"{axis.dims}{'' if axis.dim else axis.text}{offsets.device}"
+    if key not in known_offsets or not torch.equal(known_offsets[key], offsets):
+        known_offsets[key] = offsets
+    result: Tensor = torch.nested.nested_tensor_from_jagged(
+        values,
+        known_offsets[key],
+        jagged_dim=place + 1,
+        min_seqlen=int(sizes.min()),
+        max_seqlen=int(sizes.max()),
+    )
+    return result
+
+
+def boxes_as(batch: Unbatcher, name: str, box_format: str, normalized: bool | None) -> Any:
+    field = batch.views.field(name)
+    spec = field.spec
+    if spec.boxes is None:
+        raise TypedataError(f"{name!r} is not declared with boxes=.")
+    if box_format not in FROM_CORNERS:
+        raise TypedataError(f"{box_format!r} is no box format. {suggest(box_format, FROM_CORNERS)}")
+    scales: list[Any] = [None] * batch.count
+    if normalized is not None and normalized != spec.normalized:
+        if not field.within:
+            raise TypedataError(f"Scaling {name!r} needs its image's size: declare within='h w'.")
+        heights, widths = (batch.lengths(axis).tolist() for axis in field.within)
+        scales = [(width, height) * 2 for height, width in zip(heights, widths, strict=True)]
+
+    def converted(boxes: Tensor, scale: Any) -> Tensor:
+        if spec.boxes != box_format:
+            corners = TO_CORNERS[spec.boxes or ""](*boxes.unbind(-1))
+            boxes = torch.stack(FROM_CORNERS[box_format](*corners), -1)
+        if scale is None:
+            return boxes
+        return boxes / boxes.new_tensor(scale) if normalized else boxes * boxes.new_tensor(scale)
+
+    def fresh(boxes: Tensor) -> Tensor:
+        return boxes.clone() if boxes.is_floating_point() else boxes.float()
+
+    value = lookup(batch.values, batch.views.path(field.path))
+    result: Any
+    if field.listed:
+        result = [None if boxes is None else fresh(boxes) for boxes in value]
+    else:
+        result = fresh(value)
+    # Each sample's own rows are converted in place, so padding keeps its value.
+    for boxes, scale in zip(batch.parts(field, result), scales, strict=True):
+        if boxes is not None:
+            boxes.copy_(converted(boxes, scale))
+    return result

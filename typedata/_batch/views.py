@@ -1,0 +1,94 @@
+"""Where, among a batch's keys, each dim's lengths and padded size can be read."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from typedata._errors import TypedataError, suggest
+from typedata._spec.layout import Dim, Field, KeyPath, Layout, Record
+
+
+@dataclass(frozen=True)
+class DimView:
+    """Plain data, so that `torch.compile` can trace the methods that read it."""
+
+    name: str
+    ragged: bool
+    left: bool
+    pack: bool | str
+    outers: tuple[str, ...]
+    lengths: KeyPath | None
+    """The key of the lengths, or of a mask that gives them."""
+    mask_axis: int | None
+    carriers: tuple[tuple[KeyPath, int], ...]
+    """The tensors that have this dim, each with its axis."""
+
+
+class Views:
+    """One record's dims and fields, by the names that they have from inside it."""
+
+    def __init__(self, layout: Layout, record: Record) -> None:
+        self.layout, self.record = layout, record
+        self.fields = {".".join(self.path(field.path)): field for field in record.walk()}
+        carriers: dict[Dim, list[tuple[KeyPath, int]]] = {dim: [] for dim in layout.dims.values()}
+        for field in self.fields.values():
+            for place, axis in enumerate(field.axes):
+                if axis.dim is not None and not axis.variadic and not field.listed:
+                    carriers[axis.dim].append((self.path(field.path), batch_axis(field, place)))
+        sizes = [dim for dim in carriers if dim.holds == "size" and not dim.anonymous]
+        sizes.sort(key=lambda dim: self._inside(dim.owner))  # a record's own names win
+        self.dims = {self.name(dim): self._view(dim, tuple(carriers[dim])) for dim in sizes}
+        self.by_name = {self.name(dim): dim for dim in sizes}
+        counted = [f.path for f in self.fields.values() if f.listed or not (f.pack or f.record)]
+        counted += [(*f.path[:-1], f.presence_key) for f in self.fields.values() if f.presence_key]
+        counted += [d.lengths_key for d in sizes if d.lengths_key and not d.outer]
+        self.counted = tuple(self.path(path) for path in counted if self._inside(path))
+        """The keys whose length is the batch size."""
+        self.objects = frozenset(field.key for field in record.fields if field.kind == "object")
+
+    def _inside(self, path: KeyPath) -> bool:
+        return path[: len(self.record.path)] == self.record.path
+
+    def path(self, path: KeyPath) -> KeyPath:
+        return path[len(self.record.path) :]
+
+    def name(self, dim: Dim) -> str:
+        if self.record.path and self._inside(dim.owner):
+            return dim.name[len(".".join(self.record.path)) + 1 :]
+        return dim.name
+
+    def _view(self, dim: Dim, carriers: tuple[tuple[KeyPath, int], ...]) -> DimView:
+        giver = dim.lengths_field
+        source = giver.path if giver else dim.lengths_key
+        return DimView(
+            name=self.name(dim),
+            ragged=dim.ragged is not None,
+            left=dim.ragged is not None and dim.ragged.padding_side == "left",
+            pack=dim.ragged.pack if dim.ragged else False,
+            outers=tuple(map(self.name, dim.outers)),
+            lengths=self.path(source) if source and self._inside(source) else None,
+            mask_axis=1 + giver.of.index(dim) if giver and giver.spec.mask_of else None,
+            carriers=carriers,
+        )
+
+    def field(self, name: str) -> Field:
+        if name not in self.fields:
+            raise TypedataError(f"{name!r} is not a field. {suggest(name, self.fields)}")
+        return self.fields[name]
+
+
+def batch_axis(field: Field, place: int) -> int:
+    """Which axis of the batch's tensor a declared axis is."""
+    if any(axis.variadic for axis in field.axes[:place]):
+        return place - len(field.axes)
+    return place + (field.pack is not True)
+
+
+def lookup(values: Any, path: KeyPath) -> Any:
+    """The value at `path`, or `None`. Through a listed record it is a list of B values."""
+    for step, key in enumerate(path):
+        if isinstance(values, list):
+            return [lookup(item, path[step:]) for item in values]
+        if values is None or key not in values:
+            return None
+        values = values[key]
+    return values

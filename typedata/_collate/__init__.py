@@ -1,0 +1,1 @@
+"""Collation: size the batch from its dims, then write each field into place."""

@@ -1,0 +1,110 @@
+"""Buffers that are reused, but only when nothing refers to them.
+
+Fresh pages cost more than the copy into them, so large fields are written to recycled memory.
+Each field gets a segment of its own: keeping one field keeps no other.
+"""
+
+import math
+import threading
+import weakref
+from collections.abc import Sequence
+
+import numpy as np
+from torch import Tensor
+
+from typedata._arrays import NUMPY, from_bits
+
+SMALL_BYTES = 64 * 1024
+"""Up to this size a field is not pooled, and passes between processes by value."""
+ALIGNMENT = 64
+IDLE_TICKS = 16
+"""A pool forgets a segment that it has not lent out for this many batches."""
+
+Allocation = tuple[Tensor, np.ndarray]
+"""Uninitialised memory, as the tensor for the batch and as the array to write to."""
+
+
+class Segment:
+    """A buffer that is lent to one holder at a time."""
+
+    def __init__(self, memory: memoryview) -> None:
+        self.memory = memory
+        self.lent = False
+        self.last_tick = 0
+
+    @property
+    def free(self) -> bool:
+        return not self.lent
+
+    def lend(self, nbytes: int) -> np.ndarray:
+        # Every view, tensor and export of this array keeps it alive. A finalizer on a tensor, or
+        # on a slice of a long-lived array, would fire while such views live.
+        lease = np.frombuffer(self.memory, np.uint8, nbytes)
+        self.lent = True
+        weakref.finalize(lease, self.take_back).atexit = False
+        return lease
+
+    def take_back(self) -> None:
+        """Runs in any thread and at any moment, so it takes no lock."""
+        self.lent = False
+
+
+class Allocator:
+    """Fresh memory for every field."""
+
+    def empty(self, shape: Sequence[int], dtype: str) -> Allocation:
+        nbytes = math.prod(shape) * NUMPY[dtype].itemsize
+        if nbytes > SMALL_BYTES:
+            return self._large(shape, dtype, nbytes)
+        array = np.empty(shape, NUMPY[dtype])
+        return from_bits(array, dtype), array
+
+    def _large(self, shape: Sequence[int], dtype: str, nbytes: int) -> Allocation:
+        array = self._bytes(nbytes).view(NUMPY[dtype]).reshape(shape)
+        return from_bits(array, dtype), array
+
+    def _bytes(self, nbytes: int) -> np.ndarray:
+        padded = np.empty(nbytes + ALIGNMENT, np.uint8)
+        start = -padded.ctypes.data % ALIGNMENT
+        return padded[start : start + nbytes]
+
+    def tick(self) -> None:
+        """Marks the start of a batch."""
+
+
+class Pool(Allocator):
+    """Recycles large buffers. It never waits: with no segment free, it makes one."""
+
+    def __init__(self) -> None:
+        self._segments: dict[int, list[Segment]] = {}
+        self._ticks = 0
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(self), ()
+
+    def _new_segment(self, size: int) -> Segment:
+        return Segment(super()._bytes(size).data)
+
+    def _bytes(self, nbytes: int) -> np.ndarray:
+        # Few size classes let ragged batches share segments. Untouched pages cost nothing.
+        size = 1 << (nbytes - 1).bit_length()
+        with self._lock:
+            # Always the first that is free, so that surplus segments fall idle.
+            fitting = [*self._segments.get(size, ()), *self._segments.get(2 * size, ())]
+            segment = next((each for each in fitting if each.free), None)
+            if segment is None:
+                segment = self._new_segment(size)
+                self._segments.setdefault(size, []).append(segment)
+            segment.last_tick = self._ticks
+            return segment.lend(nbytes)
+
+    def tick(self) -> None:
+        with self._lock:
+            self._ticks += 1
+            for segments in self._segments.values():
+                # The memory of a forgotten segment goes when its last holder does.
+                segments[:] = [s for s in segments if self._ticks - s.last_tick <= IDLE_TICKS]
+
+
+FRESH = Allocator()

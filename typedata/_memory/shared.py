@@ -1,0 +1,181 @@
+"""A worker's pool of shared segments, and its parent's view of them.
+
+A segment is mapped once on each side and then reused. Four flags at its start are all that the
+two sides share, and the worker reuses a segment only when neither side refers to it.
+"""
+
+import functools
+import itertools
+import multiprocessing
+import os
+import shutil
+import uuid
+import weakref
+from collections.abc import Sequence
+from multiprocessing.reduction import DupFd
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import get_worker_info
+
+from typedata._arrays import TORCH, bits
+from typedata._memory import libc
+from typedata._memory.pool import ALIGNMENT, FRESH, Allocation, Allocator, Pool, Segment
+
+HELD = 0
+"""Set by the worker when it sends the segment, cleared by the parent when its last view dies."""
+MAPPED = 1
+"""The parent keeps its mapping, so the segment can be sent without a descriptor."""
+RETIRED = 2
+"""A forked child may refer to the segment, so it is never reused."""
+GONE = 3
+"""The worker has let go of the segment, so the parent need not keep its mapping."""
+
+_LENT: dict[int, "SharedSegment"] = {}
+"""The segments that this process has lent to its own tensors, by address."""
+_RECEIVED: dict[int, memoryview] = {}
+"""The segments of other processes that tensors of this process refer to."""
+_MAPPINGS: "weakref.WeakKeyDictionary[Any, dict[Any, memoryview]]" = weakref.WeakKeyDictionary()
+"""Mappings kept for reuse. They go with their worker's `Process`, and so with its loader."""
+_serials = itertools.count()
+
+
+class SharedSegment(Segment):
+    def __init__(self, size: int) -> None:
+        # Unlike a file in /dev/shm, a memfd is not bound by a container's small shm size.
+        self.descriptor = os.memfd_create("typedata", os.MFD_CLOEXEC)
+        self.close = weakref.finalize(self, os.close, self.descriptor)
+        os.ftruncate(self.descriptor, ALIGNMENT + size)
+        self.flags = libc.map_shared(self.descriptor, ALIGNMENT + size)
+        super().__init__(self.flags[ALIGNMENT:])
+        weakref.finalize(self, _mark_gone, self.flags, os.getpid()).atexit = False
+        self.address = np.frombuffer(self.memory, np.uint8).ctypes.data
+        self.name = uuid.uuid4().bytes
+        self.nbytes = 0
+        self.sent = False
+
+    @property
+    def free(self) -> bool:
+        reachable = self.close.alive or self.flags[MAPPED]
+        return bool(reachable and not (self.lent or self.flags[HELD] or self.flags[RETIRED]))
+
+    def lend(self, nbytes: int) -> np.ndarray:
+        self.nbytes, self.sent = nbytes, False
+        _LENT[self.address] = self
+        return super().lend(nbytes)
+
+    def take_back(self) -> None:
+        _LENT.pop(self.address, None)
+        super().take_back()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Hand the present lease over. It arrives as a storage."""
+        handle = DupFd(self.descriptor) if self.close.alive else None
+        self.close()
+        self.sent = True
+        self.flags[HELD] = 1
+        return _receive, (os.getpid(), self.name, handle, len(self.flags), self.nbytes)
+
+
+def _mark_gone(flags: memoryview, owner: int) -> None:
+    if os.getpid() == owner:
+        flags[GONE] = 1
+
+
+class SharedPool(Pool):
+    def _new_segment(self, size: int) -> Segment:
+        return SharedSegment(size)
+
+
+class TorchSharing(Allocator):
+    """torch's ordinary shared memory, for systems without `memfd_create` or glibc."""
+
+    def _large(self, shape: Sequence[int], dtype: str, nbytes: int) -> Allocation:
+        try:
+            # Writing past the end of /dev/shm would be a bus error, not an exception.
+            if os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free < nbytes:
+                raise OSError("/dev/shm is full")
+            storage = torch.UntypedStorage._new_shared(nbytes)
+        except (OSError, RuntimeError) as error:
+            raise RuntimeError(
+                f"A batch needs {nbytes / 2**20:.1f} MiB more of shared memory ({error}). Enlarge "
+                "/dev/shm (docker run --shm-size), lower batch_size, num_workers or "
+                "prefetch_factor, or use worker_method='thread'."
+            ) from error
+        tensor = torch.empty(0, dtype=TORCH[dtype], device="cpu").set_(storage).view(tuple(shape))
+        return tensor, bits(tensor)
+
+
+@functools.cache
+def worker_allocator() -> Allocator:
+    return SharedPool() if libc.can_share() else TorchSharing()
+
+
+def in_worker_process() -> bool:
+    # Some thread-based loaders set the worker info too.
+    return get_worker_info() is not None and multiprocessing.parent_process() is not None
+
+
+def default_allocator() -> Allocator:
+    """Shared memory in any loader's worker process, and fresh memory elsewhere."""
+    return worker_allocator() if in_worker_process() else FRESH
+
+
+def unsent_segment(address: int) -> SharedSegment | None:
+    segment = _LENT.get(address)
+    return None if segment is None or segment.sent else segment
+
+
+def _receive(worker: int, name: bytes, handle: Any, size: int, nbytes: int) -> Any:
+    flags = None
+    for kept in list(_MAPPINGS.values()):
+        flags = kept.get(name, flags)
+        for other, mapping in list(kept.items()):
+            if mapping[GONE] and not mapping[HELD]:
+                kept.pop(other, None)
+    flags = flags or _map(worker, name, handle, size)
+    lease = np.frombuffer(flags, np.uint8, nbytes, ALIGNMENT)
+    _RECEIVED[serial := next(_serials)] = flags
+    weakref.finalize(lease, _release, serial).atexit = False
+    return torch.from_numpy(lease).untyped_storage()
+
+
+def _map(worker: int, name: bytes, handle: Any, size: int) -> memoryview:
+    if handle is None:
+        raise RuntimeError("A batch made in a loader's worker can be sent only to that loader.")
+    try:
+        descriptor = handle.detach()
+    except (EOFError, ConnectionError, FileNotFoundError) as error:
+        raise RuntimeError(f"DataLoader worker (pid {worker}) exited unexpectedly") from error
+    try:
+        flags = libc.map_shared(descriptor, size)
+    finally:
+        os.close(descriptor)
+    for process in multiprocessing.active_children():
+        if process.pid == worker:
+            _MAPPINGS.setdefault(process, {})[name] = flags
+            flags[MAPPED] = 1
+    return flags
+
+
+def _release(serial: int) -> None:
+    # A forked child has no entry, so it never frees what its parent holds.
+    if (flags := _RECEIVED.pop(serial, None)) is not None:
+        flags[HELD] = 0
+
+
+def _before_fork() -> None:
+    """The child inherits every batch that is alive now, and we would not see it let go."""
+    for flags in [*_RECEIVED.values(), *(segment.flags for segment in list(_LENT.values()))]:
+        flags[RETIRED] = 1
+
+
+def _in_child() -> None:
+    for table in (_LENT, _RECEIVED, _MAPPINGS):
+        table.clear()
+    worker_allocator.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_in_child)
