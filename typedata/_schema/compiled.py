@@ -1,0 +1,42 @@
+"""Plan once, apply many times: what is built from a schema's spec, on first use."""
+
+from functools import cached_property
+from typing import Any
+
+from typedata._collate.collator import Collator
+from typedata._errors import DeclarationError
+from typedata._spec.layout import Layout
+from typedata._spec.resolve import resolve
+from typedata._validate.checker import Checker
+
+
+class Compiled:
+    def __init__(self, schema: Any, location: str) -> None:
+        self.schema, self.location = schema, location
+        self.batch_classes: dict[Any, type] = {}
+        self.pickled: bytes | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Compiled, (self.schema, self.location)  # generated code is rebuilt, not sent
+
+    def build(self) -> Checker:
+        """Resolve the schema on its own, or raise a `DeclarationError`."""
+        checker = vars(self)["checker"] = Checker(resolve(self.schema))
+        return checker
+
+    @cached_property
+    def checker(self) -> Checker:
+        try:
+            if not self.schema.__spec__.fields:
+                raise DeclarationError(f"{self.schema.__name__} has no fields")
+            return self.build()
+        except DeclarationError as error:
+            raise error.at(self.location) from None
+
+    @property
+    def layout(self) -> Layout:
+        return self.checker.layout
+
+    @cached_property
+    def collator(self) -> Collator:
+        return Collator(self.checker)

@@ -1,0 +1,157 @@
+"""Valid random samples."""
+
+import enum
+import math
+import types
+import typing
+from pathlib import Path
+from typing import Annotated, Any, Literal, Union
+
+import numpy as np
+import torch
+
+from typedata._arrays import TORCH
+from typedata._errors import SampleError, TypedataError, suggest
+from typedata._spec import dtypes
+from typedata._spec.layout import Axis, Dim, Field, Record
+from typedata._spec.shapes import evaluate
+from typedata._validate.boxes import FROM_CORNERS
+from typedata._validate.checker import Checker
+
+ATTEMPTS = 200
+"""Draws know nothing of users' own checks, so they are repeated until one passes."""
+STATIC_SIZE = 4
+SPREAD = 8
+ABSENT_SHARE = 0.25
+
+
+def make_example(checker: Checker, seed: int, dim_sizes: dict[str, int]) -> Any:
+    dims = [dim for dim in checker.layout.dims.values() if not dim.anonymous]
+    given: dict[Dim, int] = {}
+    for name, size in dim_sizes.items():
+        named = [dim for dim in dims if f".{dim.name}".endswith(f".{name}")]
+        if not named:
+            raise TypedataError(f"{checker.layout.name} has no dim {name!r}. {suggest(name, dims)}")
+        given |= dict.fromkeys(named, size)
+    rng = np.random.default_rng(seed)
+    for attempt in range(ATTEMPTS):
+        try:
+            return checker.validate(
+                _Draw(checker, rng, given, attempt // 20).record(checker.layout.root)
+            )
+        except SampleError as error:
+            refusal = error
+    raise TypedataError(f"No random sample passed in {ATTEMPTS} tries. {refusal}") from refusal
+
+
+class _Draw:
+    def __init__(
+        self, checker: Checker, rng: np.random.Generator, given: dict[Dim, int], grow: int
+    ) -> None:
+        self.checker, self.rng, self.given, self.grow = checker, rng, given, grow
+        self.sizes: dict[Any, int] = {}
+
+    def _between(self, low: int, high: int) -> int:
+        return int(self.rng.integers(low, max(low, high), endpoint=True))
+
+    def _size(self, dim: Dim, place: tuple[int, ...] = ()) -> int:
+        if dim in self.given or dim.ragged is None:
+            return self.given.get(dim, STATIC_SIZE)  # the same for every seed, so examples collate
+        if (dim, place) not in self.sizes:
+            longest = math.inf if dim.ragged.longest is None else dim.ragged.longest
+            low = int(min(max(dim.min_length, 2**self.grow), longest))
+            self.sizes[dim, place] = self._between(low, int(min(low + SPREAD - 1, longest)))
+        return self.sizes[dim, place]
+
+    def _axis(self, axis: Axis) -> int:
+        return int(max(0, evaluate(axis.formula, self._size)))
+
+    def record(self, record: Record) -> dict[str, Any]:
+        return {
+            field.key: self._field(field) for field in record.fields if field.kind != "computed"
+        }
+
+    def _field(self, field: Field) -> Any:
+        if field.spec.optional and self.rng.random() < ABSENT_SHARE and not self.given:
+            return None
+        if field.record is not None:
+            return self.record(field.record)
+        if field.kind == "object":
+            return self._object(field.spec.python_type, field)
+        if field.kind == "scalar":
+            return self._values(field, []).item()
+        return self._tensor(field, ())
+
+    def _tensor(self, field: Field, place: tuple[int, ...]) -> Any:
+        axes = field.axes[len(place) :]
+        shape = [self._axis(axis) for axis in axes[bool(place) :]]
+        if place and axes[0].dim is not None:
+            shape.insert(0, self._size(axes[0].dim, place))
+        if len(place) < field.depth:
+            return [self._tensor(field, (*place, item)) for item in range(shape[0])]
+        values = self._boxes(field, shape) if field.spec.boxes else self._values(field, shape)
+        return torch.from_numpy(np.asarray(values)).to(TORCH[field.spec.dtypes[0]])
+
+    def _values(self, field: Field, shape: list[int]) -> Any:
+        rule, dtype = self.checker.checks[field.slot].rule, field.spec.dtypes[0]
+        if dtype == "bool":
+            return self.rng.integers(0, 2, shape).astype(bool)
+        whole = dtypes.kind_of(dtype) == "integer"
+        span = (255 if dtype == "uint8" else 99) if whole else 1
+        least, greatest = dtypes.range_of(dtype)
+        low = max(rule.low, least) if rule.low > -math.inf else max(min(0, rule.high - span), least)
+        high = min(rule.high if rule.high < math.inf else max(low, 0) + span, greatest)
+        if field.index_into is not None:
+            high = min(rule.high, greatest, self._axis(field.index_into) - 1)
+        if not whole:
+            share = self.rng.random(shape)
+            return np.asarray(np.clip(low * (1 - share) + high * share, low, high))
+        low = math.ceil(low)
+        return self.rng.integers(
+            low, max(low, min(math.floor(high), 2**63 - 1)), shape, endpoint=True
+        )
+
+    def _boxes(self, field: Field, shape: list[int]) -> np.ndarray:
+        spec = field.spec
+        # Corners on a coarse grid are exact in every dtype and format.
+        step = 2 if spec.boxes == "cxcywh" and spec.dtypes[0] not in dtypes.FLOATS else 1
+        sides = [64, 64] if spec.normalized else [*map(self._axis, field.within)][::-1] or [64, 64]
+        cells = np.maximum(np.minimum(sides, 64) // step, 1)
+        starts = self.rng.integers(0, cells, (*shape[:-1], 2))
+        ends = self.rng.integers(starts + 1, cells + 1)
+        corners = np.concatenate([starts, ends], -1) * step / (64 if spec.normalized else 1)
+        return np.stack(FROM_CORNERS[spec.boxes or ""](*np.moveaxis(corners, -1, 0)), -1)
+
+    def _object(self, annotation: Any, field: Field) -> Any:
+        origin: Any = typing.get_origin(annotation) or annotation
+        arguments = typing.get_args(annotation)
+        word = "".join(self.rng.choice(list("abcdefgh"), 5))
+        number = self._between(0, 99)
+        plain = {str: word, Any: word, bytes: word.encode(), Path: Path(word), type(None): None}
+        plain |= {int: number, float: number / 99, bool: number % 2 == 0}
+        if origin in plain:
+            return plain[origin]
+        if origin is Annotated:
+            return self._object(arguments[0], field)
+        if origin in (Union, types.UnionType):
+            return self._object(arguments[number % len(arguments)], field)
+        if origin is Literal or isinstance(annotation, enum.EnumMeta):
+            choices = arguments or list(annotation)
+            return choices[number % len(choices)]
+        if origin is tuple and arguments and ... not in arguments:
+            return tuple(self._object(each, field) for each in arguments)
+        count = 1 + number % 3
+        if origin in (list, set, frozenset, tuple):
+            return origin(self._object((*arguments, str)[0], field) for _ in range(count))
+        if origin is dict:
+            keys, values = arguments or (str, str)
+            return {self._object(keys, field): self._object(values, field) for _ in range(count)}
+        if field.spec.default is not None or field.spec.optional:
+            return field.spec.default
+        try:
+            return origin()
+        except Exception as error:
+            message = (
+                f"Cannot make an example of {field.name}: {field.spec.notation}. Give it a default."
+            )
+            raise TypedataError(message) from error
