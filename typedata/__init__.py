@@ -1,0 +1,29 @@
+"""Declare what one sample is, and get a checked dataset, a matching collate and a fast loader."""
+
+from typedata._batch.batch import Batch
+from typedata._datasets.dataset import TypedDataset
+from typedata._datasets.stream import TypedIterableDataset
+from typedata._datasets.wrappers import typed
+from typedata._errors import SampleError, SchemaError, TypedataError
+from typedata._files.dump import dump_schema
+from typedata._files.load import load_schema
+from typedata._loading.loader import TypedLoader
+from typedata._schema.declare import Ragged, computed, field
+from typedata._schema.schema import Schema
+
+__all__ = [
+    "Batch",
+    "Ragged",
+    "SampleError",
+    "Schema",
+    "SchemaError",
+    "TypedDataset",
+    "TypedIterableDataset",
+    "TypedLoader",
+    "TypedataError",
+    "computed",
+    "dump_schema",
+    "field",
+    "load_schema",
+    "typed",
+]

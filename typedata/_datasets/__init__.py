@@ -1,0 +1,1 @@
+"""Datasets that check every sample, by every route."""
