@@ -1,9 +1,13 @@
 """Declare what one sample is, and get a checked dataset, a matching collate and a fast loader."""
 
+from typedata._audit.check import check
+from typedata._audit.infer import infer_schema
+from typedata._audit.report import Report
 from typedata._batch.batch import Batch
 from typedata._datasets.dataset import TypedDataset
 from typedata._datasets.stream import TypedIterableDataset
 from typedata._datasets.wrappers import typed
+from typedata._deploy import flat_module
 from typedata._errors import SampleError, SchemaError, TypedataError
 from typedata._files.dump import dump_schema
 from typedata._files.load import load_schema
@@ -14,6 +18,7 @@ from typedata._schema.schema import Schema
 __all__ = [
     "Batch",
     "Ragged",
+    "Report",
     "SampleError",
     "Schema",
     "SchemaError",
@@ -21,9 +26,12 @@ __all__ = [
     "TypedIterableDataset",
     "TypedLoader",
     "TypedataError",
+    "check",
     "computed",
     "dump_schema",
     "field",
+    "flat_module",
+    "infer_schema",
     "load_schema",
     "typed",
 ]

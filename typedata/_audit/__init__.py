@@ -1,0 +1,1 @@
+"""Whole datasets and schema files: check, infer, compare, describe and generate code."""

@@ -1,0 +1,128 @@
+"""A report as one HTML page, with no script and nothing to fetch."""
+
+import base64
+from html import escape
+from importlib import resources
+
+import numpy as np
+
+from typedata._audit.pictures import Picture
+from typedata._audit.summary import Summary, Table
+from typedata._errors import printable
+
+BINS = 32
+CLASS_BARS = 20
+
+_PAGE = """\
+<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<title>typedata check: {title}</title>
+<style>{style}</style>
+<header><p>typedata check</p><h1 class="{level}">{verdict}</h1>{notes}</header>
+{sections}
+</html>
+"""
+
+
+def render(
+    title: str,
+    verdict: str,
+    ok: bool,
+    findings: list[tuple[str, str, str]],
+    pictures: list[Picture],
+    summary: Summary,
+) -> str:
+    classes = {
+        name: each["classes"] for name, each in summary.fields.items() if each.get("classes")
+    }
+    charts = [_histogram(name, lengths) for name, lengths in summary.lengths.items()]
+    charts += [_bars(name, counts) for name, counts in classes.items()]
+    sections = [
+        _section("Findings", "findings", [_finding(*each) for each in findings]),
+        _section("Bad images", "grid", list(map(_figure, pictures))),
+        _section("Sizes and classes", "grid", charts),
+        *(_section(table.title, "table", [_table(table)]) for table in summary.tables()),
+    ]
+    return _PAGE.format(
+        title=escape(title),
+        style=resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8"),
+        level="ok" if ok else "error",
+        verdict=escape(verdict),
+        notes="".join(f"<p>{escape(note)}</p>" for note in summary.notes()),
+        sections="\n".join(filter(None, sections)),
+    )
+
+
+def _section(title: str, kind: str, items: list[str]) -> str:
+    body = "\n".join(items)
+    return (
+        body and f'<section><h2>{escape(title)}</h2><div class="{kind}">\n{body}\n</div></section>'
+    )
+
+
+def _finding(level: str, title: str, text: str) -> str:
+    return f'<article class="{level}"><h3>{escape(title)}</h3><pre>{escape(text)}</pre></article>'
+
+
+def _table(table: Table) -> str:
+    def row(cells: list[str], tag: str) -> str:
+        return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+    return f"<table>{row(table.header, 'th')}{''.join(row(r, 'td') for r in table.rows)}</table>"
+
+
+def _figure(picture: Picture) -> str:
+    width, height = picture.width, picture.height
+    margin = max(width, height) / 16  # so that a box which sticks out shows
+    shapes = []
+    for corners, bad in picture.boxes:
+        x1, y1, x2, y2 = np.clip(corners, -margin, [width + margin, height + margin] * 2)
+        outline = f"M{x1:g} {y1:g}H{x2:g}V{y2:g}H{x1:g}Z"
+        shapes.append(f'<path class="{"bad" if bad else "good"}" d="{outline}"/>')
+        if bad and min(abs(x2 - x1), abs(y2 - y1)) < margin / 2:  # too thin to be seen alone
+            centre = f'cx="{(x1 + x2) / 2:g}" cy="{(y1 + y2) / 2:g}"'
+            shapes.append(f'<circle class="bad" {centre} r="{margin * 0.75:g}"/>')
+    frame = f"{-margin:g} {-margin:g} {width + 2 * margin:g} {height + 2 * margin:g}"
+    data = base64.b64encode(picture.png()).decode()
+    name, problem, *_ = picture.caption.splitlines()
+    return (
+        f'<figure><svg viewBox="{frame}" role="img"><image width="{width}" height="{height}" '
+        f'preserveAspectRatio="none" href="data:image/png;base64,{data}"/>{"".join(shapes)}</svg>'
+        f"<figcaption><b>{escape(name)}</b><br>{escape(problem)}</figcaption></figure>"
+    )
+
+
+def _histogram(name: str, lengths: np.ndarray) -> str:
+    low, high = int(lengths.min()), int(lengths.max())
+    step = -(-(high - low + 1) // BINS)
+    counts = np.bincount((lengths - low) // step)
+    bars = "".join(
+        f'<i style="height:{count / counts.max():.1%}" '
+        f'title="from {low + number * step:,}: {count / len(lengths):.1%}"></i>'
+        for number, count in enumerate(counts.tolist())
+    )
+    return (
+        f"<figure><figcaption><b>{escape(name)}</b> samples by size</figcaption>"
+        f'<div class="histogram">{bars}</div>'
+        f'<div class="ends"><span>{low:,}</span><span>{high:,}</span></div></figure>'
+    )
+
+
+def _bars(name: str, counts: dict[str, int]) -> str:
+    common = sorted(counts.items(), key=lambda item: -item[1])[:CLASS_BARS]
+    rows = "".join(
+        f"<span>{escape(printable(label))}</span>"
+        f'<i style="width:{count / common[0][1]:.1%}"></i><span>{count:,}</span>'
+        for label, count in common
+    )
+    which = (
+        f"the {CLASS_BARS} commonest of {len(counts):,}" if len(counts) > CLASS_BARS else "by class"
+    )
+    return (
+        f"<figure><figcaption><b>{escape(printable(name))}</b> {which}</figcaption>"
+        f'<div class="bars">{rows}</div></figure>'
+    )

@@ -1,0 +1,177 @@
+"""Faults of a reader that no single sample shows: it reuses a buffer, or edits its own cache."""
+
+import random
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from typedata._arrays import numbers
+from typedata._audit.holdings import Holdings, repeated_draws
+from typedata._audit.source import Indexed
+from typedata._errors import Problem, SampleError
+from typedata._spec.layout import Field, Record
+from typedata._validate.checker import Checker
+
+REREAD_SAMPLES = 1024
+REREAD_BYTES = 1 << 20
+REREAD_SECONDS = 2.0
+"""Samples are read again until one of these three is spent, and at least two are."""
+TREND_READS, TREND_STEPS = 12, 5
+"""A field drifts if so many reads move it one way only, and each of the first steps does move it.
+Random augmentation passes for that less than once in a million tries."""
+
+
+class Snapshot:
+    """A raw sample's numeric fields as they are now, and a way to see if they stay so."""
+
+    def __init__(self, checker: Checker, raw: Any) -> None:
+        self._checker, self._raw = checker, raw
+        self.given = dict(self._walk(checker.layout.root, raw))
+        self.copies = {field: _copied(value) for field, value in self.given.items()}
+
+    def _walk(self, record: Record, raw: Any) -> Iterator[tuple[Field, Any]]:
+        values = self._checker.records[record].as_dict(raw)
+        for field in record.fields:
+            if (value := values.get(field.key)) is None:
+                continue
+            if field.record is not None:
+                yield from self._walk(field.record, value)
+            elif field.kind in ("tensor", "scalar"):
+                yield field, value
+
+    def differences(self, other: "Snapshot") -> set[Field]:
+        return self._unlike(other.copies)
+
+    def changed(self) -> set[Field]:
+        """The fields of this very sample that were written to since."""
+        if isinstance(self._raw, dict):  # the dict itself may be filled again
+            try:
+                return self.differences(Snapshot(self._checker, self._raw))
+            except Exception:  # with a bad sample
+                return set()
+        return self._unlike({field: _copied(value) for field, value in self.given.items()})
+
+    def _unlike(self, copies: dict[Field, np.ndarray]) -> set[Field]:
+        shared = self.copies.keys() & copies.keys()
+        return {
+            field for field in shared if self.copies[field].tobytes() != copies[field].tobytes()
+        }
+
+    def narrowed(self) -> Iterator[Problem]:
+        """A warning for each float64 field that came with fewer digits."""
+        for field, value in self.given.items():
+            dtype = str(getattr(value, "dtype", "")).removeprefix("torch.")
+            if field.spec.type == "float64" and dtype in ("float32", "float16", "bfloat16"):
+                yield Problem(
+                    field.name,
+                    "precision",
+                    f"declared float64 but arrives as {dtype}, so digits were lost on the way",
+                    "Hugging Face's torch and numpy formats cast to float32. Read this column "
+                    "without a format.",
+                )
+
+
+def overwritten(field: Field) -> Problem:
+    return Problem(
+        field.name,
+        "overwritten",
+        "the next read overwrites this value, so a batch would hold its last sample many times",
+        "The reader fills one buffer again and again. Return a copy.",
+    )
+
+
+def reread(
+    source: Indexed, checker: Checker, holdings: Holdings, positions: Sequence[int]
+) -> list[Problem]:
+    """Read good samples twice, with the global generators rewound, and explain what differs."""
+    found: dict[Any, Problem] = {}
+    settled: set[Field] = set()
+    spent, deadline = 0, time.monotonic() + REREAD_SECONDS
+    for number, position in enumerate(positions):
+        if number >= 2 and (spent > REREAD_BYTES or time.monotonic() > deadline):
+            break
+        read = _replayer(source, checker, position)
+        try:
+            first, states = read(), holdings.generator_states()
+            second, states_after = read(), holdings.generator_states()
+            spent += sum(copy.nbytes for copy in first.copies.values())
+            differing = first.differences(second) - settled
+            edited = differing & first.changed() if differing else set()
+            drifting = edited | _trending(read, [first, second], differing - edited)
+        except _Unsound:
+            continue
+        settled |= differing
+        found |= {field: _drift(field, source.origin(position)[1]) for field in drifting}
+        # One that is seeded anew for each sample ends both reads in the same state.
+        found |= {
+            path: repeated_draws(path) for path in states if states[path] != states_after[path]
+        }
+    return list(found.values())
+
+
+class _Unsound(Exception):
+    """The sample was good in the scan, and cannot be read now."""
+
+
+def _replayer(source: Indexed, checker: Checker, position: int) -> Callable[[], Snapshot]:
+    python, numpy, ours = random.getstate(), np.random.get_state(), torch.get_rng_state()
+
+    def read() -> Snapshot:
+        random.setstate(python)
+        np.random.set_state(numpy)
+        torch.set_rng_state(ours)
+        raw = source.read(position)
+        if type(raw) is SampleError or checker.scan(raw) is None:
+            try:
+                checker.validate(raw)
+            except SampleError:
+                raise _Unsound from None
+        return Snapshot(checker, raw)
+
+    return read
+
+
+def _trending(
+    read: Callable[[], Snapshot], reads: list[Snapshot], fields: set[Field]
+) -> set[Field]:
+    """Those of `fields` that go on moving one way. The others have randomness of their own."""
+    totals = {field: [_total(each, field) for each in reads] for field in fields}
+    for _ in range(TREND_READS - len(reads)):
+        if not totals:
+            break
+        snapshot = read()
+        for field, seen in list(totals.items()):
+            seen.append(_total(snapshot, field))
+            signs = np.sign(np.diff(seen))
+            if not (signs[:TREND_STEPS] * signs[0] > 0).all() or (signs == -signs[0]).any():
+                del totals[field]
+    return set(totals)
+
+
+def _total(snapshot: Snapshot, field: Field) -> float:
+    copy = snapshot.copies.get(field, np.zeros(0))
+    return (
+        float(np.abs(copy[np.isfinite(copy)]).sum(dtype=float)) if copy.dtype.kind in "iuf" else 0
+    )
+
+
+def _drift(field: Field, index: int) -> Problem:
+    return Problem(
+        field.name,
+        "drift",
+        f"drifts each time that sample {index} is read, so every epoch sees other values",
+        "__getitem__ changes cached data in place. Copy it first, with clone() or copy().",
+    )
+
+
+def _copied(value: Any) -> np.ndarray:
+    if isinstance(value, Tensor):
+        value = numbers(value.as_subclass(Tensor).resolve_conj().resolve_neg())
+    elif isinstance(value, list | tuple) and value and not isinstance(value[0], int | float | str):
+        return np.concatenate([_copied(item) for item in value])
+    array = np.asarray(value)
+    return array.astype(str).ravel() if array.dtype == object else array.flatten("K")

@@ -1,0 +1,176 @@
+"""The five commands."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from typedata._audit import codegen as generator
+from typedata._audit.check import check as check_dataset
+from typedata._audit.describe import describe
+from typedata._audit.diff import diff as compare
+from typedata._audit.infer import DEFAULT_LIMIT, Inference
+from typedata._audit.source import Indexed, source_of
+from typedata._cli import terminal
+from typedata._cli.target import joined_ranks, load_target, prints_to_stderr
+from typedata._errors import SchemaError, TypedataError, describe_exception, printable
+from typedata._files.load import load_schema
+
+FINE, ERRORS, COULD_NOT_RUN, INTERRUPTED = 0, 1, 2, 130
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_POSITIVE = click.IntRange(min=1)
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except TypedataError as error:
+            _complain(str(error))
+        except BrokenPipeError:  # as under `| head`; click ends quietly
+            raise
+        except OSError as error:
+            _complain(describe_exception(error))
+        except KeyboardInterrupt:
+            context.exit(INTERRUPTED)
+        context.exit(COULD_NOT_RUN)
+
+
+def _complain(message: str) -> None:
+    click.echo("\n".join(map(printable, message.splitlines())), err=True)
+
+
+def _total(dataset: Any, limit: int | None) -> int | None:
+    source = source_of(dataset)
+    return min(source.size, limit or source.size) if isinstance(source, Indexed) else limit
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="typedata")
+def main() -> None:
+    """Check datasets against schemas, and work with schema files.
+
+    TARGET is file.py:name or module:name: a dataset, or something that returns one when called.
+
+    The exit status is 0 if all is fine, 1 for errors, and 2 if the command could not run.
+    """
+
+
+@main.command()
+@click.argument("target")
+@click.option("--schema", type=_FILE, help="A schema file. An untyped dataset needs one.")
+@click.option(
+    "--workers",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="N",
+    help="Read in N processes. A sample that crashes one is then named too.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with every bad sample.")
+@click.option("--report", "page", type=_FILE, help="Write an HTML page too.")
+@click.option("--limit", type=_POSITIVE, metavar="N", help="Stop after N samples.")
+@click.option(
+    "--batch-size",
+    type=_POSITIVE,
+    default=32,
+    show_default=True,
+    metavar="N",
+    help="Estimate padding for batches of N.",
+)
+@click.pass_context
+def check(
+    context: click.Context,
+    /,
+    target: str,
+    schema: Path | None,
+    as_json: bool,
+    page: Path | None,
+    **options: Any,
+) -> None:
+    """Read every sample of TARGET, and report what is wrong."""
+    if page is not None and not os.access(page.parent, os.W_OK):  # better now than after the scan
+        raise TypedataError(f"{page}: its folder does not exist, or cannot be written to")
+    declared = load_schema(schema) if schema else None
+    with prints_to_stderr():
+        dataset = load_target(target)
+    with joined_ranks() as rank:
+        total = _total(dataset, options["limit"])
+        with prints_to_stderr(), terminal.progress_bar(total, shown=rank == 0) as advance:
+            report = check_dataset(
+                dataset, schema=declared, distributed=True, progress=advance, **options
+            )
+        if rank == 0:
+            if page is not None:
+                report.write_html(page)
+            if as_json:
+                for line in report._json_lines():
+                    click.echo(line)
+            else:
+                terminal.print_report(report)
+        if report.interrupted:
+            context.exit(INTERRUPTED)
+    context.exit(FINE if report.ok or rank else ERRORS)
+
+
+@main.command()
+@click.argument("target")
+@click.option("--name", help="The schema's name.")
+@click.option(
+    "--limit",
+    type=_POSITIVE,
+    default=DEFAULT_LIMIT,
+    show_default=True,
+    metavar="N",
+    help="Read at most N samples, drawn from all over the dataset.",
+)
+def infer(target: str, name: str | None, limit: int) -> None:
+    """Print the schema file that most samples of TARGET follow."""
+    with prints_to_stderr():
+        dataset = load_target(target)
+        with terminal.progress_bar(_total(dataset, limit)) as advance:
+            inference = Inference(dataset, name, limit, advance)
+    click.echo(inference.yaml().encode(), nl=False)
+    for line in inference.outliers():
+        click.echo(f"outlier: {line}", err=True)
+
+
+@main.command()
+@click.argument("old", type=click.Path(path_type=Path))
+@click.argument("new", type=click.Path(path_type=Path))
+@click.pass_context
+def diff(context: click.Context, old: Path, new: Path) -> None:
+    """List the changes between two schema files. Status 1 if one is breaking."""
+    changes = compare(load_schema(old), load_schema(new))
+    terminal.print_changes(changes)
+    context.exit(ERRORS if any(change.breaks for change in changes) else FINE)
+
+
+@main.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, keyed by file.")
+@click.option("--quiet", "-q", is_flag=True, help="Print errors only.")
+@click.pass_context
+def show(context: click.Context, files: tuple[str, ...], as_json: bool, quiet: bool) -> None:
+    """Check schema files, and print what their samples and batches hold."""
+    layouts = {}
+    for file in files:
+        try:
+            layouts[file] = describe(load_schema(file))
+        except SchemaError as error:
+            _complain(str(error))
+    if as_json and not quiet:
+        click.echo(json.dumps(layouts, indent=2))
+    elif not quiet:
+        for file, layout in layouts.items():
+            terminal.print_layout(file, layout)
+    context.exit(FINE if layouts.keys() == set(files) else COULD_NOT_RUN)
+
+
+@main.command()
+@click.argument("file", type=_FILE)
+def codegen(file: Path) -> None:
+    """Print a typed Python module for a schema file."""
+    click.echo(generator.generate(load_schema(file), file.name).encode(), nl=False)

@@ -1,0 +1,126 @@
+"""From `file.py:name` or `module:name` to a dataset, and the setting that users' code runs in."""
+
+import contextlib
+import importlib
+import importlib.util
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch.distributed as dist
+from torch.utils.data import DataLoader
+
+from typedata._audit.source import is_dataset
+from typedata._errors import (
+    PACKAGE_FOLDER,
+    QUOTED_FRAMES,
+    TypedataError,
+    describe_exception,
+    printable,
+    suggest,
+)
+
+
+def load_target(target: str) -> Any:
+    where, _, name = target.rpartition(":")
+    if not where or not name:
+        raise TypedataError(f"TARGET is file.py:name or module:name, not {target!r}.")
+    with _users_code(f"Importing {where}"):
+        value = _import(where)
+    for step in name.split("."):
+        if not hasattr(value, step):
+            own = [key for key in dir(value) if not key.startswith("_")]
+            raise TypedataError(f"{where} has no {name!r}. {suggest(step, own)}")
+        value = getattr(value, step)
+    if callable(value) and not is_dataset(value):
+        with _users_code(f"Calling {name}()"):
+            value = value()
+    return value.dataset if isinstance(value, DataLoader) else value
+
+
+def _import(where: str) -> Any:
+    sys.path.insert(0, os.getcwd())  # as `python -m` would have it
+    if not where.endswith(".py"):
+        return importlib.import_module(where)
+    path = Path(where).resolve()
+    if not path.is_file():
+        raise TypedataError(f"{where}: no such file")
+    # By its real name, so that relative imports work and a spawned worker can import it too.
+    folder, names = path.parent, [path.stem]
+    while (folder / "__init__.py").is_file():
+        folder, names = folder.parent, [folder.name, *names]
+    sys.path[:0] = [str(folder), str(path.parent)]
+    name = ".".join(names)
+    if "." not in path.stem and _is_free_for(name, path):
+        return importlib.import_module(name)
+    spec: Any = importlib.util.spec_from_file_location(
+        f"_target_{path.stem.replace('.', '_')}", path
+    )
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _is_free_for(name: str, path: Path) -> bool:
+    """False if another module has the name, as for a user's `random.py` or `tokenize.py`."""
+    try:
+        spec = importlib.util.find_spec(name)
+    except (ModuleNotFoundError, ValueError):
+        return False
+    return spec is not None and spec.origin == str(path)
+
+
+@contextlib.contextmanager
+def _users_code(doing: str) -> Iterator[None]:
+    # A script that parses its arguments when it is imported must not be given ours.
+    arguments, sys.argv = sys.argv, sys.argv[:1]
+    try:
+        yield
+    except TypedataError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = [
+            f"\n  at {frame.filename}:{frame.lineno}: {printable(frame.line or '')}"
+            for frame in traceback.extract_tb(error.__traceback__)
+            if not frame.filename.startswith((PACKAGE_FOLDER, "<", *_MACHINERY))
+        ]
+        message = printable(f"{doing} failed with {describe_exception(error)}")
+        raise TypedataError(message + "".join(frames[-QUOTED_FRAMES:])) from error
+    finally:
+        sys.argv = arguments
+
+
+_MACHINERY = (contextlib.__file__, *importlib.__path__)
+
+
+@contextlib.contextmanager
+def prints_to_stderr() -> Iterator[None]:
+    """Standard output is for our result. That holds for C libraries and workers too."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+@contextlib.contextmanager
+def joined_ranks() -> Iterator[int]:
+    """This process's rank. Under `torchrun` it joins the others, unless the user's code has."""
+    launched = "RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1
+    if launched and not dist.is_initialized():
+        dist.init_process_group("gloo")
+    try:
+        yield dist.get_rank() if launched else 0
+        if launched:
+            dist.barrier()  # torchrun ends all ranks when one exits with an error status
+    finally:
+        if launched:
+            dist.destroy_process_group()
