@@ -5,9 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from typedata._arrays import flatten
 from typedata._batch import geometry
 from typedata._batch.unbatch import Unbatcher
-from typedata._batch.views import batch_axis, lookup
+from typedata._batch.views import batch_axis
 from typedata._errors import TypedataError, suggest
 from typedata._validate.boxes import FROM_CORNERS, TO_CORNERS
 
@@ -18,7 +19,7 @@ def jagged(batch: Unbatcher, name: str, known_offsets: dict[str, Tensor]) -> Ten
     if len(ragged) != 1 or field.listed:
         raise TypedataError(f"A jagged tensor has one ragged axis, and {name!r} is not like that.")
     [(place, axis)] = ragged
-    tensor, sizes = lookup(batch.values, batch.views.path(field.path)), batch.lengths(axis)
+    tensor, sizes = batch.value_of(field), batch.lengths(axis)
     place = batch_axis(field, place) % tensor.ndim - (field.pack is not True)
     if field.pack:
         values = tensor[0] if field.pack == "row" else tensor
@@ -61,19 +62,18 @@ def boxes_as(batch: Unbatcher, name: str, box_format: str, normalized: bool | No
             boxes = torch.stack(FROM_CORNERS[box_format](*corners), -1)
         if scale is None:
             return boxes
+        if 0 in scale and boxes.numel():
+            raise TypedataError(f"Scaling {name!r} needs each image's size, and one is absent.")
         return boxes / boxes.new_tensor(scale) if normalized else boxes * boxes.new_tensor(scale)
 
-    def fresh(boxes: Tensor) -> Tensor:
+    def fresh(boxes: Any) -> Any:
+        if not isinstance(boxes, Tensor):
+            return boxes and list(map(fresh, boxes))
         return boxes.clone() if boxes.is_floating_point() else boxes.float()
 
-    value = lookup(batch.values, batch.views.path(field.path))
-    result: Any
-    if field.listed:
-        result = [None if boxes is None else fresh(boxes) for boxes in value]
-    else:
-        result = fresh(value)
+    result = fresh(batch.value_of(field))
     # Each sample's own rows are converted in place, so padding keeps its value.
-    for boxes, scale in zip(batch.parts(field, result), scales, strict=True):
-        if boxes is not None:
+    for part, scale in zip(batch.parts(field, result), scales, strict=True):
+        for boxes in () if part is None else flatten(part, field.depth):
             boxes.copy_(converted(boxes, scale))
     return result

@@ -23,6 +23,13 @@ class Unbatcher:
 
         def size_of(dim: Dim) -> Any:
             view = self.views.dims[self.views.name(dim)]
+            if not (view.lengths if view.ragged else view.carriers):
+                for field in self.views.fields.values():
+                    places = [k for k, each in enumerate(field.axes) if each.dim is dim]
+                    if places and not (field.lays_out(dim) or field.depth):
+                        place, column = _place(field.axes, places[0]), self.value_of(field)
+                        if all(value is not None for value in column):
+                            return torch.tensor([value.shape[place] for value in column])
             return (geometry.lengths if view.ragged else geometry.size)(self.values, view)
 
         sizes = evaluate(axis.formula, size_of)
@@ -68,17 +75,45 @@ class Unbatcher:
                     geometry.ragged_view(self.views.dims, name)
             if names and not unknown:
                 axes.append(Axis(axis.text, substitute(axis.formula, self.views.by_name.get)))
+            elif isinstance(axis.formula, int):
+                axes.append(Axis(axis.text, axis.formula))
             else:
                 axes.append(Axis(axis.text, Dim(axis.text, "sizes" if axis.variadic else "size")))
         if not any(axis.ragged for axis in axes):
             geometry.ragged_view(self.views.dims, shape)
-        lead = not any(axis.ragged and axis.ragged.pack is True for axis in axes)
+        self._check_output(tensor, shape, axes)
+        return self.split(tensor, axes)
+
+    def _check_output(self, tensor: Tensor, shape: str, axes: Sequence[Axis]) -> None:
+        """Cutting a tensor of another size would give pieces that look right and are not."""
+        pack = next((axis.ragged.pack for axis in axes if axis.ragged and axis.ragged.pack), False)
+        lead = pack is not True
         if tensor.ndim != lead + len(axes) and not any(axis.variadic for axis in axes):
             raise TypedataError(
                 f"{shape!r} must name every axis after the batch axis, and the tensor has the "
                 f"shape {list(tensor.shape)}. Use _ for the others."
             )
-        return self.split(tensor, axes)
+        if pack == "row" and len(tensor) != 1:
+            raise TypedataError(f"expected a batch axis of 1, got {list(tensor.shape)}")
+        for place, axis in enumerate(axes):
+            if sum(dim.ragged is not None for dim in set(axis.dims)) > 1:
+                raise TypedataError(f"{axis.text!r} joins ragged dims. Unflatten that axis first.")
+            due = axis.size if axis.ragged is None else self._batched_size(axis)
+            got = tensor.shape[lead:][_place(axes, place)]
+            if due not in (None, got):
+                raise TypedataError(
+                    f"{axis.text} is {due} in this batch, but that axis of the tensor "
+                    f"{list(tensor.shape)} is {got}. Write the model's own arithmetic, such as "
+                    "(time+3)//4 for a stride of 4 that rounds up."
+                )
+
+    def _batched_size(self, axis: Axis) -> Any:
+        if axis.ragged and axis.ragged.pack:
+            return int(self.lengths(axis).sum())
+        views = {dim: self.views.dims[self.views.name(dim)] for dim in axis.dims}
+        sizes = {dim: geometry.carried_size(self.values, view) for dim, view in views.items()}
+        # Where only lists have a dim, the model chose the padded size.
+        return None if None in sizes.values() else max(0, evaluate(axis.formula, sizes.get))
 
     def samples(self, record: Record) -> list[Any]:
         given = [field for field in record.fields if field.kind != "computed"]
@@ -88,12 +123,15 @@ class Unbatcher:
             for i in range(self.count)
         ]
 
-    def _column(self, field: Field) -> list[Any]:
+    def value_of(self, field: Field) -> Any:
         path = self.views.path(field.path)
         value = lookup(self.values, path)
         if value is None:
             raise TypedataError(f"The key {'.'.join(path)!r} was removed from this batch.")
-        column = self.parts(field, value)
+        return value
+
+    def _column(self, field: Field) -> list[Any]:
+        column = self.parts(field, self.value_of(field))
         if field.listed or field.record is not None:
             return column
         column = self._unshift(field, column)

@@ -1,5 +1,6 @@
 """From a class body to field specs."""
 
+import dataclasses
 import inspect
 import types
 import typing
@@ -7,6 +8,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Union
 
 import jaxtyping
+from pydantic.fields import FieldInfo
 from torch import Tensor
 
 from typedata._errors import DeclarationError, describe_exception
@@ -41,6 +43,8 @@ def read_fields(cls: type, inherited: Mapping[str, FieldSpec]) -> dict[str, Fiel
         given = {} if value is _ABSENT else {"default": value}
         given = value.options if isinstance(value, Declared) else given
         try:
+            if isinstance(value, dataclasses.Field | FieldInfo):
+                raise DeclarationError("use typedata's field(...). Its default= is copied on use")
             if annotation is not _ABSENT:
                 annotation = _resolve(annotation, frames[0].f_globals, names)
                 if ClassVar in (annotation, typing.get_origin(annotation)):

@@ -32,6 +32,8 @@ def make_example(checker: Checker, seed: int, dim_sizes: dict[str, int]) -> Any:
         named = [dim for dim in dims if f".{dim.name}".endswith(f".{name}")]
         if not named:
             raise TypedataError(f"{checker.layout.name} has no dim {name!r}. {suggest(name, dims)}")
+        if not hasattr(size, "__index__") or size < 0:
+            raise TypedataError(f"The size of {name} must be a whole number from 0, not {size!r}.")
         given |= dict.fromkeys(named, size)
     rng = np.random.default_rng(seed)
     for attempt in range(ATTEMPTS):

@@ -61,7 +61,7 @@ class SchemaMeta(ABCMeta):
         return cls
 
     def __call__(cls, /, *values: Any, **named: Any) -> Any:
-        if len(values) == 1 and isinstance(values[0], Mapping):
+        if len(values) == 1 and callable(getattr(values[0], "keys", None)):
             return cls.validate({**values[0], **named})
         if values and named:
             raise TypeError(f"{cls.__name__}() takes its fields all by name or all in order")
@@ -93,6 +93,8 @@ class SchemaMeta(ABCMeta):
         """
         try:
             variant = derive(cls, replaced(spec_of(cls), ragged or {}, fields or {}, derive))
+            if not spec_of(variant).fields:
+                raise DeclarationError("replace would leave no field")
             variant.__compiled__.build()
         except UnresolvedError:
             pass

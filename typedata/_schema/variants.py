@@ -63,13 +63,12 @@ def _dims_in(fields: Iterable[FieldSpec]) -> set[str]:
             record = spec_of(field.record)
             names |= _dims_in(record.fields.values()) - set(record.ragged)
         elif not field.computed:
-            names.update(n for axis in parse_shape(field.shape or "") for n in leaves(axis.formula))
+            formulas = [axis.formula for axis in parse_shape(field.shape or "") if axis.formula]
+            names.update(name for formula in formulas for name in leaves(formula))
     return names
 
 
-def replaced(
-    spec: SchemaSpec, ragged: Mapping[str, Any], fields: Mapping[str, Any], derive: Derive
-) -> SchemaSpec:
+def replaced(spec: SchemaSpec, ragged: Any, fields: Any, derive: Derive) -> SchemaSpec:
     """Merge options into dims and fields, which dotted names reach inside records."""
     own: dict[str, dict[str, Any]] = {"ragged": {}, "fields": {}}
     nested: dict[str, dict[str, dict[str, Any]]] = {}
@@ -77,6 +76,8 @@ def replaced(
         ("ragged", ragged, spec.ragged),
         ("fields", fields, spec.fields),
     ):
+        if not isinstance(changes, Mapping):
+            raise DeclarationError(f"{section} maps each name to a dict of options: {changes!r}")
         for name, options in changes.items():
             record, _, inner = name.partition(".")
             try:
@@ -106,11 +107,11 @@ def replaced(
 
 
 def _merged(spec: SchemaSpec, section: str, name: str, options: Any) -> Any:
-    known = list(
-        spec.fields if section == "fields" else filter(None, _dims_in(spec.fields.values()))
-    )
+    known = list(spec.fields) if section == "fields" else sorted(_dims_in(spec.fields.values()))
     if name not in known:
         what = "field" if section == "fields" else "dim"
+        records = {key: spec_of(each.record) for key, each in spec.fields.items() if each.record}
+        known += [f"{key}.{n}" for key, record in records.items() for n in getattr(record, section)]
         raise DeclarationError(f"{spec.name} has no such {what}. {suggest(name, known)}")
     if options is None and section == "fields":
         return None

@@ -32,6 +32,8 @@ class Dim:
     min_length: int = 0
     must_agree: bool = False
     """Whether the samples of a batch are stacked on this dim."""
+    may_be_absent: bool = True
+    """Whether a sample can lack every field that gives this dim its size."""
     lengths_key: KeyPath | None = None
     """The generated `<dim>_lengths` key, if there is one."""
     lengths_field: "Field | None" = None

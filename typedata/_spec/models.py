@@ -22,6 +22,13 @@ CODE_TYPE = "object"
 """The `type` of a field whose Python type no file can spell."""
 
 COMPUTED = ("mask_of", "lengths_of", "positions_of")
+_WANTED = {
+    "classes": "a count from 1, or a list of names as text (quote a name such as '1')",
+    "pad_to": "a size from 1, or a list of such sizes",
+    "shape": "axes such as '3 h w'",
+}
+_BANDS = {"1": 1, "L": 1, "P": 1, "I": 1, "F": 1, "I;16": 1, "LA": 2, "RGBA": 4, "CMYK": 4}
+_BANDS |= {"RGB": 3, "YCbCr": 3, "HSV": 3}
 _NON_FINITE = {"NaN": float("nan"), "Infinity": float("inf"), "-Infinity": -float("inf")}
 
 
@@ -74,6 +81,7 @@ class _Model(pydantic.BaseModel):
             wanted = [e["msg"] for e in error.errors() if e["loc"][0] == name]
             wanted = [re.sub(r"^Input should be |valid ", "", text) for text in wanted]
             expected = " or ".join(dict.fromkeys(wanted)).replace("a integer", "an integer")
+            expected = _WANTED.get(name, expected)
             got = brief(options.get(name))
             raise DeclarationError(f"{name} must be {expected}, got {got}", name) from None
 
@@ -292,6 +300,8 @@ class FieldSpec(_Model):
             self._check_values()
         if self.kind == "tensor":
             self._check_boxes()
+        if self.image_mode is not None:
+            self._check_image(self.image_mode)
         return self
 
     def _check_options_apply(self) -> None:
@@ -328,6 +338,9 @@ class FieldSpec(_Model):
             )
         for name in ("min", "max"):
             require(getattr(self, name) == getattr(self, name), name, f"{name} cannot be NaN")
+        least, greatest = zip(*map(dtypes.range_of, self.dtypes), strict=True)
+        require((self.min or 0) <= max(greatest), "min", f"no {self.type} is at least {self.min}")
+        require((self.max or 0) >= min(least), "max", f"no {self.type} is at most {self.max}")
         if self.min is not None and self.max is not None:
             require(self.min <= self.max, "min", f"min {self.min} is above max {self.max}")
         if isinstance(self.classes, tuple):
@@ -344,14 +357,18 @@ class FieldSpec(_Model):
             "index_into names one dim",
         )
 
+    def _check_image(self, mode: str) -> None:
+        self._require(mode in _BANDS, "image_mode", f"unknown image_mode. {suggest(mode, _BANDS)}")
+        axes, bands = parse_shape(self.shape or ""), _BANDS[mode]
+        first = axes[0].formula if len(axes) == 3 else None
+        fits = len(axes) == 3 and (first == bands or not isinstance(first, int))
+        fits |= (len(axes) == 2 and bands == 1) or any(axis.variadic for axis in axes)
+        fits &= len(axes) < 3 or first == bands or axes[-1].formula != bands
+        message = f"image_mode={mode!r} puts the channels first, in a shape such as '{bands} h w'"
+        self._require(fits, "image_mode", message)
+
     def _check_boxes(self) -> None:
         require, axes = self._require, parse_shape(self.shape or "")
-        if self.image_mode is not None:
-            modes = ("1", "L", "P", "I", "F", "I;16", "LA", "RGB", "RGBA", "CMYK", "YCbCr", "HSV")
-            hint = suggest(self.image_mode, modes)
-            require(self.image_mode in modes, "image_mode", f"unknown image_mode. {hint}")
-            shaped = len(axes) in (2, 3) or any(axis.variadic for axis in axes)
-            require(shaped, "image_mode", "an image has a shape such as '3 h w' or 'h w'")
         if self.boxes is None:
             for name in ("within", "normalized", "repair"):
                 require(

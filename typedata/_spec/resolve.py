@@ -4,7 +4,7 @@ from typing import Any
 
 from typedata._errors import DeclarationError, UnresolvedError, suggest
 from typedata._spec import rules
-from typedata._spec.layout import Axis, Dim, Field, Layout, Record, declared_at
+from typedata._spec.layout import Axis, Dim, Field, KeyPath, Layout, Record, declared_at
 from typedata._spec.models import spec_of
 from typedata._spec.shapes import AxisSpec, parse_shape, substitute
 
@@ -69,6 +69,10 @@ class _Names:
         self.dims = layout.dims
         self.dims.update((d.name, d) for record in layout.records for d in record.ragged.values())
         self.labels: dict[str, set[int]] = {}
+        for field in layout.fields:
+            for axis in parse_shape(field.spec.shape or ""):
+                if axis.label and isinstance(axis.formula, int):
+                    self.labels.setdefault(axis.label, set()).add(axis.formula)
         self.sized: set[Dim] = set()
 
     def link_outer_dims(self, record: Record) -> None:
@@ -79,7 +83,8 @@ class _Names:
             outer = find_dim(self.dims, record, dim.ragged.per)
             if outer is None:
                 hint = suggest(dim.ragged.per, self.dims)
-                raise UnresolvedError(f"per={dim.ragged.per!r} is no ragged dim. {hint}", *where)
+                message = f"per={dim.ragged.per!r} must be in ragged too, even if its size is fixed"
+                raise UnresolvedError(f"{message}. {hint}", *where)
             if outer is dim or dim in outer.outers:
                 raise DeclarationError("per leads back to this dim", *where)
             dim.outer = outer
@@ -93,18 +98,20 @@ class _Names:
         for dim in filter(None, [*used, field.dtype_dim]):
             dim.must_agree |= dim.ragged is None and field.lays_out(dim)
         if field.kind == "tensor":
-            self.sized.update(axis.dim for axis in field.axes if axis.dim)
+            for dim in filter(None, [axis.dim for axis in field.axes]):
+                self.sized.add(dim)
+                dim.may_be_absent &= field.may_be_absent
 
     def _axis(self, field: Field, axis: AxisSpec, place: int) -> Axis:
         holds: Any = "sizes" if axis.variadic else "size"
         if axis.formula is None:
             name = f"{'the ... axes' if axis.variadic else f'axis {place}'} of {field.name}"
             return Axis(axis.text, self._add(Dim(name, holds, anonymous=True)))
-        if axis.label and isinstance(axis.formula, int):
-            self.labels.setdefault(axis.label, set()).add(axis.formula)
 
-        def dim_named(name: str) -> Dim:
+        def dim_named(name: str) -> Dim | int:
             found = find_dim(self.dims, field.parent, name)
+            if found is None and len(sizes := self.labels.get(name, set())) == 1:
+                return next(iter(sizes))  # after mel=80, mel is 80
             if found is None and "." in name:
                 message = f"{name!r} is no record's ragged dim. {suggest(name, self.dims)}"
                 raise UnresolvedError(message, *declared_at(field.path, "shape"))
@@ -151,15 +158,35 @@ def _choose_lengths(layout: Layout) -> None:
         nested = [dim for dim in field.of if dim.outer]
         for dim in nested[-1:] or field.of:
             # A record's batch must be enough for its own dims, apart from its parent.
-            if dim.lengths_field is None and field.path[: len(dim.owner)] == dim.owner:
+            inside = field.path[: len(dim.owner)] == dim.owner
+            # A mask with an empty axis says nothing about its other axes.
+            others = set(field.of) - {dim, *dim.outers}
+            if (
+                not dim.lengths_field
+                and inside
+                and all(_comes_with(layout, dim, o) for o in others)
+            ):
                 dim.lengths_field = field
-                # A mask with an empty axis says nothing about its other axes.
-                for other in set(field.of) - {dim, *dim.outers}:
+                for other in others:
                     other.min_length = max(other.min_length, 1)
     for record in layout.records:
         for name, dim in record.ragged.items():
             if dim.ragged and dim.ragged.lengths and not dim.lengths_field and not record.listed:
                 dim.lengths_key = (*record.path, f"{name}_lengths")
+
+
+def _comes_with(layout: Layout, dim: Dim, other: Dim) -> bool:
+    """Whether a sample that gives `dim` a size is sure to give `other` one."""
+    optional = [field.path for field in layout.fields if field.spec.optional]
+
+    def conditions(sized: Dim) -> list[set[KeyPath]]:
+        return [
+            {path for path in optional if field.path[: len(path)] == path}
+            for field in layout.fields
+            if field.kind == "tensor" and any(axis.dim is sized for axis in field.axes)
+        ]
+
+    return all(any(due <= met for due in conditions(other)) for met in conditions(dim))
 
 
 def _choose_keys(record: Record) -> None:

@@ -91,7 +91,7 @@ def _check_nesting(field: Field) -> None:
             plain = not axis.variadic and axis.ragged is None
             message = f"after a dim with per, axes have one size each, and {axis.text!r} has not"
             _require(plain, field, "shape", message)
-        for option in ("boxes", "image_mode", "ignore_first"):
+        for option in ("image_mode", "ignore_first"):
             message = f"{option} has no meaning for a list of tensors (per)"
             _require(not getattr(field.spec, option), field, option, message)
 
@@ -149,7 +149,7 @@ def _check_computed(field: Field) -> None:
             tuple(dict.fromkeys((*field.of[0].outers, *field.of))) if field.depth else field.of
         )
         shape: tuple[Dim, ...] = field.of
-        for dim in field.of:
+        for dim in field.of[field.depth :]:  # the mask of a dim with per has its outer axes
             message = f"{dim} is packed, so it has no padding to mask. Use positions_of"
             _require(not dim.packed, field, option, message)
     else:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from typedata._arrays import NAMES, NUMPY, TORCH, bits, flatten, numbers
+from typedata._arrays import NAMES, NUMPY, TORCH, as_tensor, bits, flatten, numbers
 from typedata._errors import brief, suggest
 from typedata._spec import dtypes
 from typedata._spec.layout import Field
@@ -120,15 +120,18 @@ class Converter:
 
     def _pixels(self, image: Any) -> np.ndarray:
         mode = self.spec.image_mode
-        if mode is None:
-            return np.asarray(image)
-        if image.mode != mode:
+        if mode not in (None, image.mode):
+            if self.spec.classes and "P" in (image.mode, mode) and image.mode != "L":
+                hint = "Converting between a palette and colours would change the class ids."
+                raise self._refuse("type", describe(image), f"{hint} Leave out image_mode.")
             if image.mode[0] in "IF" and mode[0] not in "IF":  # Pillow would clip in silence
                 self._narrow(np.asarray(image), "uint8", f"Rescale the {image.mode} image first.")
             image = image.convert(mode)
         pixels = np.asarray(image)
         if pixels.dtype == bool:  # Pillow stores True as the byte 255
             pixels = pixels.view(np.uint8) != 0
+        if mode is None:
+            return pixels
         if pixels.ndim == 3:
             return pixels.transpose(2, 0, 1)
         return pixels[None] if len(self.field.axes) == 3 else pixels
@@ -149,6 +152,8 @@ class Converter:
 
     def _from_python(self, value: Any) -> Tensor | np.ndarray:
         array = self._pack(value) if type(value) is list and value else None
+        if array is None and _holds_arrays(value):
+            return self._stack(value)
         if array is None:
             array = self._read(self._class_ids(value) if self.ids else value)
         kind = _KINDS[array.dtype.kind]
@@ -167,17 +172,27 @@ class Converter:
             return None
         return np.frombuffer(packed, np.int64 if code == "q" else np.float64)
 
+    def _stack(self, rows: Any) -> Tensor:
+        """Arrays in a list keep the rules for arrays: uint8 frames do not pass for floats."""
+        pieces = [as_tensor(self(row)) for row in rows]
+        if len(kinds := dict.fromkeys(map(describe, pieces))) > 1:
+            raise self._refuse("shape", f"rows that differ: {brief(list(kinds))}", hints.UNEVEN)
+        return torch.stack(pieces)
+
     def _read(self, value: Any) -> np.ndarray:
         try:
             array = np.array(value)
         except ValueError:
-            hint = "For lists of lists, declare the inner dim as Ragged(name, per=outer)."
-            raise self._refuse(
-                "shape", f"rows of different lengths: {brief(value)}", hint
-            ) from None
+            got = f"rows of different lengths: {brief(value)}"
+            raise self._refuse("shape", got, hints.UNEVEN) from None
         except (TypeError, RuntimeError) as error:
             hint = hints.DETACH if "grad" in str(error) else "Use torch.stack."
             raise self._refuse("type", f"a list that is no array ({error})", hint) from None
+        if array.dtype.kind == "f" and "integer" in self.defaults and (array >= 2**63).any():
+            # numpy reads [1, 2**63] as floats, since neither int64 nor uint64 is its first choice.
+            exact = np.array(value, dtype=object)
+            if all(type(item) is int and item >= 0 for item in exact.flat):
+                return exact.astype(np.uint64)
         if array.dtype.kind in _KINDS:
             return array
         if array.dtype.kind in "Mm":
@@ -186,7 +201,7 @@ class Converter:
         for item in items:
             if not isinstance(item, int | float | np.number):
                 got = describe(item) if item is value else f"a list that holds {brief(item)}"
-                raise self._refuse("type", got, hints.for_type(item))
+                raise self._refuse("type", got, hints.for_type(item, in_list=item is not value))
         largest = max(items, key=abs)  # beyond 64 bits
         if "float" not in self.defaults or abs(largest) > sys.float_info.max:
             raise self._refuse("overflow", f"{brief(largest)}, which does not fit")
@@ -226,7 +241,7 @@ class Converter:
         low, high = dtypes.range_of(target)
         if array.size and not low <= array.min().item() <= array.max().item() <= high:
             reason = f"does not fit {target} ({low} to {high})"
-            hint = hint or "Declare a wider dtype."
+            hint = hint or "Correct the value, or declare a dtype that holds it."
             self._refuse_any(array, (array < low) | (array > high), reason, hint)
         return array.astype(NUMPY[target])
 
@@ -234,6 +249,12 @@ class Converter:
         if faults.any():
             value, where = first_position(array, np.asarray(faults))
             raise self._refuse("conversion", f"{value}{where}, which {reason}", hint)
+
+
+def _holds_arrays(value: Any) -> bool:
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    return isinstance(value, Tensor | np.ndarray) and value.ndim > 0
 
 
 def dtype_name(value: Tensor | np.ndarray) -> str:

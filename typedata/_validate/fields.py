@@ -36,7 +36,7 @@ class FieldCheck:
         self.rule = ValueRule(spec)
         self.boxes = BoxRule(spec) if spec.boxes else None
         base = spec.python_type if field.kind in ("scalar", "object") else Any
-        self.user_check = user_check(spec.checks, base) if spec.checks else None
+        self.user_check = user_check(spec.checks, base, spec.notation) if spec.checks else None
         self.convert: Callable[[Any], Any] = self.converter
         if field.kind == "object":
             self.convert = object_check(spec.python_type, spec.notation)
@@ -83,13 +83,19 @@ class FieldCheck:
         return size_in(row, self.field.index_into) if self.field.index_into else None
 
     def image_size(self, row: Row) -> list[int]:
-        return [axis.size or size_in(row, axis) for axis in self.field.within]
+        """Empty where the image is absent: its boxes then only need an area."""
+        within = self.field.within
+        size = [axis.size or size_in(row, axis) for axis in within]
+        absent = 0 in size and any(axis.dim and axis.dim.may_be_absent for axis in within)
+        return [] if absent else size
 
     def holds(self, value: Any, row: Row) -> bool:
         """Whether a converted value passes every rule on values."""
         if self.boxes is not None:
-            if not self.boxes.holds(value, self.image_size(row)):
-                return False
+            size = self.image_size(row)
+            for piece in self._pieces(value) if self.field.depth else (value,):
+                if not self.boxes.holds(piece, size):
+                    return False
             if not self.rule.bounded:
                 return True
         limit = self._limit(row)
@@ -97,10 +103,13 @@ class FieldCheck:
 
     def explain(self, value: Any, row: Row) -> list[Mismatch]:
         for number, piece in enumerate(self._pieces(value)):
-            if found := self.rule.explain(piece, self._limit(row)):
+            found = self.rule.explain(piece, self._limit(row))
+            if self.boxes and not found:
+                found = self.boxes.explain(piece, self.image_size(row))
+            if found:
                 item = f" in item {number}" if self.field.depth else ""
                 return [Mismatch(m.args[0], m.args[1] + item, m.args[2]) for m in found]
-        return self.boxes.explain(value, self.image_size(row)) if self.boxes else []
+        return []
 
     def check_brought(self, value: Any, row: Row) -> None:
         """A computed field that a sample brings must be what we would compute for it alone."""

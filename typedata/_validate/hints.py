@@ -14,6 +14,8 @@ from typedata._spec.models import FieldSpec
 DETACH = "A sample must not hold a graph. Call .detach(), or compute it under torch.no_grad()."
 FRACTION = "Round it yourself, or declare a float dtype."
 FLOAT_ID = "A pandas row makes ints floats beside a float column. Read the column on its own."
+UNEVEN = "For lists of lists, declare the inner dim as Ragged(name, per=outer)."
+MISSING = "pandas marks a missing value with NaN or NA. Give None for it, or leave the key out."
 NOT_SCALED = "The values look like 0..255 and are not scaled for you. Divide by 255."
 NON_FINITE = (
     "NaN often comes from 0/0, as in normalising silence or a flat image, and inf from log(0).\n"
@@ -21,7 +23,14 @@ NON_FINITE = (
 )
 
 
-def for_type(value: Any) -> str:
+def marks_missing(value: Any) -> bool:
+    is_nan = isinstance(value, float | np.floating) and value != value
+    return bool(is_nan) or type(value).__name__ in ("NAType", "NaTType")
+
+
+def for_type(value: Any, *, in_list: bool = False) -> str:
+    if value is None and in_list:
+        return "Put a number in its place, and declare that as ignore_index."
     if value is None:
         return "If it can be missing, declare it optional: X | None, or optional: true in a file."
     if isinstance(value, str | Path):

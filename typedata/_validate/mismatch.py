@@ -28,7 +28,8 @@ def describe(value: Any) -> str:
         return f"{dtype}[{' '.join(map(str, value.shape))}]"
     if hasattr(value, "getbands"):
         return f"a PIL image in mode {value.mode}"
-    return f"{type(value).__name__} {brief(value)}"
+    kind, text = type(value).__name__, brief(value)
+    return text if text.startswith(f"{kind}(") else f"{kind} {text}"
 
 
 def first_position(array: np.ndarray, faults: np.ndarray) -> tuple[str, str]:

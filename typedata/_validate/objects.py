@@ -46,13 +46,13 @@ def object_check(annotation: Any, notation: str) -> Callable[[Any], Any]:
     return check
 
 
-def user_check(metadata: tuple[Any, ...], base: Any) -> Callable[[Any], None]:
+def user_check(metadata: tuple[Any, ...], base: Any, notation: str) -> Callable[[Any], None]:
     """A function that raises a `Mismatch` unless a value passes each check in `Annotated`."""
     validators: list[Any] = [
         Annotated[object, each] for each in metadata if is_beartype_validator(each)
     ]
     others = [each for each in metadata if not is_beartype_validator(each)]
-    constrained = object_check(Annotated[base, *others], "its constraints") if others else None
+    constrained = object_check(Annotated[base, *others], notation) if others else None
 
     def check(value: Any) -> None:
         if constrained is not None:

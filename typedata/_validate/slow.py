@@ -108,6 +108,8 @@ class Inspection:
                 value = check.as_tensors(value, field.depth)
             self.row[field.slot] = value
         except Mismatch as mismatch:
+            if field.spec.optional and hints.marks_missing(value):
+                mismatch.args = (*mismatch.args[:2], hints.MISSING)
             if mismatch.args[0] in ("dtype", "conversion") and field.kind == "tensor":
                 with self._checking(field):  # the shape may tell more, as for FloatTensor(n)
                     if hasattr(value, "shape") and not field.depth:

@@ -1,0 +1,227 @@
+"""The plainest collate: one sample and one element at a time."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from tests.generated.samples import STATIC_SIZE, tensor
+
+
+def amended(truth):
+    """A sample's values after repairs and truncation."""
+    values = {**truth.values, **truth.clipped}
+    lost = defaultdict(set)
+    for field, rows in truth.faulty.items():
+        lost[field.axes[0].dim].update(rows)
+
+    def kept(axis, size):
+        places = [i for i in range(size) if i not in lost[axis.dim]]
+        if side := axis.dim and axis.dim.option("truncate"):
+            count = (axis.formula or int)(axis.dim.option("max_length"))
+            return places[:count] if side == "right" else places[-count:]
+        return places
+
+    def cut(value, axes):
+        if isinstance(value, list):
+            return [cut(value[i], axes[1:]) for i in kept(axes[0], len(value))]
+        for place, axis in enumerate(axes):
+            value = value.take(kept(axis, value.shape[place]), place)
+        return value
+
+    return {f: cut(v, each_axis(f)) if f.kind == "tensor" else v for f, v in values.items()}
+
+
+def each_axis(field):
+    return [axis for axis in field.axes for _ in (axis.sizes if axis.dim is None else [1])]
+
+
+def sample(record, values):
+    """What `validate` should return."""
+
+    def final(field, value):
+        if isinstance(value, list):
+            return [final(field, item) for item in value]
+        return (
+            tensor(value, field.dtype).item()
+            if field.kind == "scalar"
+            else tensor(value, field.dtype)
+        )
+
+    result = {field.key: None for field in record.fields if field.kind != "computed"}
+    for field in filter(values.__contains__, record.fields):
+        if field.kind == "record":
+            result[field.key] = sample(field, values)
+        else:
+            result[field.key] = (
+                values[field] if field.kind == "object" else final(field, values[field])
+            )
+    return result
+
+
+def sizes_in(values):
+    """The size of each dim, at each place among its outer dims."""
+    sizes = defaultdict(int)
+
+    def visit(value, axes, place):
+        if isinstance(value, list):
+            sizes[axes[0].dim, place] = len(value)
+            for number, item in enumerate(value):
+                visit(item, axes[1:], (*place, number))
+            return
+        for axis, size in zip(axes, value.shape, strict=True):
+            if axis.dim and not axis.formula:
+                sizes[axis.dim, place if axis.dim.outer else ()] = size
+
+    for field, value in values.items():
+        if field.kind == "tensor":
+            visit(value, each_axis(field), ())
+    return sizes
+
+
+def gives_lengths(field, dim):
+    inside = field.path[: len(dim.owner)] == dim.owner
+    return (
+        field.kind == "computed"
+        and "positions_of" not in field.options
+        and dim in field.of
+        and inside
+    )
+
+
+class Collate:
+    def __init__(self, root, samples):
+        self.root, self.samples = root, samples
+        self.sizes = [sizes_in(values) for values in samples]
+
+    def padded(self, dim):
+        longest = max([0, *(n for sizes in self.sizes for (d, _), n in sizes.items() if d is dim)])
+        if dim.option("pad_to"):
+            return min(size for size in dim.option("pad_to") if size >= longest)
+        while longest % (dim.option("pad_to_multiple_of") or 1):
+            longest += 1
+        return longest
+
+    def record(self, record):
+        batch = {}
+        for field in record.fields:
+            batch[field.key] = self.field(field)
+            if field.optional:
+                batch[f"{field.key}_present"] = tensor([field in s for s in self.samples], "bool")
+        for dim in record.dims:
+            given = any(gives_lengths(field, dim) for field in self.root.walk())
+            if dim.option("lengths") is not False and not given:
+                batch[f"{dim.name}_lengths"] = tensor(self.lengths(dim), "int64")
+        return batch
+
+    def field(self, field):
+        if field.listed:
+            return [self.listed(field, values) for values in self.samples]
+        if field.kind == "record":
+            return self.record(field)
+        if "lengths_of" in field.options:
+            return tensor(self.lengths(field.of[0]), field.dtype)
+        if field.kind == "computed":
+            dims = [axis.dim for axis in field.axes]
+            number = (lambda at: 1) if "mask_of" in field.options else (lambda at: at[-1])
+            return tensor(
+                self.lay_out([(d, int) for d in dims], 0, lambda _, at: number(at)), field.dtype
+            )
+        # Within a family, a batch in which no sample gives an array has the family's first dtype.
+        given = any("array" in repr(values.get(field)) for values in self.samples)
+        dtype = field.dtype if given else field.options.get("family", field.dtype)
+        return tensor(self.tensor(field), dtype)
+
+    def present(self, field):
+        return any(field in values for values in self.samples)
+
+    def listed(self, field, values, around=None):
+        if field not in values:
+            return None
+        if field.kind == "record":
+            around = field.path if around is None else around
+            return {each.key: self.listed(each, values, around) for each in field.fields}
+        if field.options.get("collate") != "pad":
+            return sample(type(field)((), "record", fields=[field]), values)[field.key]
+        widths = []
+        for axis, size in zip(each_axis(field), values[field].shape, strict=True):
+            outside = (
+                axis.dim and axis.dim.options is not None and len(axis.dim.owner) < len(around)
+            )
+            spare = (axis.formula or int)(self.padded(axis.dim)) - size if outside else 0
+            widths.append((spare, 0) if spare and axis.dim.option("padding_side") else (0, spare))
+        array = (
+            np.pad(values[field], widths, constant_values=fill(field)) if widths else values[field]
+        )
+        return tensor(array, field.dtype)
+
+    def lengths(self, dim):
+        axes = [(outer, int) for outer in dim.chain[:-1]]
+        return self.lay_out(axes, 0, lambda row, at: self.sizes[row].get((dim, at), 0))
+
+    def tensor(self, field):
+        axes = []
+        for axis in field.axes:
+            if axis.dim is None:
+                unknown = axis.text in ("_", "...") and not self.present(field)
+                axes += [0] * (axis.text == "_") if unknown else axis.sizes
+            elif axis.dim.options is None:
+                axes.append(STATIC_SIZE * any((axis.dim, ()) in sizes for sizes in self.sizes))
+            else:
+                axes.append((axis.dim, axis.formula or int))
+
+        def element(row, at):
+            if field not in self.samples[row]:
+                return fill(field)
+            value = self.samples[row][field]
+            for index in at:
+                value = value[index]
+            packed = [
+                i for i, a in zip(at, axes, strict=True) if type(a) is tuple and a[0].option("pack")
+            ]
+            if field.options.get("ignore_first") and packed == [0]:
+                return field.options["ignore_index"]
+            if "index_into" in field.options and value >= 0:
+                return value + self.start(field.of[0], int, row, ())
+            return value
+
+        return self.lay_out(axes, fill(field), element)
+
+    def length(self, dim, formula, row, at):
+        return formula(self.sizes[row].get((dim, at if dim.outer else ()), 0))
+
+    def start(self, dim, formula, row, at):
+        if dim.option("pack"):
+            return sum(self.length(dim, formula, earlier, ()) for earlier in range(row))
+        if dim.option("padding_side"):
+            return formula(self.padded(dim)) - self.length(dim, formula, row, at)
+        return 0
+
+    def lay_out(self, axes, pad, element):
+        """`axes` has numbers and `(dim, formula)` pairs; `element(row, at)` gives each value."""
+        count, shape, pack = len(self.samples), [], False
+        for axis in axes:
+            if type(axis) is not tuple:
+                shape.append(axis)
+            elif axis[0].option("pack"):
+                pack = axis[0].option("pack")
+                shape.append(self.start(*axis, count, ()))
+            else:
+                shape.append(axis[1](self.padded(axis[0])))
+        out = np.full([1 if pack else count, *shape], pad, float)
+
+        def visit(row, at, to):
+            if len(at) == len(axes):
+                out[(0 if pack else row, *to)] = element(row, at)
+                return
+            axis = axes[len(at)]
+            varies = type(axis) is tuple
+            for i in range(self.length(*axis, row, at) if varies else axis):
+                visit(row, (*at, i), (*to, i + (self.start(*axis, row, at) if varies else 0)))
+
+        for row in range(count):
+            visit(row, (), ())
+        return out[0] if pack is True else out
+
+
+def fill(field):
+    return field.options.get("pad", field.options.get("ignore_index", 0))

@@ -1,0 +1,285 @@
+"""Draws a schema in plain terms that share no code with the package, and declares it as a class."""
+
+import types
+from dataclasses import dataclass, field
+from typing import Literal
+
+import jaxtyping
+from hypothesis import strategies as st
+from torch import Tensor
+
+import typedata
+
+NOTATION = {
+    name.lower(): getattr(jaxtyping, name)
+    for name in [
+        *["Int64", "Float32", "UInt8", "Bool", "Int32", "Int16", "Int8", "UInt16", "UInt32"],
+        *["UInt64", "Float64", "Float16", "BFloat16", "Complex64", "Complex128"],
+    ]
+}
+FAMILIES = {"Float": "float32 float64 bfloat16", "Int": "int64 int16", "Shaped": "float32 bool"}
+FORMULAS = {"{}+1": lambda n: n + 1, "2*{}": lambda n: 2 * n, "{}//2": lambda n: n // 2}
+SCALARS = {int: "int64", float: "float32", bool: "bool"}
+OBJECTS = {str: ["", "no", "é\n"], list[str]: [[], ["a", "b"]], Literal["a", 1]: ["a", 1]}
+CLASS_NAMES = ["no", "1", "null"]
+
+
+@dataclass(eq=False)
+class Dim:
+    name: str
+    owner: tuple = ()
+    options: dict | None = None
+    """`None` if the dim is not ragged."""
+    outer: "Dim | None" = None
+    sure: bool = False
+    """Whether a required field gives its size."""
+    repairable: bool = False
+
+    def option(self, name):
+        return (self.options or {}).get(name)
+
+    @property
+    def chain(self):
+        return [*self.outer.chain, self] if self.outer else [self]
+
+    @property
+    def longest(self):
+        return self.option("max_length") or (8 if self.option("pad_to") else None)
+
+
+@dataclass(eq=False)
+class Axis:
+    text: str
+    dim: Dim | None = None
+    formula: object = None
+    sizes: tuple = ()
+    """What it stands for, if it has no dim."""
+
+
+@dataclass(eq=False)
+class Field:
+    path: tuple
+    kind: str
+    annotation: object = None
+    dtype: str | None = None
+    axes: list = field(default_factory=list)
+    options: dict = field(default_factory=dict)
+    optional: bool = False
+    listed: bool = False
+    of: list = field(default_factory=list)
+    """The dims that `index_into`, `within` or a computed option names."""
+    dims: list = field(default_factory=list)
+    fields: list = field(default_factory=list)
+
+    @property
+    def key(self):
+        return self.path[-1]
+
+    @property
+    def depth(self):
+        return sum(bool(axis.dim and axis.dim.outer) for axis in self.axes)
+
+    def walk(self):
+        yield self
+        for each in self.fields:
+            yield from each.walk()
+
+
+def plain(dim):
+    return Axis(dim.name, dim)
+
+
+class Drawing:
+    def __init__(self, draw):
+        self.draw, self.count = draw, 0
+        self.static = Dim("k")
+
+    def pick(self, *choices):
+        return self.draw(st.sampled_from(choices))
+
+    def chance(self, one_in):
+        return self.draw(st.integers(1, one_in)) == one_in
+
+    def name(self, *stems):
+        self.count += 1
+        return f"{self.pick(*stems)}{self.count}"
+
+    def dim(self, path, around):
+        dim = Dim(self.name("d", "é"), path, {}, sure=self.chance(2))
+        options = dim.options
+        if around and self.chance(3):
+            dim.outer = self.pick(*around)
+            options["per"] = dim.outer.name
+        options |= self.pick(
+            {},
+            {"padding_side": "left"},
+            {"pad_to_multiple_of": 3},
+            {"pad_to": [2, 8], "padding_side": "left"},
+            *([] if dim.outer else [{"pack": True}, {"pack": "row"}]),
+        )
+        options |= self.pick(
+            {},
+            {},
+            {"min_length": 1},
+            {"max_length": 3},
+            {"max_length": 2, "truncate": "right"},
+            {"max_length": 2, "truncate": "left"},
+        )
+        if self.chance(12):
+            options["lengths"] = False
+        dim.repairable = not dim.outer and not dim.option("min_length") and self.chance(3)
+        return dim
+
+    def record(self, path, around, listed):
+        record = Field(path, "record", listed=listed)
+        for _ in range(self.pick(0, 1, 1, 2, 3)):
+            record.dims.append(self.dim(path, around + record.dims))
+        dims = around + record.dims
+        for dim in record.dims:
+            record.fields.append(self.tensor(record, [*map(plain, dim.chain)], dims, dim.sure))
+        for _ in range(self.pick(1, 2, 3)):
+            record.fields.append(self.field(record, dims))
+        for _ in range(0 if listed or not dims else self.pick(0, 0, 1, 2)):
+            record.fields.append(self.computed(record, dims))
+        record.fields = list(self.draw(st.permutations(record.fields)))
+        return record
+
+    def field(self, record, dims):
+        kind = self.pick("tensor", "tensor", "tensor", "scalar", "object", "boxes", "record")
+        path = (*record.path, self.name("f", "items", "it's "))
+        if kind == "record" and len(path) < 3:
+            as_list = self.chance(3)
+            made = self.record(path, dims, record.listed or as_list)
+            made.options = {"collate": "list"} if as_list else {}
+            made.optional = self.chance(3)
+            return made
+        if kind == "object":
+            return Field(path, kind, self.pick(*OBJECTS), optional=self.chance(3), listed=True)
+        if kind == "scalar":
+            annotation = self.pick(*SCALARS)
+            made = Field(path, kind, annotation, SCALARS[annotation])
+            self.add_options(made, record, dims, False)
+            if "index_into" not in made.options and self.chance(4):
+                made.options["default"] = annotation(1)
+            return made
+        if kind == "boxes" and (rows := [dim for dim in dims if not dim.outer]):
+            return self.boxes(record, path, self.pick(*rows), dims)
+        return self.tensor(record, self.axes(dims), dims, False)
+
+    def axes(self, dims):
+        if (nested := [dim for dim in dims if dim.outer]) and self.chance(3):
+            return [*map(plain, self.pick(*nested).chain), *self.pick([], [Axis("2", sizes=(2,))])]
+        axes = []
+        for _ in range(self.pick(1, 2, 0, 3)):
+            packed = any(axis.dim and axis.dim.option("pack") for axis in axes)
+            free = [d for d in dims if not d.outer and not (packed and d.option("pack"))]
+            others = [Axis("1", sizes=(1,)), Axis("c=3", sizes=(3,)), Axis("_", sizes=(2,))]
+            others += [plain(self.static)]
+            if all(axis.text != "..." for axis in axes):
+                others.append(Axis("...", sizes=self.pick((), (2, 1))))
+            if not free or self.chance(3):
+                axes.append(self.pick(*others))
+            elif (dim := self.pick(*free)).sure and not dim.repairable and self.chance(3):
+                text = self.pick(*FORMULAS)
+                axes.append(Axis(text.format(dim.name), dim, FORMULAS[text]))
+            else:
+                axes.append(plain(dim))
+        return axes
+
+    def tensor(self, record, axes, dims, required):
+        made = Field((*record.path, self.name("t")), "tensor", axes=axes)
+        if self.chance(6):
+            family = self.pick(*FAMILIES)
+            notation, made.dtype = getattr(jaxtyping, family), self.pick(*FAMILIES[family].split())
+            made.options["family"] = FAMILIES[family].split()[0]
+        else:
+            made.dtype = self.pick("int64", "int64", "int32", "float32", *NOTATION)
+            notation = NOTATION[made.dtype]
+        made.annotation = notation[Tensor, " ".join(axis.text for axis in axes)]
+        self.add_options(made, record, dims, required)
+        on = [axis.dim for axis in axes if axis.dim]
+        if record.listed and not made.depth and not any(dim.option("pack") for dim in on):
+            made.options |= self.pick({}, {"collate": "pad"})
+        if "ignore_index" in made.options and not made.depth and self.chance(2):
+            made.options["ignore_first"] = True
+        return made
+
+    def add_options(self, made, record, dims, required):
+        made.optional = not required and self.chance(3)
+        choices = [{}, {"pad": 1}]
+        if "family" in made.options or made.dtype.startswith(("bool", "complex")):
+            pass
+        elif "float" in made.dtype:
+            choices += [{"min": 0, "max": 2.5, "pad": -1.5}, {"finite": False}]
+        else:
+            choices += [{"classes": 3, "ignore_index": 99}, {"classes": CLASS_NAMES, "pad": 7}]
+        made.options |= self.pick(*choices)
+        targets = [
+            dim
+            for dim in dims
+            if dim.sure and not (dim.outer or dim.repairable or dim.option("truncate") == "left")
+        ]
+        if targets and made.dtype in ("int64", "int32") and not made.options and self.chance(2):
+            made.of = [self.pick(*targets)]
+            made.options["index_into"] = made.of[0].name
+            if not made.of[0].option("min_length"):
+                made.options["ignore_index"] = -1
+        if not record.listed and self.chance(8):
+            made.options["collate"] = "list"
+        made.listed = record.listed or "collate" in made.options
+
+    def boxes(self, record, path, rows, dims):
+        made = Field(path, "tensor", axes=[plain(rows), Axis("4", sizes=(4,))])
+        made.dtype = self.pick("float32", "float64", "bfloat16")
+        made.annotation = NOTATION[made.dtype][Tensor, f"{rows.name} 4"]
+        made.options = {"boxes": self.pick("xyxy", "xywh", "cxcywh")}
+        sides = [d for d in dims if d.sure and not d.outer and d.options == {"min_length": 1}]
+        if sides:
+            made.of = [self.pick(*sides), self.pick(*sides)]
+            made.options["within"] = " ".join(dim.name for dim in made.of)
+        else:
+            made.options["normalized"] = True
+        if rows.repairable:
+            made.options["repair"] = True
+        made.optional, made.listed = self.chance(4), record.listed
+        return made
+
+    def computed(self, record, dims):
+        dim = self.pick(*dims)
+        option = self.pick("lengths_of", "positions_of", *["mask_of"] * (not dim.option("pack")))
+        of = [dim]
+        flat = [d for d in dims if d.sure and d.option("min_length") and not d.outer]
+        flat = [d for d in flat if d.owner == record.path and not d.option("pack")]
+        if option == "mask_of" and len(flat) > 1:
+            of = flat[:2]
+        shape = of if len(of) > 1 else dim.chain[:-1] if option == "lengths_of" else dim.chain
+        dtype = self.pick("int64", "int32", *["bool", "bfloat16"] * (option == "mask_of"))
+        return Field(
+            (*record.path, self.name("c")),
+            "computed",
+            NOTATION[dtype][Tensor, " ".join(each.name for each in shape)],
+            dtype,
+            [*map(plain, shape)],
+            {option: " ".join(each.name for each in of)},
+            of=of,
+        )
+
+
+@st.composite
+def schemas(draw):
+    return Drawing(draw).record((), [], False)
+
+
+def declare(record):
+    """The class that a user would write."""
+    body = {"__annotations__": {}, "__module__": __name__}
+    for each in record.fields:
+        annotation = declare(each) if each.kind == "record" else each.annotation
+        body["__annotations__"][each.key] = annotation | None if each.optional else annotation
+        options = {key: value for key, value in each.options.items() if key != "family"}
+        maker = typedata.computed if each.kind == "computed" else typedata.field
+        body[each.key] = maker(**options)
+    ragged = [typedata.Ragged(dim.name, **dim.options) for dim in record.dims]
+    return types.new_class(
+        "Drawn", (typedata.Schema,), {"ragged": ragged}, lambda n: n.update(body)
+    )
