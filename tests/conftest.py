@@ -7,7 +7,9 @@ from beartype.claw import beartype_package
 from hypothesis import HealthCheck, settings
 
 # Before typedata is imported: under test, every annotation in the package is enforced.
-beartype_package("typedata", conf=BeartypeConf(is_pep484_tower=True, claw_is_pep526=False))
+# torch.compile cannot trace the random draw by which beartype would pick a list's item.
+conf = BeartypeConf(is_pep484_tower=True, claw_is_pep526=False, is_random=False)
+beartype_package("typedata", conf=conf)
 
 import torch  # noqa: E402
 

@@ -21,6 +21,10 @@ from typedata._memory import handover
 from typedata._spec.layout import KeyPath, Layout, Record
 
 S = TypeVar("S")
+if TYPE_CHECKING:
+    Size = int
+else:
+    Size = int | torch.SymInt | Tensor  # as it is under export and tracing
 
 
 class _BatchMeta(ABCMeta):
@@ -89,7 +93,7 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
         return self._values.get(key, default)
 
     @property
-    def batch_size(self) -> int:
+    def batch_size(self) -> Size:
         """The number of samples. `len(batch)` counts keys."""
         for path in self._counted or [(key,) for key in self._values]:
             value = lookup(self._values, path)

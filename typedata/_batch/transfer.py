@@ -37,18 +37,18 @@ def move(value: Any, device: Any, dtype: torch.dtype | None, non_blocking: bool 
     target = None if device is None else torch.device(device)
     if dtype is not None and not dtype.is_floating_point:
         raise TypeError(f"to() casts floats only, so it takes a float dtype, not {dtype}")
+    return map_tensors(lambda tensor: _moved(tensor, target, dtype, non_blocking), value)
 
-    def moved(tensor: Tensor) -> Tensor:
-        if target is None or target.type == "cpu":
-            lazy = False  # the caller could read the result before it has arrived
-        elif non_blocking is None:
-            lazy = target.type == "cuda" and tensor.is_cpu and tensor.is_pinned()
-        else:
-            lazy = non_blocking
-        wanted = dtype if tensor.is_floating_point() else None
-        return tensor.to(device=target, dtype=wanted, non_blocking=lazy)
 
-    return map_tensors(moved, value)
+def _moved(
+    tensor: Tensor, target: torch.device | None, dtype: torch.dtype | None, lazy: bool | None
+) -> Tensor:
+    if target is None or target.type == "cpu":
+        lazy = False  # the caller could read the result before it has arrived
+    elif lazy is None:
+        lazy = target.type == "cuda" and tensor.is_cpu and tensor.is_pinned()
+    dtype = dtype if tensor.is_floating_point() else None
+    return tensor.to(device=target, dtype=dtype, non_blocking=lazy)
 
 
 def pin(value: Any) -> Any:

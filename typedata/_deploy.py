@@ -1,0 +1,129 @@
+"""`flat_module`: a model of batches as a module of plain tensors, for tracing, export and C++."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils import _pytree as pytree
+
+from typedata._batch.batch import batch_class
+from typedata._batch.views import batch_axis, lookup
+from typedata._errors import TypedataError, brief
+from typedata._spec.layout import KeyPath, Record
+from typedata._spec.models import RaggedSpec
+
+EXAMPLE_BATCH = 3
+EXAMPLE_LENGTH = 32
+
+Axes = dict[int, RaggedSpec | None]
+"""The axes of an input whose size varies: the batch axis (`None`), and each ragged one."""
+
+
+class FlatModule(nn.Module):
+    """See `flat_module`."""
+
+    def __init__(self, model: nn.Module, schema: Any) -> None:
+        super().__init__()
+        self.model, self.training = model, model.training
+        self._schema = schema
+        layout = schema.__compiled__.layout
+        self._axes = dict(_inputs_of(layout.root))
+        self._classes = {
+            r.path: batch_class(schema, r.path) for r in layout.records if not r.listed
+        }
+        self.input_names = [".".join(path) for path in self._axes]
+
+    def inputs(self, batch: Any) -> tuple[Tensor, ...]:
+        """The arguments for `batch`, in the order of `input_names`."""
+        tensors = tuple(lookup(batch, path) for path in self._axes)
+        for name, tensor in zip(self.input_names, tensors, strict=True):
+            if not isinstance(tensor, Tensor):
+                raise TypedataError(f"The batch has no tensor {name!r}.")
+        return tensors
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        if len(tensors) != len(self._axes):
+            raise TypeError(
+                f"expected the tensors {self.input_names}, got {len(tensors)} arguments"
+            )
+        batches = {path: cls() for path, cls in self._classes.items()}
+        for path, tensor in zip(self._axes, tensors, strict=True):
+            batches[path[:-1]][path[-1]] = tensor
+            for depth in range(1, len(path)):
+                batches[path[: depth - 1]][path[depth - 1]] = batches[path[:depth]]
+        leaves = [leaf for leaf in pytree.tree_leaves(self.model(batches[()])) if leaf is not None]
+        for leaf in leaves:
+            if not isinstance(leaf, Tensor):
+                raise TypedataError(
+                    f"A flat module returns tensors, and the model gave {brief(leaf)}."
+                )
+        return tuple(leaves)
+
+    def export(self, batch: Any = None) -> torch.export.ExportedProgram:
+        """A `torch.export` program whose batch axis and ragged dims are dynamic.
+
+        It is traced on random samples, or on `batch`. Pass one if the model needs particular
+        sizes that the schema leaves open.
+        """
+        inputs = self.inputs(self._example() if batch is None else batch)
+        shapes = []
+        for name, tensor, axes in zip(self.input_names, inputs, self._axes.values(), strict=True):
+            # With a single size in pad_to, the model may rely on it.
+            free = [axis for axis, dim in axes.items() if dim is None or len(dim.sizes) != 1]
+            if any(tensor.shape[axis] < 2 for axis in free):
+                raise TypedataError(
+                    f"torch.export takes a size of 0 or 1 to be fixed, and {name} has the shape "
+                    f"{list(tensor.shape)}. Export with a batch whose sizes are 2 or more."
+                )
+            shapes.append({axis % tensor.ndim: torch.export.Dim.DYNAMIC for axis in free})
+        return torch.export.export(self, inputs, dynamic_shapes=(tuple(shapes),))
+
+    def _example(self) -> Any:
+        sizes = {
+            dim.name: min(max(EXAMPLE_LENGTH, dim.min_length), dim.ragged.longest or 2**63)
+            for dim in self._schema.__compiled__.layout.ragged
+        }
+        samples = [self._schema.example(seed, **sizes) for seed in range(EXAMPLE_BATCH)]
+        device = next((weight.device for weight in self.model.parameters()), None)
+        return self._schema.collate(samples).to(device)
+
+
+def flat_module(model: nn.Module, schema: type) -> FlatModule:
+    """Wrap a model that takes a `Batch` as a module that takes and returns tensors only.
+
+    ```python
+    flat = flat_module(model, Scene)
+    torch.jit.trace(flat, flat.inputs(batch)).save("model.pt")
+    program = flat.export()
+    ```
+
+    Fields of Python objects are left out, and the model's output is flattened to a tuple.
+    """
+    return FlatModule(model, schema)
+
+
+def _inputs_of(record: Record) -> Iterator[tuple[KeyPath, Axes]]:
+    fields = {field.key: field for field in record.fields}
+    lengths = {dim.lengths_key: dim for dim in record.ragged.values()}
+    for key in record.keys:
+        path, field = (*record.path, key), fields.get(key)
+        pack: bool | str
+        if field is None:  # a presence or lengths key
+            outers = lengths[path].outers if path in lengths else ()
+            pack = outers[0].ragged.pack if outers and outers[0].ragged else False
+            axes = {place + (pack is not True): dim.ragged for place, dim in enumerate(outers)}
+        elif field.kind == "object":
+            continue
+        elif field.listed:
+            raise TypedataError(
+                f"{field.name} has collate='list', so its number of tensors depends on the batch. "
+                f"Deploy a variant: replace(fields={{{field.name!r}: None}})."
+            )
+        elif field.record is not None:
+            yield from _inputs_of(field.record)
+            continue
+        else:
+            pack = field.pack
+            axes = {batch_axis(field, k): a.ragged for k, a in enumerate(field.axes) if a.ragged}
+        yield path, axes if pack else {0: None, **axes}
