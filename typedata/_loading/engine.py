@@ -83,8 +83,11 @@ class Engine(abc.ABC):
     @cached_property
     def seeds(self) -> list[int]:
         """One for the order, and one for `dataset.rng`."""
-        seed, generator = self.options.seed, self.setup.generator or torch.default_generator
-        return [self.order_seed(), generator.initial_seed() % 2**63 if seed is None else seed]
+        order, generator = self.order_seed(), self.setup.generator or torch.default_generator
+        if self.options.seed is not None:
+            return [order, self.options.seed]
+        # One rank's checkpoint must serve all, and each may have seeded torch differently.
+        return [order, order if self.place()[1] > 1 else generator.initial_seed() % 2**63]
 
     @property
     def depth(self) -> int:

@@ -25,7 +25,7 @@ from typedata._errors import portable
 from typedata._loading.fetch import Fetcher, Task
 from typedata._loading.workers import JOIN_SECONDS, Failure, attempt, timed_out
 from typedata._memory import handover, libc
-from typedata._memory.shared import worker_allocator
+from typedata._memory.shared import WorkerGoneError, worker_allocator
 
 WATCH_SECONDS = 1.0
 _PENDING = object()
@@ -95,7 +95,10 @@ class Processes:
         except (EOFError, OSError) as error:
             raise self._death(worker) from error
         # Even a discarded batch is unpickled: dropping it is what frees its segments.
-        serial, value = pickle.loads(message)
+        try:
+            serial, value = pickle.loads(message)
+        except (WorkerGoneError, EOFError, ConnectionError, FileNotFoundError) as error:
+            raise self._death(worker) from error  # it died before we fetched a descriptor
         if serial in self._results:
             self._results[serial] = value
 
@@ -150,7 +153,7 @@ def _serve(
         id=number, num_workers=count, seed=seed, dataset=fetcher.dataset
     )
     fetcher.memory = worker_allocator()
-    started = attempt(initialise, number) if initialise else None  # type: ignore[arg-type]
+    started = attempt(initialise, number) if initialise else None
 
     # Tasks are taken in by a thread, so that neither side can block writing to the other.
     tasks: queue.SimpleQueue[bytes] = queue.SimpleQueue()

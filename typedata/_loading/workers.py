@@ -1,6 +1,5 @@
 """Three ways to run tasks: in the caller, on threads, and in processes."""
 
-import itertools
 import queue
 import threading
 from collections.abc import Callable
@@ -8,6 +7,9 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from typedata._loading.fetch import Task
+
+JOIN_SECONDS = 2.0
+"""How long a worker is given to finish its task when the loader closes."""
 
 
 class Failure(NamedTuple):
@@ -31,9 +33,9 @@ class Workers(Protocol):
     def close(self) -> None: ...
 
 
-def attempt(run: Callable[[Task], Any], task: Task) -> Any:
+def attempt(run: Callable[[Any], Any], argument: Any) -> Any:
     try:
-        return run(task)
+        return run(argument)
     except StopIteration as error:  # it would pass for the end of the epoch
         wrapped = RuntimeError("StopIteration was raised while making a batch")
         wrapped.__cause__ = error
@@ -106,21 +108,17 @@ class Threads:
     def close(self, wait: bool = True) -> None:
         if not self.closed:
             self.closed = True
-            for stop in itertools.repeat(None, self.count):
-                self._tasks.put(stop)
+            for _ in self._threads:
+                self._tasks.put(None)
             for thread in self._threads:
                 if wait and thread is not threading.current_thread():
                     thread.join(JOIN_SECONDS)
 
 
-JOIN_SECONDS = 2.0
-"""How long a worker is given to finish its task when the loader closes."""
-
-
 def _serve(
     run: Callable[[Task], Any], tasks: Any, initialise: Callable[[int], Any] | None, number: int
 ) -> None:
-    started = attempt(initialise, number) if initialise else None  # type: ignore[arg-type]
+    started = attempt(initialise, number) if initialise else None
     while (item := tasks.get()) is not None:
         task, ticket = item
         if ticket.set_running_or_notify_cancel():

@@ -41,6 +41,10 @@ _MAPPINGS: "weakref.WeakKeyDictionary[Any, dict[Any, memoryview]]" = weakref.Wea
 _serials = itertools.count()
 
 
+class WorkerGoneError(RuntimeError):
+    """The worker that sent a segment died before we could map it."""
+
+
 class SharedSegment(Segment):
     def __init__(self, size: int) -> None:
         # Unlike a file in /dev/shm, a memfd is not bound by a container's small shm size.
@@ -147,7 +151,7 @@ def _map(worker: int, name: bytes, handle: Any, size: int) -> memoryview:
     try:
         descriptor = handle.detach()
     except (EOFError, ConnectionError, FileNotFoundError) as error:
-        raise RuntimeError(f"DataLoader worker (pid {worker}) exited unexpectedly") from error
+        raise WorkerGoneError(f"DataLoader worker (pid {worker}) exited unexpectedly") from error
     try:
         flags = libc.map_shared(descriptor, size)
     finally:

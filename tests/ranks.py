@@ -1,0 +1,62 @@
+"""Run a function on two real gloo ranks, on loopback."""
+
+import importlib
+import os
+import pickle
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import torch.distributed as dist
+
+ROOT = Path(__file__).parent.parent
+
+
+def on_two_ranks(function, *arguments):
+    """Each rank's result of `function(*arguments)`. It must start the process group itself."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "tests.ranks", function.__module__, function.__name__]
+        ranks = [
+            subprocess.Popen(
+                [*command, f"{folder}/{rank}", *map(str, arguments)],
+                cwd=ROOT,
+                env={
+                    **os.environ,
+                    **dict.fromkeys(("RANK", "LOCAL_RANK"), str(rank)),
+                    **dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE"), "2"),
+                    "MASTER_ADDR": "127.0.0.1",
+                    "MASTER_PORT": str(port),
+                    "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
+                    "OMP_NUM_THREADS": "1",
+                    "TEST_STORE": f"{folder}/store",
+                },
+            )
+            for rank in range(2)
+        ]
+        try:
+            assert [rank.wait(240) for rank in ranks] == [0, 0]
+        finally:
+            for rank in ranks:
+                rank.kill()
+        return [pickle.loads(Path(folder, str(rank)).read_bytes()) for rank in range(2)]
+
+
+def join():
+    """Meet through a file: torch's TCP store would listen on every interface."""
+    rank = int(os.environ["RANK"])
+    dist.init_process_group("gloo", f"file://{os.environ['TEST_STORE']}", rank=rank, world_size=2)
+    return rank
+
+
+if __name__ == "__main__":
+    module, name, output, *arguments = sys.argv[1:]
+    result = getattr(importlib.import_module(module), name)(*arguments)
+    Path(output).write_bytes(pickle.dumps(result))
+    if dist.is_initialized():
+        dist.barrier()
+        dist.destroy_process_group()
