@@ -1,5 +1,6 @@
 """`TypedIterableDataset`: a stream whose every sample is checked, dealt over workers and ranks."""
 
+import warnings
 from collections.abc import Iterator
 from itertools import count, islice
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -9,6 +10,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from typedata._datasets.base import TypedBase, unwrapped, wrap
 from typedata._errors import Origin, SampleError, TypedataError, read_error
 from typedata._loading import ranks
+from typedata._schema.declare import user_frames
 
 S = TypeVar("S", covariant=True)
 _END = object()
@@ -100,6 +102,19 @@ class TypedIterableDataset(TypedBase, IterableDataset[S]):
         return item
 
 
+def _warn_if_sliced(stream: Any) -> None:
+    """accelerate cuts every tensor of a stream's batch to the batch size, packed or not."""
+    fields = stream._typedata_schema.__compiled__.layout.fields
+    cut = [f.name for f in fields if f.kind == "tensor" and (f.listed or f.pack is True)]
+    if cut and any("DataLoaderDispatcher" in f.f_code.co_qualname for f in user_frames()):
+        warnings.warn(
+            f"accelerate slices the batches of a stream along axis 0, which cuts off part of "
+            f"{', '.join(cut)}. Set dispatch_batches=False in its dataloader_config, or in the "
+            "Trainer's accelerator_config.",
+            stacklevel=2,
+        )
+
+
 def _iterate(stream: Any, _: Any) -> Iterator[Any]:
     info = get_worker_info()
     rank, world = stream._share_of_ranks(stream._typedata_epoch.place or ranks.place())
@@ -110,6 +125,7 @@ def _iterate(stream: Any, _: Any) -> Iterator[Any]:
             f"most of {stream._typedata_name} would be lost. Say splits_ranks=True, or use a "
             "TypedLoader with distributed=True and leave it out of prepare."
         )
+    _warn_if_sliced(stream)
     stream._follow_epoch()
     validate = stream._typedata_schema.__compiled__.checker.validate
 
