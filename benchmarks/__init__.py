@@ -1,0 +1,1 @@
+"""Speed, as ratios to peers in one interleaved run. See docs/performance.md."""
