@@ -54,9 +54,8 @@ def main(folder):
             polygons += int(batch.polygons_lengths.sum())
             empty += batch.image_id[batch.n_lengths == 0].tolist()
             largest_id = max([largest_id, *batch.annotation_ids.flatten().tolist()])
-        print(
-            f"{path.name}: {len(dataset)} images, {boxes} boxes, {crowds} crowds, {polygons} polygons"
-        )
+        counts = f"{len(dataset)} images, {boxes} boxes, {crowds} crowds, {polygons} polygons"
+        print(f"{path.name}: {counts}")
         print(f"  images without boxes: {sorted(empty)}; largest annotation id: {largest_id}")
         print(f"  the last batch's outlines: {list(batch.outlines.shape)}")
 

@@ -27,6 +27,14 @@ def test_a_ready_schema_batches_its_own_examples(path):
         assert schema.collate(batch.unbatch()) == batch
 
 
+def test_the_recipes_show_the_ready_schemas_as_they_are():
+    page = (ROOT / "docs" / "recipes.md").read_text("utf-8")
+    shown = re.findall(r"```yaml\n# (\S+)\n(.*?)```", page, re.DOTALL)
+    assert len(shown) >= 10
+    for name, body in shown:
+        assert (ROOT / name).read_text("utf-8").endswith(body), name
+
+
 def test_the_demo_names_its_bad_sample_and_learns_from_any_folder(tmp_path):
     command = [sys.executable, ROOT / "examples" / "demo.py"]
     output = subprocess.run(

@@ -119,6 +119,11 @@ def test_a_file_saved_on_windows(load, encoding):
     assert made(größe=1) == {"größe": 1}
 
 
+def test_a_type_may_say_none_as_in_a_class(load):
+    made = load(HEAD + "  a: int64[2] | None\n  b: str | None\n  c: int | None\n")
+    assert made.validate({}) == {"a": None, "b": None, "c": None}
+
+
 def test_int_is_a_python_value_without_a_shape_and_a_family_with_one(load):
     made = load(HEAD + "  a: int\n  b: {type: int, shape: ''}\n  c: {type: float, shape: 3}\n")
     sample = made(1, torch.tensor(1, dtype=torch.int16), [1, 2, 3])
@@ -143,7 +148,13 @@ def test_int_is_a_python_value_without_a_shape_and_a_family_with_one(load):
         (HEAD + "  a: {type: int, classes: [0, 1]}\n", 3, "quote a name"),
         (HEAD + "  a: int64[n]\nragged:\n  m: {}\n", 5, "no field has that axis"),
         (HEAD + "  a: {type: int, index_into: n}\n", 3, "no field's dim"),
+        (HEAD + "  a: {type: int, default: null}\n", 3, "needs optional"),
+        (HEAD + f"  a: {{type: float, max: {10**400}}}\n", 3, "beyond every dtype"),
         (HEAD + "\ta: int\n", 3, "not tabs"),
+        ("```yaml\n" + HEAD, 1, "Markdown fence"),
+        ('// note\n{\n"typedata": 1\n}', 3, "not //"),
+        ("typedata:\xa01\nfields:\n", 2, "no-break space"),
+        ("name: ''\n" + HEAD + "  a: int\n", 1, "name must be text"),
         (HEAD + "  a: int\n---\nb: 1\n", 4, "one document"),
         (HEAD + "  a: &a {fields: {b: *a}}\n", 3, "no anchor"),
         (HEAD + "  a: !!python/name:builtins.print\n", 3, "never runs code"),
@@ -166,6 +177,9 @@ def doubling(first, template):
 
 
 PAST_A_LIMIT = {
+    "aliases are expanded": doubling(
+        f"  a: &a Literal['{'a' * 9000}']", "  f{0}: [" + "*a, " * 20 + "]"
+    ),
     "1 MiB": HEAD + "  a: int\n" + "#" * 2**20,
     "32 levels": HEAD + "  a: " + "[" * 500_000,
     "10,000 fields": doubling("  f0: &f0 int", "  f{0}: &f{0} {{fields: {{a: *f{1}, b: *f{1}}}}}"),

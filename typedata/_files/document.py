@@ -1,5 +1,6 @@
 """One YAML or JSON file as plain data, with the line of every key."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,8 @@ MAX_BYTES = 1 << 20
 MAX_LEVELS = 32
 MAX_FIELDS = 10_000
 MAX_VALUES = 1_000_000
-"""Of any kind, once aliases are expanded."""
+"""Of any kind, once aliases are expanded. Long text counts as many, since it is parsed again."""
+CHARS_PER_VALUE = 4
 
 _CORE = "tag:yaml.org,2002:"
 _NUMBERS_AND_NULL = {_CORE + name for name in ("int", "float", "bool", "null")}
@@ -62,15 +64,15 @@ class Document:
                         event.start_mark.line + 1, "a schema file holds one document"
                     )
         except MarkedYAMLError as error:
-            raise self._syntax_error(error) from None
+            raise self._syntax_error(error, content) from None
         except YAMLError as error:
-            message = f"this is not UTF-8 or UTF-16 text ({str(error).splitlines()[0]})"
+            message = f"this is not plain UTF-8 or UTF-16 text ({str(error).splitlines()[0]})"
             line = content[: getattr(error, "position", 0)].count(b"\n") + 1
             raise self._refuse(line, f"{message}. Save it as UTF-8") from None
         except AssertionError as error:  # how ruamel refuses a %YAML version
             raise self._refuse(1, f"this is not YAML 1.2 ({error})") from None
 
-    def _syntax_error(self, error: MarkedYAMLError) -> SchemaError:
+    def _syntax_error(self, error: MarkedYAMLError, content: bytes) -> SchemaError:
         mark = error.problem_mark or error.context_mark
         message = (
             f"not valid YAML or JSON: {', '.join(filter(None, [error.context, error.problem]))}"
@@ -81,6 +83,12 @@ class Document:
             message += '. Inside {...}, quote a type with a shape: "float32[n 4]"'
         elif "undefined alias" in message or "scanning an alias" in message:
             message += ". Quote text that begins with *"
+        elif "'`'" in message:
+            message += ". Remove the Markdown fence"
+        elif re.search(rb"^[ \t]*//", content, re.MULTILINE):
+            message += ". A comment begins with #, not //"
+        elif "\N{NO-BREAK SPACE}".encode() in content:
+            message += ". The file has a no-break space (U+00A0): make it a plain one"
         return self._refuse(mark.line + 1 if mark else 1, message)
 
     def _refuse(self, line: int, message: str) -> SchemaError:
@@ -125,6 +133,7 @@ class Document:
             value = [self._value(item, level + 1, "") for item in self._items()]
         else:
             value = self._scalar(event)
+            self._count(line, len(event.value) // CHARS_PER_VALUE, 0, 0)
         if event.anchor:
             added = self._values - before[0], self._fields - before[1]
             self._anchors[event.anchor] = value, *added, self._deepest - level

@@ -9,6 +9,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from typedata._errors import DeclarationError, brief
 from typedata._files import FORMAT_VERSION
@@ -26,6 +27,8 @@ def dump_schema(schema: type[Schema], path: str | os.PathLike[str] | None = None
     data = as_data(schema)
     if path is not None and Path(path).suffix.lower() == ".json":
         text = json.dumps(_for_json(data), indent=2, ensure_ascii=False) + "\n"
+        # JSON allows some control characters as they are, which YAML refuses or takes for breaks.
+        text = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
     else:
         text = yaml_text(styled(data))
     if path is not None:
@@ -96,10 +99,14 @@ def styled(record: dict[str, Any]) -> CommentedMap:
     """One line for each field and each dim, as a person would write them."""
     result = CommentedMap({key: _inline(value) for key, value in record.items()})
     if isinstance(record.get("ragged"), dict):
-        result["ragged"] = CommentedMap({k: _inline(v) for k, v in record["ragged"].items()})
+        result["ragged"] = CommentedMap(
+            {_inline(k): _inline(v) for k, v in record["ragged"].items()}
+        )
     result["fields"] = CommentedMap(
         {
-            key: styled(entry) if isinstance(entry, dict) and "fields" in entry else _inline(entry)
+            _inline(key): styled(entry)
+            if isinstance(entry, dict) and "fields" in entry
+            else _inline(entry)
             for key, entry in record["fields"].items()
         }
     )
@@ -109,9 +116,11 @@ def styled(record: dict[str, Any]) -> CommentedMap:
 def _inline(value: Any) -> Any:
     node: CommentedMap | CommentedSeq
     if isinstance(value, dict):
-        node = CommentedMap({key: _inline(item) for key, item in value.items()})
+        node = CommentedMap({_inline(key): _inline(item) for key, item in value.items()})
     elif isinstance(value, list | tuple):
         node = CommentedSeq([_inline(item) for item in value])
+    elif isinstance(value, str) and not value.isprintable():
+        return DoubleQuotedScalarString(value)  # the one style that escapes every line break
     else:
         return value
     node.fa.set_flow_style()

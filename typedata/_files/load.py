@@ -1,6 +1,7 @@
 """`load_schema`: from a file to a `Schema` class."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -131,8 +132,8 @@ class _Reader:
         options: dict[str, Any] = {
             key: data[key] for key in ("name", "extra", "ignore") if key in data
         }
-        if not str(options.get("name", name)).isprintable():
-            raise DeclarationError("name must be printable text", "name")
+        if not re.fullmatch(r"[^\0-\x1f\x7f-\x9f\ud800-\udfff]+", str(options.get("name", name))):
+            raise DeclarationError("name must be text without control characters", "name")
         return inherit(name, bases, fields, self._ragged(data.get("ragged")), options, derive)
 
     def _ragged(self, entries: Any) -> dict[str, RaggedSpec]:
@@ -156,7 +157,10 @@ class _Reader:
             raise DeclarationError(f"expected a type such as float32[3 h w], got {brief(entry)}")
         options = {"type": entry} if isinstance(entry, str) else _plain(entry)
         if "fields" not in options:
-            return FieldSpec.of(options)
+            spec = FieldSpec.of(options)
+            if options.get("default", ...) is None and not spec.optional:
+                raise DeclarationError("a default of null needs optional: true", "default")
+            return spec
         if options.get("type", RECORD) != RECORD:
             raise DeclarationError("a record has fields, and no type", "type")
         record = derive(Schema, self.record(options, _name_from(key), []))

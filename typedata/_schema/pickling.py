@@ -1,14 +1,17 @@
 """Schemas from files, functions and notebooks have no name to import, so they pickle by value."""
 
+import copyreg
 import hashlib
 import pickle
+import pkgutil
 import sys
 import uuid
 import weakref
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import cloudpickle
+from beartype import vale
 
 from typedata._spec.models import SchemaSpec
 
@@ -44,3 +47,12 @@ def _restore(key: str, pickled: bytes) -> Any:
         cls = BY_FINGERPRINT[key] = pickle.loads(pickled)
         cls.__compiled__.pickled = pickled
     return cls
+
+
+def _reduce_factory(name: str, _: Any) -> tuple[Any, ...]:
+    return pkgutil.resolve_name, (f"beartype.vale:{name}",)
+
+
+# Each Is[...] refers to `Is` itself, whose class has no importable name and cannot go by value.
+for _name in ("Is", "IsAttr", "IsEqual", "IsInstance", "IsSubclass"):
+    copyreg.pickle(type(getattr(vale, _name)), partial(_reduce_factory, _name))

@@ -25,6 +25,7 @@ COMPUTED = ("mask_of", "lengths_of", "positions_of")
 _WANTED = {
     "classes": "a count from 1, or a list of names as text (quote a name such as '1')",
     "pad_to": "a size from 1, or a list of such sizes",
+    "ignore": "a list of keys",
     "shape": "axes such as '3 h w'",
 }
 _BANDS = {"1": 1, "L": 1, "P": 1, "I": 1, "F": 1, "I;16": 1, "LA": 2, "RGBA": 4, "CMYK": 4}
@@ -272,10 +273,11 @@ class FieldSpec(_Model):
             raise DeclarationError("a field needs a type, or fields if it is a record")
         if not isinstance(text, str) or options.get("record") or options.get("annotation"):
             return options
-        name, bracket, shape = (part.strip() for part in text.partition("["))
+        bare = re.sub(r"\| *None *$", "", text)
+        name, bracket, shape = (part.strip() for part in bare.partition("["))
         if name.lower() not in dtypes.MEMBERS:
             return {**options, **_python_type(text)}
-        options = {**options, "type": name.lower()}
+        options = {**options, "type": name.lower()} | ({} if bare == text else {"optional": True})
         if bracket:
             if options.get("shape") is not None:
                 raise DeclarationError(f"the shape is given twice: {text!r} has one", "shape")
@@ -337,7 +339,9 @@ class FieldSpec(_Model):
                 "Choose another value or a wider dtype",
             )
         for name in ("min", "max"):
-            require(getattr(self, name) == getattr(self, name), name, f"{name} cannot be NaN")
+            bound = getattr(self, name) or 0
+            require(bound == bound, name, f"{name} cannot be NaN")
+            require(dtypes.fits(bound, "float64"), name, f"{name} is beyond every dtype")
         least, greatest = zip(*map(dtypes.range_of, self.dtypes), strict=True)
         require((self.min or 0) <= max(greatest), "min", f"no {self.type} is at least {self.min}")
         require((self.max or 0) >= min(least), "max", f"no {self.type} is at most {self.max}")
@@ -399,7 +403,9 @@ def _python_type(text: str) -> dict[str, Any]:
     if not texts or None in texts:
         raise DeclarationError(f"{text!r} is no type for a field", "type")
     optional = {"optional": True} if len(texts) < len(members) else {}
-    return {"type": " | ".join(map(str, texts)), **optional}
+    tidied = " | ".join(map(str, texts))
+    parse_type(tidied)  # with its spaces, it may be past the limit on length
+    return {"type": tidied, **optional}
 
 
 class SchemaSpec(_Model):
