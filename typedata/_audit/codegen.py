@@ -40,7 +40,7 @@ class {batch}Loader(TypedLoader):
         def __iter__(self) -> Iterator[{batch}]: ...  # type: ignore[override, unused-ignore]"""
 _CLOSED = """\
 if TYPE_CHECKING:  # so that a misspelt field is a type error
-    __getattr__: ClassVar[None]  # type: ignore[assignment]"""
+    __getattr__: ClassVar[None]  # type: ignore[assignment, misc]"""
 _FROM_NAMESPACE = """\
 # Some of its keys cannot be written in a class body.
 if TYPE_CHECKING:

@@ -40,7 +40,8 @@ class Draft:
     seen: dict[int, Numbers] = field(default_factory=dict)
     """The values that have the usual rank and kind."""
     rank: int = 0
-    jagged: bool = False
+    depth: int = 0
+    """The axes from 1 to this one vary inside a sample."""
     axes: list[str] = field(default_factory=list)
 
     @property
@@ -151,17 +152,15 @@ def _draft_numbers(draft: Draft, column: dict[int, Numbers], outliers: Outliers)
             outliers[draft.name, reason].append(position)
             del column[position]
 
-    # An empty list has whatever rank and dtype are due.
-    draft.rank = commonest([len(v.shape) for v in column.values() if v.shape != (0,)] or [1])
-    for rank in {len(value.shape) for value in column.values()} - {draft.rank}:
-        odd = [p for p, v in column.items() if len(v.shape) == rank]
-        drop(
-            f"{rank} axes, not {draft.rank}",
-            [p for p in odd if column[p].shape != (0,) or not draft.rank],
-        )
-    jagged = [p for p, v in column.items() if any(isinstance(n, tuple) for n in v.shape)]
-    draft.jagged = not is_rare(len(jagged), total)
-    drop("rows of different lengths", [] if draft.jagged else jagged)
+    ranks = [len(value.shape) for value in column.values() if not value.is_open]
+    draft.rank = commonest(ranks) if ranks else max(len(v.shape) for v in column.values())
+    for position, value in list(column.items()):
+        if (rank := len(value.shape)) > draft.rank or (rank < draft.rank and not value.is_open):
+            drop(f"rank {rank}, not {draft.rank}", [position])
+    for depth in range(1, draft.rank):
+        if not is_rare(sum(value.depth >= depth for value in column.values()), total):
+            draft.depth = depth
+    drop("rows of different lengths", [p for p, v in column.items() if v.depth > draft.depth])
 
     filled = {p: v for p, v in column.items() if 0 not in v.shape} or column
     dtype = commonest(value.dtype for value in filled.values())

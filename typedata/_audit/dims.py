@@ -43,13 +43,13 @@ def name_axes(drafts: list[Draft], outliers: Outliers) -> list[Varying]:
             sizes = _sizes(draft, axis)
             usual = commonest(sizes.values())
             odd = [position for position, size in sizes.items() if size != usual]
-            nests = draft.jagged and axis < 2
+            nests = draft.depth and axis <= draft.depth
             if not nests and (is_rare(len(odd), len(sizes)) or _is_channel(draft, axis, sizes)):
                 draft.axes[axis] = str(usual)
                 converted = axis == 0 and "image_mode" in draft.options
                 if odd and not converted:
                     outliers[draft.name, f"axis {axis} is not {usual}"] += odd
-            elif draft.jagged and not nests:
+            elif draft.depth and not nests:
                 draft.axes[axis] = "_"
             else:
                 own.append(dim := _dim_for(draft, axis, sizes, dims, own))
@@ -67,16 +67,15 @@ def name_axes(drafts: list[Draft], outliers: Outliers) -> list[Varying]:
 
 def _sizes(draft: Draft, axis: int) -> dict[int, Any]:
     """An empty list gives the size of the first axis only."""
-    shapes = {p: value.shape for p, value in draft.seen.items() if axis < len(value.shape)}
-    if draft.jagged and axis == 1:
-        return {p: s[1] if isinstance(s[1], tuple) else (s[1],) * s[0] for p, s in shapes.items()}
-    return {position: shape[axis] for position, shape in shapes.items()}
+    if 0 < axis <= draft.depth:
+        return {position: value.sizes_on(axis) for position, value in draft.seen.items()}
+    return {p: value.shape[axis] for p, value in draft.seen.items() if axis < len(value.shape)}
 
 
 def image_axes(draft: Draft) -> tuple[int, ...]:
     """Those of the channels, the height and the width, if this looks like an image."""
     shapes = [value.shape for value in draft.seen.values() if len(value.shape) == 3]
-    if draft.jagged or draft.rank != 3 or not commonest(map(is_image_shape, shapes)):
+    if draft.depth or draft.rank != 3 or not commonest(map(is_image_shape, shapes)):
         return ()
     for axes in ((0, 1, 2), (2, 0, 1)):
         sizes = [shape[axes[0]] for shape in shapes]
@@ -97,7 +96,7 @@ def _is_channel(draft: Draft, axis: int, sizes: dict[int, Any]) -> bool:
 def _dim_for(
     draft: Draft, axis: int, sizes: dict[int, Any], dims: list[Varying], own: list[Varying]
 ) -> Varying:
-    outer = own[0] if draft.jagged and axis == 1 else None
+    outer = own[-1] if 0 < axis <= draft.depth else None
     # Square images have a height and a width all the same; an adjacency matrix has one dim twice.
     candidates = [dim for dim in dims if dim not in own] + ([] if image_axes(draft) else own)
     for dim in candidates:

@@ -37,16 +37,17 @@ def guess(draft: Draft, drafts: list[Draft], dims: list[Varying]) -> str | None:
         return f"boxes: {'xyxy' if is_xyxy else 'xywh'}{within}"
     if kind == "float":
         return "min: 0, max: 1" if image_axes(draft) and 0 <= low < high <= 1 else None
-    if "mask" in words and low == high == 1 and draft.axes in ([dim.name] for dim in dims):
+    shared = [[dim.name] for dim in dims if len(dim.members) > 1]
+    if "mask" in words and low == high == 1 and draft.axes in shared:
         return f"mask_of: {draft.axes[0]}"
     if kind != "integer" or not (low >= 0 or low in IGNORED):
         return None
     ignored = f", ignore_index: {low}" if low < 0 else ""
     for dim in dims if words & _INDICES and draft.rank else ():
-        beyond = sum(
-            value.high >= dim.sizes.get(p, 0) for p, value in seen.items() if not dim.outer
-        )
-        if not dim.outer and is_rare(beyond, len(seen)):
+        # A word's head is a word, but an edge's ends are no edges.
+        if dim.outer or (dim.name in draft.axes and not words & {"head", "heads"}):
+            continue
+        if is_rare(sum(v.high >= dim.sizes.get(p, 0) for p, v in seen.items()), len(seen)):
             return f"index_into: {dim.name}{ignored}"
     if words & _CLASSES and 0 < high < MOST_CLASSES:
         return f"classes: {high + 1}{ignored}"

@@ -31,10 +31,10 @@ _OPAQUE = (type, types.ModuleType, logging.Logger, np.ndarray, torch.Tensor, io.
 class Holdings:
     """Found before any sample is read: what a dataset opens on first use is each worker's own."""
 
-    def __init__(self, dataset: Any, name: str) -> None:
+    def __init__(self, dataset: Any) -> None:
         self.generators: dict[str, Any] = {}
         self.warnings: list[Problem] = []
-        for path, value in _reachable(dataset, name):
+        for path, value in _reachable(dataset, "dataset"):
             if isinstance(value, _GENERATORS):
                 is_global = value is np.random.mtrand._rand  # which each worker seeds anew
                 if not is_global and not isinstance(value, random.SystemRandom):
@@ -101,7 +101,8 @@ def _reachable(root: Any, name: str) -> Iterator[tuple[str, Any]]:
 
 
 def _children(value: Any) -> list[tuple[str, Any]]:
-    if isinstance(value, _OPAQUE):
+    # Memory from multiprocessing is a mapped file that is meant to be shared.
+    if isinstance(value, _OPAQUE) or type(value).__module__.startswith("multiprocessing"):
         return []
     if isinstance(value, dict | list | tuple):
         items = dict.items(value) if isinstance(value, dict) else enumerate(value)

@@ -1,16 +1,16 @@
 """Deals a scan's positions to workers and ranks, and outlives the workers that die of them."""
 
-import multiprocessing
 from collections import deque
 from collections.abc import Generator, Iterator
 from typing import Any
 
+import torch
 import torch.distributed as dist
 from torch.utils.data._utils import worker as torch_worker
 
 from typedata._audit.errorlog import Fault
 from typedata._audit.scanner import Findings, Scanner
-from typedata._audit.source import PASSING
+from typedata._audit.source import Mark
 from typedata._errors import Problem
 from typedata._loading.fetch import Fetcher, Task
 from typedata._loading.processes import Processes
@@ -19,7 +19,6 @@ from typedata._loading.workers import Failure
 TASK_SECONDS = 0.2
 FIRST_TASK, LARGEST_TASK = 8, 2048
 TASKS_AHEAD = 2
-_IDLE = -1
 
 
 class Backlog:
@@ -45,18 +44,20 @@ class _Job(Fetcher):
 
     def __init__(self, scanner: Scanner, number: int, count: int) -> None:
         super().__init__(scanner.source.dataset, scanner.schema, None, None, True, None, False)
-        self.scanner, self.place = scanner, {"id": number, "num_workers": count}
-        self.mark = multiprocessing.RawValue("q", _IDLE)
+        self.scanner, self.number, self.count = scanner, number, count
+        self.mark = Mark()
 
     def introduce(self, _: int) -> None:
         """Each worker is a pool of its own, but the dataset must see it as one of many."""
-        known = vars(torch_worker.get_worker_info())
-        info = {"seed": known["seed"], "dataset": self.dataset, **self.place}
-        torch_worker._worker_info = torch_worker.WorkerInfo(**info)
+        torch_worker._worker_info = torch_worker.WorkerInfo(
+            id=self.number, num_workers=self.count, seed=torch.initial_seed(), dataset=self.dataset
+        )
 
     def __call__(self, task: Task) -> Any:
-        found = getattr(self.scanner, task.method)(task.argument, self.mark)
-        self.mark.value = _IDLE
+        if task.method == "reread":
+            return self.scanner.reread(task.argument)
+        found = self.scanner.scan(task.argument, self.mark)
+        self.mark.clear()
         return found
 
 
@@ -70,7 +71,7 @@ class Lane:
 
     def _submit(self, method: str, argument: Any) -> Any:
         if self.pool is None:
-            self.job.mark.value = _IDLE
+            self.job.mark.clear()
             self.pool = Processes(self.job, 1, self.job.introduce, 0, None, self.number)
         return self.pool.submit(Task(method, 0, 0, argument), 0)
 
@@ -99,13 +100,18 @@ class Lane:
             except RuntimeError as death:
                 self.close()
                 tickets.clear()
-                if (killer := self.job.mark.value) == _IDLE:
+                if (mark := self.job.mark.get()) is None:
                     raise
-                if killer == PASSING:  # the stream itself dies at a sample, so none can follow
+                wanted, killer = mark
+                if wanted == killer:
+                    due = deque(filter(None, (part for r in due for part in _without(r, killer))))
+                    yield self._blame(killer, death)
+                else:  # the stream itself dies on the way, so only what lies before can be read
+                    due = deque(
+                        filter(None, (range(r.start, min(r.stop, killer), r.step) for r in due))
+                    )
+                    backlog.positions = range(0)
                     yield Findings(self.scanner.nothing().survey, ended=True, broke_off=True)
-                    return
-                due = deque(part for each in due for part in _without(each, killer) if part)
-                yield self._blame(killer, death)
                 continue
             if isinstance(found, Failure):
                 raise found.error

@@ -20,7 +20,7 @@ class Numbers(NamedTuple):
 
     dtype: str
     shape: tuple[Any, ...]
-    """With rows of different lengths, the second size is a tuple of them."""
+    """Where rows differ in length, an axis has a tuple of sizes: one for each row."""
     python: bool = False
     """Python's own numbers, which take any dtype that holds them."""
     low: Any = None
@@ -30,6 +30,22 @@ class Numbers(NamedTuple):
     corners: bool = False
     """Whether, read as xyxy boxes, all have an area."""
     image_mode: str | None = None
+
+    @property
+    def depth(self) -> int:
+        """The last axis on which rows differ."""
+        return max((n for n, size in enumerate(self.shape) if isinstance(size, tuple)), default=0)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether these are empty lists, which have whatever dtype and further axes are due."""
+        return self.shape[-1:] == (0,) and (self.python or len(self.shape) == 1)
+
+    def sizes_on(self, axis: int) -> tuple[int, ...]:
+        """A size for each row."""
+        size = self.shape[axis] if axis < len(self.shape) else 0
+        rows = sum(self.sizes_on(axis - 1)) if axis else 1
+        return size if isinstance(size, tuple) else (size,) * rows
 
 
 class Object(NamedTuple):
@@ -104,27 +120,29 @@ def _sequence(items: Any, level: int) -> Numbers | Object | Keys:
     if all(isinstance(item, int | float | np.number | np.bool_) for item in items):
         return _python(np.array(items)) or Object(name)
     rows = [observe(item, level + 1) for item in items]
-    arrays = [row for row in rows if isinstance(row, Numbers) and row is not EMPTY_LIST]
-    if len(arrays) + rows.count(EMPTY_LIST) == len(rows) and (joined := _joined(rows, arrays)):
+    if all(isinstance(row, Numbers) for row in rows) and (joined := _joined(rows)):
         return joined
     return Keys(dict(enumerate(rows)), positional=True) if name == "tuple" else Object(name)
 
 
-def _joined(rows: list[Any], filled: list[Numbers]) -> Numbers | None:
-    """Rows as one array, which may be jagged on their first axis."""
-    filled = filled or [EMPTY_LIST]
-    rests = {(len(row.shape), *row.shape[1:]) for row in filled}
-    dtypes = {row.dtype for row in filled}
+def _joined(rows: list[Any]) -> Numbers | None:
+    filled = [row for row in rows if not row.is_open] or [max(rows, key=lambda r: len(r.shape))]
+    rank, dtypes = len(filled[0].shape), {row.dtype for row in filled}
     python = all(row.python for row in filled)
-    if len(rests) > 1 or (len(dtypes) > 1 and not python) or any(row.image_mode for row in filled):
+    if any(len(row.shape) != rank or row.image_mode for row in filled):
         return None
-    lengths = tuple(row.shape[:1] for row in rows)
-    if any(isinstance(size, tuple) for size in filled[0].shape) or len(set(map(len, lengths))) > 1:
+    if (len(dtypes) > 1 and not python) or any(len(row.shape) > rank for row in rows):
         return None
-    inner = lengths[0] if len(set(lengths)) == 1 else (sum(lengths, ()),)
+    shape: list[Any] = [len(rows)]
+    for axis in range(rank):
+        sizes = {row.shape[axis] for row in rows if axis < len(row.shape)}
+        if len(sizes) == 1 and isinstance(filled[0].shape[axis], int):
+            shape += sizes
+        else:
+            shape.append(tuple(size for row in rows for size in row.sizes_on(axis)))
     return Numbers(
         "float32" if len(dtypes) > 1 and "float32" in dtypes else max(dtypes),
-        (len(rows), *inner, *filled[0].shape[1:]),
+        tuple(shape),
         python,
         min((row.low for row in filled if row.low is not None), default=None),
         max((row.high for row in filled if row.high is not None), default=None),

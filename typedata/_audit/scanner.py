@@ -10,7 +10,7 @@ from typedata._audit import probes
 from typedata._audit.errorlog import Fault, faults_of
 from typedata._audit.holdings import Holdings
 from typedata._audit.pictures import Picture, is_image, picture_of
-from typedata._audit.source import Ended, Indexed, Source
+from typedata._audit.source import Ended, Indexed, Mark, Source
 from typedata._audit.survey import Survey, Surveyor
 from typedata._errors import Problem, SampleError
 from typedata._spec.models import CODE_TYPE
@@ -44,7 +44,7 @@ class Scanner:
 
     def __init__(self, source: Source, schema: Any) -> None:
         self.source, self.schema = source, schema
-        self.holdings = Holdings(source.dataset, source.name)
+        self.holdings = Holdings(source.given)
         self.pictures_left = PICTURES if any(map(is_image, self.checker.layout.fields)) else 0
 
     @property
@@ -54,7 +54,7 @@ class Scanner:
     def nothing(self) -> Findings:
         return Findings(Survey(self.checker.layout))
 
-    def scan(self, positions: range, mark: Any = None) -> Findings:
+    def scan(self, positions: range, mark: Mark | None = None) -> Findings:
         started, checker = time.perf_counter(), self.checker
         surveyor = Surveyor(checker.layout)
         found, watched = Findings(surveyor.survey), None
@@ -126,7 +126,7 @@ class Scanner:
             except Exception:
                 survey.note("unpicklable", each.name, index)
 
-    def reread(self, positions: list[int], mark: Any = None) -> Findings:
+    def reread(self, positions: list[int]) -> Findings:
         assert isinstance(self.source, Indexed)
         found = self.nothing()
         found.warnings = probes.reread(self.source, self.checker, self.holdings, positions)

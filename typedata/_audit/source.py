@@ -1,8 +1,9 @@
 """Any dataset as raw samples by position. A failed read is a value, not an exception."""
 
 import bisect
+import multiprocessing
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from torch.utils.data import ConcatDataset, IterableDataset, Subset
@@ -12,16 +13,32 @@ from typedata._datasets.wrappers import WrappedStream
 from typedata._errors import Origin, SampleError, TypedataError, brief, read_error
 
 ENDLESS = sys.maxsize
-PASSING = -2
-"""The mark of a reader that passes over samples of a stream which are not its own."""
+
+
+class Mark:
+    """Where a reader is, in shared memory: if its process dies, another can see at which sample."""
+
+    def __init__(self) -> None:
+        self._cells = multiprocessing.RawArray("q", [-1, -1])
+
+    def set(self, wanted: int, reading: int) -> None:
+        """The two differ while a stream passes over samples on its way to the wanted one."""
+        self._cells[:] = wanted, reading
+
+    def clear(self) -> None:
+        self.set(-1, -1)
+
+    def get(self) -> tuple[int, int] | None:
+        wanted, reading = self._cells
+        return None if wanted < 0 else (wanted, reading)
 
 
 class Indexed:
     """A map-style dataset. `Subset` and `ConcatDataset` are seen through."""
 
     def __init__(self, dataset: Any) -> None:
-        self.dataset, self.size = dataset, len(dataset)
-        self.name = _name_of(dataset)
+        self.dataset = self.given = dataset
+        self.name, self.size = _name_of(dataset), len(dataset)
 
     def _locate(self, position: int) -> tuple[Any, int]:
         dataset: Any = self.dataset
@@ -39,10 +56,10 @@ class Indexed:
         dataset, index = self._locate(position)
         return _name_of(dataset), index, ""
 
-    def read(self, position: int, mark: Any = None) -> Any:
-        """The raw sample, or a `SampleError`. If this process dies, `mark` tells another where."""
+    def read(self, position: int, mark: Mark | None = None) -> Any:
+        """The raw sample, or a `SampleError`."""
         if mark is not None:
-            mark.value = position
+            mark.set(position, position)
         dataset, index = self._locate(position)
         try:
             if hasattr(type(dataset), "_read_raw"):
@@ -60,20 +77,20 @@ class Streamed:
     def __init__(self, dataset: Any) -> None:
         is_typed = isinstance(dataset, TypedIterableDataset)
         self.dataset: Any = dataset if is_typed else WrappedStream(dataset, None, None)
-        self.name = _name_of(dataset)
+        self.name, self.given = _name_of(dataset), dataset
         self._items: Iterator[Any] | None = None
         self._taken = 0
 
     def origin(self, position: int) -> Origin:
         return self.name, position, ""
 
-    def read(self, position: int, mark: Any = None) -> Any:
+    def read(self, position: int, mark: Mark | None = None) -> Any:
         if self._items is None:
             self._items = self.dataset._raw_items(0)
         while True:
             here, self._taken = self._taken, self._taken + 1
             if mark is not None:
-                mark.value = position if here == position else PASSING
+                mark.set(position, here)
             try:
                 item = next(self._items)
             except StopIteration:
@@ -98,6 +115,10 @@ def source_of(dataset: Any) -> Source:
         raise TypedataError(
             f"Expected a dataset, with __len__ and __getitem__ or with __iter__, got "
             f"{type(dataset).__name__} {brief(dataset)}."
+        )
+    if isinstance(dataset, Mapping) and dataset and 0 not in dataset:
+        raise TypedataError(
+            f"Expected a dataset, got a mapping with the keys {brief(list(dataset))}. Choose one."
         )
     indexed = hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")
     if indexed and not isinstance(dataset, IterableDataset):

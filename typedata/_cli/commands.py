@@ -14,8 +14,8 @@ from typedata._audit.diff import diff as compare
 from typedata._audit.infer import DEFAULT_LIMIT, Inference
 from typedata._audit.source import Indexed, source_of
 from typedata._cli import terminal
-from typedata._cli.target import joined_ranks, load_target, prints_to_stderr
-from typedata._errors import SchemaError, TypedataError, describe_exception, printable
+from typedata._cli.target import failure, joined_ranks, load_target, prints_to_stderr
+from typedata._errors import SchemaError, TypedataError, printable
 from typedata._files.load import load_schema
 
 FINE, ERRORS, COULD_NOT_RUN, INTERRUPTED = 0, 1, 2, 130
@@ -30,10 +30,10 @@ class _Commands(click.Group):
             return super().invoke(context)
         except TypedataError as error:
             _complain(str(error))
-        except BrokenPipeError:  # as under `| head`; click ends quietly
-            raise
-        except OSError as error:
-            _complain(describe_exception(error))
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+            raise  # click's own to handle
+        except Exception as error:  # a traceback would end with status 1, which means bad data
+            _complain(failure(f"typedata {context.invoked_subcommand}", error))
         except KeyboardInterrupt:
             context.exit(INTERRUPTED)
         context.exit(COULD_NOT_RUN)

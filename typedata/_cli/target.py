@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import click
 import torch.distributed as dist
 from torch.utils.data import DataLoader
 
@@ -19,9 +20,10 @@ from typedata._errors import (
     QUOTED_FRAMES,
     TypedataError,
     describe_exception,
-    printable,
     suggest,
 )
+
+_MACHINERY = (PACKAGE_FOLDER, "<", contextlib.__file__, *importlib.__path__, *click.__path__)
 
 
 def load_target(target: str) -> Any:
@@ -82,18 +84,19 @@ def _users_code(doing: str) -> Iterator[None]:
     except TypedataError:
         raise
     except (Exception, SystemExit) as error:
-        frames = [
-            f"\n  at {frame.filename}:{frame.lineno}: {printable(frame.line or '')}"
-            for frame in traceback.extract_tb(error.__traceback__)
-            if not frame.filename.startswith((PACKAGE_FOLDER, "<", *_MACHINERY))
-        ]
-        message = printable(f"{doing} failed with {describe_exception(error)}")
-        raise TypedataError(message + "".join(frames[-QUOTED_FRAMES:])) from error
+        raise TypedataError(failure(doing, error)) from error
     finally:
         sys.argv = arguments
 
 
-_MACHINERY = (contextlib.__file__, *importlib.__path__)
+def failure(doing: str, error: BaseException) -> str:
+    """An exception in a few lines, with the user's frames and none of ours."""
+    frames = [
+        f"\n  at {frame.filename}:{frame.lineno}: {frame.line}"
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith(_MACHINERY)
+    ]
+    return f"{doing} failed with {describe_exception(error)}{''.join(frames[-QUOTED_FRAMES:])}"
 
 
 @contextlib.contextmanager
