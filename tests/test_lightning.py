@@ -81,6 +81,7 @@ def test_true_bf16_casts_floats_and_keeps_the_batchs_methods(tmp_path):
 
 LOADERS = {
     "budget": lambda: budgeted(shuffle=True, num_workers=2),
+    "stream": lambda: Stream(9).dataloader(2),
     "rng": lambda: Draws().dataloader(2, shuffle=True, seed=0),
     "weighted": lambda: Texts().dataloader(2, sampler=WeightedRandomSampler(torch.ones(10), 8)),
 }
@@ -98,10 +99,11 @@ def fit_and_resume(folder, make, step, **options):
 
 
 @pytest.mark.parametrize("name", LOADERS)
-@pytest.mark.parametrize("where", ["first epoch", "second epoch", "end of an epoch"])
+@pytest.mark.parametrize("where", ["early", "second epoch", "last but one", "end of an epoch"])
 def test_resume_from_a_checkpoint_is_exact(tmp_path, name, where):
-    count = len(LOADERS[name]())
-    step = {"first epoch": 2, "second epoch": count + 1, "end of an epoch": count}[where]
+    count = 5 if name == "stream" else len(LOADERS[name]())
+    steps = {"early": 2, "second epoch": count + 1, "last but one": count - 1}
+    step = steps.get(where, count)
     whole, resumed = fit_and_resume(tmp_path, LOADERS[name], step)
     assert resumed.seen == whole.seen[step:]
     assert resumed.batches == whole.batches[step:]

@@ -69,7 +69,7 @@ class TypedIterableDataset(TypedBase, IterableDataset[S]):
         parts, info = [], get_worker_info()
         if self.splits_workers and info is not None and info.num_workers > 1:
             parts.append(f"worker {info.id}")
-        if self.splits_ranks and (place := self._typedata_epoch.place or ranks.place())[1] > 1:
+        if self.splits_ranks and (place := self._typedata_epoch.place())[1] > 1:
             parts.append(f"rank {place[0]}")
         return (
             self._typedata_name,
@@ -117,7 +117,7 @@ def _warn_if_sliced(stream: Any) -> None:
 
 def _iterate(stream: Any, _: Any) -> Iterator[Any]:
     info = get_worker_info()
-    rank, world = stream._share_of_ranks(stream._typedata_epoch.place or ranks.place())
+    rank, world = stream._share_of_ranks(stream._typedata_epoch.place())
     worker, workers = stream._share_of_workers((info.id, info.num_workers) if info else (0, 1))
     if world > 1 and ranks.accelerate_deals():
         raise TypedataError(

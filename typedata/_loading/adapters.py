@@ -12,6 +12,7 @@ from torch.utils.data import BatchSampler, Sampler
 
 from typedata._batch.batch import Batch, as_class
 from typedata._errors import TypedataError
+from typedata._schema.declare import user_frames
 
 
 class EpochSampler(Sampler[Any]):
@@ -84,6 +85,20 @@ class Collation:
         return as_output(
             self.batch_transform(batch) if self.batch_transform else batch, self.output
         )
+
+
+def is_read_ahead(loader: Any) -> bool:
+    """Whether Lightning is asking for the state of a loader that it reads one batch ahead.
+
+    It does that to any loader without a length, and a resume would lose the batch that it holds.
+    """
+    if not next(user_frames()).f_globals.get("__name__", "").endswith(".combined_loader"):
+        return False
+    try:
+        len(loader)
+    except TypeError:
+        return True
+    return False
 
 
 def warn_of_lost(options: list[str]) -> None:

@@ -3,7 +3,8 @@
 import copy
 import operator
 from dataclasses import dataclass
-from typing import Any
+from numbers import Integral
+from typing import Any, SupportsIndex
 
 from torch.utils.data import DistributedSampler
 
@@ -43,15 +44,16 @@ class Clock:
         self.datasets = datasets
         self.current: Progress | None = None
         self.upcoming: Progress | None = Progress()
+        self._behind: Progress | None = None
         self.resumed = False
         self._sampler_epochs: list[Any] = [0] * len(self.samplers)
         self._requests: list[Any] = [None] * len(datasets)
 
-    def set_epoch(self, epoch: int) -> None:
+    def set_epoch(self, epoch: SupportsIndex) -> None:
         self._poll()
         self._set(epoch)
 
-    def _set(self, epoch: int) -> None:
+    def _set(self, epoch: SupportsIndex) -> None:
         epoch = int(operator.index(epoch))
         if epoch < 0:
             raise ValueError(f"an epoch is not negative, and this is {epoch}")
@@ -66,9 +68,10 @@ class Clock:
                 self._requests[number] = request
                 self._set(request[0])
         for number, sampler in enumerate(self.samplers):
-            epoch, seen = getattr(sampler, "epoch", None), self._sampler_epochs[number]
-            marked = isinstance(seen, _Ours) and not isinstance(epoch, _Ours)
-            if isinstance(epoch, int) and (marked or epoch != seen):
+            epoch: Any = getattr(sampler, "epoch", None)
+            seen = self._sampler_epochs[number]
+            users = isinstance(epoch, Integral) and not isinstance(epoch, _Ours)
+            if users and (isinstance(seen, _Ours) or epoch != seen):
                 self._sampler_epochs[number] = epoch
                 self._set(epoch)
 
@@ -77,7 +80,7 @@ class Clock:
         self._poll()
         following = Progress(self.current.epoch + 1 if self.current else 0)
         self.current, self.upcoming = self.upcoming or following, None
-        epoch = self.current.epoch
+        epoch, self._behind = self.current.epoch, None
         for number, sampler in enumerate(self.samplers):
             known = isinstance(sampler, InOrder | Shuffled | DistributedSampler)
             sampler.set_epoch(_Ours(epoch) if known else epoch)
@@ -86,19 +89,26 @@ class Clock:
             dataset._enter_epoch(rng_seed, epoch)
         return self.current
 
+    def advance(self, progress: Progress, position: int, stream: dict[str, Any] | None) -> None:
+        """A pass is about to yield a batch."""
+        self._behind = Progress(progress.epoch, progress.position, progress.stream)
+        progress.position, progress.stream = position, stream
+
     def end(self, progress: Progress) -> None:
         """A pass ran to its end."""
         if progress is self.current:
             self._poll()
             self.current = None
-            if self.upcoming is None:
+            if self.upcoming is None or self.upcoming.epoch == progress.epoch:
                 self.upcoming = Progress(progress.epoch + 1)
 
-    def state(self, fits: dict[str, Any], seeds: list[int]) -> dict[str, Any]:
+    def state(self, fits: dict[str, Any], seeds: list[int], behind: bool) -> dict[str, Any]:
+        """`behind` leaves out the last batch yielded, for a consumer that has not used it yet."""
         self._poll()
         progress = self.upcoming or self.current or Progress()
         if self.current is not None and self.current.epoch == progress.epoch:
-            progress = self.current  # setting the current epoch again keeps the position
+            # Setting the current epoch again keeps the position.
+            progress = (self._behind if behind else None) or self.current
         return {
             "typedata": FORMAT_VERSION,
             "fits": fits,

@@ -136,7 +136,7 @@ class Engine(abc.ABC):
             steps = on_device(steps, resolve_device(self.options.device), self.setup.pin_memory)
             for step in stack.enter_context(closing(steps)):  # type: ignore[type-var]
                 if not isinstance(step, Failure):
-                    progress.position, progress.stream = step.position, step.stream
+                    self.clock.advance(progress, step.position, step.stream)
                     stats.add(step.tally)
                     step = as_output(step.batch, output)
                 stats.wait_seconds += time.perf_counter() - started

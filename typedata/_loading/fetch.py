@@ -109,15 +109,15 @@ class Fetcher:
         lengths = np.zeros((len(indices), len(self.buckets.names)), np.int64)
         for number, index in enumerate(indices):  # one by one: samples may be large
             reads, raw = sources.read(self.dataset, [index])
-            for row in self.rows(reads, raw, []).values():
+            for row in self.rows(reads, raw).values():
                 lengths[number] = self.buckets.measure(row)
         return lengths
 
-    def rows(self, reads: Reads, raw: bool, bad: list[tuple[int, SampleError]]) -> dict[int, Any]:
+    def rows(self, reads: Reads, raw: bool) -> dict[int, Any]:
         """The row of each sample whose structure is sound, by position."""
         checker = self.schema.__compiled__.checker
         rows = dict(enumerate(map(checker.scan, reads.samples)))
         amends = any(each.spec.repair for each in checker.layout.fields) or checker.has_post_init
         if amends or None in rows.values():
-            return {k: checker.scan(sample) for k, sample in self.checked(reads, raw, bad).items()}
+            return {k: checker.scan(sample) for k, sample in self.checked(reads, raw, []).items()}
         return rows

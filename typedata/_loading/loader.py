@@ -8,7 +8,7 @@ import torch
 from torch.utils.data import BatchSampler, DataLoader, IterableDataset
 
 from typedata._errors import SampleError, TypedataError
-from typedata._loading.adapters import Collation, EpochSampler, PlanSampler
+from typedata._loading.adapters import Collation, EpochSampler, PlanSampler, is_read_ahead
 from typedata._loading.buckets import Buckets
 from typedata._loading.clock import Clock
 from typedata._loading.engine import Engine, Pass, Setup
@@ -187,7 +187,7 @@ class TypedLoader(DataLoader[Any]):
                 "Another loader, such as the one from accelerator.prepare, is reading these "
                 "batches, so this one does not know how far it has come."
             )
-        return engine.clock.state(engine.fits(), list(engine.seeds))
+        return engine.clock.state(engine.fits(), list(engine.seeds), is_read_ahead(self))
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Resume from `state`. That of another dataset, batch size or world size is refused."""

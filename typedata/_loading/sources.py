@@ -24,20 +24,23 @@ class Epoch:
     """A dataset's seed and epoch. They lie in shared memory, to reach any persistent worker."""
 
     def __init__(
-        self, value: tuple[int, int] = (0, 0), shared: Any = None, place: Any = None
+        self, value: tuple[int, int] = (0, 0), shared: Any = None, place: Any = (0, 1)
     ) -> None:
         self.value = value
         self.shared = multiprocessing.RawArray("q", value) if shared is None else shared
-        self.place: tuple[int, int] | None = place
-        """The rank and world size of the parent, for a spawned worker, which cannot ask torch."""
+        self._parents_place: tuple[int, int] = place
         self.announced = 0
         """The epoch that the dataset's `set_epoch` was last called with in this process."""
         self.request: list[int] = []
         """The epoch that the user last set. Each call makes a new list, so a repeat shows too."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        spawning = (self.shared, self.place or ranks.place()) if get_spawning_popen() else ()
+        spawning = (self.shared, self.place()) if get_spawning_popen() else ()
         return Epoch, (self.value, *spawning), {"announced": self.announced}
+
+    def place(self) -> tuple[int, int]:
+        """The rank and the world size, which a spawned worker knows only from its parent."""
+        return ranks.place() if ranks.place()[1] > 1 else self._parents_place
 
     def get(self) -> tuple[int, int]:
         return READING.get() or (tuple(self.shared) if in_worker_process() else self.value)

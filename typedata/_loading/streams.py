@@ -10,6 +10,7 @@ import itertools
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ from typedata._loading.fetch import Fetched, Fetcher, Task
 from typedata._loading.policy import Ledger
 from typedata._loading.sources import READING, Reads, TypedStream
 from typedata._loading.steps import Step, prefetched
-from typedata._loading.workers import Failure, Workers
+from typedata._loading.workers import Failure, Workers, attempt
 
 WINDOW_SAMPLES = 1024
 WINDOW_BATCHES = 8
@@ -97,10 +98,10 @@ class StreamFetcher(Fetcher):
     def _batches(self, reads: Reads, request: Request) -> tuple[list[Any], list[Any], int]:
         bad: list[tuple[int, SampleError]] = []
         batches, replaced = [], 0
-        groups = [list(range(len(reads.samples)))]
-        try:
-            for group in self._bucketed(reads, request, bad) if self.buckets else groups:
-                fetched = self._collate_group(reads, group)
+        everything = [list(range(len(reads.samples)))]
+        for group in self._bucketed(reads, request) if self.buckets else everything:
+            fetched = attempt(partial(self._collate_group, reads), group)
+            if not isinstance(fetched, Failure):
                 bad += [(group[place], error) for place, error in fetched.bad]
                 holes = {place for place, _ in fetched.bad}
                 good = [k for place, k in enumerate(group) if place not in holes]
@@ -108,30 +109,31 @@ class StreamFetcher(Fetcher):
                     # A stream has no samples to draw from but those at hand.
                     group = good + list(itertools.islice(itertools.cycle(good), len(holes)))
                     fetched, replaced = self._collate_group(reads, group), replaced + len(holes)
-                if fetched.tally.samples:
-                    batches.append(fetched._replace(bad=[]))
-        except SampleError as error:  # this unit fails, and the lane can go on
-            return [*batches, Failure(error)], bad, replaced
+            if isinstance(fetched, Failure):
+                batches.append(fetched)
+            elif fetched.tally.samples:
+                batches.append(fetched._replace(bad=[]))
         return batches, bad, replaced
 
     def _collate_group(self, reads: Reads, group: list[int]) -> Fetched:
         chosen = Reads([reads.samples[k] for k in group], [reads.origins[k] for k in group])
         return self.collate(chosen, True)
 
-    def _bucketed(self, reads: Reads, request: Request, bad: list[Any]) -> list[list[int]]:
+    def _bucketed(self, reads: Reads, request: Request) -> list[list[int]]:
         buckets = self.buckets
         assert buckets is not None
         lengths = np.zeros((len(reads.samples), len(buckets.names)), np.int64)
-        for place, row in self.rows(reads, True, []).items():
+        for place, row in self.rows(reads, True).items():
             lengths[place] = buckets.measure(row)
         sizes = buckets.padded(lengths)
-        oversize = buckets.too_large(sizes)
-        for place in oversize.tolist():
-            problem = buckets.too_large_problem(sizes[place])
-            error = self.schema.__compiled__.checker.refusal(reads.origins[place], [problem])
-            self.reject(bad, place, error)
+        for place in buckets.too_large(sizes).tolist():  # it fails in its batch, as bad samples do
+            problem, checker = (
+                buckets.too_large_problem(sizes[place]),
+                self.schema.__compiled__.checker,
+            )
+            reads.samples[place], sizes[place] = checker.refusal(reads.origins[place], [problem]), 0
         rng = np.random.default_rng([*(READING.get() or ()), request.lane, request.unit])
-        indices = rng.permutation(np.setdiff1d(np.arange(len(sizes)), oversize))
+        indices = rng.permutation(len(sizes))
         indices, bounds = buckets.cut(indices, sizes, self.batch_size, rng, JITTER)
         return [
             indices[bounds[k] : bounds[k + 1]].tolist() for k in rng.permutation(len(bounds) - 1)
