@@ -1,13 +1,17 @@
 """Two real ranks run every scenario once, and the tests read what they saw."""
 
 import itertools
+import re
+import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
 import torch.distributed as dist
 from torch.utils.data import DataLoader, DistributedSampler
 
-from tests.ranks import join, on_two_ranks
+from tests.ranks import ROOT, join, on_two_ranks
 from tests.samples import SeekingStream, SplitStream, Stream, Text, Texts, flat, ids, text
 from typedata import TypedataError, TypedIterableDataset, typed
 
@@ -144,3 +148,26 @@ def test_one_ranks_state_resumes_every_rank(seen):
     for whole, resumed in flat(seen["resumed"]):
         assert len(whole) > 3
         assert resumed == whole
+
+
+# torchrun's store listens on every interface, so it gets a network that has only loopback.
+ON_LOOPBACK = """
+import fcntl, os, socket, struct, sys
+fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH14x", b"lo", 1))  # SIOCSIFFLAGS: up
+os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+os.execv(sys.executable, [sys.executable, *sys.argv[1:]])
+"""
+
+
+@pytest.mark.slow
+def test_the_example_trains_and_resumes_under_torchrun(tmp_path):
+    confined = ["unshare", "--map-root-user", "--net"]
+    if not shutil.which("unshare") or subprocess.run([*confined, "true"]).returncode:
+        pytest.skip("needs a network namespace")
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    program = [ROOT / "examples" / "distributed.py", tmp_path / "checkpoint.pt"]
+    command = [*confined, sys.executable, "-c", ON_LOOPBACK, *torchrun, *program]
+    whole, resumed = (subprocess.check_output(command, text=True, timeout=120) for _ in range(2))
+    assert float(re.findall(r"loss ([\d.]+)", whole)[-1]) < 0.1
+    [steps] = set(re.findall(r"(\d+) steps", whole))
+    assert re.findall(r"epoch 2, rank \d: (\d+) steps", resumed) == [str(int(steps) % 10)] * 2

@@ -1,0 +1,72 @@
+"""Every page's examples run, in order, as one script, and print what the page says.
+
+A block that begins `# name.ext` is a file. A `text` block right after a `python` one is its output.
+In a `console` block, each `$ typedata` line is a command.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SLOW = {"frameworks.md", "command-line.md"}
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.S | re.M)
+SEPARATOR = "--- end of block ---\n"
+
+
+def runnable():
+    for page in PAGES:
+        if re.search("^```(python|console)", page.read_text(), re.M):
+            yield pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name in SLOW))
+
+
+@pytest.mark.parametrize("page", list(runnable()))
+def test_examples_run_and_print_what_the_page_says(page, tmp_path):
+    shutil.copytree(ROOT / "schemas", tmp_path / "schemas")
+    text, script, due, commands, python_end = page.read_text(), [], [], [], 0
+    for block in BLOCK.finditer(text):
+        language, body = block.groups()
+        if file := re.match(r"# ([\w./-]+\.(?:py|yaml))\n", body):
+            (tmp_path / file[1]).parent.mkdir(exist_ok=True)
+            (tmp_path / file[1]).write_text(body)
+        elif language == "python":
+            script.append(f"{body}\nprint(end={SEPARATOR!r})\n")
+            due.append(None)
+            python_end = block.end()
+        elif language == "text" and python_end and not text[python_end : block.start()].strip():
+            due[-1] = body
+        elif language == "console":
+            commands += re.findall(r"^\$ (typedata .*)", body, re.M)
+    assert script or commands
+
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    options = {"cwd": tmp_path, "env": {**os.environ, "PATH": path}, "capture_output": True}
+    if script:
+        (tmp_path / "page.py").write_text("".join(script))
+        run = subprocess.run([sys.executable, "page.py"], text=True, **options)
+        assert run.returncode == 0, run.stderr
+        for printed, expected in zip(run.stdout.split(SEPARATOR)[:-1], due, strict=True):
+            assert expected is None or printed == expected
+    for command in commands:
+        run = subprocess.run(command, shell=True, text=True, **options)
+        assert run.returncode in (0, 1), run.stderr
+        assert "Traceback" not in run.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(
+        r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())
+    ):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", file.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
