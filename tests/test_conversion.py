@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 from pathlib import Path
+from typing import Any, NewType
 
 import numpy as np
 import pandas as pd
@@ -44,6 +45,9 @@ def test_python_objects_stay_one_a_sample():
         (floats("1 1"), [torch.ones(1).bfloat16()], torch.ones(1, 1)),
         (float, np.float64(0.5), torch.tensor(0.5)),
         (int, torch.tensor(7, dtype=torch.uint8), torch.tensor(7)),
+        (NewType("Id", int), 7, torch.tensor(7)),
+        (UInt64[Tensor, "1"], [2**64 - 1], torch.tensor([-1]).view(torch.uint64)),
+        (ints("1"), np.array([3], np.longlong), torch.tensor([3])),
         (bool, np.True_, torch.tensor(True)),
         (Float64[Tensor, ""], 1700000001.0, torch.tensor(1700000001, dtype=torch.float64)),
         (ints("2"), [2**53 + 1, True], torch.tensor([2**53 + 1, 1])),
@@ -109,6 +113,19 @@ def test_views_and_read_only_arrays_are_read_and_never_shared():
                 assert batch.x[0].tolist() == wanted
                 batch.x[0].fill_(9)
     assert source.tolist() == tensor.tolist() == [0, 1, 2]
+
+
+def test_a_time_in_nanoseconds_stays_a_time():
+    moment = np.datetime64("2020-01-01", "ns")
+    assert type(schema(x=Any)(x=moment).x) is np.datetime64
+
+
+def test_a_dataclass_in_a_field_is_checked_in_full():
+    meta = dataclasses.make_dataclass("Meta", [("year", int)])
+    made, value = schema(x=meta), meta(2020)
+    assert made(x=value).x is value
+    with pytest.raises(SampleError, match=r"got str '2020' at \['year'\]"):
+        made(x=meta("2020"))
 
 
 def test_every_form_of_sample():

@@ -2,7 +2,8 @@
 
 import dataclasses
 import inspect
-from typing import Annotated, ClassVar
+import sys
+from typing import Annotated, ClassVar, TypedDict
 
 import numpy as np
 import pytest
@@ -50,6 +51,7 @@ LISTED = field(collate="list")
         (floats("n**2"), {}, "cannot read the axis"),
         (floats("2-3"), {}, "negative"),
         (Tensor, {}, "needs a dtype and a shape"),
+        (torch.LongTensor, {}, "needs a dtype and a shape"),
         (Float32[np.ndarray, "3"], {}, "torch's Tensor"),
         (list[floats("n")], {}, "per="),
         (list[schema(a=int)], {}, "list of records"),
@@ -154,6 +156,12 @@ def test_the_error_has_the_line_of_the_field():
         class Bad(Schema):
             label: int
             mask: UInt8[Tensor, "h w"] = field(pad=-100)
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="pydantic takes typing.TypedDict from 3.12")
+def test_a_type_that_pydantic_refuses():
+    with pytest.raises(SchemaError, match="x: pydantic cannot check this type"):
+        schema(x=TypedDict("Meta", {"a": int}))
 
 
 def test_a_label_names_its_number():

@@ -76,6 +76,12 @@ def test_truncations_are_counted():
     assert loader.stats.truncated == 1
 
 
+def test_an_index_into_the_part_cut_off_is_named():
+    cut = Ragged("n", max_length=2, truncate="right")
+    with pytest.raises(SampleError, match="truncated first"):
+        schema(cut, x=ints("n"), answer=(int, field(index_into="n"))).validate(([1, 2, 3], 2))
+
+
 def test_a_short_sample_is_named():
     assert_named(chat(min_length=1), ([1], [1]), ([], []), "ids", "at least 1, got 0")
 

@@ -45,7 +45,8 @@ def as_tensor(value: Tensor | np.ndarray) -> Tensor:
         step < 0 or step % value.itemsize for step in value.strides
     ):
         value = value.copy()
-    return torch.from_numpy(value)
+    # C's unsigned long long equals uint64 for numpy, but torch does not know it.
+    return torch.from_numpy(value.view(np.uint64) if value.dtype.char == "Q" else value)
 
 
 def flatten(nested: Any, depth: int) -> Iterator[Any]:

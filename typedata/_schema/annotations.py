@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Union
 
 import jaxtyping
 from pydantic.fields import FieldInfo
-from torch import Tensor
+from torch import LongTensor, Tensor
 
 from typedata._errors import DeclarationError, describe_exception
 from typedata._mapping import Sample
@@ -97,6 +97,10 @@ def _peel(annotation: Any) -> tuple[Any, bool, tuple[Any, ...]]:
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if type(annotation).__name__ == "TypeAliasType":
         return _peel(annotation.__value__)
+    if isinstance(annotation, typing.NewType):
+        return _peel(annotation.__supertype__)
+    if origin is typing.Final:
+        return _peel(arguments[0])
     if origin is Annotated:
         if any(isinstance(each, Declared) for each in arguments):
             raise DeclarationError("write field(...) after '=', not inside Annotated")
@@ -121,7 +125,7 @@ def _is_schema(annotation: Any) -> bool:
 
 def _refuse_slips(annotation: Any, *, inner: bool = False) -> None:
     """These would pass as Python objects, and never be stacked."""
-    if annotation is Tensor or isinstance(annotation, type(jaxtyping.Float32)):
+    if annotation is Tensor or isinstance(annotation, (type(jaxtyping.Float32), type(LongTensor))):
         raise DeclarationError("a tensor needs a dtype and a shape, as in Float32[Tensor, '3 h w']")
     if inner and _is_array(annotation):
         raise DeclarationError(

@@ -34,7 +34,7 @@ _NON_FINITE = {"NaN": float("nan"), "Infinity": float("inf"), "-Infinity": -floa
 
 
 def _as_tuple(value: Any) -> Any:
-    return tuple(value) if isinstance(value, list | range) else value
+    return tuple(map(_plain, value)) if isinstance(value, list | range) else value
 
 
 def _as_words(value: Any) -> Any:

@@ -13,7 +13,7 @@ from typedata._errors import (
     sample_error,
 )
 from typedata._mapping import Sample
-from typedata._spec.layout import Layout, Record, declared_at
+from typedata._spec.layout import Field, Layout, Record, declared_at
 from typedata._validate.fast import generate
 from typedata._validate.fields import FieldCheck, RecordCheck
 from typedata._validate.mismatch import Mismatch
@@ -25,7 +25,7 @@ class Checker:
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
-        self.checks = [FieldCheck(field) for field in layout.fields]
+        self.checks = list(map(_field_check, layout.fields))
         self.records = {record: RecordCheck(record) for record in layout.records}
         self.scan, self.screen, self.finish = generate(layout, self.checks, self.records)
         self.has_post_init = any(hasattr(r.factory, "__post_init__") for r in layout.records)
@@ -97,6 +97,13 @@ class Checker:
             for field in record.fields
             if field.record is not None and sample[field.key] is not None
         )
+
+
+def _field_check(field: Field) -> FieldCheck:
+    try:
+        return FieldCheck(field)
+    except DeclarationError as error:
+        raise error.inside(*declared_at(field.path)) from None
 
 
 def _check_default(check: FieldCheck) -> None:

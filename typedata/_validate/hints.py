@@ -16,6 +16,7 @@ FRACTION = "Round it yourself, or declare a float dtype."
 FLOAT_ID = "A pandas row makes ints floats beside a float column. Read the column on its own."
 UNEVEN = "For lists of lists, declare the inner dim as Ragged(name, per=outer)."
 MISSING = "pandas marks a missing value with NaN or NA. Give None for it, or leave the key out."
+CUT_OFF = "The sample was truncated first. Give ignore_index for what points into the part cut off."
 NOT_SCALED = "The values look like 0..255 and are not scaled for you. Divide by 255."
 NON_FINITE = (
     "NaN often comes from 0/0, as in normalising silence or a flat image, and inf from log(0).\n"

@@ -9,11 +9,11 @@ import numpy as np
 import pydantic
 from beartype.door import is_bearable
 
-from typedata._errors import brief, describe_exception
+from typedata._errors import DeclarationError, brief, describe_exception
 from typedata._validate import hints
 from typedata._validate.mismatch import Mismatch, describe
 
-_CONFIG = pydantic.ConfigDict(arbitrary_types_allowed=True)
+_CONFIG = pydantic.ConfigDict(arbitrary_types_allowed=True, revalidate_instances="always")
 
 
 def is_beartype_validator(metadata: Any) -> bool:
@@ -24,7 +24,10 @@ def object_check(annotation: Any, notation: str) -> Callable[[Any], Any]:
     """A function that returns its value, with numpy scalars unwrapped, or raises a `Mismatch`."""
     # In a tuple, since pydantic takes no config for a model or a dataclass on its own.
     wrapped: Any = types.GenericAlias(tuple, (_for_pydantic(annotation),))
-    validate = pydantic.TypeAdapter(wrapped, config=_CONFIG).validator.validate_python
+    try:
+        validate = pydantic.TypeAdapter(wrapped, config=_CONFIG).validator.validate_python
+    except pydantic.PydanticUserError as error:
+        raise DeclarationError(f"pydantic cannot check this type: {error.message}") from None
 
     def check(value: Any) -> Any:
         if annotation is str and type(value) is str:
@@ -97,7 +100,8 @@ def _as_validator(validator: Any) -> Any:
 def _unwrap(value: Any) -> Any:
     """Numpy scalars become Python's. A container without any is returned as it is."""
     if isinstance(value, np.generic):
-        return value.item()
+        # A time in nanoseconds would become a bare int.
+        return value if value.dtype.kind in "Mm" and type(value.item()) is int else value.item()
     if type(value) in (list, tuple, dict) and not set(map(type, _items(value))) <= {
         str,
         int,

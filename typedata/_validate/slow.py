@@ -250,6 +250,8 @@ class Inspection:
             waits = field.spec.repair or any(dim not in self.sources for dim in needs)
             if check.has_rules:
                 for mismatch in check.explain(self.row[field.slot], self.row):
+                    if mismatch.args[0] == "index" and "truncated" in self.amended:
+                        mismatch.args = (*mismatch.args[:2], hints.CUT_OFF)
                     if not (waits and self.failed and mismatch.args[0] != "finite"):
                         self.problems.append(mismatch.of(field.name))
         named = {problem.field for problem in self.problems}
