@@ -20,6 +20,7 @@ from torch import Tensor
 
 from examples.pascal_voc import PascalVoc
 from typedata import Schema, TypedDataset, check, field
+from typedata._memory import libc
 
 ROUNDS = 15
 SIZES = (100_000, 1_000_000)
@@ -54,7 +55,10 @@ def bare_read(dataset: PascalVoc) -> None:
         torch.tensor([ids[name] for name in sample["labels"]])
 
 
-def against_a_bare_read(folder: Path) -> None:
+def against_a_bare_read(folder: Path, tuned: bool) -> str:
+    """`tuned` sets malloc as the command does, for both sides."""
+    if tuned:
+        libc.keep_freed_memory()
     dataset = PascalVoc(folder)
     seconds = {bare_read: [], check: []}
     for round in range(ROUNDS + 1):
@@ -64,8 +68,9 @@ def against_a_bare_read(folder: Path) -> None:
             seconds[run].append(time.perf_counter() - started)
     bare, checked = (times[1:] for times in seconds.values())  # the first round warms caches
     ratios = sorted(ours / theirs for ours, theirs in zip(checked, bare, strict=True))
-    print(
-        f"{len(dataset)} images: bare read {statistics.median(bare) * 1e3:.0f} ms, "
+    return (
+        f"{len(dataset)} images, {'the command' if tuned else 'from Python'}: "
+        f"bare read {statistics.median(bare) * 1e3:.0f} ms, "
         f"check {statistics.median(checked) * 1e3:.0f} ms, {statistics.median(ratios):.2f}x "
         f"(rounds from {ratios[0]:.2f}x to {ratios[-1]:.2f}x)"
     )
@@ -96,10 +101,13 @@ def measure(size: int, all_bad: bool) -> tuple[float, float]:
     return time.perf_counter() - started, peak / 2 ** (20 if sys.platform == "darwin" else 10)
 
 
+def _fresh_processes() -> ProcessPoolExecutor:
+    """One for each task: neither a peak nor a setting of malloc can be undone."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), max_tasks_per_child=1)
+
+
 def growth(all_bad: bool) -> None:
-    # A fresh process for each, since a peak never goes down. A spawned one would inherit ours.
-    context = multiprocessing.get_context("forkserver")
-    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+    with _fresh_processes() as pool:
         (few, small), (many, large) = pool.map(measure, SIZES, [all_bad] * 2)
     print(
         f"{SIZES[0]:,} to {SIZES[1]:,} {'bad' if all_bad else 'good'} samples: "
@@ -109,8 +117,10 @@ def growth(all_bad: bool) -> None:
 
 
 def main(data: Path | None = None) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        against_a_bare_read(data / "detection_bccd" if data else make_images(Path(scratch)))
+    with tempfile.TemporaryDirectory() as scratch, _fresh_processes() as pool:
+        folder = data / "detection_bccd" if data else make_images(Path(scratch))
+        for tuned in (False, True):
+            print(pool.submit(against_a_bare_read, folder, tuned).result())
     growth(all_bad=False)
     growth(all_bad=True)
 

@@ -78,13 +78,19 @@ def test_like_errors_are_one_group():
     assert text.endswith("9 of 30 samples are bad")
 
 
+def test_errors_with_different_fixes_are_different_groups():
+    text = str(check(Scenes(9, {1: "grey", 2: "channels last", 3: "grey"}), schema=Scene))
+    assert "error in 2 samples: 1, 3\n" in text and "error in 1 sample: 2\n" in text
+
+
 def test_an_undeclared_dim_that_varies_blames_the_minority_once_each():
     class Fixed(Schema):
         image: Float[Tensor, "h w"]
 
     data = [{"image": torch.zeros(4, 4)} for _ in range(50)]
     data[0], data[30] = {"image": torch.zeros(5, 6)}, {"image": torch.zeros(4, 4).double()}
-    first, second = check(data, schema=Fixed).errors
+    first, second = (report := check(data, schema=Fixed)).errors
+    assert "2 samples" not in str(report)
     assert (first.index, len(first.problems), second.index) == (0, 2, 30)
     assert "expected h = 4, got 5" in str(first) and 'ragged="h"' in str(first)
     assert "float64" in str(second)

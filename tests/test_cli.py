@@ -28,6 +28,8 @@ NUMBER = "typedata: 1\nfields:\n  value: {type: int, min: 0}\n"
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    # It would change malloc for the rest of the test run.
+    monkeypatch.setattr("typedata._memory.libc.keep_freed_memory", lambda: None)
     Path("number.yaml").write_text(NUMBER)
     yield
     for name, module in list(sys.modules.items()):

@@ -4,6 +4,7 @@ import importlib
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -149,7 +150,7 @@ def test_mypy_knows_the_fields_and_rejects_a_misspelling(tmp_path):
         capture_output=True,
         text=True,
     )
-    assert result.stdout.replace("builtins.", "").splitlines() == [
+    assert re.sub(r"builtins\.|; maybe .*\?", "", result.stdout).splitlines() == [
         'program.py:4: note: Revealed type is "torch._tensor.Tensor"',
         'program.py:5: note: Revealed type is "torch._tensor.Tensor"',
         'program.py:6: note: Revealed type is "list[str]"',

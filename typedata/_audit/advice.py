@@ -12,7 +12,7 @@ from typedata._spec.layout import Dim, Field, Layout
 
 SCALED_TWICE = 0.005
 """A little over 1/255."""
-SIMULATED_BATCHES = 256
+SIMULATED_BATCHES = 64
 WORTH_CUTTING = 0.05
 """A setting is offered if it lowers the share of padding by this much."""
 

@@ -124,7 +124,7 @@ class _Writer:
         """Whether `key` can be annotated in a subclass of `base`, and hides nothing there."""
         spellable = key.isascii() and key.isidentifier() and not keyword.iskeyword(key)
         hides = key in {*_IMPORTED, *_IN_BODIES, *self.names.values(), *self.batches.values()}
-        return spellable and not hides and not key.startswith("__") and key not in dir(base)
+        return spellable and not hides and not key.startswith("_") and key not in dir(base)
 
     def _annotation(self, field: Field) -> str:
         spec = field.spec

@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+import re
 import sqlite3
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,8 +15,9 @@ LISTED_GROUPS = 50
 
 _TABLES = """
 PRAGMA journal_mode = OFF;
-CREATE TABLE problems (part TEXT, position INTEGER, field TEXT, kind TEXT, fault BLOB);
+CREATE TABLE problems (part TEXT, position INTEGER, likeness TEXT, fault BLOB);
 CREATE INDEX in_order ON problems (part, position);
+CREATE INDEX alike ON problems (likeness, part, position);
 CREATE TABLE sizes (dim TEXT, size BLOB, count INTEGER, part TEXT, positions BLOB);
 """
 
@@ -55,12 +57,11 @@ class ErrorLog(Sequence[SampleError]):
     def add(self, part: str, faults: Iterable[Fault]) -> None:
         """`part` names the worker's or rank's own part of a stream that splits itself."""
         self._length = None
-        rows = (
-            (part, position, printable(problem.field or ""), problem.kind, pickle.dumps(fault))
-            for position, (name, index, _), verdict, problem in faults
-            for fault in [((name, index, part), verdict, problem)]
-        )
-        self._db.executemany("INSERT INTO problems VALUES (?, ?, ?, ?, ?)", rows)
+        rows = []
+        for position, (name, index, _), verdict, problem in faults:
+            fault = pickle.dumps(((name, index, part), verdict, problem))
+            rows.append((part, position, _likeness(problem), fault))
+        self._db.executemany("INSERT INTO problems VALUES (?, ?, ?, ?)", rows)
 
     def has(self, position: int) -> bool:
         query = "SELECT 1 FROM problems WHERE part = '' AND position = ?"
@@ -89,15 +90,18 @@ class ErrorLog(Sequence[SampleError]):
     def groups(self) -> list[Group]:
         """The largest groups of like problems."""
         largest = self._db.execute(
-            "SELECT field, kind, count(*) FROM problems GROUP BY field, kind "
-            "ORDER BY count(*) DESC, min(position) LIMIT ?",
+            "SELECT likeness, count(*) "
+            "FROM (SELECT DISTINCT likeness, part, position FROM problems) "
+            "GROUP BY likeness ORDER BY count(*) DESC, min(position) LIMIT ?",
             (LISTED_GROUPS,),
-        ).fetchall()
-        query = "SELECT fault FROM problems WHERE field = ? AND kind = ? ORDER BY part, position"
+        )
+        first = (
+            "SELECT fault FROM problems WHERE likeness = ? "
+            "GROUP BY part, position ORDER BY part, position LIMIT ?"
+        )
         groups = []
-        for field, kind, count in largest:
-            rows = self._db.execute(f"{query} LIMIT {FIRST_INDICES}", (field, kind))
-            errors = [_error([row]) for row in rows]
+        for likeness, count in largest.fetchall():
+            errors = [_error([row]) for row in self._db.execute(first, (likeness, FIRST_INDICES))]
             groups.append(Group(count, [error.index for error in errors], errors[0]))
         return groups
 
@@ -141,6 +145,11 @@ class ErrorLog(Sequence[SampleError]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)
+
+
+def _likeness(problem: Problem) -> str:
+    """Like problems have one field, kind and fix. A grey image is not like a transposed one."""
+    return ascii((problem.field, problem.kind, re.sub(r"\d+", "", problem.hint)))
 
 
 def _error(rows: Iterable[Any]) -> SampleError:

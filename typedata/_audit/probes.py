@@ -12,14 +12,15 @@ from torch import Tensor
 from typedata._arrays import numbers
 from typedata._audit.holdings import Holdings, repeated_draws
 from typedata._audit.source import Indexed
-from typedata._errors import Problem, SampleError
+from typedata._errors import Problem
 from typedata._spec.layout import Field, Record
 from typedata._validate.checker import Checker
 
 REREAD_SAMPLES = 1024
-REREAD_BYTES = 1 << 20
+REREAD_BYTES = 1 << 19
 REREAD_SECONDS = 2.0
-"""Samples are read again until one of these three is spent, and at least two are."""
+"""Samples are read again until one of these three is spent. Bytes count only past a least share."""
+REREAD_SHARE = 0.01
 TREND_READS, TREND_STEPS = 12, 5
 """A field drifts if so many reads move it one way only, and each of the first steps does move it.
 Random augmentation passes for that less than once in a million tries."""
@@ -92,7 +93,8 @@ def reread(
     settled: set[Field] = set()
     spent, deadline = 0, time.monotonic() + REREAD_SECONDS
     for number, position in enumerate(positions):
-        if number >= 2 and (spent > REREAD_BYTES or time.monotonic() > deadline):
+        enough = spent > REREAD_BYTES and number >= int(REREAD_SHARE * source.size)
+        if enough or time.monotonic() > deadline:
             break
         read = _replayer(source, checker, position)
         try:
@@ -125,12 +127,10 @@ def _replayer(source: Indexed, checker: Checker, position: int) -> Callable[[], 
         np.random.set_state(numpy)
         torch.set_rng_state(ours)
         raw = source.read(position)
-        if type(raw) is SampleError or checker.scan(raw) is None:
-            try:
-                checker.validate(raw)
-            except SampleError:
-                raise _Unsound from None
-        return Snapshot(checker, raw)
+        try:
+            return Snapshot(checker, raw)
+        except Exception:
+            raise _Unsound from None
 
     return read
 

@@ -13,10 +13,12 @@ from typedata._audit.pictures import Picture, is_image, picture_of
 from typedata._audit.source import Ended, Indexed, Mark, Source
 from typedata._audit.survey import Survey, Surveyor
 from typedata._errors import Problem, SampleError
+from typedata._mapping import Sample
 from typedata._spec.models import CODE_TYPE
+from typedata._validate.mismatch import Mismatch
 
-WATCHED_SAMPLES = 2
-"""So many of each task's first samples are watched for what the next read does to them."""
+WATCH_RATIO = 8
+"""The 1st, 8th, 64th... good samples are watched for what the next read does to them."""
 PICTURES = 12
 
 
@@ -46,6 +48,13 @@ class Scanner:
         self.source, self.schema = source, schema
         self.holdings = Holdings(source.given)
         self.pictures_left = PICTURES if any(map(is_image, self.checker.layout.fields)) else 0
+        self.opaque = [
+            (f.name, f.slot)
+            for f in self.checker.layout.fields
+            if f.kind == "object" and _is_opaque(f.spec.type)
+        ]
+        self.watched: probes.Snapshot | None = None
+        self.good, self.next_watched = 0, 1
 
     @property
     def checker(self) -> Any:
@@ -57,30 +66,17 @@ class Scanner:
     def scan(self, positions: range, mark: Mark | None = None) -> Findings:
         started, checker = time.perf_counter(), self.checker
         surveyor = Surveyor(checker.layout)
-        found, watched = Findings(surveyor.survey), None
-        opaque = [
-            f for f in checker.layout.fields if f.kind == "object" and _is_opaque(f.spec.type)
-        ]
+        found = Findings(surveyor.survey)
         try:
             for position in positions:
+                # Held until the next read is done. Were it freed first, malloc would hand an
+                # image's pages back each time, and fault them in again.
                 raw = self.source.read(position, mark)
-                if watched is not None:
-                    found.warnings += map(probes.overwritten, watched.changed())
-                    watched = None
-                if (sample := self._checked(found, position, raw)) is not None:
-                    row = checker.scan(sample)
-                    surveyor.add(position, row)
-                    if sample._amended or opaque:
-                        self._note(found.survey, position, sample._amended, opaque, row)
-                    if len(surveyor.positions) <= WATCHED_SAMPLES:
-                        watched = probes.Snapshot(checker, raw)
-                        found.warnings += watched.narrowed()
-                found.samples += 1
+                self._take(found, surveyor, position, raw)
         except Ended as end:
             found.ended, found.broke_off = True, bool(end.args)
             for error in end.args:
-                self._checked(found, error.index, error)
-                found.samples += 1
+                self._take(found, surveyor, error.index, error)
         except KeyboardInterrupt:
             found.interrupted = True
         surveyor.finish()
@@ -92,7 +88,40 @@ class Scanner:
         found.seconds = time.perf_counter() - started
         return found
 
-    def _checked(self, found: Findings, position: int, raw: Any) -> Any:
+    def _take(self, found: Findings, surveyor: Surveyor, position: int, raw: Any) -> None:
+        if self.watched is not None:
+            found.warnings += map(probes.overwritten, self.watched.changed())
+            self.watched = None
+        sample, row = raw, self._plain_row(raw)
+        if row is None and (sample := self._validated(found, position, raw)) is not None:
+            row = self.checker.scan(sample)
+        if row is not None:
+            surveyor.add(position, row)
+            amended = sample._amended if isinstance(sample, Sample) else frozenset()
+            if amended or self.opaque:
+                self._note(found.survey, position, amended, row)
+            self._watch(found, raw)
+        found.samples += 1
+
+    def _plain_row(self, raw: Any) -> list[Any] | None:
+        """The row of a sample that is good as it is. As in a collate, no image is copied for it."""
+        checker = self.checker
+        scanned = None if checker.runs_user_code else checker.scan(raw)
+        if scanned is None or (checker.screen is not None and not checker.screen(scanned)):
+            return None
+        row = list(scanned)
+        for check in checker.checks:
+            if check.deferred:
+                try:
+                    if type(value := row[check.field.slot]) is list:
+                        value = row[check.field.slot] = check.converter(value)
+                except Mismatch:
+                    return None
+                if check.has_rules and not check.holds(value, row):
+                    return None
+        return row
+
+    def _validated(self, found: Findings, position: int, raw: Any) -> Any:
         """The checked sample, or `None` once its faults are on record."""
         origin = self.source.origin(position)
         if type(raw) is SampleError:
@@ -108,9 +137,14 @@ class Scanner:
             found.pictures.append((position, picture))
         return None
 
-    def _note(
-        self, survey: Survey, position: int, amended: frozenset[str], opaque: list[Any], row: Any
-    ) -> None:
+    def _watch(self, found: Findings, raw: Any) -> None:
+        self.good += 1
+        if self.good == self.next_watched:
+            self.next_watched *= WATCH_RATIO
+            self.watched = probes.Snapshot(self.checker, raw)
+            found.warnings += self.watched.narrowed()
+
+    def _note(self, survey: Survey, position: int, amended: frozenset[str], row: Any) -> None:
         index = self.source.origin(position)[1]
         for what in amended:
             survey.note(what, None, index)
@@ -120,11 +154,11 @@ class Scanner:
                 pieces = [numbers(piece) for piece in flatten(value, each.depth)]
                 if any(p.size for p in pieces) and all((p == ignored).all() for p in pieces):
                     survey.note("no label", each.name, index)
-        for each in opaque:
+        for name, slot in self.opaque:
             try:
-                pickle.dumps(row[each.slot])
+                pickle.dumps(row[slot])
             except Exception:
-                survey.note("unpicklable", each.name, index)
+                survey.note("unpicklable", name, index)
 
     def reread(self, positions: list[int]) -> Findings:
         assert isinstance(self.source, Indexed)

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from typedata._arrays import flatten, numbers
+from typedata._arrays import NAMES, flatten, numbers
+from typedata._spec.dtypes import range_of
 from typedata._spec.layout import Field, Layout
 
 KEPT_SIZES = 8192
@@ -42,7 +43,11 @@ class Values:
             self.non_finite, array = self.non_finite + array.size - kept.size, kept
         if array.size == 0 or array.dtype.kind == "c":
             return
-        self.low, self.high = min(self.low, array.min().item()), max(self.high, array.max().item())
+        least, greatest = range_of(NAMES[array.dtype])  # images soon reach both, and are skipped
+        if self.low > least:
+            self.low = min(self.low, array.min().item())
+        if self.high < greatest:
+            self.high = max(self.high, array.max().item())
         if of.spec.classes is not None:
             ids, counts = np.unique(array, return_counts=True)
             self.classes.update(dict(zip(ids.tolist(), counts.tolist(), strict=True)))

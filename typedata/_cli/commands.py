@@ -17,6 +17,7 @@ from typedata._cli import terminal
 from typedata._cli.target import failure, joined_ranks, load_target, prints_to_stderr
 from typedata._errors import SchemaError, TypedataError, printable
 from typedata._files.load import load_schema
+from typedata._memory import libc
 
 FINE, ERRORS, COULD_NOT_RUN, INTERRUPTED = 0, 1, 2, 130
 
@@ -93,6 +94,7 @@ def check(
     """Read every sample of TARGET, and report what is wrong."""
     if page is not None and not os.access(page.parent, os.W_OK):  # better now than after the scan
         raise TypedataError(f"{page}: its folder does not exist, or cannot be written to")
+    libc.keep_freed_memory()
     declared = load_schema(schema) if schema else None
     with prints_to_stderr():
         dataset = load_target(target)

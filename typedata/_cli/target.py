@@ -22,6 +22,7 @@ from typedata._errors import (
     describe_exception,
     suggest,
 )
+from typedata._memory import libc
 
 _MACHINERY = (PACKAGE_FOLDER, "<", contextlib.__file__, *importlib.__path__, *click.__path__)
 
@@ -110,6 +111,8 @@ def prints_to_stderr() -> Iterator[None]:
             yield
     finally:
         sys.stdout.flush()
+        if (c_library := libc.glibc()) is not None:
+            c_library.fflush(None)
         os.dup2(saved, 1)
         os.close(saved)
 
