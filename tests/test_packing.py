@@ -45,6 +45,15 @@ def test_indices_follow_left_padding_and_ignore_index_stays():
     assert batch.heads.tolist() == [[-1, 2, -1], [-1, 0, 0]]
 
 
+def test_unbatch_shifts_indices_back_where_only_a_list_has_their_dim():
+    made = schema(
+        Ragged("n", padding_side="left", pad_to=8),
+        x=(ints("n"), field(collate="list")),
+        best=(int, field(index_into="n")),
+    )
+    assert made.collate([([4, 5], 1)]).unbatch()[0].best == 1
+
+
 def test_no_loss_crosses_packed_documents():
     made = schema(
         Ragged("seq", pack="row"),

@@ -105,9 +105,9 @@ class Drawing:
         return f"{self.pick(*stems)}{self.count}"
 
     def dim(self, path, around):
-        dim = Dim(self.name("d", "é"), path, {}, sure=self.chance(2))
+        dim = Dim(self.name("d", "é"), path, {}, sure=not self.chance(4))
         options = dim.options
-        if around and self.chance(3):
+        if around and self.chance(2):
             dim.outer = self.pick(*around)
             options["per"] = dim.outer.name
         options |= self.pick(
@@ -146,7 +146,7 @@ class Drawing:
 
     def field(self, record, dims):
         kind = self.pick("tensor", "tensor", "tensor", "scalar", "object", "boxes", "record")
-        path = (*record.path, self.name("f", "items", "it's "))
+        path = (*record.path, self.name("f", "items", "it's"))
         if kind == "record" and len(path) < 3:
             as_list = self.chance(3)
             made = self.record(path, dims, record.listed or as_list)
@@ -179,7 +179,7 @@ class Drawing:
                 others.append(Axis("...", sizes=self.pick((), (2, 1))))
             if not free or self.chance(3):
                 axes.append(self.pick(*others))
-            elif (dim := self.pick(*free)).sure and not dim.repairable and self.chance(3):
+            elif (dim := self.pick(*free)).sure and not dim.repairable and self.chance(2):
                 text = self.pick(*FORMULAS)
                 axes.append(Axis(text.format(dim.name), dim, FORMULAS[text]))
             else:
@@ -213,7 +213,6 @@ class Drawing:
             choices += [{"min": 0, "max": 2.5, "pad": -1.5}, {"finite": False}]
         else:
             choices += [{"classes": 3, "ignore_index": 99}, {"classes": CLASS_NAMES, "pad": 7}]
-        made.options |= self.pick(*choices)
         targets = [
             dim
             for dim in dims
@@ -224,6 +223,8 @@ class Drawing:
             made.options["index_into"] = made.of[0].name
             if not made.of[0].option("min_length"):
                 made.options["ignore_index"] = -1
+        else:
+            made.options |= self.pick(*choices)
         if not record.listed and self.chance(8):
             made.options["collate"] = "list"
         made.listed = record.listed or "collate" in made.options
@@ -233,7 +234,8 @@ class Drawing:
         made.dtype = self.pick("float32", "float64", "bfloat16")
         made.annotation = NOTATION[made.dtype][Tensor, f"{rows.name} 4"]
         made.options = {"boxes": self.pick("xyxy", "xywh", "cxcywh")}
-        sides = [d for d in dims if d.sure and not d.outer and d.options == {"min_length": 1}]
+        sides = [d for d in dims if d.sure and not d.outer and d.option("min_length")]
+        sides = [d for d in sides if not (d.option("pack") or d.option("padding_side"))]
         if sides:
             made.of = [self.pick(*sides), self.pick(*sides)]
             made.options["within"] = " ".join(dim.name for dim in made.of)

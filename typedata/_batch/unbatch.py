@@ -167,7 +167,8 @@ class Unbatcher:
             shifts = geometry.offsets(self.lengths(target))[:-1]
         elif target.ragged.padding_side == "left":
             view = self.views.dims[self.views.name(target.dim)]
-            shifts = geometry.size(self.values, view) - self.lengths(target)
+            size = geometry.size(self.values, view)
+            shifts = (size if view.carriers else target.ragged.padded(size)) - self.lengths(target)
         else:
             return column
 
