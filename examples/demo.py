@@ -48,6 +48,7 @@ class Listener(nn.Module):
 
 def main():
     torch.manual_seed(0)
+    torch.set_num_threads(1)  # the model is too small to gain from more
     train, test = Tones(range(480)), Tones(range(480, 600))
 
     print("A bad sample stops the loader, with its index and its cause:\n")
