@@ -190,6 +190,12 @@ def test_text_from_data_cannot_steer_the_terminal(monkeypatch):
         assert "[/bold][link=x]:smile:" in output and "\x1b]" not in output and "\x07" not in output
 
 
+def test_a_name_that_the_terminal_cannot_encode_is_escaped():
+    Path("odd.yaml").write_text(NUMBER.replace("value", "größe"), "utf-8")
+    result = CliRunner(charset="ascii").invoke(main, ["show", "odd.yaml"])
+    assert result.exit_code == 0 and r"gr\xf6\xdfe" in result.stdout
+
+
 def test_diff_fails_only_on_a_breaking_change():
     write("wider.yaml", NUMBER.replace("0", "-1"))
     assert run("diff number.yaml number.yaml").stdout == "No changes\n"
@@ -263,6 +269,19 @@ def test_ctrl_c_prints_what_was_found_and_prints_stay_out_of_the_json():
     assert (process.returncode, report["interrupted"], report["ok"]) == (130, True, False)
     assert [error["index"] for error in report["errors"]] == [6, 7]
     assert "Traceback" not in errors
+
+
+@pytest.mark.slow
+def test_spawned_workers_import_the_target_and_keep_off_stdout():
+    spawning = """
+    import multiprocessing
+    multiprocessing.set_start_method("spawn", force=True)
+    """
+    write("data.py", CHATTY + spawning)
+    with start("check data.py:Rows --schema number.yaml --workers 2 --json") as process:
+        output, errors = process.communicate(timeout=120)
+    assert [error["index"] for error in json.loads(output)["errors"]] == [6, 7, 399]
+    assert errors.count("importing") == 3
 
 
 @pytest.mark.slow

@@ -1,7 +1,9 @@
 """The five commands."""
 
+import io
 import json
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +60,8 @@ def main() -> None:
 
     The exit status is 0 if all is fine, 1 for errors, and 2 if the command could not run.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr has it
 
 
 @main.command()
