@@ -118,6 +118,13 @@ def test_unpad_cuts_a_models_output():
     assert [piece.tolist() for piece in pieces] == [[[0], [1]], [[2]]]
 
 
+def test_unpad_takes_an_output_whose_right_padding_was_trimmed_or_rounded_up():
+    made = schema(Ragged("time", pad_to=9), x=floats("time"))
+    batch = collate(made, [0] * 8, [0] * 5)
+    assert list(map(len, batch.unpad(batch.x[:, :8], "time"))) == [8, 5]
+    assert list(map(len, batch.unpad(batch.x[:, ::4], "time//4"))) == [2, 1]
+
+
 @pytest.mark.parametrize(
     ("sizes", "shape", "term"),
     [

@@ -102,12 +102,9 @@ def test_lengths_masks_and_positions_equal_the_naive_ones(root, seed):
     assume(case.keeps_lengths)
     batch, oracle = case.schema.collate(case.raws), naive.Collate(root, case.values)
     tensors = [field for field in root.walk() if not field.listed]
-    laid_out = {axis.dim for field in tensors for axis in field.axes if not axis.formula}
     for dim in [dim for field in tensors for dim in field.dims]:
         name, axes = ".".join((*dim.owner, dim.name)), [(each, int) for each in dim.chain]
         np.testing.assert_array_equal(batch.lengths_of(name), oracle.lengths(dim))
-        if dim not in laid_out and (dim.option("pad_to") or dim.option("pad_to_multiple_of")):
-            continue  # where only lists have a dim, its mask is as wide as the longest sample
         positions = oracle.lay_out(axes, 0, lambda row, at: at[-1])
         np.testing.assert_array_equal(batch.positions_of(name), positions)
         if dim.option("pack"):

@@ -1,3 +1,4 @@
+import gc
 import multiprocessing
 import os
 import signal
@@ -9,6 +10,11 @@ from tests.samples import Fatal, Images, Texts, ids
 from typedata import Schema, typed
 
 pytestmark = pytest.mark.timeout(60)
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_workers():
+    gc.collect()  # a caught error's traceback keeps its pass, and so its workers
 
 
 @pytest.mark.parametrize("persistent", [False, True])

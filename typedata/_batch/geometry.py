@@ -1,6 +1,6 @@
 """Lengths, masks, positions and offsets. They come from lengths, never from a field's values.
 
-No function here reads a tensor's contents in Python, so they compile and export.
+For a dim that a tensor has, nothing here reads a tensor's contents in Python, so it all compiles.
 """
 
 from typing import Any
@@ -53,10 +53,12 @@ def carried_size(values: Any, view: DimView) -> Any:
 def size(values: Any, view: DimView) -> Any:
     """The padded size of a dim, or the total of a packed one."""
     found = carried_size(values, view)
-    if found is None:  # only lists have this dim
-        sizes = lengths(values, view)
-        return int(sizes.sum() if view.pack else sizes.max()) if sizes.numel() else 0
-    return found
+    if found is not None:
+        return found
+    sizes = lengths(values, view)  # only lists have this dim
+    if view.pack or view.spec is None:
+        return int(sizes.sum())
+    return view.spec.padded(int(sizes.max()) if sizes.numel() else 0)
 
 
 def steps(sizes: Tensor, padded: Any, left: bool) -> tuple[Tensor, Tensor]:

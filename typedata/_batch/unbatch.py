@@ -100,12 +100,18 @@ class Unbatcher:
                 raise TypedataError(f"{axis.text!r} joins ragged dims. Unflatten that axis first.")
             due = axis.size if axis.ragged is None else self._batched_size(axis)
             got = tensor.shape[lead:][_place(axes, place)]
-            if due not in (None, got):
+            if due not in (None, got) and not self._holds_prefixes(axis, got, due):
                 raise TypedataError(
                     f"{axis.text} is {due} in this batch, but that axis of the tensor "
                     f"{list(tensor.shape)} is {got}. Write the model's own arithmetic, such as "
                     "(time+3)//4 for a stride of 4 that rounds up."
                 )
+
+    def _holds_prefixes(self, axis: Axis, got: int, due: int) -> bool:
+        """An RNN may trim right padding, and a strided layer may round the padded size up."""
+        if axis.ragged is None or axis.ragged.pack or axis.ragged.padding_side == "left":
+            return False
+        return bool((self.lengths(axis) <= got).all()) and got <= due + (axis.dim is None)
 
     def _batched_size(self, axis: Axis) -> Any:
         if axis.ragged and axis.ragged.pack:
@@ -167,8 +173,7 @@ class Unbatcher:
             shifts = geometry.offsets(self.lengths(target))[:-1]
         elif target.ragged.padding_side == "left":
             view = self.views.dims[self.views.name(target.dim)]
-            size = geometry.size(self.values, view)
-            shifts = (size if view.carriers else target.ragged.padded(size)) - self.lengths(target)
+            shifts = geometry.size(self.values, view) - self.lengths(target)
         else:
             return column
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from typedata._errors import TypedataError, suggest
 from typedata._spec.layout import Dim, Field, KeyPath, Layout, Record
+from typedata._spec.models import RaggedSpec
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class DimView:
     ragged: bool
     left: bool
     pack: bool | str
+    spec: RaggedSpec | None
     outers: tuple[str, ...]
     lengths: KeyPath | None
     """The key of the lengths, or of a mask that gives them."""
@@ -64,6 +66,7 @@ class Views:
             ragged=dim.ragged is not None,
             left=dim.ragged is not None and dim.ragged.padding_side == "left",
             pack=dim.ragged.pack if dim.ragged else False,
+            spec=dim.ragged,
             outers=tuple(map(self.name, dim.outers)),
             lengths=self.path(source) if source and self._inside(source) else None,
             mask_axis=1 + giver.of.index(dim) if giver and giver.spec.mask_of else None,
