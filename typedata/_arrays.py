@@ -44,7 +44,7 @@ def as_tensor(value: Tensor | np.ndarray) -> Tensor:
     if not value.flags.writeable or any(
         step < 0 or step % value.itemsize for step in value.strides
     ):
-        value = value.copy()
+        value = value.copy("K")
     # C's unsigned long long equals uint64 for numpy, but torch does not know it.
     return torch.from_numpy(value.view(np.uint64) if value.dtype.char == "Q" else value)
 

@@ -224,19 +224,19 @@ def batch_class(schema: Any, path: KeyPath | None) -> Any:
 
 def as_class(batch: Any, cls: Any) -> Any:
     """The same batch as an instance of a user's subclass of `Batch`."""
-    actual = type(batch)
-    if isinstance(batch, cls) and cls.__module__ == "typedata":
+    if cls.__module__ == "typedata":
         return batch
-    if cls._schema is not actual._schema:
-        # The class only names the fields. The layout stays that of the batch's own schema.
-        classes = actual._schema.__compiled__.batch_classes
-        if cls not in classes:
-            classes[cls] = _BatchMeta(
-                cls.__name__, (cls,), {"__module__": "typedata"}, annotation=True
-            )
-            _attach(classes[cls], actual._views)
-        cls = classes[cls]
-    return new_batch(cls, batch._values, batch._indices)
+    return new_batch(output_class(batch._views.layout.root.factory, cls), batch._values, batch._indices)
+
+
+def output_class(schema: Any, cls: Any) -> Any:
+    """A subclass of `cls`, which only names the fields, with the layout of `schema`."""
+    classes = schema.__compiled__.batch_classes
+    if cls not in classes:
+        namespace = {"__module__": "typedata", "_output": cls}
+        classes[cls] = _BatchMeta(cls.__name__, (cls,), namespace, annotation=True)
+        _attach(classes[cls], batch_class(schema, ())._views)
+    return classes[cls]
 
 
 def _attach(cls: Any, views: Views) -> None:
@@ -275,7 +275,10 @@ def _reduce_class(cls: Any) -> Any:
         return cls.__qualname__
     if cls._views is None:
         return batch_class, (cls._schema, None)
-    return batch_class, (cls._views.layout.root.factory, cls._views.record.path)
+    schema = cls._views.layout.root.factory
+    if hasattr(cls, "_output"):
+        return output_class, (schema, cls._output)
+    return batch_class, (schema, cls._views.record.path)
 
 
 _register(Batch)
