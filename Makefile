@@ -9,10 +9,10 @@ demo: .venv/core
 	$(BIN)/python examples/demo.py
 
 test: .venv/dev
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -m "not slow" -n 2 --dist loadfile
 
 test-all: test
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow -n 2 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check

@@ -21,16 +21,17 @@ def by_jaxtyping(
     boxes: Float32[Tensor, "n 4"],
     labels: Int64[Tensor, "n"],
     mask: Bool[Tensor, "h w"],
-) -> None:
+):  # With a return annotation it would check the arguments twice.
     pass
 
 
 def main() -> None:
     samples = [dict(Scene.example(seed)) for seed in range(50)] * 40
+    arguments = [tuple(sample.values()) for sample in samples]
     scan = Scene.__compiled__.checker.scan
     assert all(map(scan, samples))
     runs = {
-        "`jaxtyped` with beartype": per_call(lambda sample: by_jaxtyping(**sample), samples),
+        "`jaxtyped` with beartype": per_call(lambda values: by_jaxtyping(*values), arguments),
         "The check that a loader runs on each sample": per_call(scan, samples),
         "`Scene.validate`, which also builds the sample": per_call(Scene.validate, samples),
     }

@@ -15,7 +15,7 @@ from torch.utils.data import BatchSampler, DataLoader, RandomSampler
 from benchmarks.harness import duration, epoch, interleaved, per_call, table
 from benchmarks.workloads import WORKLOADS, Workload
 
-ROUNDS = 5
+ROUNDS = 7
 WORKERS = 2
 PEERS = ("grain", "torchdata.nodes")
 

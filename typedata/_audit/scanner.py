@@ -113,8 +113,7 @@ class Scanner:
         for check in checker.checks:
             if check.deferred:
                 try:
-                    if type(value := row[check.field.slot]) is list:
-                        value = row[check.field.slot] = check.converter(value)
+                    value = row[check.field.slot] = check.converter(row[check.field.slot])
                 except Mismatch:
                     return None
                 if check.has_rules and not check.holds(value, row):

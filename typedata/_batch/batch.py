@@ -192,7 +192,8 @@ _JAGGED_OFFSETS: dict[int, dict[str, Tensor]] = {}
 
 def new_batch(cls: Any, values: dict[str, Any], indices: list[Any] | None) -> Any:
     batch = object.__new__(cls)
-    vars(batch).update(_values=values, _indices=indices)
+    state = batch.__dict__
+    state["_values"], state["_indices"] = values, indices
     return batch
 
 
@@ -226,7 +227,9 @@ def as_class(batch: Any, cls: Any) -> Any:
     """The same batch as an instance of a user's subclass of `Batch`."""
     if cls.__module__ == "typedata":
         return batch
-    return new_batch(output_class(batch._views.layout.root.factory, cls), batch._values, batch._indices)
+    return new_batch(
+        output_class(batch._views.layout.root.factory, cls), batch._values, batch._indices
+    )
 
 
 def output_class(schema: Any, cls: Any) -> Any:

@@ -8,6 +8,8 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
+
 from typedata._batch.batch import batch_class, new_batch
 from typedata._collate.sizes import Blame, Doubt, Sizes
 from typedata._collate.writers import check_sendable, write_lengths, writer_for
@@ -32,12 +34,24 @@ class Tally:
     truncated: int = 0
     repaired: int = 0
 
-    def count(self, samples: Sequence[Any]) -> None:
-        self.samples += len(samples)
+    def count_amended(self, samples: Sequence[Any]) -> None:
         for sample in samples:
             if type(sample) is not dict and isinstance(sample, Sample) and sample._amended:
                 self.truncated += "truncated" in sample._amended
                 self.repaired += "repaired" in sample._amended
+
+
+class Origins(Sequence[Origin]):
+    """Those of samples from one dataset. Each is made only if it is asked for."""
+
+    def __init__(self, name: str, indices: Sequence[Any]) -> None:
+        self.name, self.indices = name, indices
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.name, self.indices[position], ""
 
 
 def raise_error(position: int, error: SampleError) -> None:
@@ -86,7 +100,8 @@ class Collator:
         trusted = not recheck and all(map(checker.is_checked, samples))
         if trusted or not checker.runs_user_code:
             try:
-                return self._assemble(list(samples), origins, memory, tally, trusted, guard)
+                with memory.turn():
+                    return self._assemble(list(samples), origins, memory, tally, trusted, guard)
             except (Doubt, SampleError):
                 pass
 
@@ -142,11 +157,10 @@ class Collator:
                 check_sendable(field, sizes.columns[field.slot])
         if guard is not None:
             guard(sizes)
-        indices = [origin[1] if origin else None for origin in origins]
-        batch = self._record(
-            self.layout.root, sizes, memory, trusted, None if None in indices else indices
-        )
-        tally.count(samples)
+        batch = self._record(self.layout.root, sizes, memory, trusted, _indices(origins))
+        tally.samples += len(samples)
+        if self.checker.amends:
+            tally.count_amended(samples)
         tally.elements += sizes.elements
         tally.padding += sizes.padding
         return batch
@@ -179,9 +193,18 @@ class Collator:
                 dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)
             ]
         for dim in record.ragged.values():
-            if dim.lengths_key:
+            if dim.lengths_key and dim.outer:
                 values[dim.lengths_key[-1]] = write_lengths(dim, sizes, memory)
+            elif dim.lengths_key:
+                values[dim.lengths_key[-1]] = torch.from_numpy(sizes.of_dim(dim).lengths)
         return new_batch(self.classes[record], values, indices)
+
+
+def _indices(origins: Sequence[Origin | None]) -> list[Any] | None:
+    if type(origins) is Origins:
+        return list(origins.indices)
+    indices = [origin[1] if origin else None for origin in origins]
+    return None if None in indices else indices
 
 
 def origin_of(sample: Any) -> Origin | None:

@@ -27,12 +27,13 @@ class Blame(Doubt):
 class Extent:
     """An axis whose size varies: a length for each piece, and the size that holds them all."""
 
-    __slots__ = ("_mask", "left", "lengths", "pack", "size")
+    __slots__ = ("_mask", "_offsets", "left", "lengths", "pack", "size")
 
     def __init__(self, lengths: np.ndarray, size: int, ragged: RaggedSpec) -> None:
         self.lengths, self.size = lengths, size
         self.left, self.pack = ragged.padding_side == "left", ragged.pack
         self._mask: np.ndarray | None = None
+        self._offsets: np.ndarray | None = None
 
     @property
     def mask(self) -> np.ndarray:
@@ -42,14 +43,38 @@ class Extent:
         return self._mask
 
     @property
+    def offsets(self) -> np.ndarray:
+        """Where each piece begins when they are laid end to end."""
+        if self._offsets is None:
+            self._offsets = self.lengths.cumsum() - self.lengths
+        return self._offsets
+
+    @property
     def starts(self) -> np.ndarray:
         """Where each piece's data begins."""
-        if self.pack:
-            return self.lengths.cumsum() - self.lengths
-        return (self.size - self.lengths) * self.left
+        return self.offsets if self.pack else (self.size - self.lengths) * self.left
 
 
 Shape = list[int | Extent]
+
+
+class Frame:
+    """The shape of a sample's part of a field, and that of the batch's tensor."""
+
+    __slots__ = ("batched", "shape", "varying")
+
+    def __init__(self, shape: Shape, count: int) -> None:
+        self.shape = shape
+        self.varying: list[int] = []
+        lead, sizes = [count], []
+        for place, axis in enumerate(shape):
+            if isinstance(axis, Extent):
+                self.varying.append(place)
+                if axis.pack:
+                    lead = [1] if axis.pack == "row" else []
+                axis = axis.size
+            sizes.append(axis)
+        self.batched = lead + sizes
 
 
 class Sizes:
@@ -57,6 +82,8 @@ class Sizes:
         self.layout, self.columns, self.count = layout, columns, count
         self.elements = self.padding = 0
         self._extents: dict[Dim | Axis, Extent] = {}
+        self.frames: dict[Any, Frame] = {}
+        """By the formulas of a field's axes: fields of one shape share a frame."""
 
     def agreed(self, dim: Dim) -> Any:
         """The one value that all samples give `dim`, or `None` if none gives one."""
@@ -125,25 +152,16 @@ class Sizes:
             return self.agreed(dim) or 0
         return np.array([size or 0 for size in self.columns[dim.slot]])
 
-    def shape(self, field: Field) -> Shape:
+    def frame(self, field: Field) -> Frame:
         shape: Shape = []
         for axis in field.axes:
             if axis.size is not None:
                 shape.append(axis.size)
-            elif axis.variadic and axis.dim is not None:
+            elif axis.dim is not None and axis.ragged is not None:
+                shape.append(self.of_dim(axis.dim))
+            elif axis.dim is not None and axis.variadic:
                 shape += self.agreed(axis.dim) or ()
             else:
                 shape.append(self.of_axis(axis))
-        return shape
-
-    def batched(self, shape: Shape) -> list[int]:
-        """The shape of the batch's tensor."""
-        lead, sizes = [self.count], []
-        for axis in shape:
-            if isinstance(axis, Extent):
-                if axis.pack:
-                    lead = [1] if axis.pack == "row" else []
-                sizes.append(axis.size)
-            else:
-                sizes.append(axis)
-        return lead + sizes
+        frame = self.frames[field.formulas] = Frame(shape, self.count)
+        return frame

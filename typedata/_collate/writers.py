@@ -12,7 +12,7 @@ from torch import Tensor
 
 from typedata._arrays import NAMES, NUMPY, bits, flatten
 from typedata._collate.place import put, slots, spread, spread_nested
-from typedata._collate.sizes import Blame, Doubt, Extent, Shape, Sizes
+from typedata._collate.sizes import Blame, Doubt, Extent, Frame, Shape, Sizes
 from typedata._errors import Problem, describe_exception
 from typedata._memory.pool import Allocator
 from typedata._spec import dtypes
@@ -67,14 +67,14 @@ class TensorWriter(_Writer):
         field, dtype = self.field, self.default_dtype
         if field.dtype_dim is not None:
             dtype = sizes.agreed(field.dtype_dim) or self._dtype_of_empties(column)
-        pad, shape = self.pad(dtype, 0), sizes.shape(field)
-        tensor, out = memory.empty(sizes.batched(shape), dtype)
+        frame = sizes.frames.get(field.formulas) or sizes.frame(field)
+        pad, shape, varying = self.pad(dtype, 0), frame.shape, frame.varying
+        tensor, out = memory.empty(frame.batched, dtype)
         if self.is_scalar and self.shifted_by is None:
             out[...] = [pad if x is None else x for x in column] if field.may_be_absent else column
             return tensor
         if not self.check.deferred:
             column = self._settle(column, sizes, shape, dtype)
-        varying = [axis for axis, size in enumerate(shape) if type(size) is Extent]
         checking = self.checks_values and not trusted
         if field.depth:
             pieces = [piece for piece in flatten(column, field.depth + 1) if piece.size]
@@ -154,26 +154,23 @@ class TensorWriter(_Writer):
         joined, limit = self._join(column, axis if shape else None), None
         extent = shape[axis] if shape else 1
         if self.field.index_into is not None and self.check.deferred:
-
-            def for_each_element(per_sample: np.ndarray) -> np.ndarray:
-                counts = extent.lengths if isinstance(extent, Extent) else extent
-                return per_sample.repeat(counts).reshape(-1, *[1] * (joined.ndim - axis - 1))
-
-            limit = for_each_element(sizes.per_sample(self.field.index_into))
+            limit = _repeated(sizes.per_sample(self.field.index_into), joined, axis, extent)
         if checking and not self.check.rule.holds(joined, limit):
             raise Doubt
         if limit is not None and self.shifted_by is not None:
-            shifts = for_each_element(sizes.of_axis(self.shifted_by).starts)
+            shifts = _repeated(sizes.of_axis(self.shifted_by).starts, joined, axis, extent)
             joined = self._shift(joined, shifts, len(column) - 1)
         spread(out, joined, axis, extent, pad)
         return joined.size
 
     def _join(self, column: Column, axis: int | None) -> np.ndarray:
+        if type(column[0]) is Tensor:
+            tensors: Any = column
+            try:
+                return (torch.stack(tensors) if axis is None else torch.cat(tensors, axis)).numpy()
+            except (TypeError, RuntimeError):  # some are arrays or lists, or are bad
+                pass
         kinds = set(map(type, column))
-        if kinds == {Tensor}:
-            return bits(
-                torch.stack(tuple(column)) if axis is None else torch.cat(tuple(column), axis)
-            )
         if kinds == {list}:
             return self._array(reduce(operator.iadd, column, []))
         arrays = column if kinds == {np.ndarray} else [self._array(piece) for piece in column]
@@ -181,9 +178,11 @@ class TensorWriter(_Writer):
 
     def _array(self, piece: Any) -> np.ndarray:
         try:
+            if type(piece) is Tensor:
+                return piece.resolve_neg().numpy()
             return bits(self.check.converter(piece) if type(piece) is list else piece)
-        except Mismatch:
-            raise Doubt from None
+        except (Mismatch, TypeError) as error:  # the latter if it is sparse, or not on the CPU
+            raise Doubt from error
 
     def _write_each(
         self, out: np.ndarray, column: Column, sizes: Sizes, shape: Shape, pad: Any, checking: bool
@@ -206,6 +205,12 @@ class TensorWriter(_Writer):
             if isinstance(extent, Extent) and extent.pack:
                 firsts = extent.starts[extent.lengths > 0]
                 out.swapaxes(axis - len(shape), 0)[firsts] = _element(self.spec.ignore_index, dtype)
+
+
+def _repeated(per_sample: np.ndarray, joined: np.ndarray, axis: int, extent: Any) -> np.ndarray:
+    """Each sample's number for each of its elements in `joined`."""
+    counts = extent.lengths if isinstance(extent, Extent) else extent
+    return per_sample.repeat(counts).reshape(-1, *[1] * (joined.ndim - axis - 1))
 
 
 class ListWriter(_Writer):
@@ -235,23 +240,26 @@ class ListWriter(_Writer):
 
 
 class ComputedWriter(_Writer):
+    def __init__(self, check: FieldCheck) -> None:
+        super().__init__(check)
+        self.dtype = self.spec.dtypes[0]
+        self.one, self.greatest = _element(1, self.dtype), dtypes.range_of(self.dtype)[1]
+
     def write(self, column: Column, sizes: Sizes, memory: Allocator, trusted: bool) -> Tensor:
-        field, dtype = self.field, self.spec.dtypes[0]
+        field, dtype, one = self.field, self.dtype, self.one
         inner = sizes.of_dim(field.of[-1])
-        if not self.spec.mask_of and inner.lengths.max(initial=0) > dtypes.range_of(dtype)[1]:
+        counts = not self.spec.mask_of and inner.size > self.greatest
+        if counts and inner.lengths.max(initial=0) > self.greatest:
             message = f"a length of {inner.lengths.max()} does not fit {dtype}"
             position = 0 if field.of[-1].outer else int(inner.lengths.argmax())
             raise Blame(position, Problem(field.name, "overflow", message, "Declare int64."))
         if self.spec.lengths_of:
             return write_lengths(field.of[-1], sizes, memory, dtype)
-        shape = sizes.shape(field)
-        tensor, out = memory.empty(sizes.batched(shape), dtype)
-        one = _element(1, dtype)
+        frame = sizes.frames.get(field.formulas) or sizes.frame(field)
+        shape, (tensor, out) = frame.shape, memory.empty(frame.batched, dtype)
         if self.spec.positions_of:
-            starts = inner.lengths.cumsum() - inner.lengths
-            spread_nested(
-                out, np.arange(inner.lengths.sum()) - starts.repeat(inner.lengths), shape, 0
-            )
+            starts = inner.offsets.repeat(inner.lengths)
+            spread_nested(out, np.arange(len(starts)) - starts, shape, 0)
         elif field.depth:
             spread_nested(out, np.full(inner.lengths.sum(), one), shape, 0)
         else:
@@ -265,7 +273,7 @@ class ComputedWriter(_Writer):
 
 def write_lengths(dim: Dim, sizes: Sizes, memory: Allocator, dtype: str = "int64") -> Tensor:
     outers: Shape = [sizes.of_dim(outer) for outer in dim.outers]
-    tensor, out = memory.empty(sizes.batched(outers), dtype)
+    tensor, out = memory.empty(Frame(outers, sizes.count).batched, dtype)
     spread_nested(out, sizes.of_dim(dim).lengths, outers, 0)
     return tensor
 

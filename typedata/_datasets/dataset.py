@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from torch.utils.data import Dataset
 
+from typedata._collate.collator import Origins
 from typedata._datasets.base import TypedBase, unwrapped, wrap
-from typedata._errors import Origin, SampleError, read_error
+from typedata._errors import SampleError, read_error
 from typedata._loading.sources import Reads
 
 S = TypeVar("S", covariant=True)
@@ -69,7 +70,7 @@ class TypedDataset(TypedBase, Dataset[S]):
         if read is None:
             raise NotImplementedError(f"{name} must define __getitem__")
         indices = self._own_indices(indices)
-        origins: list[Origin | None] = [(name, index, "") for index in indices]
+        origins = Origins(name, indices)
         self._follow_epoch()
         failure = None
         if together and type(self)._read_many is not None:

@@ -44,7 +44,7 @@ class Clock:
         self.datasets = datasets
         self.current: Progress | None = None
         self.upcoming: Progress | None = Progress()
-        self._behind: Progress | None = None
+        self._behind: tuple[int, Any] | None = None
         self.resumed = False
         self._sampler_epochs: list[Any] = [0] * len(self.samplers)
         self._requests: list[Any] = [None] * len(datasets)
@@ -91,7 +91,7 @@ class Clock:
 
     def advance(self, progress: Progress, position: int, stream: dict[str, Any] | None) -> None:
         """A pass is about to yield a batch."""
-        self._behind = Progress(progress.epoch, progress.position, progress.stream)
+        self._behind = progress.position, progress.stream
         progress.position, progress.stream = position, stream
 
     def end(self, progress: Progress) -> None:
@@ -108,7 +108,9 @@ class Clock:
         progress = self.upcoming or self.current or Progress()
         if self.current is not None and self.current.epoch == progress.epoch:
             # Setting the current epoch again keeps the position.
-            progress = (self._behind if behind else None) or self.current
+            progress = self.current
+            if behind and self._behind:
+                progress = Progress(progress.epoch, *self._behind)
         return {
             "typedata": FORMAT_VERSION,
             "fits": fits,

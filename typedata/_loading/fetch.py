@@ -56,7 +56,8 @@ class Fetcher:
 
     def collate(self, reads: Reads, raw: bool) -> Fetched:
         samples, origins = reads
-        tally, bad = Tally(), list[tuple[int, SampleError]]()
+        tally = Tally()
+        bad: list[tuple[int, SampleError]] = []
         positions: Sequence[int] = range(len(samples))
         own_collate = self.collate_fn is not None or self.single
         if own_collate or SampleError in map(type, samples):
@@ -66,7 +67,8 @@ class Fetcher:
         if not samples:
             return Fetched(None, tally, bad)
         if own_collate:
-            tally.count(samples)
+            tally.samples = len(samples)
+            tally.count_amended(samples)
             batch = samples[0] if self.single else samples
             batch = self.collate_fn(batch) if self.collate_fn else batch
         else:
@@ -81,7 +83,7 @@ class Fetcher:
             )
         if self.batch_transform is not None and tally.samples:
             batch = self.batch_transform(batch)
-        return Fetched(batch, tally, sorted(bad, key=lambda each: each[0]))
+        return Fetched(batch, tally, bad and sorted(bad, key=lambda each: each[0]))
 
     def reject(self, bad: list[tuple[int, SampleError]], position: int, error: SampleError) -> None:
         if not self.tolerant:
@@ -117,7 +119,6 @@ class Fetcher:
         """The row of each sample whose structure is sound, by position."""
         checker = self.schema.__compiled__.checker
         rows = dict(enumerate(map(checker.scan, reads.samples)))
-        amends = any(each.spec.repair for each in checker.layout.fields) or checker.has_post_init
-        if amends or None in rows.values():
+        if checker.amends or checker.has_post_init or None in rows.values():
             return {k: checker.scan(sample) for k, sample in self.checked(reads, raw, []).items()}
         return rows

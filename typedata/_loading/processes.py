@@ -7,13 +7,14 @@ the reader waiting for ever. A pipe with one writer ends when its writer does.
 import itertools
 import os
 import pickle
-import queue
 import random
 import signal
+import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
-from multiprocessing.connection import wait
+from contextlib import suppress
 from multiprocessing.util import register_after_fork
 from typing import Any
 
@@ -28,6 +29,9 @@ from typedata._memory import handover, libc
 from typedata._memory.shared import WorkerGoneError, worker_allocator
 
 WATCH_SECONDS = 1.0
+PIPE_BYTES = 64 * 1024 if sys.platform == "linux" else 4096
+"""Tasks that fit in a pipe's buffer, each counted with the kernel's overhead for a message."""
+MESSAGE_OVERHEAD = 1024
 _PENDING = object()
 
 
@@ -45,6 +49,7 @@ class Processes:
         self._owner = os.getpid()
         self._workers: list[tuple[Any, Any]] = []
         self._results: dict[int, Any] = {}
+        self._unanswered: list[deque[int]] = [deque() for _ in range(count)]
         self._serials = itertools.count()
         context = context or torch.multiprocessing
         try:
@@ -64,6 +69,11 @@ class Processes:
     def submit(self, task: Task, worker: int) -> tuple[int, int]:
         serial, worker = next(self._serials), worker % self.count
         message = pickle.dumps((serial, *task))
+        size, unanswered = len(message) + MESSAGE_OVERHEAD, self._unanswered[worker]
+        # Were we to block on a full pipe while the worker blocks on a reply, neither would go on.
+        while unanswered and size + sum(unanswered) > PIPE_BYTES:
+            self._receive(worker)
+        unanswered.append(size)
         try:
             self._workers[worker][1].send_bytes(message)
         except OSError as error:
@@ -73,32 +83,26 @@ class Processes:
 
     def result(self, ticket: tuple[int, int]) -> Any:
         serial, worker = ticket
-        try:
-            while self._results[serial] is _PENDING:
-                self._receive(worker)
-        except BaseException:  # after Ctrl-C too, a message may be half read
-            self.close(wait=False)
-            raise
+        while self._results[serial] is _PENDING:
+            self._receive(worker)
         return self._results.pop(serial)
 
     def _receive(self, worker: int) -> None:
         pipe = self._workers[worker][1]
-        ready = wait([pipe, *(each.sentinel for each, _ in self._workers)], self.timeout or None)
-        if not ready:
-            raise timed_out(self.timeout)
-        if pipe not in ready:
-            raise self._death(
-                next(n for n, (p, _) in enumerate(self._workers) if p.sentinel in ready)
-            )
         try:
-            message = pipe.recv_bytes()
-        except (EOFError, OSError) as error:
-            raise self._death(worker) from error
-        # Even a discarded batch is unpickled: dropping it is what frees its segments.
-        try:
-            serial, value = pickle.loads(message)
-        except (WorkerGoneError, EOFError, ConnectionError, FileNotFoundError) as error:
-            raise self._death(worker) from error  # it died before we fetched a descriptor
+            if self.timeout and not pipe.poll(self.timeout):
+                raise timed_out(self.timeout)
+            # Even a discarded batch is unpickled: dropping it is what frees its segments.
+            serial, value = pickle.loads(pipe.recv_bytes())
+        except BaseException as error:  # after Ctrl-C too, a message may be half read
+            # A death shows as the end of the pipe, or when a segment's descriptor is fetched.
+            if isinstance(error, WorkerGoneError | EOFError | OSError):
+                self._workers[worker][0].join(JOIN_SECONDS)
+                if not self._workers[worker][0].is_alive():
+                    raise self._death(worker) from error
+            self.close(wait=False)
+            raise
+        self._unanswered[worker].popleft()
         if serial in self._results:
             self._results[serial] = value
 
@@ -155,20 +159,14 @@ def _serve(
     fetcher.memory = worker_allocator()
     started = attempt(initialise, number) if initialise else None
 
-    # Tasks are taken in by a thread, so that neither side can block writing to the other.
-    tasks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    stopped = threading.Event()
-    threading.Thread(target=_take_tasks, args=(pipe, tasks, stopped), daemon=True).start()
     threading.Thread(target=_watch_parent, daemon=True).start()
-    while (message := tasks.get()) and not stopped.is_set():
-        serial, *task = pickle.loads(message)
-        value = started if isinstance(started, Failure) else attempt(fetcher, Task(*task))
-        reply = _reply(serial, value, fetcher)
-        del value  # so that the parent alone holds its segments
-        try:
+    with suppress(EOFError, ConnectionError):  # the parent has closed its end
+        while message := pipe.recv_bytes():
+            serial, *task = pickle.loads(message)
+            value = started if isinstance(started, Failure) else attempt(fetcher, Task(*task))
+            reply = _reply(serial, value, fetcher)
+            del value  # so that the parent alone holds its segments
             pipe.send_bytes(reply)
-        except OSError:
-            break
 
 
 def _reply(serial: int, value: Any, fetcher: Fetcher) -> bytes:
@@ -179,16 +177,6 @@ def _reply(serial: int, value: Any, fetcher: Fetcher) -> bytes:
             error.add_note("This was raised while sending a batch from a worker process.")
             value = Failure(error)
     return pickle.dumps((serial, Failure(portable(value.error))))
-
-
-def _take_tasks(pipe: Any, tasks: Any, stopped: threading.Event) -> None:
-    try:
-        while message := pipe.recv_bytes():
-            tasks.put(message)
-    except (EOFError, OSError):
-        pass
-    stopped.set()
-    tasks.put(b"")
 
 
 def _watch_parent() -> None:

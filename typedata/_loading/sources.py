@@ -75,7 +75,7 @@ class Reads(NamedTuple):
     """Unchecked samples. Where reading one failed, its `SampleError` stands in its place."""
 
     samples: list[Any]
-    origins: list[Origin | None]
+    origins: Sequence[Origin | None]
 
 
 def typed_parts(dataset: Any, seen: set[int] | None = None) -> Iterator[Any]:
@@ -111,7 +111,7 @@ def read(dataset: Any, indices: Sequence[Any]) -> tuple[Reads, bool]:
         dataset, indices = dataset.dataset, [dataset.indices[index] for index in indices]
     if hasattr(type(dataset), "_read_raw"):
         return dataset._read_raw(indices), True
-    reads = Reads([], [])
+    samples, origins = [], []
     for index in indices:
         origin = type(dataset).__name__, index, ""
         try:
@@ -120,6 +120,6 @@ def read(dataset: Any, indices: Sequence[Any]) -> tuple[Reads, bool]:
             sample = error
         except Exception as error:
             sample = read_error(origin, error)
-        reads.samples.append(sample)
-        reads.origins.append(origin_of(sample) or origin)
-    return reads, False
+        samples.append(sample)
+        origins.append(origin_of(sample) or origin)
+    return Reads(samples, origins), False

@@ -73,13 +73,12 @@ class StreamFetcher(Fetcher):
                 self.consumed = request.start["consumed"]
             self.items = stream._raw_items(self.consumed)
         first, end = request.unit * self.span * world, (request.unit + 1) * self.span * world
-        reads, positions = Reads([], []), []
+        samples, origins = [], []
         for item in itertools.islice(self.items, max(0, end - self.consumed)):
             if self.consumed >= first and self.consumed % world == rank:
                 origin = stream._origin(self.consumed)
-                reads.samples.append(stream._transformed(item, origin))
-                reads.origins.append(origin)
-                positions.append(self.consumed)
+                samples.append(stream._transformed(item, origin))
+                origins.append(origin)
             self.consumed += 1
         ended = self.consumed < end
         state = None if stateful is None or ended else copy.deepcopy(stateful.state_dict())
@@ -90,10 +89,10 @@ class StreamFetcher(Fetcher):
             "ended": ended,
         }
         if self.drop_last and self.batch_size:
-            del reads.samples[len(positions) - len(positions) % self.batch_size :]
-            del reads.origins[len(reads.samples) :]
-        batches, bad, replaced = self._batches(reads, request)
-        return Unit(batches, [(positions[place], error) for place, error in bad], replaced, after)
+            kept = len(samples) - len(samples) % self.batch_size
+            samples, origins = samples[:kept], origins[:kept]
+        batches, bad, replaced = self._batches(Reads(samples, origins), request)
+        return Unit(batches, [(origins[place][1], error) for place, error in bad], replaced, after)
 
     def _batches(self, reads: Reads, request: Request) -> tuple[list[Any], list[Any], int]:
         bad: list[tuple[int, SampleError]] = []

@@ -3,7 +3,6 @@
 import queue
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from typedata._loading.fetch import Task
@@ -69,6 +68,14 @@ class Inline:
         self.closed = True
 
 
+class _Ticket:
+    """A future with one reader, which costs far less than a `Future`."""
+
+    def __init__(self, task: Task) -> None:
+        self.task: Task | None = task
+        self.value: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+
 class Threads:
     """Daemon threads that share one queue, so a read that is stuck cannot block the exit."""
 
@@ -80,52 +87,53 @@ class Threads:
         timeout: float,
     ) -> None:
         self.count, self.timeout, self.closed = count, timeout, False
-        self._tasks: queue.SimpleQueue[tuple[Task, Future[Any]] | None] = queue.SimpleQueue()
+        self._tickets: queue.SimpleQueue[_Ticket | None] = queue.SimpleQueue()
         self._threads = [
             threading.Thread(
-                target=_serve, args=(run, self._tasks, initialise, n), name="typedata", daemon=True
+                target=_serve,
+                args=(run, self._tickets, initialise, n),
+                name="typedata",
+                daemon=True,
             )
             for n in range(count)
         ]
         for thread in self._threads:
             thread.start()
 
-    def submit(self, task: Task, worker: int) -> Future[Any]:
-        ticket: Future[Any] = Future()
-        self._tasks.put((task, ticket))
+    def submit(self, task: Task, worker: int) -> _Ticket:
+        self._tickets.put(ticket := _Ticket(task))
         return ticket
 
-    def result(self, ticket: Future[Any]) -> Any:
+    def result(self, ticket: _Ticket) -> Any:
         try:
-            return ticket.result(self.timeout or None)
-        except TimeoutError:
+            return ticket.value.get(timeout=self.timeout or None)
+        except queue.Empty:
             self.close(wait=False)
             raise timed_out(self.timeout) from None
 
-    def discard(self, ticket: Future[Any]) -> None:
-        ticket.cancel()
+    def discard(self, ticket: _Ticket) -> None:
+        ticket.task = None
 
     def close(self, wait: bool = True) -> None:
         if not self.closed:
             self.closed = True
             for _ in self._threads:
-                self._tasks.put(None)
+                self._tickets.put(None)
             for thread in self._threads:
                 if wait and thread is not threading.current_thread():
                     thread.join(JOIN_SECONDS)
 
 
 def _serve(
-    run: Callable[[Task], Any], tasks: Any, initialise: Callable[[int], Any] | None, number: int
+    run: Callable[[Task], Any], tickets: Any, initialise: Callable[[int], Any] | None, number: int
 ) -> None:
     started = attempt(initialise, number) if initialise else None
-    while (item := tasks.get()) is not None:
-        task, ticket = item
-        if ticket.set_running_or_notify_cancel():
+    while (ticket := tickets.get()) is not None:
+        if (task := ticket.task) is not None:
             try:
-                ticket.set_result(started if isinstance(started, Failure) else attempt(run, task))
+                ticket.value.put(started if isinstance(started, Failure) else attempt(run, task))
             except (
                 BaseException
             ) as error:  # such as SystemExit, which would leave the loader waiting
-                ticket.set_result(Failure(error))
-        del item, ticket  # an idle thread must not hold a batch's buffers
+                ticket.value.put(Failure(error))
+        del ticket  # an idle thread must not hold a batch's buffers

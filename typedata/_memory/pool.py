@@ -8,6 +8,8 @@ import math
 import threading
 import weakref
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -19,6 +21,8 @@ SMALL_BYTES = 64 * 1024
 ALIGNMENT = 64
 IDLE_TICKS = 16
 """A pool forgets a segment that it has not lent out for this many batches."""
+
+_NO_TURNS = nullcontext()
 
 Allocation = tuple[Tensor, np.ndarray]
 """Uninitialised memory, as the tensor for the batch and as the array to write to."""
@@ -53,10 +57,11 @@ class Allocator:
     """Fresh memory for every field."""
 
     def empty(self, shape: Sequence[int], dtype: str) -> Allocation:
-        nbytes = math.prod(shape) * NUMPY[dtype].itemsize
+        numpy_dtype = NUMPY[dtype]
+        nbytes = math.prod(shape) * numpy_dtype.itemsize
         if nbytes > SMALL_BYTES:
             return self._large(shape, dtype, nbytes)
-        array = np.empty(shape, NUMPY[dtype])
+        array = np.empty(shape, numpy_dtype)
         return from_bits(array, dtype), array
 
     def _large(self, shape: Sequence[int], dtype: str, nbytes: int) -> Allocation:
@@ -71,6 +76,10 @@ class Allocator:
     def tick(self) -> None:
         """Marks the start of a batch."""
 
+    def turn(self) -> AbstractContextManager[Any]:
+        """What a thread holds while it collates."""
+        return _NO_TURNS
+
 
 class Pool(Allocator):
     """Recycles large buffers. It never waits: with no segment free, it makes one."""
@@ -78,10 +87,15 @@ class Pool(Allocator):
     def __init__(self) -> None:
         self._segments: dict[int, list[Segment]] = {}
         self._ticks = 0
-        self._lock = threading.Lock()
+        self._lock, self._turns = threading.Lock(), threading.RLock()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return type(self), ()
+
+    def turn(self) -> AbstractContextManager[Any]:
+        # Threads that collate small batches side by side only pass the GIL back and forth, at
+        # twice the cost of taking turns. Large copies release it for long enough to overlap.
+        return _NO_TURNS if self._segments else self._turns
 
     def _new_segment(self, size: int) -> Segment:
         return Segment(super()._bytes(size).data)
@@ -100,6 +114,8 @@ class Pool(Allocator):
             return segment.lend(nbytes)
 
     def tick(self) -> None:
+        if not self._segments:
+            return
         with self._lock:
             self._ticks += 1
             for segments in self._segments.values():

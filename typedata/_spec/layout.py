@@ -118,6 +118,10 @@ class Field:
         return self.spec.optional or self.parent.may_be_absent
 
     @cached_property
+    def formulas(self) -> tuple[Formula, ...]:
+        return tuple(axis.formula for axis in self.axes)
+
+    @cached_property
     def depth(self) -> int:
         """The levels of Python lists around a sample's tensors: one for each `per`."""
         return sum(axis.dim is not None and axis.dim.outer is not None for axis in self.axes)

@@ -30,6 +30,8 @@ class Checker:
         self.scan, self.screen, self.finish = generate(layout, self.checks, self.records)
         self.has_post_init = any(hasattr(r.factory, "__post_init__") for r in layout.records)
         self.runs_user_code = self.has_post_init or any(f.spec.checks for f in layout.fields)
+        truncates = any(dim.ragged and dim.ragged.truncate for dim in layout.ragged)
+        self.amends = truncates or any(field.spec.repair for field in layout.fields)
         for check in self.checks:
             _check_default(check)
 

@@ -30,6 +30,8 @@ class Converter:
         self.ids = {name: number for number, name in enumerate(names)}
 
     def __call__(self, value: Any) -> Tensor | np.ndarray:
+        if type(value) is list:
+            return self._from_python(value)
         if isinstance(value, Tensor):
             tensor = self._plain_tensor(value)
             if NAMES[tensor.dtype] in self.dtypes:
@@ -170,7 +172,8 @@ class Converter:
             packed = struct.Struct(f"{len(values)}{code}").pack(*values)
         except (struct.error, TypeError, OverflowError):
             return None
-        return np.frombuffer(packed, np.int64 if code == "q" else np.float64)
+        # Writable, or numpy and torch would each copy it again.
+        return np.frombuffer(bytearray(packed), np.int64 if code == "q" else np.float64)
 
     def _stack(self, rows: Any) -> Tensor:
         """Arrays in a list keep the rules for arrays: uint8 frames do not pass for floats."""

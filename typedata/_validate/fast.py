@@ -35,6 +35,12 @@ _TENSOR = """\
 if (type({v}) is not Tensor or {v}.dtype is not {dtype} or {v}.requires_grad
         or not {v}.is_cpu or {v}.layout is not strided):
     {v} = {check}.convert({v})"""
+# A collate finds out by itself that a tensor is sparse or on a device, so `finish` checks that.
+_DEFERRED_TENSOR = """\
+if type({v}) is not Tensor or {v}.dtype is not {dtype} or {v}.requires_grad:
+    {v} = {check}.convert({v})"""
+_SETTLE = "if type({v}) is not Tensor: {v} = {check}.as_tensors({v}, {depth})"
+_ON_CPU = "elif not {v}.is_cpu or {v}.layout is not strided: return None"
 _FLAT_LIST = """\
 if type({v}) is list and (not {v} or type({v}[0]) in {types}):
     {size} = len({v})
@@ -201,7 +207,8 @@ class _Writer:
         if field.depth or dtype not in TORCH or dtype in dtypes.COMPLEX:
             lines = [_CONVERT.format(v=v, check=check)]
         else:
-            lines = [_TENSOR.format(v=v, check=check, dtype="bool_" if dtype == "bool" else dtype)]
+            template = _DEFERRED_TENSOR if self.checks[field.slot].deferred else _TENSOR
+            lines = [template.format(v=v, check=check, dtype="bool_" if dtype == "bool" else dtype)]
         shape = f"{check}.converter.nested_shape({v})" if field.depth else f"{v}.shape"
         lines.append(f"[{', '.join(sizes)}] = {shape}")
         if self.checks[field.slot].deferred and len(sizes) == 1 and not field.axes[0].variadic:
@@ -256,9 +263,8 @@ class _Writer:
             field, steps = check.field, []
             v, name = f"v{field.slot}", f"check{field.slot}"
             if field.kind == "tensor":
-                steps.append(
-                    f"if type({v}) is not Tensor: {v} = {name}.as_tensors({v}, {field.depth})"
-                )
+                steps.append(_SETTLE.format(v=v, check=name, depth=field.depth))
+                steps += [_ON_CPU.format(v=v)] * check.deferred
             elif field.record is not None:
                 factory = self._share("factory", field.record.factory)
                 steps.append(

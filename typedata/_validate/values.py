@@ -49,14 +49,16 @@ class ValueRule:
                 return True
         elif array.dtype.kind != "c":
             low, high = self._bounds[NAMES[value.dtype]]
-            # argmin costs a third of min on a small array, and it too finds NaN.
-            if (
-                low <= array.item(array.argmin())
-                and array.item(array.argmax()) <= high
-                and (limit is None or (array < limit).all())
+            # argmax costs a third of max on a small array, and it too finds NaN.
+            if array.item(array.argmax()) <= high and (
+                limit is None or not np.count_nonzero(array >= limit)
             ):
-                return True
-        return not self._faults(array, NAMES[value.dtype], limit).any()
+                least, ignored = array.item(array.argmin()), self.spec.ignore_index
+                if low <= least:
+                    return True
+                if least == ignored:
+                    return bool(np.count_nonzero(array < low) == np.count_nonzero(array == ignored))
+        return not np.count_nonzero(self._faults(array, NAMES[value.dtype], limit))
 
     def _faults(self, array: np.ndarray, dtype: str, limit: Any) -> Any:
         if array.dtype.kind in "bc":
