@@ -75,13 +75,12 @@ def test_the_fast_and_the_slow_check_give_the_true_sample(root, seed):
         slow = checker.inspect(raw)
         assert not slow.problems
         assert_same(slow.sample, naive.sample(root, values))
-        row = checker.scan(raw)
-        if (fast := row and checker.finish(row)) is not None:
+        if (fast := checker.check(raw)) is not None:
             assert not slow.amended
             assert_same(fast, slow.sample)
         else:
             assert slow.amended or "[]" in str(raw)
-        assert_same(checker.finish(checker.scan(slow.sample)), slow.sample)
+        assert_same(checker.check(slow.sample), slow.sample)
 
 
 @for_any_schema
@@ -169,8 +168,7 @@ def test_a_corrupted_sample_is_refused_alike_by_validate_and_collate(root, seed)
         for key in field.path[:-1]:
             holder = holder[key]
         holder[field.key] = pick(case.rng, [*corruptions(field, truth.values[field], kept[field])])
-        row = checker.scan(raws[position])
-        assert row is None or checker.finish(row) is None
+        assert checker.check(raws[position]) is None
         with pytest.raises(SampleError) as alone:
             case.schema.validate(raws[position])
         with pytest.raises(SampleError, match=f"Sample {position} of the batch") as together:

@@ -59,7 +59,13 @@ class Order:
             return np.fromiter(self.indices(seed), np.int64)
         indices = np.arange(len(self), dtype=np.int32 if len(self) < 2**31 else np.int64)
         if self.random:
-            np.random.default_rng(seed).shuffle(indices)
+            # Sorted by random high bits: unlike a shuffle, a sort stays fast beyond the cache.
+            low = np.uint64((1 << len(indices).bit_length()) - 1)
+            keys = np.random.PCG64(seed).random_raw(len(indices))
+            keys &= ~low
+            np.bitwise_or(keys, indices, out=keys, dtype=np.uint64, casting="unsafe")
+            keys.sort()
+            np.bitwise_and(keys, low, out=indices, casting="unsafe")
         return indices
 
     def indices(self, seed: int) -> Iterator[Any]:

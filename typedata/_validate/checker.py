@@ -27,7 +27,7 @@ class Checker:
         self.layout = layout
         self.checks = list(map(_field_check, layout.fields))
         self.records = {record: RecordCheck(record) for record in layout.records}
-        self.scan, self.screen, self.finish = generate(layout, self.checks, self.records)
+        self.scan, self.screen, self.check = generate(layout, self.checks, self.records)
         self.has_post_init = any(hasattr(r.factory, "__post_init__") for r in layout.records)
         self.runs_user_code = self.has_post_init or any(f.spec.checks for f in layout.fields)
         truncates = any(dim.ragged and dim.ragged.truncate for dim in layout.ragged)
@@ -37,8 +37,7 @@ class Checker:
 
     def validate(self, raw: Any, origin: Origin | None = None) -> Any:
         """Check `raw` in full. Returns a new sample, or raises a `SampleError`."""
-        row = self.scan(raw)
-        sample = None if row is None else self.finish(row)
+        sample = self.check(raw)
         if sample is None or self.has_post_init or type(raw) is not dict:
             return self._validate_further(raw, sample, origin)
         if origin is not None:

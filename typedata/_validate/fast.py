@@ -1,7 +1,7 @@
 """The fast check: straight-line code, generated once for each schema. It only says yes or no.
 
 `scan` checks structure and gives the row. `screen` checks the values that a collate cannot check
-for a whole batch. `finish` checks all values and builds the sample.
+for a whole batch. `check` does all of it for one sample, and builds that.
 
 In the generated code, `v3` is the value of the field in slot 3, and `d7` the size in slot 7.
 """
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import torch
 
 from typedata._arrays import TORCH
-from typedata._mapping import new_sample
+from typedata._mapping import FieldMapping, new_sample
 from typedata._spec import dtypes
 from typedata._spec.layout import Dim, Field, Layout, Record
 from typedata._spec.shapes import Formula
@@ -35,7 +35,7 @@ _TENSOR = """\
 if (type({v}) is not Tensor or {v}.dtype is not {dtype} or {v}.requires_grad
         or not {v}.is_cpu or {v}.layout is not strided):
     {v} = {check}.convert({v})"""
-# A collate finds out by itself that a tensor is sparse or on a device, so `finish` checks that.
+# A collate finds out by itself that a tensor is sparse or on a device, so `check` checks that.
 _DEFERRED_TENSOR = """\
 if type({v}) is not Tensor or {v}.dtype is not {dtype} or {v}.requires_grad:
     {v} = {check}.convert({v})"""
@@ -53,26 +53,31 @@ if {d} is None: {d} = {size}
 elif {size} is not None and {d} != {size}: return None"""
 _SAMPLE = """\
 sample = new(factory)
-state = sample.__dict__
-state["_values"] = {values}
-state["_checked"] = True
+set_state(sample, {{"_values": {values}, "_checked": True}})
 return sample"""
 
 
 class FastCheck(NamedTuple):
     scan: Callable[[Any], Any]
     screen: Callable[[Any], Any] | None
-    finish: Callable[[Any], Any]
+    check: Callable[[Any], Any]
 
 
 def generate(
     layout: Layout, checks: list[FieldCheck], records: dict[Record, RecordCheck]
 ) -> FastCheck:
     writer = _Writer(layout, checks, records)
-    bodies = {"scan": writer.scan(), "screen": writer.screen(), "finish": writer.finish()}
+    scan, finish = writer.scan(), writer.finish()
+    row = [f"row = {writer.row}", *writer.brought]
+    needs_row = writer.brought or any(check.has_rules for check in checks)
+    bodies = {
+        "scan": [*scan, *row, "return row"],
+        "screen": writer.screen(),
+        "check": [*scan, *(row if needs_row else ()), *finish],
+    }
     source = "\n".join(
         _FUNCTION.format(
-            name=name, argument="raw" if name == "scan" else "row", body=_indent(body, 2)
+            name=name, argument="row" if name == "screen" else "raw", body=_indent(body, 2)
         )
         for name, body in bodies.items()
         if body
@@ -80,7 +85,7 @@ def generate(
     filename = f"<typedata check {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     exec(compile(source, filename, "exec"), writer.scope)
-    return FastCheck(writer.scope["scan"], writer.scope.get("screen"), writer.scope["finish"])
+    return FastCheck(writer.scope["scan"], writer.scope.get("screen"), writer.scope["check"])
 
 
 def _indent(lines: list[str], levels: int = 1) -> str:
@@ -117,6 +122,7 @@ class _Writer:
             "strided": torch.strided,
             "bound_dtype": bound_dtype,
             "new": object.__new__,
+            "set_state": vars(FieldMapping)["__dict__"].__set__,
             "new_sample": new_sample,
             "factory": layout.root.factory,
             "__name__": __name__,
@@ -138,8 +144,7 @@ class _Writer:
         unknown = [f"d{dim.slot} = None" for dim in self.maybe_bound]
         unknown += [f"v{f.slot} = None" for f in self.layout.fields if f.parent.may_be_absent]
         bounds = [line for dim in self.layout.ragged for line in self._bounds(dim)]
-        ending = [*self.once_all_are_bound, *bounds, f"row = {self.row}", *self.brought]
-        return [*unknown, *body, *ending, "return row"]
+        return [*unknown, *body, *self.once_all_are_bound, *bounds]
 
     def _record(self, record: Record, v: str) -> list[str]:
         check = self.records[record]
@@ -258,7 +263,7 @@ class _Writer:
         return [f"{self.row} = row", *lines, "return True"] if lines else []
 
     def finish(self) -> list[str]:
-        lines = [f"{self.row} = row"]
+        lines: list[str] = []
         for check in reversed(self.checks):  # a record's fields before the record
             field, steps = check.field, []
             v, name = f"v{field.slot}", f"check{field.slot}"
