@@ -150,3 +150,14 @@ def test_jagged_fields_hold_the_samples_and_share_their_shape(layout):
     batch = made.collate(samples)
     sums = (batch.jagged("x") + batch.jagged("y")).unbind()
     assert [each.tolist() for each in sums] == [(s.x + s.y).tolist() for s in samples]
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_large_images_of_any_strides_are_padded_exactly(side):
+    made = schema(Ragged("h w", padding_side=side), x=(floats("3 h w"), field(pad=-1)))
+    images = [torch.rand(3, 40, 90), torch.rand(70, 50, 3).permute(2, 0, 1), torch.rand(3, 70, 99)]
+    images += [torch.rand(3, 80, 40)[:, ::2, 5:], torch.rand(3, 70, 0)]
+    for image, got in zip(images, collate(made, *images).x, strict=True):
+        spare = [(99 - image.shape[2], 0), (70 - image.shape[1], 0)]
+        amounts = [n for pair in spare for n in (pair if side == "left" else pair[::-1])]
+        assert torch.equal(got, torch.nn.functional.pad(image, amounts, value=-1))

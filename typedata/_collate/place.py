@@ -7,6 +7,8 @@ import numpy as np
 
 from typedata._collate.sizes import Extent, Shape
 
+MANY_ROWS = 64
+
 
 def spread(out: np.ndarray, joined: np.ndarray, axis: int, extent: Any, pad: Any) -> None:
     """Lay out pieces that are `joined` along `axis`. Without an `Extent` they are of one size."""
@@ -43,7 +45,26 @@ def put(slot: np.ndarray, piece: np.ndarray, shape: Shape, pad: Any) -> None:
         if spare := slot.shape[axis] - piece.shape[axis]:
             assert isinstance(extent, Extent)
             before, length = (slice(None),) * axis, piece.shape[axis]
-            padding = slice(spare) if extent.left else slice(length, None)
-            slot[(*before, padding)] = pad
+            padding = slot[(*before, slice(spare) if extent.left else slice(length, None))]
+            if _has_short_rows(padding):
+                _as_rows(padding)[...] = _as_rows(np.full(padding.shape[-1], pad, slot.dtype))
+            else:
+                padding[...] = pad
             slot = slot[(*before, slice(spare, None) if extent.left else slice(length))]
+    if _has_short_rows(slot) and piece.strides[-1] == piece.itemsize:
+        slot, piece = _as_rows(slot), _as_rows(piece)
     slot[...] = piece
+
+
+def _has_short_rows(part: np.ndarray) -> bool:
+    """Whether `part` is many separate runs of memory, as an image is inside a wider one."""
+    return (
+        part.ndim > 1
+        and part.size >= MANY_ROWS * part.shape[-1] > 0
+        and part.strides[-2] != part.shape[-1] * part.itemsize
+    )
+
+
+def _as_rows(array: np.ndarray) -> np.ndarray:
+    """Each row as one element, which spares numpy an inner loop for each."""
+    return array.view(f"V{array.shape[-1] * array.itemsize}")
