@@ -167,7 +167,7 @@ class _Audit:
         wording, verdict = Sizes(self.layout, [], 0), f"does not match {self.layout.name}"
         for dim in self.layout.dims.values():
             for part, positions, size, usual in self.errors.odd_sizes(dim.name):
-                problem = wording._disagreement(dim, size, usual)
+                problem = wording.disagreement(dim, size, usual)
                 faults = (Fault(p, self.source.origin(p), verdict, problem) for p in positions)
                 self.errors.add(part, faults)
 

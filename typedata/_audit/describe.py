@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from typedata._files.dump import _for_json
+from typedata._files.dump import for_json
 from typedata._spec.layout import Dim, Field, Record
 
 
@@ -72,7 +72,7 @@ def describe(schema: Any) -> dict[str, Any]:
         options.pop("shape", None)
     ragged = {dim.name: dim.ragged.options() for dim in layout.ragged}
     data = {"name": layout.name, "ragged": ragged, "sample": sample}
-    return _for_json({**data, "batch": dict(_batch_entries(layout.root))})
+    return for_json({**data, "batch": dict(_batch_entries(layout.root))})
 
 
 def _batch_entries(record: Record) -> Iterator[tuple[str, dict[str, str]]]:

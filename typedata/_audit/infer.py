@@ -14,7 +14,7 @@ from typedata._audit.source import Ended, Indexed, Source, source_of
 from typedata._audit.survey import FIRST_INDICES
 from typedata._errors import DeclarationError, SampleError, TypedataError, printable, read_error
 from typedata._files.dump import as_data, styled, yaml_text
-from typedata._files.load import _name_from
+from typedata._files.load import name_from
 from typedata._schema.schema import Schema, derive
 from typedata._spec.models import RECORD, FieldSpec, RaggedSpec, SchemaSpec
 
@@ -152,7 +152,7 @@ def _schema(record: Draft, name: str, ragged: dict[str, RaggedSpec]) -> Any:
             if draft.fields is None:
                 fields[key] = FieldSpec.of(_options(draft))
             else:
-                nested = _schema(draft, _name_from(key), {})
+                nested = _schema(draft, name_from(key), {})
                 fields[key] = FieldSpec.of({**draft.options, "type": RECORD}, record=nested)
         except DeclarationError as error:
             raise error.inside("fields", key) from None

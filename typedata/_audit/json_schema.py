@@ -8,7 +8,8 @@ from typing import Any
 
 from typedata._files import FORMAT_VERSION
 from typedata._spec.dtypes import MEMBERS
-from typedata._spec.models import _NON_FINITE, COMPUTED, RECORD, FieldSpec, RaggedSpec
+from typedata._spec.models import NON_FINITE, RECORD, FieldSpec, RaggedSpec
+from typedata._spec.options import COMPUTED
 from typedata._spec.pytypes import _NAMES
 
 _WORDS = ("shape", "within", "index_into", *COMPUTED)
@@ -21,7 +22,7 @@ def json_schema() -> dict[str, Any]:
         word = {"type": ["string", "integer"]}
         options[name]["anyOf"] += [{"type": "integer"}, {"type": "array", "items": word}]
     for name in ("pad", "min", "max"):
-        options[name]["anyOf"].append({"enum": list(_NON_FINITE)})
+        options[name]["anyOf"].append({"enum": list(NON_FINITE)})
     options["type"] = {**_ref("type"), "description": options["type"]["description"]}
     record = {
         "name": {**_TEXT, "description": "The name of the class, and in messages."},

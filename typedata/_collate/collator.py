@@ -11,14 +11,17 @@ from typing import Any
 import torch
 
 from typedata._batch.batch import batch_class, new_batch
+from typedata._collate.computed import ComputedWriter, write_lengths
+from typedata._collate.lists import ListWriter, check_sendable
 from typedata._collate.sizes import Blame, Doubt, Sizes
-from typedata._collate.writers import check_sendable, write_lengths, writer_for
+from typedata._collate.tensors import TensorWriter
 from typedata._errors import Origin, SampleError, TypedataError, sample_name
 from typedata._mapping import Sample
 from typedata._memory.pool import Allocator
 from typedata._memory.shared import default_allocator, in_worker_process
 from typedata._spec.layout import Record
 from typedata._validate.checker import Checker
+from typedata._validate.fields import FieldCheck
 
 OnBad = Callable[[int, SampleError], None]
 """Told the position and the error of each bad sample. It raises, or the sample is left out."""
@@ -61,7 +64,7 @@ def raise_error(position: int, error: SampleError) -> None:
 class Collator:
     def __init__(self, checker: Checker) -> None:
         self.checker, self.layout = checker, checker.layout
-        self.writers = {c.field: writer_for(c) for c in checker.checks if c.field.record is None}
+        self.writers = {c.field: _writer_for(c) for c in checker.checks if c.field.record is None}
         self.objects = [field for field in self.layout.fields if field.kind == "object"]
         self.classes = {
             record: batch_class(self.layout.root.factory, record.path)
@@ -198,6 +201,12 @@ class Collator:
             elif dim.lengths_key:
                 values[dim.lengths_key[-1]] = torch.from_numpy(sizes.of_dim(dim).lengths)
         return new_batch(self.classes[record], values, indices)
+
+
+def _writer_for(check: FieldCheck) -> TensorWriter | ListWriter | ComputedWriter:
+    if check.field.kind == "computed":
+        return ComputedWriter(check)
+    return ListWriter(check) if check.field.listed else TensorWriter(check)
 
 
 def _indices(origins: Sequence[Origin | None]) -> list[Any] | None:

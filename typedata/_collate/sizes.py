@@ -94,10 +94,10 @@ class Sizes:
         usual = max(counts, key=counts.__getitem__)
         for position, value in enumerate(column):
             if value is not None and value != usual:
-                raise Blame(position, self._disagreement(dim, value, usual), column.index(usual))
+                raise Blame(position, self.disagreement(dim, value, usual), column.index(usual))
         return usual
 
-    def _disagreement(self, dim: Dim, got: Any, usual: Any) -> Problem:
+    def disagreement(self, dim: Dim, got: Any, usual: Any) -> Problem:
         field = next(
             field
             for field in self.layout.fields

@@ -26,7 +26,7 @@ def dump_schema(schema: type[Schema], path: str | os.PathLike[str] | None = None
     """
     data = as_data(schema)
     if path is not None and Path(path).suffix.lower() == ".json":
-        text = json.dumps(_for_json(data), indent=2, ensure_ascii=False) + "\n"
+        text = json.dumps(for_json(data), indent=2, ensure_ascii=False) + "\n"
         # JSON allows some control characters as they are, which YAML refuses or takes for breaks.
         text = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
     else:
@@ -87,11 +87,11 @@ def _is_plain(value: Any, tuples: bool) -> bool:
     return value is None or type(value) in (bool, int, float, str)
 
 
-def _for_json(value: Any) -> Any:
+def for_json(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _for_json(item) for key, item in value.items()}
+        return {key: for_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_for_json(item) for item in value]
+        return [for_json(item) for item in value]
     return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 

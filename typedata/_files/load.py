@@ -25,7 +25,7 @@ def load_schema(path: str | os.PathLike[str]) -> type[Schema]:
     bases: list[SchemaSpec] = []
     for document in reversed(documents):
         with _located([document]):
-            bases = [_Reader().record(document.data, _name_from(document.path.stem), bases)]
+            bases = [_Reader().record(document.data, name_from(document.path.stem), bases)]
     with _located(documents):
         if not bases[0].fields:
             raise DeclarationError("a schema needs fields", "fields")
@@ -112,7 +112,7 @@ def _inside(*path: str) -> Iterator[None]:
         raise error.inside(*path) from None
 
 
-def _name_from(text: str) -> str:
+def name_from(text: str) -> str:
     words = "".join(c if c.isalnum() else " " for c in text).title().split()
     return "".join(words) or "Record"
 
@@ -163,7 +163,7 @@ class _Reader:
             return spec
         if options.get("type", RECORD) != RECORD:
             raise DeclarationError("a record has fields, and no type", "type")
-        record = derive(Schema, self.record(options, _name_from(key), []))
+        record = derive(Schema, self.record(options, name_from(key), []))
         rest = {name: value for name, value in options.items() if name not in RECORD_KEYS}
         return FieldSpec.of({**rest, "type": RECORD}, record=record)
 

@@ -7,7 +7,8 @@ from types import FrameType
 from typing import Any, Literal, TypedDict, Unpack
 
 from typedata._errors import DeclarationError
-from typedata._spec.models import COMPUTED, RaggedSpec
+from typedata._spec.models import RaggedSpec
+from typedata._spec.options import COMPUTED
 
 _NOT_USERS = ("typedata", "beartype", "abc", "types", "typing")
 

@@ -1,6 +1,6 @@
 """The declaration: frozen pydantic models that classes and files both compile to.
 
-Each model refuses what is wrong on its own. What needs the whole schema is in `rules`.
+Each model refuses what is wrong with it alone. What needs the whole schema is in `rules`.
 """
 
 import re
@@ -14,23 +14,21 @@ from pydantic import BeforeValidator, Field
 
 from typedata._errors import DeclarationError, brief, suggest
 from typedata._spec import dtypes
+from typedata._spec.options import COMPUTED, check_options, require
 from typedata._spec.pytypes import format_type, parse_type
-from typedata._spec.shapes import NAME, parse_shape
+from typedata._spec.shapes import NAME
 
 RECORD = "record"
 CODE_TYPE = "object"
 """The `type` of a field whose Python type no file can spell."""
 
-COMPUTED = ("mask_of", "lengths_of", "positions_of")
 _WANTED = {
     "classes": "a count from 1, or a list of names as text (quote a name such as '1')",
     "pad_to": "a size from 1, or a list of such sizes",
     "ignore": "a list of keys",
     "shape": "axes such as '3 h w'",
 }
-_BANDS = {"1": 1, "L": 1, "P": 1, "I": 1, "F": 1, "I;16": 1, "LA": 2, "RGBA": 4, "CMYK": 4}
-_BANDS |= {"RGB": 3, "YCbCr": 3, "HSV": 3}
-_NON_FINITE = {"NaN": float("nan"), "Infinity": float("inf"), "-Infinity": -float("inf")}
+NON_FINITE = {"NaN": float("nan"), "Infinity": float("inf"), "-Infinity": -float("inf")}
 
 
 def _as_tuple(value: Any) -> Any:
@@ -49,7 +47,7 @@ def _as_number(value: Any) -> Any:
     # JSON has no spelling for these but text.
     if isinstance(value, list):
         return [_as_number(item) for item in value]
-    return _NON_FINITE.get(value, value) if isinstance(value, str) else value
+    return NON_FINITE.get(value, value) if isinstance(value, str) else value
 
 
 Size = Annotated[int, Field(ge=0, lt=2**63)]
@@ -100,10 +98,6 @@ class _Model(pydantic.BaseModel):
         internal = {name: getattr(self, name) for name in self.INTERNAL}
         return self.of({**self.options(), **options}, **internal)
 
-    def _require(self, holds: Any, option: str, message: str) -> None:
-        if not holds:
-            raise DeclarationError(message, option)
-
 
 def _plain(value: Any) -> Any:
     """Tensors and numpy values become Python's, so that a declaration can be written out."""
@@ -146,7 +140,7 @@ class RaggedSpec(_Model):
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
-        require, sizes = self._require, self.sizes
+        sizes = self.sizes
         ascending = self.pad_to != () and list(sizes) == sorted(set(sizes))
         require(ascending, "pad_to", "pad_to must be one size or ascending sizes")
         require(
@@ -290,108 +284,8 @@ class FieldSpec(_Model):
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
-        is_tensor = self.type in dtypes.MEMBERS
-        self._require(is_tensor or self.shape is None, "shape", f"a {self.type} has no shape")
-        for name in ("shape", "within", "index_into", *COMPUTED):
-            try:
-                parse_shape(getattr(self, name) or "")
-            except DeclarationError as error:
-                raise error.inside(name) from None
-        self._check_options_apply()
-        if self.dtypes and not self.computed:
-            self._check_values()
-        if self.kind == "tensor":
-            self._check_boxes()
-        if self.image_mode is not None:
-            self._check_image(self.image_mode)
+        check_options(self)
         return self
-
-    def _check_options_apply(self) -> None:
-        allowed = {"type", "shape", "doc"}
-        if self.computed:
-            subject = "a computed field"
-            allowed.add(self.computed)
-            self._require(len(self.dtypes) == 1, "type", "a computed field needs one exact dtype")
-            self._require(not self.checks, "type", "a computed field takes no checks")
-        else:
-            subject = "a record" if self.kind == "record" else f"a field of type {self.notation}"
-            allowed |= {"optional", "default", "collate"}
-            kinds = set(map(dtypes.kind_of, self.dtypes))
-            if kinds:
-                allowed |= {"pad", "cast", "finite"}
-            if kinds & {"integer", "float"} and "complex" not in kinds:
-                allowed |= {"min", "max", "ignore_index"}
-            if kinds == {"integer"}:
-                allowed |= {"classes", "index_into"}
-            if self.kind == "tensor":
-                allowed |= {"ignore_first", "image_mode", "boxes", "within", "normalized", "repair"}
-        for name in self.options():
-            self._require(name in allowed, name, f"{name} has no meaning for {subject}")
-
-    def _check_values(self) -> None:
-        require, count = self._require, self.class_count
-        needs = {"pad": self.pad, "ignore_index": self.ignore_index, "classes": count and count - 1}
-        for name, value in needs.items():
-            require(
-                value is None or any(dtypes.fits(value, dtype) for dtype in self.dtypes),
-                name,
-                f"{name}={count if name == 'classes' else value} does not fit {self.type}. "
-                "Choose another value or a wider dtype",
-            )
-        for name in ("min", "max"):
-            bound = getattr(self, name) or 0
-            require(bound == bound, name, f"{name} cannot be NaN")
-            require(dtypes.fits(bound, "float64"), name, f"{name} is beyond every dtype")
-        least, greatest = zip(*map(dtypes.range_of, self.dtypes), strict=True)
-        require((self.min or 0) <= max(greatest), "min", f"no {self.type} is at least {self.min}")
-        require((self.max or 0) >= min(least), "max", f"no {self.type} is at most {self.max}")
-        if self.min is not None and self.max is not None:
-            require(self.min <= self.max, "min", f"min {self.min} is above max {self.max}")
-        if isinstance(self.classes, tuple):
-            require(count, "classes", "classes needs at least one name")
-            require(len(set(self.classes)) == count, "classes", "classes repeats a name")
-        require(
-            not self.ignore_first or self.ignore_index is not None,
-            "ignore_first",
-            "ignore_first needs an ignore_index to write",
-        )
-        require(
-            self.index_into is None or len(self.index_into.split()) == 1,
-            "index_into",
-            "index_into names one dim",
-        )
-
-    def _check_image(self, mode: str) -> None:
-        self._require(mode in _BANDS, "image_mode", f"unknown image_mode. {suggest(mode, _BANDS)}")
-        axes, bands = parse_shape(self.shape or ""), _BANDS[mode]
-        first = axes[0].formula if len(axes) == 3 else None
-        fits = len(axes) == 3 and (first == bands or not isinstance(first, int))
-        fits |= (len(axes) == 2 and bands == 1) or any(axis.variadic for axis in axes)
-        fits &= len(axes) < 3 or first == bands or axes[-1].formula != bands
-        message = f"image_mode={mode!r} puts the channels first, in a shape such as '{bands} h w'"
-        self._require(fits, "image_mode", message)
-
-    def _check_boxes(self) -> None:
-        require, axes = self._require, parse_shape(self.shape or "")
-        if self.boxes is None:
-            for name in ("within", "normalized", "repair"):
-                require(
-                    not getattr(self, name), name, f"{name} needs a box format, as boxes='xyxy'"
-                )
-            return
-        require(axes and axes[-1].formula == 4, "boxes", "boxes need a last axis of 4, as in 'n 4'")
-        kinds = set(map(dtypes.kind_of, self.dtypes))
-        require(kinds <= {"integer", "float"}, "boxes", f"boxes cannot be {self.type}")
-        require(self.finite, "finite", "boxes must be finite")
-        require(
-            self.within is None or len(self.within.split()) == 2,
-            "within",
-            "within names the height and the width, as in 'h w'",
-        )
-        if self.normalized or (self.repair and self.boxes == "cxcywh"):
-            require(kinds == {"float"}, "type", "these boxes hold fractions: use a float dtype")
-        if self.repair:
-            require(len(axes) == 2, "repair", "repair drops rows, so it needs a shape like 'n 4'")
 
 
 def _python_type(text: str) -> dict[str, Any]:

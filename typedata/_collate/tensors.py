@@ -1,8 +1,6 @@
-"""One writer for each thing that a batch can hold: a tensor, a list, or a computed tensor."""
+"""Fields that become one tensor: stacked, padded or packed, as their dims say."""
 
 import operator
-import pickle
-from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -12,41 +10,18 @@ from torch import Tensor
 
 from typedata._arrays import NAMES, NUMPY, bits, flatten
 from typedata._collate.place import put, slots, spread, spread_nested
-from typedata._collate.sizes import Blame, Doubt, Extent, Frame, Shape, Sizes
-from typedata._errors import Problem, describe_exception
+from typedata._collate.sizes import Blame, Doubt, Extent, Shape, Sizes
+from typedata._collate.writer import Column, Writer, element
+from typedata._errors import Problem
 from typedata._memory.pool import Allocator
-from typedata._spec import dtypes
-from typedata._spec.layout import Dim, Field
 from typedata._validate.fields import FieldCheck
 from typedata._validate.mismatch import Mismatch
 
 JOIN_BYTES = 16 * 1024
 """Below this size a piece, one concatenation and one masked assignment beat a copy for each."""
 
-Column = Sequence[Any]
 
-
-def _element(value: Any, dtype: str) -> Any:
-    """A number as it is written to an array of `dtype`'s bits."""
-    if dtype == "bfloat16":
-        return bits(torch.tensor(value, dtype=torch.bfloat16, device="cpu"))[()]
-    return NUMPY[dtype].type(value)
-
-
-class _Writer:
-    def __init__(self, check: FieldCheck) -> None:
-        self.check, self.field, self.spec = check, check.field, check.spec
-        fill = self.spec.fill
-        self.pads = {n: _element(fill, n) for n in self.spec.dtypes if dtypes.fits(fill, n)}
-
-    def pad(self, dtype: str, position: int) -> Any:
-        if dtype not in self.pads:
-            message = f"expected a dtype that holds the pad value {self.spec.fill}, got {dtype}"
-            raise Blame(position, Problem(self.field.name, "dtype", message, "Declare one dtype."))
-        return self.pads[dtype]
-
-
-class TensorWriter(_Writer):
+class TensorWriter(Writer):
     """Stacks, pads or packs a field, as its dims say."""
 
     def __init__(self, check: FieldCheck) -> None:
@@ -204,94 +179,10 @@ class TensorWriter(_Writer):
         for axis, extent in enumerate(shape):
             if isinstance(extent, Extent) and extent.pack:
                 firsts = extent.starts[extent.lengths > 0]
-                out.swapaxes(axis - len(shape), 0)[firsts] = _element(self.spec.ignore_index, dtype)
+                out.swapaxes(axis - len(shape), 0)[firsts] = element(self.spec.ignore_index, dtype)
 
 
 def _repeated(per_sample: np.ndarray, joined: np.ndarray, axis: int, extent: Any) -> np.ndarray:
     """Each sample's number for each of its elements in `joined`."""
     counts = extent.lengths if isinstance(extent, Extent) else extent
     return per_sample.repeat(counts).reshape(-1, *[1] * (joined.ndim - axis - 1))
-
-
-class ListWriter(_Writer):
-    """Keeps a list of B values. Tensors are copied, and padded only with `collate="pad"`."""
-
-    def write(self, column: Column, sizes: Sizes, memory: Allocator, trusted: bool) -> list[Any]:
-        if self.field.kind != "tensor":
-            return list(column)
-        padded = [
-            sizes.of_axis(axis) if any(map(self.field.lays_out, axis.dims)) else None
-            for axis in self.field.axes
-        ]
-        variadic = next((k for k, axis in enumerate(self.field.axes) if axis.variadic), None)
-
-        def copied(value: Any, position: int) -> Any:
-            if value is None or isinstance(value, list):
-                return None if value is None else [copied(item, position) for item in value]
-            extents, dtype = list(padded), NAMES[value.dtype]
-            if variadic is not None:
-                extents[variadic : variadic + 1] = [None] * (value.ndim - len(padded) + 1)
-            shape = [e or n for e, n in zip(extents[self.field.depth :], value.shape, strict=False)]
-            tensor, out = memory.empty([getattr(each, "size", each) for each in shape], dtype)
-            put(out, bits(value), shape, self.pad(dtype, position) if any(padded) else None)
-            return tensor
-
-        return [copied(value, position) for position, value in enumerate(column)]
-
-
-class ComputedWriter(_Writer):
-    def __init__(self, check: FieldCheck) -> None:
-        super().__init__(check)
-        self.dtype = self.spec.dtypes[0]
-        self.one, self.greatest = _element(1, self.dtype), dtypes.range_of(self.dtype)[1]
-
-    def write(self, column: Column, sizes: Sizes, memory: Allocator, trusted: bool) -> Tensor:
-        field, dtype, one = self.field, self.dtype, self.one
-        inner = sizes.of_dim(field.of[-1])
-        counts = not self.spec.mask_of and inner.size > self.greatest
-        if counts and inner.lengths.max(initial=0) > self.greatest:
-            message = f"a length of {inner.lengths.max()} does not fit {dtype}"
-            position = 0 if field.of[-1].outer else int(inner.lengths.argmax())
-            raise Blame(position, Problem(field.name, "overflow", message, "Declare int64."))
-        if self.spec.lengths_of:
-            return write_lengths(field.of[-1], sizes, memory, dtype)
-        frame = sizes.frames.get(field.formulas) or sizes.frame(field)
-        shape, (tensor, out) = frame.shape, memory.empty(frame.batched, dtype)
-        if self.spec.positions_of:
-            starts = inner.offsets.repeat(inner.lengths)
-            spread_nested(out, np.arange(len(starts)) - starts, shape, 0)
-        elif field.depth:
-            spread_nested(out, np.full(inner.lengths.sum(), one), shape, 0)
-        else:
-            masks = [sizes.of_dim(dim).mask for dim in field.of]
-            mask = masks[0]
-            for more in masks[1:]:
-                mask = mask[..., None] & np.expand_dims(more, tuple(range(1, mask.ndim)))
-            out[...] = mask * one if dtype == "bfloat16" else mask
-        return tensor
-
-
-def write_lengths(dim: Dim, sizes: Sizes, memory: Allocator, dtype: str = "int64") -> Tensor:
-    outers: Shape = [sizes.of_dim(outer) for outer in dim.outers]
-    tensor, out = memory.empty(Frame(outers, sizes.count).batched, dtype)
-    spread_nested(out, sizes.of_dim(dim).lengths, outers, 0)
-    return tensor
-
-
-def check_sendable(field: Field, column: Column) -> None:
-    """A queue pickles later, in a thread, where a failure would drop the batch and hang."""
-    for position, value in enumerate(column):
-        if type(value) is not str:
-            try:
-                pickle.dumps(value)
-            except Exception as error:
-                kind = type(value).__name__
-                message = f"a {kind} cannot leave a worker process ({describe_exception(error)})"
-                hint = "Leave it out of the sample, or use worker_method='thread'."
-                raise Blame(position, Problem(field.name, "pickle", message, hint)) from error
-
-
-def writer_for(check: FieldCheck) -> TensorWriter | ListWriter | ComputedWriter:
-    if check.field.kind == "computed":
-        return ComputedWriter(check)
-    return ListWriter(check) if check.field.listed else TensorWriter(check)
