@@ -1,6 +1,7 @@
 """`check` names every bad sample, in any kind of dataset, and sums up the good ones."""
 
 import gc
+import inspect
 import json
 import os
 import pickle
@@ -12,7 +13,7 @@ import pytest
 import torch
 from jaxtyping import Float, Float32, Int64
 from torch import Tensor
-from torch.utils.data import ConcatDataset, IterableDataset, Subset, get_worker_info
+from torch.utils.data import ConcatDataset, DataLoader, IterableDataset, Subset, get_worker_info
 
 from tests.planted import FAULTS, Scene, Scenes, found, one_of_each, scene
 from typedata import Ragged, SampleError, Schema, TypedataError, check, field, typed
@@ -266,3 +267,15 @@ def test_nothing_is_kept_in_memory_for_each_sample(value, monkeypatch):
     report = check([{"value": value}] * 5200, schema=Number, progress=count_blocks)
     assert len(report.errors) == 5200 * (value < 0)
     assert blocks[1] - blocks[0] < 1000
+
+
+def test_a_loader_stands_for_its_dataset():
+    data = typed(Scenes(20, {7: "rank"}), Scene)
+    for loader in (DataLoader(data, batch_size=4), data.dataloader(batch_size=4)):
+        assert [error.index for error in check(loader).errors] == [7]
+
+
+@pytest.mark.parametrize("schema", [Scene, "scene.yaml"])
+def test_a_schema_in_the_place_of_workers_is_explained(schema):
+    with pytest.raises(TypedataError, match="schema="):
+        inspect.unwrap(check)(Scenes(2, {}), schema)  # without the type checks that tests add

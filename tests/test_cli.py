@@ -313,3 +313,41 @@ def test_ranks_share_the_scan_and_rank_0_reports():
     assert (report["samples"], [e["index"] for e in report["errors"]]) == (400, [6, 7, 399])
     assert "reads 6\n" in reads and "reads 7\n" not in reads
     assert "reads 7\n" in more_reads and "reads 6\n" not in more_reads
+
+
+SLIPS = """
+    from typedata import Schema
+
+    splits = {"train": [{"value": 1}], "values": [{"value": 1}]}
+
+    class Number(Schema):
+        value: int
+
+    def make(root): ...
+    def broken(): return len(1)
+    """
+
+
+@pytest.mark.parametrize("key", ["train", "values"])
+def test_a_dot_chooses_a_split(key):
+    write("data.py", SLIPS)
+    assert run(f"check data.py:splits.{key} --schema number.yaml").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ("data.py:splits", "Choose one: data.py:splits.train"),
+        ("data.py:splits.trian", "Did you mean 'train'?"),
+        ("data.py:splits[train]", "A key follows a dot"),
+        ("data.py:make", "a function that takes no arguments"),
+        ("data.py:make(1)", "a function that takes no arguments"),
+        ("data.py:broken", "return len(1)"),
+        ("data.py:Number", "Number is a schema"),
+        ("data.py:splits.train --schema data.py:Number", "typed(dataset, MySchema)"),
+    ],
+)
+def test_a_slip_in_the_target_gets_its_remedy(arguments, advice):
+    write("data.py", SLIPS)
+    result = run(f"check {arguments}")
+    assert result.exit_code == 2 and advice in result.stderr

@@ -169,3 +169,12 @@ def test_any_key_survives_the_file(tmp_path):
 def test_what_has_no_schema_is_refused(dataset, words):
     with pytest.raises(TypedataError, match=words):
         infer_schema(dataset)
+
+
+@pytest.mark.parametrize(
+    ("values", "guess"),
+    [([0, 4, 255], "classes: 5, ignore_index: 255}"), ([0, 254, 255], "classes: 256}")],
+)
+def test_255_far_above_a_masks_classes_is_guessed_to_be_ignored(values, guess):
+    data = [{"target": torch.tensor([values, values])}, {"target": torch.full((2, 3), 255)}]
+    assert guess in Inference(data, None, 1000).yaml()

@@ -53,11 +53,15 @@ def check(
     must call this: they share the scan, and each gets the whole report. `progress` is told the
     counts of samples and of bad ones so far. Ctrl-C returns what was found until then.
     """
+    if isinstance(workers, type | str | os.PathLike):
+        raise TypedataError(
+            f"workers is a number, not {workers!r}. Pass a schema as check(dataset, schema=...)."
+        )
     if workers < 0 or batch_size < 1 or (limit is not None and limit < 1):
         raise TypedataError("workers is at least 0, and limit and batch_size are at least 1.")
     source = source_of(dataset)
     if schema is None:
-        schema = _own_schema(dataset, source.name)
+        schema = _own_schema(source.given, source.name)
     scanner = Scanner(source, find_schema(schema, next(user_frames()).f_globals.get("__name__")))
     place = ranks.place() if distributed else (0, 1)
     if not isinstance(source, Indexed) and source.dataset.splits_workers is None:

@@ -2,9 +2,11 @@
 
 from typedata._audit.consensus import Draft, is_rare
 from typedata._audit.dims import Varying, image_axes, words_of
+from typedata._audit.observe import VOID
 from typedata._spec.dtypes import kind_of
 
 MOST_CLASSES = 100_000
+MOST_CLASSES_BESIDE_VOID = 200
 IGNORED = (-100, -1)
 
 _BOXES = {"box", "boxes", "bbox", "bboxes"}
@@ -12,6 +14,7 @@ _CLASSES = {
     *("label", "labels", "class", "classes", "category", "categories", "target", "targets"),
     *("tag", "tags", "upos", "digit", "y"),
 }
+_MASKS = {"mask", "segmentation"}
 _INDICES = {"index", "indices", "edge", "edges", "head", "heads"}
 
 
@@ -49,6 +52,10 @@ def guess(draft: Draft, drafts: list[Draft], dims: list[Varying]) -> str | None:
             continue
         if is_rare(sum(v.high >= dim.sizes.get(p, 0) for p, v in seen.items()), len(seen)):
             return f"index_into: {dim.name}{ignored}"
+    if words & (_CLASSES | _MASKS) and low >= 0 and high == VOID:
+        top = max(v.high if v.high_but_void is None else v.high_but_void for v in seen.values())
+        if 0 < top < MOST_CLASSES_BESIDE_VOID:
+            return f"classes: {top + 1}, ignore_index: {VOID}"
     if words & _CLASSES and 0 < high < MOST_CLASSES:
         return f"classes: {high + 1}{ignored}"
     return None

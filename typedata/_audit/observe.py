@@ -11,6 +11,8 @@ from typedata._arrays import NAMES, numbers
 
 MAX_LEVELS = 8
 MAX_KEYS = 1000
+VOID = 255
+"""What segmentation masks hold where a pixel has no class."""
 
 _PYTHON_DTYPES = {"b": "bool", "i": "int64", "u": "int64", "f": "float32", "c": "complex64"}
 
@@ -30,6 +32,8 @@ class Numbers(NamedTuple):
     corners: bool = False
     """Whether, read as xyxy boxes, all have an area."""
     image_mode: str | None = None
+    high_but_void: int | None = None
+    """For a plane of integers whose greatest value is `VOID`, the next greatest."""
 
     @property
     def depth(self) -> int:
@@ -167,4 +171,8 @@ def _numbers(array: np.ndarray, dtype: str) -> Numbers:
     if array.dtype.kind == "c" or not seen.finite:
         return seen
     corners = array.shape[-1:] == (4,) and bool((array[..., 2:] > array[..., :2]).all())
-    return seen._replace(low=array.min().item(), high=array.max().item(), corners=corners)
+    seen = seen._replace(low=array.min().item(), high=array.max().item(), corners=corners)
+    is_plane = array.ndim >= 2 and all(size == 1 for size in array.shape[:-2])
+    if seen.high == VOID and array.dtype.kind in "iu" and is_plane:
+        seen = seen._replace(high_but_void=int(array.max(where=array < VOID, initial=0)))
+    return seen

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from torch.utils.data import ConcatDataset, IterableDataset, Subset
+from torch.utils.data import ConcatDataset, DataLoader, IterableDataset, Subset
 
 from typedata._datasets.stream import TypedIterableDataset
 from typedata._datasets.wrappers import WrappedStream
@@ -111,6 +111,8 @@ Source = Indexed | Streamed
 
 
 def source_of(dataset: Any) -> Source:
+    if isinstance(dataset, DataLoader):
+        dataset = dataset.dataset
     if not is_dataset(dataset):
         raise TypedataError(
             f"Expected a dataset, with __len__ and __getitem__ or with __iter__, got "

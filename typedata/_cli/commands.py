@@ -98,6 +98,11 @@ def check(
     """Read every sample of TARGET, and report what is wrong."""
     if page is not None and not os.access(page.parent, os.W_OK):  # better now than after the scan
         raise TypedataError(f"{page}: its folder does not exist, or cannot be written to")
+    if schema is not None and schema.name.partition(":")[0].endswith(".py"):
+        raise TypedataError(
+            f"--schema takes a YAML or JSON file, not {schema}. For a schema class, "
+            "let TARGET name typed(dataset, MySchema), and leave --schema out."
+        )
     libc.keep_freed_memory()
     declared = load_schema(schema) if schema else None
     with prints_to_stderr():

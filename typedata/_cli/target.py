@@ -6,42 +6,68 @@ import importlib.util
 import os
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import click
 import torch.distributed as dist
-from torch.utils.data import DataLoader
 
 from typedata._audit.source import is_dataset
 from typedata._errors import (
     PACKAGE_FOLDER,
     QUOTED_FRAMES,
     TypedataError,
+    brief,
     describe_exception,
     suggest,
 )
 from typedata._memory import libc
+from typedata._schema.schema import Schema
 
 _MACHINERY = (PACKAGE_FOLDER, "<", contextlib.__file__, *importlib.__path__, *click.__path__)
+_NO_ARGUMENTS = "Name a variable that holds the dataset, or a function that takes no arguments."
 
 
 def load_target(target: str) -> Any:
     where, _, name = target.rpartition(":")
     if not where or not name:
         raise TypedataError(f"TARGET is file.py:name or module:name, not {target!r}.")
+    if "(" in name:
+        raise TypedataError(f"TARGET is a name, not a call such as {name}. {_NO_ARGUMENTS}")
+    if "[" in name:
+        raise TypedataError(f"TARGET is a name, not {name}. A key follows a dot: splits.train.")
     with _users_code(f"Importing {where}"):
         value = _import(where)
     for step in name.split("."):
-        if not hasattr(value, step):
-            own = [key for key in dir(value) if not key.startswith("_")]
+        keys = [key for key in value if isinstance(key, str)] if isinstance(value, Mapping) else []
+        if step in keys:
+            value = value[step]
+        elif hasattr(value, step):
+            value = getattr(value, step)
+        else:
+            own = keys or [key for key in dir(value) if not key.startswith("_")]
             raise TypedataError(f"{where} has no {name!r}. {suggest(step, own)}")
-        value = getattr(value, step)
+    if isinstance(value, type) and issubclass(value, Schema):
+        raise TypedataError(f"{name} is a schema. TARGET names a dataset.")
     if callable(value) and not is_dataset(value):
-        with _users_code(f"Calling {name}()"):
-            value = value()
-    return value.dataset if isinstance(value, DataLoader) else value
+        return _call(value, name)
+    if isinstance(value, Mapping) and value and all(isinstance(key, str) for key in value):
+        raise TypedataError(
+            f"Expected a dataset, got a mapping with the keys {brief(list(value))}. "
+            f"Choose one: {target}.{next(iter(value))}"
+        )
+    return value
+
+
+def _call(maker: Any, name: str) -> Any:
+    with _users_code(f"Calling {name}()"):
+        try:
+            return maker()
+        except TypeError as error:
+            if error.__traceback__ and error.__traceback__.tb_next:  # not from the call itself
+                raise
+            raise TypedataError(f"{failure(f'Calling {name}()', error)}\n{_NO_ARGUMENTS}") from None
 
 
 def _import(where: str) -> Any:
