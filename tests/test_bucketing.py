@@ -134,6 +134,8 @@ def test_a_sample_larger_than_the_budget_is_named_or_skipped():
 def test_wrong_lengths_never_break_the_budget():
     with pytest.raises(SampleError, match=r"(?s)list\[1\].*longer than planned"):
         list(texts([2, 7, 2]).dataloader(max_tokens=8, lengths=[2, 2, 2]))
+    with pytest.raises(SampleError, match=r"(?s)list\[1\].*longer than planned"):
+        list(texts([2, 7, 2]).dataloader(max_tokens=8, lengths=[2, 2, 2], collate_fn=list))
     with pytest.raises(TypedataError, match="each of the dataset's 3 samples"):
         len(texts([2, 7, 2]).dataloader(max_tokens=8, lengths=[2, 2]))
 

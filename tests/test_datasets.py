@@ -204,6 +204,13 @@ def test_a_schema_can_be_set_at_run_time_and_none_is_an_error():
     assert next(iter(data.dataloader(batch_size=2))).tokens[0, -1] == 9
 
 
+def test_a_class_or_a_loader_in_place_of_a_dataset_is_refused():
+    with pytest.raises(TypeError, match=r"call Texts\(\) first"):
+        typed(Texts, Text)
+    with pytest.raises(TypeError, match=r"pass its \.dataset"):
+        typed(DataLoader(Texts()), Text)
+
+
 def test_the_parent_reads_no_sample_unasked():
     data = Texts()
     loader = data.dataloader(max_tokens=30, num_workers=1)
@@ -263,6 +270,14 @@ def test_two_loaders_on_one_dataset_keep_their_own_epochs():
         list(valid)
     assert told == [5] * 4
     assert draws(train)[0][0] == 6
+
+
+def test_a_loader_over_a_wrapper_does_not_set_the_epoch_of_another():
+    data = Draws()
+    train = data.dataloader(8)
+    for epoch in range(3):
+        assert draws(train)[0][0] == epoch
+        list(typed(Subset(data, [0]), Text).dataloader())
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda data: pickle.loads(pickle.dumps(data))])

@@ -7,7 +7,13 @@ import pytest
 import torch
 from jaxtyping import Float32
 from torch import Tensor
-from torch.utils.data import BatchSampler, DataLoader, WeightedRandomSampler, get_worker_info
+from torch.utils.data import (
+    BatchSampler,
+    DataLoader,
+    DistributedSampler,
+    WeightedRandomSampler,
+    get_worker_info,
+)
 
 from tests.samples import WORKERS, Images, Text, Texts, flat, ids, text
 from typedata import (
@@ -215,3 +221,47 @@ def test_bad_options_are_refused_at_once(options, words):
 def test_a_dataset_without_a_schema_is_refused():
     with pytest.raises(TypeError, match=r"typed\(dataset, MySchema\)"):
         TypedLoader([text(0)])
+
+
+def test_samplers_with_habits_of_their_own():
+    class Refills:
+        def __iter__(self):
+            batch = []
+            for index in torch.arange(4):
+                batch.append(index)
+                if len(batch) == 2:
+                    yield batch
+                    batch.clear()
+
+    class Private:
+        def set_epoch(self, epoch):
+            self._epoch = epoch
+
+        def __iter__(self):
+            yield self._epoch
+
+    assert ids(Texts().dataloader(batch_sampler=Refills())) == [[0, 1], [2, 3]]
+    loader = Texts().dataloader(sampler=Private())
+    loader.sampler.set_epoch(3)
+    assert ids(loader) + ids(loader) == [[3], [4]]
+    dropping = [DistributedSampler(range(5), 2, rank, False, drop_last=True) for rank in (0, 1)]
+    assert [ids(Texts(5).dataloader(sampler=each)) for each in dropping] == [[[0], [2]], [[1], [3]]]
+
+
+def test_batches_of_a_users_own_making():
+    class Own:
+        def to(self, device):
+            return device.type
+
+    def first(make, **options):
+        return next(iter(Images(2, 128).dataloader(2, batch_transform=make, **options)))
+
+    assert first(lambda batch: Own(), device="meta") == "meta"
+    packed = first(lambda batch: torch.nn.utils.rnn.pack_sequence([batch.id]), device="meta")
+    assert (packed.data.device.type, packed.batch_sizes.tolist()) == ("meta", [1, 1])
+    last = first(lambda batch: batch.pixels.to(memory_format=torch.channels_last), num_workers=1)
+    assert last.is_contiguous(memory_format=torch.channels_last)
+    assert last[:, 2, 5, 7].tolist() == [0, 1]
+    loader = Texts(2).dataloader(2)
+    loader.collate_fn = len
+    assert list(loader) == [2]

@@ -79,6 +79,15 @@ def scenarios():
         "sampler": trained(Texts(9).dataloader(2, sampler=sampler, **dealt)),
         "not dealt": ids(Texts(4).dataloader(2)),
         "seeds": refusal(lambda: list(Texts().dataloader(shuffle=True, seed=rank, **dealt))),
+        "lengths": refusal(
+            lambda: list(Texts().dataloader(2, bucket_by="seq", lengths=[rank] * 10, **dealt))
+        ),
+        "cropped": ids(
+            typed(range(40), Text, lambda i: (i, [0] * int(torch.randint(1, 99, ())))).dataloader(
+                4, bucket_by="seq", shuffle=True, **dealt
+            )
+        ),
+        "own orders": ids(Texts().dataloader(10, shuffle=True)),
         "short stream": trained(Uneven(7, 2).dataloader(2, num_workers=2, **dealt)),
         "empty stream": trained(Uneven(0, 3).dataloader(2, **dealt)),
         "short stream, uneven": ids(Uneven(7, 2).dataloader(2, even_batches=False, **dealt)),
@@ -130,11 +139,18 @@ def test_batches_are_planned_for_all_ranks_and_dealt_once(seen):
 
 def test_dealing_is_never_automatic(seen):
     assert seen["not dealt"] == [[[0, 1], [2, 3]]] * 2
+    assert seen["own orders"][0] != seen["own orders"][1]
 
 
 def test_a_seed_that_differs_between_ranks_is_refused(seen):
     [message] = filter(None, seen["seeds"])
     assert "give them one seed" in message
+
+
+def test_ranks_plan_from_the_same_lengths_or_are_refused(seen):
+    assert everything(seen["cropped"]) == list(range(40))
+    [message] = filter(None, seen["lengths"])
+    assert "different lengths" in message
 
 
 def test_streams_of_different_length_do_not_hang(seen):

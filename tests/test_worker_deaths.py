@@ -57,8 +57,10 @@ def test_a_worker_that_exits_is_named_too():
 def test_timeout(method):
     data = Fatal()
     data.stall = True
-    with pytest.raises(RuntimeError, match=r"timed out after 0\.5 seconds"):
-        list(data.dataloader(num_workers=1, timeout=0.5, worker_method=method))
+    batches = iter(data.dataloader(num_workers=1, timeout=0.5, worker_method=method))
+    for _ in range(2):  # going on is no quiet end of the epoch
+        with pytest.raises(RuntimeError, match=r"timed out after 0\.5 seconds"):
+            list(batches)
     assert multiprocessing.active_children() == []
 
 

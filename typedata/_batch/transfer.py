@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import PackedSequence
 
 from typedata._mapping import FieldMapping
 
@@ -22,6 +23,9 @@ def map_tensors(change: Callable[[Tensor], Any], value: Any) -> Any:
             if views is None or key not in views.objects:
                 mapping[key] = map_tensors(change, item)
         return mapping
+    if isinstance(value, PackedSequence):  # its batch_sizes must stay on the CPU
+        data, sizes, *orders = value
+        return PackedSequence(change(data), sizes, *map_tensors(change, orders))
     if isinstance(value, list | tuple):
         items = [map_tensors(change, item) for item in value]
         return type(value)._make(items) if hasattr(value, "_make") else type(value)(items)

@@ -4,6 +4,7 @@ import functools
 import operator
 import typing
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,9 @@ from typedata._files.load import find_schema
 from typedata._loading.loader import TypedLoader
 from typedata._loading.sources import Epoch
 from typedata._schema.schema import Schema
+
+_ANNOUNCING = ContextVar("announcing", default=False)
+"""True while a loader's epoch passes down through a dataset and those that it wraps."""
 
 
 class TypedBase:
@@ -62,11 +66,12 @@ class TypedBase:
 
     def _enter_epoch(self, seed: int, epoch: int) -> None:
         """Announce an epoch that a loader chose. No other loader should take it for the user's."""
-        state = self._typedata_epoch
-        request = state.request
-        self.set_epoch(epoch)
-        state.request = request
-        state.set(seed, epoch)
+        announcing = _ANNOUNCING.set(True)
+        try:
+            self.set_epoch(epoch)
+        finally:
+            _ANNOUNCING.reset(announcing)
+        self._typedata_epoch.set(seed, epoch)
 
     def _follow_epoch(self) -> None:
         """Catch up with an epoch that was set in another process, or by another loader."""
@@ -86,7 +91,9 @@ def _set_epoch(dataset: Any, own: Any, epoch: int) -> None:
     if own is not None:
         own(dataset, epoch)
     state.set(state.value[0], epoch)
-    state.announced, state.request = epoch, [epoch]
+    state.announced = epoch
+    if not _ANNOUNCING.get():
+        state.request = [epoch]
 
 
 def _schema_argument(cls: type) -> Any:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from torch.utils.data import IterableDataset
+from torch.utils.data import DataLoader, IterableDataset
 
 from typedata._datasets.dataset import TypedDataset
 from typedata._datasets.stream import TypedIterableDataset
@@ -32,6 +32,10 @@ def typed(
     arguments are explained; anything with a length and indices gives a `TypedDataset`.
     """
     schema = find_schema(schema, next(user_frames()).f_globals.get("__name__"))
+    if isinstance(dataset, type):
+        raise TypeError(f"typed takes a dataset, not its class: call {dataset.__name__}() first.")
+    if isinstance(dataset, DataLoader):
+        raise TypeError("typed checks samples, and a DataLoader yields batches: pass its .dataset.")
     indexed = hasattr(dataset, "__getitem__") and not isinstance(dataset, IterableDataset)
     if indexed and (hasattr(dataset, "__len__") or not hasattr(dataset, "__iter__")):
         if not hasattr(dataset, "__len__"):

@@ -36,11 +36,26 @@ class _Ours(int):
     """An epoch that we gave a sampler. Any other there was set by the user, even an equal one."""
 
 
+class _Noting:
+    """`set_epoch` for a sampler that keeps its epoch where we could not see the user set it."""
+
+    def __init__(self, sampler: Any) -> None:
+        self.sampler, self.set_epoch = sampler, type(sampler).set_epoch
+
+    def __call__(self, epoch: Any) -> None:
+        self.set_epoch(self.sampler, epoch)
+        self.sampler.epoch = epoch
+
+
 class Clock:
     """Each pass is the next epoch, unless one was set on the loader, its sampler or the dataset."""
 
     def __init__(self, samplers: list[Any], datasets: list[Any]) -> None:
         self.samplers = [each for each in samplers if hasattr(each, "set_epoch")]
+        for sampler in self.samplers:
+            hidden = not hasattr(sampler, "epoch") and hasattr(type(sampler), "set_epoch")
+            if hidden and hasattr(sampler, "__dict__"):
+                vars(sampler).update(epoch=0, set_epoch=_Noting(sampler))
         self.datasets = datasets
         self.current: Progress | None = None
         self.upcoming: Progress | None = Progress()

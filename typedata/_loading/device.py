@@ -1,6 +1,6 @@
 """From the CPU to the device. On CUDA: through pinned memory, on a side stream, one batch ahead."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -26,9 +26,7 @@ def on_device(steps: Iterator[Any], device: torch.device | None, pin_memory: boo
         return one_ahead(steps, CudaTransfer(device).begin)
     if device is not None and device.type != "cpu":
         return (
-            step._replace(batch=move(step.batch, device, None, False))
-            if isinstance(step, Step)
-            else step
+            step._replace(batch=_moved(step.batch, device)) if isinstance(step, Step) else step
             for step in steps
         )
     if pin_memory and torch.cuda.is_available():
@@ -36,11 +34,20 @@ def on_device(steps: Iterator[Any], device: torch.device | None, pin_memory: boo
 
         def begin(batch: Any) -> Arrival:
             with torch.cuda.device(index):
-                pinned = pin(batch)
+                pinned = batch.pin_memory() if hasattr(batch, "pin_memory") else pin(batch)
             return lambda: pinned
 
         return one_ahead(steps, begin)
     return steps
+
+
+def _moves_itself(batch: Any) -> bool:
+    """Whether a user's collate made an object that only its own `to` can move."""
+    return hasattr(batch, "to") and not isinstance(batch, Tensor | MutableMapping | tuple)
+
+
+def _moved(batch: Any, device: torch.device) -> Any:
+    return batch.to(device) if _moves_itself(batch) else move(batch, device, None, False)
 
 
 def one_ahead(steps: Iterator[Any], begin: Callable[[Any], Arrival]) -> Iterator[Any]:
@@ -77,33 +84,33 @@ class CudaTransfer:
         self.stream = torch.cuda.Stream(self.device)
 
     def begin(self, batch: Any) -> Arrival:
+        if _moves_itself(batch):
+            return lambda: batch.to(self.device)
         found: dict[int, Tensor] = {}
         map_tensors(lambda tensor: found.setdefault(id(tensor), tensor), batch)
-        large = [
-            tensor for tensor in found.values() if _is_plain(tensor) and tensor.nbytes > SMALL_BYTES
-        ]
+        plain = list(filter(_is_plain, found.values()))
+        large = [tensor for tensor in plain if tensor.nbytes > SMALL_BYTES]
         with torch.cuda.device(self.device), torch.cuda.stream(self.stream):
             flat = gather(large, pinned=True).to(self.device, non_blocking=True)
-            moved = dict(zip(map(id, large), carve(flat, large), strict=True))
             # Small fields stay apart, or keeping a label would keep its images.
-            allocations = [flat]
-            for key, tensor in found.items():
-                if key not in moved:
-                    plain = _is_plain(tensor)
-                    moved[key] = (tensor.pin_memory() if plain else tensor).to(
-                        self.device, non_blocking=plain
-                    )
-                    allocations += [moved[key]] if moved[key].layout is torch.strided else []
+            small = {
+                id(tensor): tensor.pin_memory().to(self.device, non_blocking=True)
+                for tensor in plain
+                if tensor.nbytes <= SMALL_BYTES
+            }
+            moved = dict(zip(map(id, large), carve(flat, large), strict=True)) | small
             copied = self.stream.record_event()
-        result = map_tensors(lambda tensor: moved[id(tensor)], batch)
 
         def arrive() -> Any:
             consumer = torch.cuda.current_stream(self.device)
             consumer.wait_event(copied)
             # On the flat tensor: the allocator does not know the storages that are carved from it.
-            for allocation in allocations:
+            for allocation in (flat, *small.values()):
                 allocation.record_stream(consumer)
-            return result
+            # Sparse tensors and the like move only now, on the consumer's own stream.
+            return map_tensors(
+                lambda t: moved[id(t)] if id(t) in moved else t.to(self.device), batch
+            )
 
         return arrive
 

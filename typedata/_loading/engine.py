@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from typedata._errors import SampleError
 from typedata._loading import ranks
 from typedata._loading.adapters import as_output
 from typedata._loading.clock import Clock, Progress
@@ -71,8 +72,11 @@ class Engine(abc.ABC):
     def order_seed(self) -> int:
         if self.options.seed is not None:
             return self.options.seed
-        # Ranks must agree on the order, whoever deals it out.
-        return 0 if ranks.place()[1] > 1 else self._draw()
+        return 0 if self.shares_order() else self._draw()
+
+    def shares_order(self) -> bool:
+        """Whether ranks must agree on one order, because we or accelerate deal it out."""
+        return self.place()[1] > 1 or ranks.accelerate_deals()
 
     def _draw(self) -> int:
         drawn = torch.empty((), dtype=torch.int64, device="cpu").random_(
@@ -97,15 +101,17 @@ class Engine(abc.ABC):
         return self.setup.num_workers
 
     @contextmanager
-    def workers(self, epoch: int, *, keep: bool = True) -> Iterator[Workers]:
+    def workers(self, epoch: int, *, scanning: bool = False) -> Iterator[Workers]:
         setup, workers = self.setup, self._persistent
         if workers is not None and not workers.closed:
             yield workers
             return
         fetcher = replace(self.fetcher)
-        if setup.num_workers == 0:
+        threaded = self.options.worker_method == "thread"
+        # A scan seeds the global generators, which threads would share.
+        if setup.num_workers == 0 or (scanning and threaded):
             workers = Inline(fetcher)
-        elif self.options.worker_method == "thread":
+        elif threaded:
             workers = Threads(fetcher, self.thread_count(), setup.worker_init_fn, setup.timeout)
         else:
             seed = self._draw() if self.options.seed is None else self.options.seed
@@ -117,7 +123,7 @@ class Engine(abc.ABC):
                 setup.multiprocessing_context,
                 mix(seed, epoch, ranks.place()[0]) >> 1,
             )
-        if setup.persistent_workers and keep:
+        if setup.persistent_workers and not scanning:
             self._persistent = workers
             weakref.finalize(self, workers.close)
             yield workers
@@ -154,6 +160,7 @@ class Pass:
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._batches = engine, engine.run()
+        self._fatal: Exception | None = None
 
     def __iter__(self) -> "Pass":
         return self
@@ -162,7 +169,13 @@ class Pass:
         return self._engine.count()
 
     def __next__(self) -> Any:
-        batch = next(self._batches)
+        if self._fatal is not None:  # or a caller that goes on would take the epoch for finished
+            raise self._fatal
+        try:
+            batch = next(self._batches)
+        except (RuntimeError, SampleError) as error:
+            self._fatal = error
+            raise
         if type(batch) is not Failure:
             return batch
         try:

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from typedata._collate.collator import Tally
+from typedata._collate.sizes import Blame, Sizes
 from typedata._errors import SampleError
 from typedata._loading import sources
 from typedata._loading.buckets import Buckets
+from typedata._loading.order import seeded
 from typedata._loading.sources import READING, Reads
 from typedata._memory.pool import Allocator
 
@@ -62,6 +64,8 @@ class Fetcher:
         own_collate = self.collate_fn is not None or self.single
         if own_collate or SampleError in map(type, samples):
             good = self.checked(reads, raw, bad)
+            if own_collate and self.buckets and self.buckets.max_tokens:
+                self._hold_budget(self.buckets, good, bad)
             positions, samples, raw = list(good), list(good.values()), False
             origins = [origins[position] for position in positions]
         if not samples:
@@ -84,6 +88,17 @@ class Fetcher:
         if self.batch_transform is not None and tally.samples:
             batch = self.batch_transform(batch)
         return Fetched(batch, tally, bad and sorted(bad, key=lambda each: each[0]))
+
+    def _hold_budget(self, buckets: Buckets, good: dict[int, Any], bad: list[Any]) -> None:
+        """What our own collate does for `max_tokens`, for one that is not ours."""
+        checker = self.schema.__compiled__.checker
+        while good:
+            columns = list(zip(*map(checker.scan, good.values()), strict=True))
+            try:
+                return buckets.guard(Sizes(checker.layout, columns, len(good)))
+            except Blame as blame:
+                position, problems = list(good)[blame.position], [blame.problem]
+            self.reject(bad, position, checker.refusal(good.pop(position)._origin, problems))
 
     def reject(self, bad: list[tuple[int, SampleError]], position: int, error: SampleError) -> None:
         if not self.tolerant:
@@ -109,10 +124,14 @@ class Fetcher:
         """The sizes to bucket by. A bad sample counts as empty, and fails again when it is due."""
         assert self.buckets is not None
         lengths = np.zeros((len(indices), len(self.buckets.names)), np.int64)
-        for number, index in enumerate(indices):  # one by one: samples may be large
-            reads, raw = sources.read(self.dataset, [index])
-            for row in self.rows(reads, raw).values():
-                lengths[number] = self.buckets.measure(row)
+        # Every rank and every run must find the same sizes, even behind a random crop.
+        with seeded(None, indices[0]):
+            for number, index in enumerate(indices):  # one by one: samples may be large
+                reads, raw = sources.read(self.dataset, [index])
+                if self.tolerant and type(reads.samples[0]) is SampleError:  # it may be transient
+                    reads, raw = sources.read(self.dataset, [index])
+                for row in self.rows(reads, raw).values():
+                    lengths[number] = self.buckets.measure(row)
         return lengths
 
     def rows(self, reads: Reads, raw: bool) -> dict[int, Any]:

@@ -158,6 +158,8 @@ class TypedLoader(DataLoader[Any]):
         return engine, {"sampler": sampler, "batch_sampler": given, "batch_size": size}
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        if not isinstance(self.collate_fn, Collation):  # it was assigned after we were made
+            self._engine.fetcher.collate_fn = self.collate_fn
         generator = self._engine.setup.generator
         self._engine.setup = replace(self._setup(), generator=generator)
         return Pass(self._engine)

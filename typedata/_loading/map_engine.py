@@ -47,7 +47,12 @@ class MapEngine(Engine):
         if self.plan.sharder is not None:
             return int(getattr(self.plan.sharder, "seed", 0))
         if self.options.distributed and self.options.seed is not None:
-            ranks.require_one_seed(self.options.seed, f"{self._size()}/{self.plan.batch_size}")
+            ranks.require_agreement(
+                f"seed/{self._size()}/{self.plan.batch_size}",
+                self.options.seed,
+                f"This rank's loader has seed={self.options.seed}, and another's has not. With "
+                "distributed=True all ranks share one order, so give them one seed.",
+            )
         return super().order_seed()
 
     def _size(self) -> int | None:
@@ -115,20 +120,30 @@ class MapEngine(Engine):
         plan = self.plan
         if not isinstance(plan, BucketPlan) or plan.measured:
             return
-        count = len(self.fetcher.dataset)
-        if self.options.lengths is not None:
-            plan.set_lengths(self.options.given_lengths(count, plan.buckets.names))
-            return
+        count, names = len(self.fetcher.dataset), plan.buckets.names
+        given = self.options.lengths is not None
+        plan.set_lengths(
+            self.options.given_lengths(count, names) if given else self._scan(count, names)
+        )
+        if self.shares_order():
+            ranks.require_agreement(
+                f"lengths/{count}/{names}",
+                plan.checksum,
+                "The ranks found different lengths, so each would bucket differently and samples "
+                "would be lost. Pass all of them the same lengths=.",
+            )
+
+    def _scan(self, count: int, names: list[str]) -> np.ndarray:
         from rich.console import Console
         from rich.progress import Progress as Bar
 
-        lengths = np.zeros((count, len(plan.buckets.names)), np.int64)
+        lengths = np.zeros((count, len(names)), np.int64)
         chunk = max(1, min(SCAN_CHUNK, count // 100))
         parts = (range(at, min(at + chunk, count)) for at in range(0, count, chunk))
-        tasks = enumerate(Task("measure", self.options.seed or 0, 0, part) for part in parts)
+        tasks = enumerate(Task("measure", 0, 0, part) for part in parts)
         # In the workers, if there are any: a read in the parent would open files that they inherit.
         with (
-            self.workers(0, keep=False) as workers,
+            self.workers(0, scanning=True) as workers,
             Bar(
                 console=Console(stderr=True), redirect_stdout=False, disable=self.place()[0] > 0
             ) as bar,
@@ -139,7 +154,7 @@ class MapEngine(Engine):
                     raise measured.error
                 lengths[task.argument.start : task.argument.stop] = measured
                 bar.advance(line, len(measured))
-        plan.set_lengths(lengths)
+        return lengths
 
     def _place_for_another_loader(self) -> tuple[int, int]:
         # accelerate deals a batch sampler out itself. Dealt twice, most samples would be lost.

@@ -2,7 +2,7 @@
 
 import copy
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any
@@ -34,25 +34,34 @@ def mix(*numbers: int) -> int:
     return int(np.random.SeedSequence(numbers).generate_state(1, np.uint64)[0] >> 1)
 
 
+def plain_index(index: Any) -> Any:
+    """An element of a tensor would take its whole storage along to a worker."""
+    return index.tolist() if type(index) is torch.Tensor else index
+
+
 class Order:
     """A sampler's draws for all ranks together."""
 
     def __init__(self, sampler: Any) -> None:
         self.sampler = sampler
         kind = type(sampler)
-        self.plain = kind in (InOrder, SequentialSampler, DistributedSampler) or (
-            kind in (Shuffled, RandomSampler)
-            and not sampler.replacement
-            and len(sampler) == len(sampler.data_source)
-        )
+        self.plain = kind in (InOrder, SequentialSampler)
         """Whether it gives each sample once, so that an array can stand in for it."""
+        if kind is DistributedSampler:
+            self.plain = len(self) == len(sampler.dataset)
+        elif kind in (Shuffled, RandomSampler):
+            self.plain = not sampler.replacement and len(sampler) == len(sampler.data_source)
         self.random = not isinstance(sampler, SequentialSampler) and (
             kind is not DistributedSampler or sampler.shuffle
         )
 
     def __len__(self) -> int:
-        distributed = isinstance(self.sampler, DistributedSampler)
-        return len(self.sampler.dataset if distributed else self.sampler)
+        if not isinstance(self.sampler, DistributedSampler):
+            return len(self.sampler)
+        dataset: Any = self.sampler.dataset
+        return (
+            self.sampler.total_size if getattr(self.sampler, "drop_last", False) else len(dataset)
+        )
 
     def array(self, seed: int) -> np.ndarray:
         if not self.plain:
@@ -70,7 +79,7 @@ class Order:
 
     def indices(self, seed: int) -> Iterator[Any]:
         if not self.plain:
-            return drawn(self._undivided(), seed)
+            return drawn(self._undivided(), seed, plain_index)
         if not self.random:
             return iter(range(len(self)))
         array = self.array(seed)
@@ -92,13 +101,16 @@ class Order:
         return whole
 
 
-def drawn(sampler: Iterable[Any], seed: int) -> Iterator[Any]:
-    """Iterate a user's sampler or batch sampler, with its randomness fixed by `seed`."""
+def drawn(sampler: Iterable[Any], seed: int, keep: Callable[[Any], Any]) -> Iterator[Any]:
+    """Iterate a user's sampler or batch sampler, with its randomness fixed by `seed`.
+
+    `keep` copies each draw at once, since a batch sampler may refill the list that it yielded.
+    """
     draws, number = None, 0
     while True:
-        with _seeded(sampler, mix(seed, number)):
+        with seeded(sampler, mix(seed, number)):
             draws = iter(sampler) if draws is None else draws
-            chunk = list(islice(draws, CHUNK))
+            chunk = list(map(keep, islice(draws, CHUNK)))
         yield from chunk
         if len(chunk) < CHUNK:
             return
@@ -106,7 +118,7 @@ def drawn(sampler: Iterable[Any], seed: int) -> Iterator[Any]:
 
 
 @contextmanager
-def _seeded(sampler: Any, seed: int) -> Iterator[None]:
+def seeded(sampler: Any, seed: int) -> Iterator[None]:
     """Seed every generator that a sampler is likely to draw from, and then put them back."""
     own = [
         getattr(each, "generator", None) for each in (sampler, getattr(sampler, "sampler", None))

@@ -14,7 +14,7 @@ from torch.utils.data import DistributedSampler
 from typedata._errors import TypedataError
 from typedata._loading import ranks
 from typedata._loading.buckets import JITTER, Buckets, split_up_to
-from typedata._loading.order import CHUNK, Order, drawn, mix
+from typedata._loading.order import CHUNK, Order, drawn, mix, plain_index
 
 JITTERS = (JITTER, JITTER, JITTER, JITTER / 2, JITTER / 4, 0.0)
 """The tries at fitting an epoch into `len(loader)` batches."""
@@ -77,7 +77,7 @@ class GivenPlan(Plan):
         return len(self.batch_sampler)
 
     def batches(self, seed: int) -> Iterator[list[Any]]:
-        return map(list, drawn(self.batch_sampler, seed))
+        return drawn(self.batch_sampler, seed, lambda batch: list(map(plain_index, batch)))
 
     def count_for(self, rank: int, world: int, even: bool) -> int:
         return self.count() if self.sharder is not None else super().count_for(rank, world, even)

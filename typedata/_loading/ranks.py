@@ -13,7 +13,7 @@ import torch.distributed as dist
 from typedata._errors import TypedataError
 
 _SIDE_GROUPS: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
-_plans_seen: Counter[str] = Counter()
+_subjects_seen: Counter[str] = Counter()
 
 
 def place() -> tuple[int, int]:
@@ -29,19 +29,16 @@ def accelerate_deals() -> bool:
     return module is not None and module.PartialState._shared_state.get("num_processes", 1) > 1
 
 
-def require_one_seed(seed: int, plan: str) -> None:
-    """Ranks with different seeds would each take a share of a different order, and lose samples."""
+def require_agreement(subject: str, value: int, message: str) -> None:
+    """Ranks that plan from different inputs each take a share of another plan, and lose samples."""
     if place()[1] == 1:
         return
-    _plans_seen[plan] += 1
-    key = f"typedata/{plan}/{_plans_seen[plan]}"
+    _subjects_seen[subject] += 1
+    key = f"typedata/{subject}/{_subjects_seen[subject]}"
     # Through the store, not a collective: a rank that peeks at a batch alone must not hang.
-    first = dist.distributed_c10d._get_default_store().compare_set(key, "", str(seed)).decode()
-    if first != str(seed):
-        raise TypedataError(
-            f"This rank's loader has seed={seed}, and another's has {first}. With distributed=True "
-            "all ranks share one order, so give them one seed."
-        )
+    first = dist.distributed_c10d._get_default_store().compare_set(key, "", str(value)).decode()
+    if first != str(value):
+        raise TypedataError(message)
 
 
 def deal(

@@ -57,10 +57,12 @@ class _Pickler(ForkingPickler):
         if not (dtype and dense and tensor.is_cpu) or tensor.requires_grad or tensor.is_conj():
             return NotImplemented
         if tensor.nbytes <= SMALL_BYTES:
-            content = bytearray(np.ascontiguousarray(bits(tensor)).data)
+            content = bytearray(np.ascontiguousarray(bits(tensor.resolve_neg())).data)
             return _from_bytes, (content, dtype, tuple(tensor.shape))
         if self._segment_of(tensor) is None and self.allocator and not tensor.is_shared():
-            tensor = self.allocator.empty(tensor.shape, dtype)[0].copy_(tensor)
+            strides = torch.empty_like(tensor, device="meta").stride()  # as for channels last
+            copy = self.allocator.empty(tensor.shape, dtype)[0].as_strided(tensor.shape, strides)
+            tensor = copy.copy_(tensor)
             self.copies.append(tensor)  # its lease must last until its segment is pickled
         if (segment := self._segment_of(tensor)) is None:
             return self.dispatch_table[Tensor](tensor)
