@@ -124,7 +124,7 @@ def draw(results: dict[str, Any], path: Path) -> None:
     axes.set_ylabel("Batches a second, DataLoader = 1")
     axes.set_title("Two workers, steady state")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(fontsize=8, frameon=False)
+    figure.legend(fontsize=8, frameon=False, loc="outside lower center", ncols=3)
     figure.savefig(path, dpi=130)
 
 
