@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from typedata._batch import geometry
-from typedata._batch.views import Views, lookup
+from typedata._batch.views import Views, lookup, sample_axis
 from typedata._errors import DeclarationError, TypedataError, nearest
 from typedata._mapping import new_sample
 from typedata._spec.layout import Axis, Dim, Field, Record
@@ -27,7 +27,7 @@ class Unbatcher:
                 for field in self.views.fields.values():
                     places = [k for k, each in enumerate(field.axes) if each.dim is dim]
                     if places and not (field.lays_out(dim) or field.depth):
-                        place, column = _place(field.axes, places[0]), self.value_of(field)
+                        place, column = sample_axis(field.axes, places[0]), self.value_of(field)
                         if all(value is not None for value in column):
                             return torch.tensor([value.shape[place] for value in column])
             return (geometry.lengths if view.ragged else geometry.size)(self.values, view)
@@ -43,7 +43,7 @@ class Unbatcher:
         return [_nest(piece, nested, rest) for piece, *rest in zip(pieces, *sizes, strict=True)]
 
     def _split(self, tensor: Tensor, axes: Sequence[Axis]) -> list[Tensor]:
-        ragged = [(_place(axes, k), axis) for k, axis in enumerate(axes) if axis.ragged]
+        ragged = [(sample_axis(axes, k), axis) for k, axis in enumerate(axes) if axis.ragged]
         pieces: Sequence[Tensor] | None = None
         for place, axis in ragged:
             if axis.ragged and axis.ragged.pack:
@@ -99,7 +99,7 @@ class Unbatcher:
             if sum(dim.ragged is not None for dim in set(axis.dims)) > 1:
                 raise TypedataError(f"{axis.text!r} joins ragged dims. Unflatten that axis first.")
             due = axis.size if axis.ragged is None else self._batched_size(axis)
-            got = tensor.shape[lead:][_place(axes, place)]
+            got = tensor.shape[lead:][sample_axis(axes, place)]
             if due not in (None, got) and not self._holds_prefixes(axis, got, due):
                 raise TypedataError(
                     f"{axis.text} is {due} in this batch, but that axis of the tensor "
@@ -149,7 +149,7 @@ class Unbatcher:
             column = self.samples(field.record)
         elif field.listed:
             padded = [
-                (_place(field.axes, place), axis)
+                (sample_axis(field.axes, place), axis)
                 for place, axis in enumerate(field.axes)
                 if any(map(field.lays_out, axis.dims))
             ]
@@ -184,10 +184,6 @@ class Unbatcher:
             return torch.where(wide < 0, wide, wide - shift).to(value.dtype)  # < 0: ignore_index
 
         return list(map(back, column, shifts.tolist()))
-
-
-def _place(axes: Sequence[Axis], place: int) -> int:
-    return place - len(axes) if any(axis.variadic for axis in axes[:place]) else place
 
 
 def _cut(piece: Tensor | None, length: int, place: int, axis: Axis) -> Any:

@@ -1,10 +1,11 @@
 """Where, among a batch's keys, each dim's lengths and padded size can be read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from typedata._errors import TypedataError, suggest
-from typedata._spec.layout import Dim, Field, KeyPath, Layout, Record
+from typedata._spec.layout import Axis, Dim, Field, KeyPath, Layout, Record
 from typedata._spec.models import RaggedSpec
 
 
@@ -79,11 +80,15 @@ class Views:
         return self.fields[name]
 
 
+def sample_axis(axes: Sequence[Axis], place: int) -> int:
+    """Which axis of a sample's tensor a declared axis is. Behind `...` it counts from the end."""
+    return place - len(axes) if any(axis.variadic for axis in axes[:place]) else place
+
+
 def batch_axis(field: Field, place: int) -> int:
     """Which axis of the batch's tensor a declared axis is."""
-    if any(axis.variadic for axis in field.axes[:place]):
-        return place - len(field.axes)
-    return place + (field.pack is not True)
+    place = sample_axis(field.axes, place)
+    return place if place < 0 else place + (field.pack is not True)
 
 
 def lookup(values: Any, path: KeyPath) -> Any:

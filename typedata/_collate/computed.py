@@ -29,7 +29,7 @@ class ComputedWriter(Writer):
             raise Blame(position, Problem(field.name, "overflow", message, "Declare int64."))
         if self.spec.lengths_of:
             return write_lengths(field.of[-1], sizes, memory, dtype)
-        frame = sizes.frames.get(field.formulas) or sizes.frame(field)
+        frame = sizes.frame(field)
         shape, (tensor, out) = frame.shape, memory.empty(frame.batched, dtype)
         if self.spec.positions_of:
             starts = inner.offsets.repeat(inner.lengths)

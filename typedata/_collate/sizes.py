@@ -82,7 +82,7 @@ class Sizes:
         self.layout, self.columns, self.count = layout, columns, count
         self.elements = self.padding = 0
         self._extents: dict[Dim | Axis, Extent] = {}
-        self.frames: dict[Any, Frame] = {}
+        self._frames: dict[Any, Frame] = {}
         """By the formulas of a field's axes: fields of one shape share a frame."""
 
     def agreed(self, dim: Dim) -> Any:
@@ -153,15 +153,15 @@ class Sizes:
         return np.array([size or 0 for size in self.columns[dim.slot]])
 
     def frame(self, field: Field) -> Frame:
+        if (frame := self._frames.get(field.formulas)) is not None:
+            return frame
         shape: Shape = []
         for axis in field.axes:
             if axis.size is not None:
                 shape.append(axis.size)
-            elif axis.dim is not None and axis.ragged is not None:
-                shape.append(self.of_dim(axis.dim))
             elif axis.dim is not None and axis.variadic:
                 shape += self.agreed(axis.dim) or ()
             else:
                 shape.append(self.of_axis(axis))
-        frame = self.frames[field.formulas] = Frame(shape, self.count)
+        frame = self._frames[field.formulas] = Frame(shape, self.count)
         return frame

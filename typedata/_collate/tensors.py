@@ -42,7 +42,7 @@ class TensorWriter(Writer):
         field, dtype = self.field, self.default_dtype
         if field.dtype_dim is not None:
             dtype = sizes.agreed(field.dtype_dim) or self._dtype_of_empties(column)
-        frame = sizes.frames.get(field.formulas) or sizes.frame(field)
+        frame = sizes.frame(field)
         pad, shape, varying = self.pad(dtype, 0), frame.shape, frame.varying
         tensor, out = memory.empty(frame.batched, dtype)
         if self.is_scalar and self.shifted_by is None:
