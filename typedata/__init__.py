@@ -1,7 +1,6 @@
 """Declare what one sample is, and get a checked dataset, a matching collate and a fast loader."""
 
 from typedata._audit.check import check
-from typedata._audit.infer import infer_schema
 from typedata._audit.report import Report
 from typedata._batch.batch import Batch
 from typedata._datasets.dataset import TypedDataset
@@ -11,7 +10,8 @@ from typedata._deploy import flat_module
 from typedata._errors import SampleError, SchemaError, TypedataError
 from typedata._files.dump import dump_schema
 from typedata._files.load import load_schema
-from typedata._loading.loader import TypedLoader
+from typedata._infer.infer import infer_schema
+from typedata._loader.loader import TypedLoader
 from typedata._schema.declare import Ragged, computed, field
 from typedata._schema.schema import Schema
 

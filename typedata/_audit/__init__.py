@@ -1,1 +1,1 @@
-"""Whole datasets and schema files: check, infer, compare, describe and generate code."""
+"""The audit: read a whole dataset, and report all that is wrong with it."""

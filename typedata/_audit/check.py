@@ -17,9 +17,9 @@ from typedata._audit.summary import Summary
 from typedata._collate.sizes import Sizes
 from typedata._errors import Problem, TypedataError
 from typedata._files.load import find_schema
-from typedata._loading import ranks
-from typedata._loading.sources import typed_parts
-from typedata._schema.declare import user_frames
+from typedata._frames import user_frames
+from typedata._loader import ranks
+from typedata._loader.sources import typed_parts
 
 _BROKE_OFF = Problem(
     None,

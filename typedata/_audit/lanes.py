@@ -12,9 +12,9 @@ from typedata._audit.errorlog import Fault
 from typedata._audit.scanner import Findings, Scanner
 from typedata._audit.source import Mark
 from typedata._errors import Problem
-from typedata._loading.fetch import Fetcher, Task
-from typedata._loading.processes import Processes
-from typedata._loading.workers import Failure
+from typedata._loader.fetch import Fetcher, Task
+from typedata._runtime.processes import Processes
+from typedata._runtime.workers import Failure
 
 TASK_SECONDS = 0.2
 FIRST_TASK, LARGEST_TASK = 8, 2048

@@ -9,17 +9,17 @@ from typing import Any
 
 import click
 
-from typedata._audit import codegen as generator
 from typedata._audit.check import check as check_dataset
-from typedata._audit.describe import describe
-from typedata._audit.diff import diff as compare
-from typedata._audit.infer import DEFAULT_LIMIT, Inference
 from typedata._audit.source import Indexed, source_of
 from typedata._cli import terminal
 from typedata._cli.target import failure, joined_ranks, load_target, prints_to_stderr
 from typedata._errors import SchemaError, TypedataError, printable
 from typedata._files.load import load_schema
+from typedata._infer.infer import DEFAULT_LIMIT, Inference
 from typedata._memory import libc
+from typedata._tools import codegen as generator
+from typedata._tools.describe import describe
+from typedata._tools.diff import diff as compare
 
 FINE, ERRORS, COULD_NOT_RUN, INTERRUPTED = 0, 1, 2, 130
 

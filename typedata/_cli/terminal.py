@@ -11,9 +11,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from typedata._audit.diff import Change
 from typedata._audit.report import Report
 from typedata._errors import printable
+from typedata._tools.diff import Change
 
 REDRAW_SECONDS = 0.1
 PIPED_WIDTH = 160

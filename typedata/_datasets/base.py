@@ -12,8 +12,8 @@ from torch.utils.data import Dataset, IterableDataset
 
 from typedata._errors import SchemaError
 from typedata._files.load import find_schema
-from typedata._loading.loader import TypedLoader
-from typedata._loading.sources import Epoch
+from typedata._loader.loader import TypedLoader
+from typedata._loader.sources import Epoch
 from typedata._schema.schema import Schema
 
 _ANNOUNCING = ContextVar("announcing", default=False)

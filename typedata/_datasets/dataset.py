@@ -9,7 +9,7 @@ from torch.utils.data import Dataset
 from typedata._collate.collator import Origins
 from typedata._datasets.base import TypedBase, unwrapped, wrap
 from typedata._errors import SampleError, read_error
-from typedata._loading.sources import Reads
+from typedata._loader.sources import Reads
 
 S = TypeVar("S", covariant=True)
 

@@ -9,8 +9,8 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from typedata._datasets.base import TypedBase, unwrapped, wrap
 from typedata._errors import Origin, SampleError, TypedataError, read_error
-from typedata._loading import ranks
-from typedata._schema.declare import user_frames
+from typedata._frames import user_frames
+from typedata._loader import ranks
 
 S = TypeVar("S", covariant=True)
 _END = object()

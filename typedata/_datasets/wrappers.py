@@ -10,8 +10,8 @@ from typedata._datasets.dataset import TypedDataset
 from typedata._datasets.stream import TypedIterableDataset
 from typedata._errors import Origin, TypedataError, read_error
 from typedata._files.load import find_schema
-from typedata._loading.sources import typed_parts
-from typedata._schema.declare import user_frames
+from typedata._frames import user_frames
+from typedata._loader.sources import typed_parts
 
 
 def typed(

@@ -12,8 +12,9 @@ from pydantic.fields import FieldInfo
 from torch import LongTensor, Tensor
 
 from typedata._errors import DeclarationError, describe_exception
+from typedata._frames import user_frames
 from typedata._mapping import Sample
-from typedata._schema.declare import Declared, user_frames
+from typedata._schema.declare import Declared
 from typedata._spec import dtypes
 from typedata._spec.models import CODE_TYPE, RECORD, FieldSpec
 from typedata._spec.pytypes import format_type

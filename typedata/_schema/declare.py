@@ -1,16 +1,13 @@
 """`field`, `computed` and `Ragged`: the options that an annotation cannot carry."""
 
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from types import FrameType
 from typing import Any, Literal, TypedDict, Unpack
 
 from typedata._errors import DeclarationError
+from typedata._frames import caller
 from typedata._spec.models import RaggedSpec
 from typedata._spec.options import COMPUTED
-
-_NOT_USERS = ("typedata", "beartype", "abc", "types", "typing")
 
 
 class FieldOptions(TypedDict, total=False):
@@ -116,18 +113,3 @@ def ragged_specs(ragged: Any) -> dict[str, RaggedSpec]:
                 raise DeclarationError("ragged lists this dim twice", "ragged", name)
             specs[name] = entry._spec if isinstance(entry, Ragged) else RaggedSpec.of({})
     return specs
-
-
-def user_frames() -> Iterator[FrameType]:
-    """The frames of the code that called us, innermost first."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        ours = frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_USERS
-        if not ours and not frame.f_code.co_filename.startswith("<@beartype"):
-            yield frame
-        frame = frame.f_back
-
-
-def caller() -> str:
-    frame = next(user_frames())
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"

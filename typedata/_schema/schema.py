@@ -11,12 +11,13 @@ from torch.utils.data._utils.collate import default_collate_fn_map
 
 from typedata._batch.batch import Batch
 from typedata._errors import DeclarationError, UnresolvedError
+from typedata._frames import caller
 from typedata._mapping import Sample
 from typedata._memory import handover
 from typedata._schema import pickling
 from typedata._schema.annotations import read_fields
 from typedata._schema.compiled import Compiled
-from typedata._schema.declare import caller, ragged_specs
+from typedata._schema.declare import ragged_specs
 from typedata._schema.example import make_example
 from typedata._schema.variants import inherit, replaced
 from typedata._spec.models import SchemaSpec, spec_of

@@ -1,0 +1,1 @@
+"""Inference: the schema that most samples of a dataset follow."""

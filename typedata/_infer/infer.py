@@ -1,0 +1,165 @@
+"""`infer_schema`: the schema that most of a dataset's samples follow."""
+
+import random
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from typedata._audit.advice import counted, listed
+from typedata._audit.source import Ended, Indexed, Source, source_of
+from typedata._audit.survey import FIRST_INDICES
+from typedata._errors import DeclarationError, SampleError, TypedataError, printable, read_error
+from typedata._files.dump import as_data, styled, yaml_text
+from typedata._files.load import name_from
+from typedata._infer.consensus import Column, Draft, Outliers, draft_record
+from typedata._infer.dims import name_axes
+from typedata._infer.guesses import guess
+from typedata._infer.observe import Keys, observe
+from typedata._schema.schema import Schema, derive
+from typedata._spec.models import RECORD, FieldSpec, RaggedSpec, SchemaSpec
+
+DEFAULT_LIMIT = 10_000
+
+
+def infer_schema(
+    dataset: Any, *, name: str | None = None, limit: int = DEFAULT_LIMIT
+) -> type[Schema]:
+    """The schema of a dataset or stream, from up to `limit` samples. A few bad ones do not bend it.
+
+    ```python
+    Scene = infer_schema(dataset, name="Scene")
+    dump_schema(Scene, "scene.yaml")
+    ```
+
+    It takes the majority's keys, ranks and dtypes, and gives one ragged dim to axes that nearly
+    always agree. A key that a fair share of samples has is optional; a rare one stays a fault.
+    """
+    return Inference(dataset, name, limit).schema
+
+
+class Inference:
+    """An inferred schema, with the guesses and outliers that a class cannot hold."""
+
+    def __init__(
+        self,
+        dataset: Any,
+        name: str | None,
+        limit: int,
+        progress: Callable[[int, int], Any] | None = None,
+    ) -> None:
+        self.source = source_of(dataset)
+        self._outliers: Outliers = defaultdict(list)
+        self.samples = 0
+        self._root = Draft((), fields=draft_record((), self._read(limit, progress), self._outliers))
+        if not self._root.fields:
+            raise TypedataError(f"The samples of {self.source.name} share no keys that are text.")
+        self._drafts = list(self._root.walk())
+        self._dims = name_axes(self._drafts, self._outliers)
+        ragged = {
+            dim.name: RaggedSpec.of({"per": dim.outer.name} if dim.outer else {})
+            for dim in self._dims
+        }
+        try:
+            self.schema = _schema(self._root, name or _sample_name(self.source), ragged)
+            self.schema.__compiled__.build()
+        except DeclarationError as error:
+            raise error.at(f"The schema inferred for {self.source.name}") from None
+
+    def _read(self, limit: int, progress: Callable[[int, int], Any] | None) -> Column:
+        source, column, failure = self.source, {}, None
+        positions: Any = range(min(source.size, limit))
+        if isinstance(source, Indexed) and source.size > limit:
+            positions = sorted(random.Random(0).sample(range(source.size), limit))
+        for position in positions:
+            try:
+                seen = self._observe(position, source.read(position))
+            except Ended as end:
+                if not end.args:
+                    break
+                seen = end.args[0]
+            self.samples += 1
+            if isinstance(seen, Keys):
+                column[position] = seen
+            elif isinstance(seen, SampleError):
+                failure = failure or seen
+                self._outliers["", f"could not be read ({seen.problems[0].kind})"].append(position)
+            else:
+                self._outliers["", "no mapping, dataclass or tuple"].append(position)
+            if progress is not None:
+                progress(self.samples, self.samples - len(column))
+        if column:
+            return column
+        if failure is not None:
+            raise TypedataError(f"No sample could be read. The first:\n{failure}") from failure
+        problem = (
+            "no sample is a mapping, a dataclass or a tuple" if self.samples else "it is empty"
+        )
+        raise TypedataError(f"Cannot infer a schema for {source.name}: {problem}.")
+
+    def _observe(self, position: int, raw: Any) -> Any:
+        try:
+            return raw if type(raw) is SampleError else observe(raw)
+        except Exception as error:  # a lazy value, such as a truncated JPEG, is read only now
+            return read_error(self.source.origin(position), error)
+
+    def outliers(self) -> list[str]:
+        """A line for each way in which some samples differ from the schema."""
+        lines = []
+        for (name, reason), positions in self._outliers.items():
+            first = [self.source.origin(p)[1] for p in sorted(positions)[:FIRST_INDICES]]
+            which = f"{counted(len(positions), 'sample')}: {listed(first, len(positions))}"
+            lines.append(printable(f"{name or 'sample'}: {reason}, in {which}"))
+        return lines
+
+    def yaml(self) -> str:
+        document = styled(as_data(self.schema))
+        guesses = {draft: guess(draft, self._drafts, self._dims) for draft in self._drafts}
+        header = printable(
+            f"Inferred from {counted(self.samples, 'sample')} of {self.source.name}."
+        )
+        if any(guesses.values()):
+            header += (
+                "\nGuesses are not checked. To adopt one, put it in place of the field's type."
+            )
+        document.yaml_set_start_comment(header)
+        for draft, options in guesses.items():
+            record = document
+            for key in draft.path[:-1]:
+                record = record["fields"][key]
+            if options is not None:
+                comment = f"guess: {_with_options(draft, options)}"
+                record["fields"].yaml_add_eol_comment(comment, draft.path[-1], column=0)
+        return yaml_text(document)
+
+
+def _options(draft: Draft) -> dict[str, Any]:
+    shape = {"shape": " ".join(draft.axes)} if draft.axes else {}
+    return {"type": draft.options["type"], **shape, **draft.options}
+
+
+def _with_options(draft: Draft, options: str) -> str:
+    """The field's whole entry, so that a guess is adopted by deleting what stands before it."""
+    spelled = {"": "''", "True": "true", "False": "false"}
+    own = [f"{key}: {spelled.get(str(value), value)}" for key, value in _options(draft).items()]
+    return f"{{{', '.join([*own, options])}}}"
+
+
+def _schema(record: Draft, name: str, ragged: dict[str, RaggedSpec]) -> Any:
+    fields = {}
+    for draft in record.fields or ():
+        key = draft.path[-1]
+        try:
+            if draft.fields is None:
+                fields[key] = FieldSpec.of(_options(draft))
+            else:
+                nested = _schema(draft, name_from(key), {})
+                fields[key] = FieldSpec.of({**draft.options, "type": RECORD}, record=nested)
+        except DeclarationError as error:
+            raise error.inside("fields", key) from None
+    return derive(Schema, SchemaSpec(name=name, fields=fields, ragged=ragged))
+
+
+def _sample_name(source: Source) -> str:
+    stem = source.name.removesuffix("Dataset")
+    is_telling = stem[:1].isupper() and stem not in ("Subset", "Concat", "Iterable", "Tensor")
+    return f"{stem if is_telling else ''}Sample"

@@ -1,0 +1,1 @@
+"""Worker pools, and the way from the CPU to the device."""

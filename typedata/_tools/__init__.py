@@ -1,0 +1,1 @@
+"""Tools for schema files: diff, show, codegen and the JSON Schema."""

@@ -1,0 +1,93 @@
+"""The JSON Schema of schema files, for editors. Options and their help come from the spec.
+
+To refresh the shipped copy: `python -m typedata._tools.json_schema > typedata/schema.json`.
+"""
+
+import json
+from typing import Any
+
+from typedata._files import FORMAT_VERSION
+from typedata._spec.dtypes import MEMBERS
+from typedata._spec.models import NON_FINITE, RECORD, FieldSpec, RaggedSpec
+from typedata._spec.options import COMPUTED
+from typedata._spec.pytypes import _NAMES
+
+_WORDS = ("shape", "within", "index_into", *COMPUTED)
+_TEXT = {"type": "string"}
+
+
+def json_schema() -> dict[str, Any]:
+    options = _options(FieldSpec)
+    for name in _WORDS:  # `3` and `[n, 4]` are shapes too
+        word = {"type": ["string", "integer"]}
+        options[name]["anyOf"] += [{"type": "integer"}, {"type": "array", "items": word}]
+    for name in ("pad", "min", "max"):
+        options[name]["anyOf"].append({"enum": list(NON_FINITE)})
+    options["type"] = {**_ref("type"), "description": options["type"]["description"]}
+    record = {
+        "name": {**_TEXT, "description": "The name of the class, and in messages."},
+        "ragged": {
+            "description": "The dims that vary between samples: names, or each with its options.",
+            "anyOf": [_ref("dims"), {"type": "array", "items": _ref("dims")}, {"type": "null"}],
+        },
+        "fields": {
+            "description": "A type or options for each key. null drops an inherited field.",
+            "type": ["object", "null"],
+            "additionalProperties": {
+                "anyOf": [_ref("type"), _ref("field"), _ref("record"), {"type": "null"}]
+            },
+        },
+        "extra": {"description": "What an unknown key does.", "enum": ["forbid", "ignore"]},
+        "ignore": {"description": "Keys that pass unread.", "type": "array", "items": _TEXT},
+    }
+    header = {
+        "typedata": {"description": "The format version.", "const": FORMAT_VERSION},
+        "extends": {**_TEXT, "description": "A schema file to inherit from."},
+        "doc": options["doc"],
+        "$schema": _TEXT,
+    }
+    of_records = {name: options[name] for name in ("optional", "default", "collate", "doc")}
+    dim = {"anyOf": [_object(_options(RaggedSpec)), {"type": "null"}]}
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "typedata schema file",
+        **_object(header | record, "typedata"),
+        "anyOf": [{"required": ["fields"]}, {"required": ["extends"]}],
+        "definitions": {
+            "type": _type(),
+            "field": _object(options, "type"),
+            "record": _object({**record, **of_records, "type": {"const": RECORD}}, "fields"),
+            "dims": {"type": ["string", "object"], "additionalProperties": dim},
+        },
+    }
+
+
+def _options(model: Any) -> dict[str, Any]:
+    properties = model.model_json_schema()["properties"]
+    return {
+        name: {key: value for key, value in properties[name].items() if key != "title"}
+        for name in model.option_names()
+    }
+
+
+def _type() -> dict[str, Any]:
+    names = list(dict.fromkeys([*MEMBERS, *_NAMES]))
+    # Names are read in any case, and a JSON Schema pattern has no flag for that.
+    caseless = "|".join(
+        "".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in name)
+        for name in [*names, "None"]
+    )
+    return {**_TEXT, "pattern": rf"^\s*({caseless})\s*(\[.*\])?\s*(\|.*)?$", "examples": names}
+
+
+def _object(properties: dict[str, Any], *required: str) -> dict[str, Any]:
+    closed = {"type": "object", "properties": properties, "additionalProperties": False}
+    return {**closed, "required": list(required)} if required else closed
+
+
+def _ref(name: str) -> dict[str, str]:
+    return {"$ref": f"#/definitions/{name}"}
+
+
+if __name__ == "__main__":
+    print(json.dumps(json_schema(), indent=2))
