@@ -1,7 +1,8 @@
 """Every page's examples run, in order, as one script, and print what the page says.
 
 A block that begins `# name.ext` is a file. A `text` block right after a `python` one is its output.
-In a `console` block, each `$ typedata` line is a command.
+In a `console` block, each `$ typedata` line is a command, and what follows it is its output, in
+which a line of `...` stands for any lines.
 """
 
 import os
@@ -18,6 +19,7 @@ from tests.conftest import ROOT
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SLOW = {"frameworks.md", "command-line.md"}
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.S | re.M)
+COMMAND = re.compile(r"^\$ (typedata .*)\n((?:(?!\$ ).*\n)*)", re.M)
 SEPARATOR = "--- end of block ---\n"
 
 
@@ -25,6 +27,10 @@ def runnable():
     for page in PAGES:
         if re.search("^```(python|console)", page.read_text(), re.M):
             yield pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name in SLOW))
+
+
+def pattern_of(shown):
+    return "(?:.*\n)*".join(map(re.escape, re.split(r"^\.\.\.\n", shown, flags=re.M)))
 
 
 @pytest.mark.parametrize("page", list(runnable()))
@@ -43,21 +49,24 @@ def test_examples_run_and_print_what_the_page_says(page, tmp_path):
         elif language == "text" and python_end and not text[python_end : block.start()].strip():
             due[-1] = body
         elif language == "console":
-            commands += re.findall(r"^\$ (typedata .*)", body, re.M)
+            commands += COMMAND.findall(body)
     assert script or commands
 
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    options = {"cwd": tmp_path, "env": {**os.environ, "PATH": path}, "capture_output": True}
+    environment = {**os.environ, "PATH": path, "COLUMNS": "100"}
+    options = {"cwd": tmp_path, "env": environment, "capture_output": True}
     if script:
         (tmp_path / "page.py").write_text("".join(script))
         run = subprocess.run([sys.executable, "page.py"], text=True, **options)
         assert run.returncode == 0, run.stderr
         for printed, expected in zip(run.stdout.split(SEPARATOR)[:-1], due, strict=True):
             assert expected is None or printed == expected
-    for command in commands:
+    for command, shown in commands:
         run = subprocess.run(command, shell=True, text=True, **options)
         assert run.returncode in (0, 1), run.stderr
         assert "Traceback" not in run.stderr
+        printed = re.sub(r"\n+\Z", "\n", run.stdout + run.stderr)
+        assert re.fullmatch(pattern_of(shown), printed), f"$ {command}\n{printed}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
