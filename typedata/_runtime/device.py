@@ -1,145 +1,201 @@
-"""From the CPU to the device. On CUDA: through pinned memory, on a side stream, one batch ahead."""
+"""Which device a loader's batches go to, and when each of them sets out.
 
-from collections.abc import Callable, Iterator, MutableMapping, Sequence
+A process that has asked CUDA anything, even whether it is available, cannot use it in a forked
+child. So nothing here asks before the first step has come, by when the workers have started.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal, Self
 
 import torch
-from torch import Tensor
 
-from typedata._batch.transfer import map_tensors, move, pin
-from typedata._loader.steps import Step
-from typedata._memory.pool import ALIGNMENT, SMALL_BYTES
+from typedata._batch.transfer import move, pin
+from typedata._runtime.side_stream import Arrival, begin_copy
 
-Arrival = Callable[[], Any]
-"""Called by the consumer, to get a batch whose transfer has begun."""
+Destination = torch.device | Literal["auto"] | None
+"""`"auto"` is left for the first batch to decide."""
 
 
-def resolve_device(device: Any) -> torch.device | None:
-    if isinstance(device, str) and device == "auto":
-        device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
-    return None if device is None else torch.device(device)
+def resolve_device(device: torch.device | str | int | None) -> Destination:
+    """Read a loader's `device=`. torch raises for a name that it does not know."""
+    if device is None:
+        return None
+    if device != "auto":
+        return torch.device(device)
+    if torch.accelerator.current_accelerator() is None:  # this only asks how torch was built
+        return torch.device("cpu")
+    return "auto"
 
 
-def on_device(steps: Iterator[Any], device: torch.device | None, pin_memory: bool) -> Iterator[Any]:
+def on_device(steps: Iterator[Any], device: Destination, pin_memory: bool) -> Iterator[Any]:
+    """`steps`, with the `batch` of each named tuple moved or pinned. Other items pass through.
+
+    If `steps` has a method `ready()`, which says that its next item is there without waiting, that
+    item's transfer runs while the consumer works on the one before.
+    """
+    stays = device is None or device == torch.device("cpu")
+    if stays and not pin_memory:
+        return steps
+    return DeviceSteps(steps, lambda: choose_transfer(device, pin_memory))
+
+
+class DirectTransfer:
+    """Changes each batch on the consumer's thread, as it is handed out."""
+
+    def __init__(self, change: Callable[[Any], Any]) -> None:
+        self._change = change
+
+    def begin(self, batch: Any) -> Future[Arrival]:
+        begun: Future[Arrival] = Future()
+        begun.set_result(lambda: self._change(batch))
+        return begun
+
+    def close(self) -> None:
+        pass
+
+
+class ThreadTransfer:
+    """Begins each batch's transfer on a thread of its own, which copies with one core."""
+
+    def __init__(self, begin: Callable[[Any], Arrival], device_index: int | None) -> None:
+        self._begin = begin
+        self._thread = ThreadPoolExecutor(1, "typedata-device")
+        cores = torch.get_num_threads()
+        try:
+            self._thread.submit(_prepare_thread, device_index).result()
+        finally:
+            torch.set_num_threads(cores)  # the last call sets the count of every later thread too
+
+    def begin(self, batch: Any) -> Future[Arrival]:
+        return self._thread.submit(self._begin, batch)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+
+def _prepare_thread(device_index: int | None) -> None:
+    torch.get_num_threads()  # a thread's first use of torch would undo the next line
+    torch.set_num_threads(1)
+    if device_index is not None:  # or pinning would open a context on device 0
+        torch.accelerator.set_device_index(device_index)
+
+
+Transfer = DirectTransfer | ThreadTransfer
+
+
+def choose_transfer(device: Destination, pin_memory: bool) -> Transfer:
+    if device == "auto":
+        device = _automatic_device()
     if device is not None and device.type == "cuda":
-        return one_ahead(steps, CudaTransfer(device).begin)
+        if device.index is None:
+            device = torch.device("cuda", torch.cuda.current_device())
+        return ThreadTransfer(lambda batch: begin_copy(batch, device), device.index)
     if device is not None and device.type != "cpu":
-        return (
-            step._replace(batch=_moved(step.batch, device)) if isinstance(step, Step) else step
-            for step in steps
-        )
-    if pin_memory and torch.cuda.is_available():
-        index = torch.cuda.current_device()
-
-        def begin(batch: Any) -> Arrival:
-            with torch.cuda.device(index):
-                pinned = batch.pin_memory() if hasattr(batch, "pin_memory") else pin(batch)
-            return lambda: pinned
-
-        return one_ahead(steps, begin)
-    return steps
+        return DirectTransfer(lambda batch: move(batch, device, None, False))
+    if pin_memory and _can_pin():
+        return ThreadTransfer(begin_pinning, torch.accelerator.current_device_index())
+    return DirectTransfer(lambda batch: batch)
 
 
-def _moves_itself(batch: Any) -> bool:
-    """Whether a user's collate made an object that only its own `to` can move."""
-    return hasattr(batch, "to") and not isinstance(batch, Tensor | MutableMapping | tuple)
+def _automatic_device() -> torch.device:
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    if accelerator is None:
+        return torch.device("cpu")
+    current = torch.accelerator.current_device_index()
+    return torch.device(accelerator.type, own_index(current, torch.accelerator.device_count()))
 
 
-def _moved(batch: Any, device: torch.device) -> Any:
-    return batch.to(device) if _moves_itself(batch) else move(batch, device, None, False)
+def own_index(current: int, count: int) -> int:
+    """The index of this process's device, among the `count` that it sees."""
+    if current != 0:  # the user has set it
+        return current
+    # A launcher may show each rank one device only, or start more ranks than there are devices.
+    local_rank = max(int(os.environ.get("LOCAL_RANK") or 0), 0)
+    return local_rank % count
 
 
-def one_ahead(steps: Iterator[Any], begin: Callable[[Any], Arrival]) -> Iterator[Any]:
-    """Begin each batch's transfer on a thread, before the batch ahead of it is handed out."""
+def _can_pin() -> bool:
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    return accelerator is not None and accelerator.type != "mps"  # DataLoader has the same rule
 
-    def arrived(step: Any, transfer: Future[Arrival] | None) -> Any:
-        return step if transfer is None else step._replace(batch=transfer.result()())
 
-    with ThreadPoolExecutor(1, "typedata-device") as thread:
-        waiting: list[tuple[Any, Future[Arrival] | None]] = []
-        while True:
+def begin_pinning(batch: Any) -> Arrival:
+    pinned = pin(batch)
+    return lambda: pinned
+
+
+@dataclass
+class _Taken:
+    """An item that has left the steps and has not been handed out, or their error in its place."""
+
+    item: Any = None
+    error: Exception | None = None
+    begun: Future[Arrival] | None = None
+    arrived: bool = False
+
+
+class DeviceSteps:
+    """Not a generator: after Ctrl-C or an error, `next` goes on, and no step is lost."""
+
+    def __init__(self, steps: Iterator[Any], choose: Callable[[], Transfer]) -> None:
+        self._steps = steps
+        self._choose = choose
+        self._transfer: Transfer | None = None
+        self._taken: deque[_Taken] = deque()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        if not self._taken:
             try:
-                step = next(steps, None)
-            except Exception:  # a good batch is not lost to an error behind it
-                yield from (arrived(*each) for each in waiting)
+                self._taken.append(_Taken(next(self._steps)))
+            except StopIteration:
+                self.close()
                 raise
-            if isinstance(step, Step):
-                waiting.append((step._replace(batch=None), thread.submit(begin, step.batch)))
-            elif step is not None:
-                waiting.append((step, None))
-            if not waiting:
-                return
-            ended, step = step is None, None
-            if ended or len(waiting) > 1:
-                yield arrived(*waiting.pop(0))
+        try:
+            self._finish(self._taken[0])
+        except Exception:
+            self._taken.popleft()
+            raise
+        # Only now, when nothing reads the batch any more: a collate_fn may reuse its buffer.
+        if len(self._taken) == 1 and isinstance(self._transfer, ThreadTransfer):
+            self._take_ahead()
+        return self._taken.popleft().item
 
+    def _begin(self, taken: _Taken) -> None:
+        has_batch = "batch" in getattr(type(taken.item), "_fields", ())
+        if has_batch and taken.begun is None:
+            if self._transfer is None:
+                self._transfer = self._choose()
+            taken.begun = self._transfer.begin(taken.item.batch)
 
-class CudaTransfer:
-    """torch's caching host allocator reuses each pinned buffer once its copy has completed."""
+    def _finish(self, taken: _Taken) -> None:
+        if taken.error is not None:
+            raise taken.error
+        self._begin(taken)
+        if taken.begun is not None and not taken.arrived:
+            arrive = taken.begun.result()
+            taken.item = taken.item._replace(batch=arrive())
+            taken.arrived = True
 
-    def __init__(self, device: torch.device) -> None:
-        index = torch.cuda.current_device() if device.index is None else device.index
-        self.device = torch.device("cuda", index)
-        self.stream = torch.cuda.Stream(self.device)
+    def _take_ahead(self) -> None:
+        ready = getattr(self._steps, "ready", None)
+        try:
+            with suppress(StopIteration):
+                if ready is not None and ready():
+                    self._taken.append(_Taken(next(self._steps)))
+        except Exception as error:  # a good batch is not lost to an error behind it
+            self._taken.append(_Taken(error=error))
+        self._begin(self._taken[-1])
 
-    def begin(self, batch: Any) -> Arrival:
-        if _moves_itself(batch):
-            return lambda: batch.to(self.device)
-        found: dict[int, Tensor] = {}
-        map_tensors(lambda tensor: found.setdefault(id(tensor), tensor), batch)
-        plain = list(filter(_is_plain, found.values()))
-        large = [tensor for tensor in plain if tensor.nbytes > SMALL_BYTES]
-        with torch.cuda.device(self.device), torch.cuda.stream(self.stream):
-            flat = gather(large, pinned=True).to(self.device, non_blocking=True)
-            # Small fields stay apart, or keeping a label would keep its images.
-            small = {
-                id(tensor): tensor.pin_memory().to(self.device, non_blocking=True)
-                for tensor in plain
-                if tensor.nbytes <= SMALL_BYTES
-            }
-            moved = dict(zip(map(id, large), carve(flat, large), strict=True)) | small
-            copied = self.stream.record_event()
-
-        def arrive() -> Any:
-            consumer = torch.cuda.current_stream(self.device)
-            consumer.wait_event(copied)
-            # On the flat tensor: the allocator does not know the storages that are carved from it.
-            for allocation in (flat, *small.values()):
-                allocation.record_stream(consumer)
-            # Sparse tensors and the like move only now, on the consumer's own stream.
-            return map_tensors(
-                lambda t: moved[id(t)] if id(t) in moved else t.to(self.device), batch
-            )
-
-        return arrive
-
-
-def _is_plain(tensor: Tensor) -> bool:
-    dense = tensor.layout is torch.strided and not (tensor.is_nested or tensor.is_quantized)
-    return type(tensor) is Tensor and tensor.is_cpu and dense and not tensor.requires_grad
-
-
-def _aligned(nbytes: int) -> int:
-    return -(-nbytes // ALIGNMENT) * ALIGNMENT
-
-
-def gather(tensors: Sequence[Tensor], *, pinned: bool) -> Tensor:
-    """One buffer with a copy of each tensor."""
-    size = sum(_aligned(tensor.nbytes) for tensor in tensors)
-    flat = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=pinned and size > 0)
-    for part, tensor in zip(carve(flat, tensors), tensors, strict=True):
-        part.copy_(tensor)
-    return flat
-
-
-def carve(flat: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
-    """Tensors in `flat`, each with its own storage: plain views would share one version counter."""
-    storage, parts, start = flat.untyped_storage(), [], 0
-    for tensor in like:
-        part = torch.empty(0, dtype=tensor.dtype, device=flat.device)
-        # A channels-last tensor stays so.
-        strides = torch.empty_like(tensor, device="meta").stride()
-        parts.append(part.set_(storage[start : start + tensor.nbytes], 0, tensor.shape, strides))
-        start += _aligned(tensor.nbytes)
-    return parts
+    def close(self) -> None:
+        self._taken.clear()
+        if self._transfer is not None:
+            self._transfer.close()
+            self._transfer = None
