@@ -20,6 +20,8 @@ from torch.utils.data import DataLoader
 from tests.conftest import ROOT
 from tests.samples import Image, Images, holds_its_ids
 from typedata import Schema, TypedDataset, TypedLoader, typed
+from typedata._memory import libc
+from typedata._memory.pool import SMALL_BYTES, Pool, Segment
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -37,7 +39,7 @@ POOLED = [name for name in LOADERS if "memfd" not in name]
 @pytest.fixture(params=LOADERS)
 def load(request, monkeypatch):
     if "no memfd" in request.param:
-        monkeypatch.delattr(os, "memfd_create")  # forked workers inherit the lack
+        monkeypatch.setattr(libc, "can_share", lambda: False)  # forked workers inherit the lack
     loader_type, options = LOADERS[request.param]
     return lambda data, batch_size=2, **more: loader_type(data, batch_size, **options, **more)
 
@@ -267,17 +269,83 @@ def test_a_received_batch_can_be_sent_on(load):
         assert theirs.recv() == batch
 
 
+SENDERS = {
+    "batch": lambda batch, connection: connection.send(batch),
+    "dict": lambda batch, connection: connection.send(dict(batch)),
+    "share_memory_": lambda batch, connection: [value.share_memory_() for value in batch.values()],
+}
+
+
+@pytest.mark.parametrize("how", SENDERS)
+@pytest.mark.parametrize("load", ["processes", "stock", "processes, no memfd"], indirect=True)
+def test_an_array_stays_right_when_torch_moves_its_tensor_to_shared_memory(load, how):
+    ours, theirs = multiprocessing.Pipe()
+    kept = []
+    for batch in load(Images(60)):
+        kept.append((batch.pixels.numpy(), batch.id.numpy()))
+        SENDERS[how](batch, ours)
+        if theirs.poll():
+            assert batch == theirs.recv()
+    assert np.concatenate([sample_ids for _, sample_ids in kept]).tolist() == list(range(60))
+    assert all(holds_its_ids(*arrays) for arrays in kept)
+
+
+@pytest.mark.parametrize("load", ["no workers", "threads"], indirect=True)
+def test_a_pooled_array_stays_right_when_its_tensor_is_shared(load):
+    kept = []
+    for batch in load(Images(60)):
+        kept.append((batch.pixels.numpy(), batch.id))
+        batch.pixels.share_memory_()
+    assert all(holds_its_ids(*each) for each in kept)
+
+
+@pytest.mark.parametrize("load", ["processes", "stock"], indirect=True)
+def test_a_python_without_memfd_create_still_recycles_segments(load, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    mapped = [segments() for _ in load(Images(100))]
+    assert 0 < min(mapped) <= max(mapped) <= 14
+
+
+WITHOUT_DUPFD = """
+from multiprocessing import reduction
+del reduction.DupFd
+import torch
+from tests.samples import Images, holds_its_ids
+
+torch.multiprocessing.set_sharing_strategy("file_system")  # the only one on Windows
+for options in ({}, {"num_workers": 1, "multiprocessing_context": "fork"}):
+    loader = Images(8).dataloader(2, **options)
+    print([holds_its_ids(batch.pixels, batch.id) for batch in loader].count(True))
+"""
+
+
+def test_the_package_imports_and_loads_where_descriptors_cannot_be_sent():
+    command = [sys.executable, "-c", WITHOUT_DUPFD]
+    assert subprocess.check_output(command, cwd=ROOT, text=True, timeout=200).split() == ["4", "4"]
+
+
+def test_a_batch_of_many_large_tensors_looks_at_each_segment_once(monkeypatch):
+    looks = []
+    monkeypatch.setattr(Segment, "free", property(lambda self: looks.append(1) or not self.lent))
+    pool = Pool()
+    for _ in range(3):
+        pool.tick()
+        batch = [pool.empty([SMALL_BYTES + 1], "uint8")[0] for _ in range(300)]
+        assert len({tensor.data_ptr() for tensor in batch}) == 300
+    assert len(looks) <= 3 * 600
+
+
 SMALL_SHM = """
-import os, sys
 from torch.utils.data import DataLoader
 from tests.samples import Images
 from typedata import TypedLoader
+from typedata._memory import libc
 
 def run(loader_type):
     print(sum(len(batch.id) for batch in loader_type(Images(384, side=224), 64, num_workers=2)))
 
 run(TypedLoader), run(DataLoader)
-del os.memfd_create
+libc.can_share = lambda: False
 try:
     run(TypedLoader)
 except RuntimeError as error:

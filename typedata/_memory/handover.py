@@ -13,18 +13,20 @@ import torch
 from torch import Tensor
 
 from typedata._arrays import NAMES, NUMPY, TORCH, bits, from_bits
+from typedata._integrations.torch_storage import keep_with
 from typedata._memory.pool import SMALL_BYTES, Allocator
-from typedata._memory.shared import unsent_segment
+from typedata._memory.shared import SharedSegment, unsent_segment
 
 PROTOCOL = 5
 
 
-def dumps(value: Any, allocator: Allocator | None = None) -> bytes:
+def dumps(value: object, allocator: Allocator | None = None) -> bytes:
     """With an `allocator`, large tensors that are not in shared memory yet are copied there."""
     file = io.BytesIO()
     pickler = _Pickler(file, PROTOCOL)
     pickler.allocator = allocator
-    pickler.segments, pickler.copies = {}, []
+    pickler.segments = {}
+    pickler.copies = []
     pickler.dump(value)
     return file.getvalue()
 
@@ -34,17 +36,17 @@ def register(cls: type) -> None:
     ForkingPickler.register(cls, _reduce_whole)
 
 
-def _reduce_whole(value: Any) -> tuple[Any, ...]:
+def _reduce_whole(value: object) -> tuple[Any, ...]:
     # This runs in a queue's feeder thread, where an exception hangs the loader: allocate nothing.
     return pickle.loads, (dumps(value),)
 
 
 class _Pickler(ForkingPickler):
     allocator: Allocator | None
-    segments: dict[int, Any]
+    segments: dict[int, SharedSegment | None]
     copies: list[Tensor]
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> Any:
         if type(value) is Tensor:
             return self._reduce_tensor(value)
         if self.dispatch_table.get(type(value)) is _reduce_whole:
@@ -70,7 +72,7 @@ class _Pickler(ForkingPickler):
         geometry = tensor.storage_offset(), tuple(tensor.shape), tensor.stride()
         return _from_storage, (segment, dtype, *geometry)
 
-    def _segment_of(self, tensor: Tensor) -> Any:
+    def _segment_of(self, tensor: Tensor) -> SharedSegment | None:
         # Remembered, since two views in one message share the one lease that can be sent.
         address = tensor.untyped_storage().data_ptr()
         if self.segments.get(address) is None:
@@ -79,9 +81,16 @@ class _Pickler(ForkingPickler):
 
 
 def _from_bytes(content: bytearray, dtype: str, shape: tuple[int, ...]) -> Tensor:
-    return from_bits(np.ndarray(shape, NUMPY[dtype], content), dtype)
-
-
-def _from_storage(storage: Any, dtype: str, *geometry: Any) -> Tensor:
-    tensor: Tensor = torch.empty(0, dtype=TORCH[dtype], device="cpu").set_(storage, *geometry)
+    tensor = from_bits(np.ndarray(shape, NUMPY[dtype], content), dtype)
+    keep_with(tensor.untyped_storage(), content)
     return tensor
+
+
+def _from_storage(
+    storage: torch.UntypedStorage,
+    dtype: str,
+    offset: int,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+) -> Tensor:
+    return torch.empty(0, dtype=TORCH[dtype], device="cpu").set_(storage, offset, shape, strides)

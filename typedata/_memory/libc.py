@@ -5,8 +5,11 @@ import functools
 import mmap
 import os
 import weakref
+from multiprocessing import reduction
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_MFD_CLOEXEC = 1
 
 
 @functools.cache
@@ -23,7 +26,26 @@ def glibc() -> ctypes.CDLL | None:
 
 
 def can_share() -> bool:
-    return hasattr(os, "memfd_create") and glibc() is not None
+    """Whether a process can make a file in memory, and send its descriptor to another."""
+    return hasattr(glibc(), "memfd_create") and hasattr(reduction, "DupFd")
+
+
+def memory_file() -> int:
+    """The descriptor of a new file in memory, which a container's small /dev/shm does not bound.
+
+    `os.memfd_create` is missing from a Python that was built against an old glibc, as conda's is.
+    """
+    library = glibc()
+    assert library is not None
+    descriptor: int = library.memfd_create(b"typedata", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise _last_error("cannot make shared memory for a batch")
+    return descriptor
+
+
+def _last_error(message: str) -> OSError:
+    code = ctypes.get_errno()
+    return OSError(code, f"{message}: {os.strerror(code)}")
 
 
 def map_shared(descriptor: int, size: int) -> memoryview:
@@ -34,8 +56,7 @@ def map_shared(descriptor: int, size: int) -> memoryview:
         None, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED, descriptor, 0
     )
     if address == ctypes.c_void_p(-1).value:
-        code = ctypes.get_errno()
-        raise OSError(code, f"cannot map {size} bytes for a batch: {os.strerror(code)}")
+        raise _last_error(f"cannot map {size} bytes for a batch")
     buffer = (ctypes.c_ubyte * size).from_address(address)
     weakref.finalize(buffer, library.munmap, address, size).atexit = False
     return memoryview(buffer).cast("B")

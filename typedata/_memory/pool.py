@@ -7,14 +7,15 @@ Each field gets a segment of its own: keeping one field keeps no other.
 import math
 import threading
 import weakref
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from typedata._arrays import NUMPY, from_bits
+from typedata._integrations.torch_storage import keep_with
 
 SMALL_BYTES = 64 * 1024
 """Up to this size a field is not pooled, and passes between processes by value."""
@@ -66,7 +67,9 @@ class Allocator:
 
     def _large(self, shape: Sequence[int], dtype: str, nbytes: int) -> Allocation:
         array = self._bytes(nbytes).view(NUMPY[dtype]).reshape(shape)
-        return from_bits(array, dtype), array
+        tensor = from_bits(array, dtype)
+        keep_with(tensor.untyped_storage(), array)
+        return tensor, array
 
     def _bytes(self, nbytes: int) -> np.ndarray:
         padded = np.empty(nbytes + ALIGNMENT, np.uint8)
@@ -76,26 +79,55 @@ class Allocator:
     def tick(self) -> None:
         """Marks the start of a batch."""
 
-    def turn(self) -> AbstractContextManager[Any]:
+    def turn(self) -> AbstractContextManager[object]:
         """What a thread holds while it collates."""
         return _NO_TURNS
+
+
+class SizeClass:
+    """A pool's segments of one size, oldest first."""
+
+    def __init__(self) -> None:
+        self.segments: list[Segment] = []
+        self._searched = 0
+
+    def first_free(self) -> Segment | None:
+        """Always the first, so that surplus segments fall idle.
+
+        Within a batch each search goes on where the last ended, so a thousand listed tensors cost
+        a thousand steps.
+        """
+        while self._searched < len(self.segments):
+            segment = self.segments[self._searched]
+            self._searched += 1
+            if segment.free:
+                return segment
+        return None
+
+    def forget_idle(self, now: int) -> None:
+        """The memory of a forgotten segment goes when its last holder does."""
+        self.segments = [each for each in self.segments if now - each.last_tick <= IDLE_TICKS]
+        self._searched = 0
 
 
 class Pool(Allocator):
     """Recycles large buffers. It never waits: with no segment free, it makes one."""
 
     def __init__(self) -> None:
-        self._segments: dict[int, list[Segment]] = {}
+        self._by_size: defaultdict[int, SizeClass] = defaultdict(SizeClass)
         self._ticks = 0
-        self._lock, self._turns = threading.Lock(), threading.RLock()
+        self._lock = threading.Lock()
+        self._turns = threading.RLock()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return type(self), ()
 
-    def turn(self) -> AbstractContextManager[Any]:
+    def turn(self) -> AbstractContextManager[object]:
         # Threads that collate small batches side by side only pass the GIL back and forth, at
         # twice the cost of taking turns. Large copies release it for long enough to overlap.
-        return _NO_TURNS if self._segments else self._turns
+        if self._by_size:
+            return _NO_TURNS
+        return self._turns
 
     def _new_segment(self, size: int) -> Segment:
         return Segment(super()._bytes(size).data)
@@ -104,23 +136,20 @@ class Pool(Allocator):
         # Few size classes let ragged batches share segments. Untouched pages cost nothing.
         size = 1 << (nbytes - 1).bit_length()
         with self._lock:
-            # Always the first that is free, so that surplus segments fall idle.
-            fitting = [*self._segments.get(size, ()), *self._segments.get(2 * size, ())]
-            segment = next((each for each in fitting if each.free), None)
+            segment = self._by_size[size].first_free() or self._by_size[2 * size].first_free()
             if segment is None:
                 segment = self._new_segment(size)
-                self._segments.setdefault(size, []).append(segment)
+                self._by_size[size].segments.append(segment)
             segment.last_tick = self._ticks
             return segment.lend(nbytes)
 
     def tick(self) -> None:
-        if not self._segments:
+        if not self._by_size:
             return
         with self._lock:
             self._ticks += 1
-            for segments in self._segments.values():
-                # The memory of a forgotten segment goes when its last holder does.
-                segments[:] = [s for s in segments if self._ticks - s.last_tick <= IDLE_TICKS]
+            for size_class in self._by_size.values():
+                size_class.forget_idle(self._ticks)
 
 
 FRESH = Allocator()

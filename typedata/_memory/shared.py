@@ -11,15 +11,19 @@ import os
 import shutil
 import uuid
 import weakref
+from collections import deque
 from collections.abc import Sequence
-from multiprocessing.reduction import DupFd
-from typing import Any
+from contextlib import suppress
+from multiprocessing import reduction
+from multiprocessing.process import BaseProcess
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
 from torch.utils.data import get_worker_info
 
 from typedata._arrays import TORCH, bits
+from typedata._integrations.torch_storage import keep_with, new_shared_storage
 from typedata._memory import libc
 from typedata._memory.pool import ALIGNMENT, FRESH, Allocation, Allocator, Pool, Segment
 
@@ -32,11 +36,14 @@ RETIRED = 2
 GONE = 3
 """The worker has let go of the segment, so the parent need not keep its mapping."""
 
+SWEEP_STEPS = 32
+"""How many of a worker's mappings are looked over whenever a segment arrives."""
+
 _LENT: dict[int, "SharedSegment"] = {}
 """The segments that this process has lent to its own tensors, by address."""
 _RECEIVED: dict[int, memoryview] = {}
 """The segments of other processes that tensors of this process refer to."""
-_MAPPINGS: "weakref.WeakKeyDictionary[Any, dict[Any, memoryview]]" = weakref.WeakKeyDictionary()
+_MAPPINGS: "weakref.WeakKeyDictionary[BaseProcess, Mappings]" = weakref.WeakKeyDictionary()
 """Mappings kept for reuse. They go with their worker's `Process`, and so with its loader."""
 _serials = itertools.count()
 
@@ -45,10 +52,18 @@ class WorkerGoneError(RuntimeError):
     """The worker that sent a segment died before we could map it."""
 
 
+@runtime_checkable
+class SentDescriptor(Protocol):
+    """What `multiprocessing` sends in place of a file descriptor."""
+
+    def detach(self) -> int: ...
+
+
 class SharedSegment(Segment):
+    """The worker's side of a segment."""
+
     def __init__(self, size: int) -> None:
-        # Unlike a file in /dev/shm, a memfd is not bound by a container's small shm size.
-        self.descriptor = os.memfd_create("typedata", os.MFD_CLOEXEC)
+        self.descriptor = libc.memory_file()
         self.close = weakref.finalize(self, os.close, self.descriptor)
         os.ftruncate(self.descriptor, ALIGNMENT + size)
         self.flags = libc.map_shared(self.descriptor, ALIGNMENT + size)
@@ -65,7 +80,8 @@ class SharedSegment(Segment):
         return bool(reachable and not (self.lent or self.flags[HELD] or self.flags[RETIRED]))
 
     def lend(self, nbytes: int) -> np.ndarray:
-        self.nbytes, self.sent = nbytes, False
+        self.nbytes = nbytes
+        self.sent = False
         _LENT[self.address] = self
         return super().lend(nbytes)
 
@@ -75,8 +91,10 @@ class SharedSegment(Segment):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Hand the present lease over. It arrives as a storage."""
-        handle = DupFd(self.descriptor) if self.close.alive else None
-        self.close()
+        handle = None
+        if self.close.alive:
+            handle = reduction.DupFd(self.descriptor)
+            self.close()
         self.sent = True
         self.flags[HELD] = 1
         return _receive, (os.getpid(), self.name, handle, len(self.flags), self.nbytes)
@@ -93,14 +111,14 @@ class SharedPool(Pool):
 
 
 class TorchSharing(Allocator):
-    """torch's ordinary shared memory, for systems without `memfd_create` or glibc."""
+    """torch's ordinary shared memory, for systems without glibc."""
 
     def _large(self, shape: Sequence[int], dtype: str, nbytes: int) -> Allocation:
         try:
             # Writing past the end of /dev/shm would be a bus error, not an exception.
             if os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free < nbytes:
                 raise OSError("/dev/shm is full")
-            storage = torch.UntypedStorage._new_shared(nbytes)
+            storage = new_shared_storage(nbytes)
         except (OSError, RuntimeError) as error:
             raise RuntimeError(
                 f"A batch needs {nbytes / 2**20:.1f} MiB more of shared memory ({error}). Enlarge "
@@ -113,7 +131,9 @@ class TorchSharing(Allocator):
 
 @functools.cache
 def worker_allocator() -> Allocator:
-    return SharedPool() if libc.can_share() else TorchSharing()
+    if libc.can_share():
+        return SharedPool()
+    return TorchSharing()
 
 
 def in_worker_process() -> bool:
@@ -123,29 +143,61 @@ def in_worker_process() -> bool:
 
 def default_allocator() -> Allocator:
     """Shared memory in any loader's worker process, and fresh memory elsewhere."""
-    return worker_allocator() if in_worker_process() else FRESH
+    if in_worker_process():
+        return worker_allocator()
+    return FRESH
 
 
 def unsent_segment(address: int) -> SharedSegment | None:
     segment = _LENT.get(address)
-    return None if segment is None or segment.sent else segment
+    if segment is None or segment.sent:
+        return None
+    return segment
 
 
-def _receive(worker: int, name: bytes, handle: Any, size: int, nbytes: int) -> Any:
+class Mappings:
+    """The segments of one worker that its parent keeps mapped, by name."""
+
+    def __init__(self) -> None:
+        self.by_name: dict[bytes, memoryview] = {}
+        self._unswept: deque[bytes] = deque()
+
+    def add(self, name: bytes, flags: memoryview) -> None:
+        self.by_name[name] = flags
+        self._unswept.append(name)
+        flags[MAPPED] = 1
+
+    def sweep(self) -> None:
+        """Drop what neither side uses: a few at a time, since a user may hold thousands."""
+        with suppress(IndexError):  # another thread has taken the last
+            for _ in range(min(SWEEP_STEPS, len(self._unswept))):
+                name = self._unswept.popleft()
+                flags = self.by_name[name]
+                if flags[GONE] and not flags[HELD]:
+                    del self.by_name[name]
+                else:
+                    self._unswept.append(name)
+
+
+def _receive(
+    worker: int, name: bytes, handle: SentDescriptor | None, size: int, nbytes: int
+) -> torch.UntypedStorage:
     flags = None
-    for kept in list(_MAPPINGS.values()):
-        flags = kept.get(name, flags)
-        for other, mapping in list(kept.items()):
-            if mapping[GONE] and not mapping[HELD]:
-                kept.pop(other, None)
-    flags = flags or _map(worker, name, handle, size)
+    for mappings in list(_MAPPINGS.values()):
+        flags = mappings.by_name.get(name, flags)
+        mappings.sweep()
+    if flags is None:
+        flags = _map(worker, name, handle, size)
     lease = np.frombuffer(flags, np.uint8, nbytes, ALIGNMENT)
-    _RECEIVED[serial := next(_serials)] = flags
+    serial = next(_serials)
+    _RECEIVED[serial] = flags
     weakref.finalize(lease, _release, serial).atexit = False
-    return torch.from_numpy(lease).untyped_storage()
+    storage = torch.from_numpy(lease).untyped_storage()
+    keep_with(storage, lease)
+    return storage
 
 
-def _map(worker: int, name: bytes, handle: Any, size: int) -> memoryview:
+def _map(worker: int, name: bytes, handle: SentDescriptor | None, size: int) -> memoryview:
     if handle is None:
         raise RuntimeError("A batch made in a loader's worker can be sent only to that loader.")
     try:
@@ -158,8 +210,7 @@ def _map(worker: int, name: bytes, handle: Any, size: int) -> memoryview:
         os.close(descriptor)
     for process in multiprocessing.active_children():
         if process.pid == worker:
-            _MAPPINGS.setdefault(process, {})[name] = flags
-            flags[MAPPED] = 1
+            _MAPPINGS.setdefault(process, Mappings()).add(name, flags)
     return flags
 
 
