@@ -9,35 +9,56 @@ from torch import Tensor
 
 from typedata._spec.dtypes import EXACT
 
+Array = Tensor | np.ndarray
+
 TORCH: dict[str, torch.dtype] = {name: getattr(torch, name) for name in EXACT}
 # numpy has no bfloat16, so its bits travel as int16.
 NUMPY = {name: np.dtype("int16" if name == "bfloat16" else name) for name in EXACT}
-NAMES: dict[Any, str] = {
+NAMES: dict[np.dtype | torch.dtype, str] = {
     **{dtype: name for name, dtype in NUMPY.items() if name != "bfloat16"},
     **{dtype: name for name, dtype in TORCH.items()},
 }
 
 
-def bits(value: Tensor | np.ndarray) -> np.ndarray:
+def bits(value: Array) -> np.ndarray:
     """The same memory as an array, for copying."""
     if isinstance(value, np.ndarray):
         return value
-    return (value.view(torch.int16) if value.dtype is torch.bfloat16 else value).numpy()
+    if value.dtype is torch.bfloat16:
+        value = value.view(torch.int16)
+    return value.numpy()
 
 
-def numbers(value: Tensor | np.ndarray) -> np.ndarray:
+def numbers(value: Array) -> np.ndarray:
     """The same values as an array, for comparing."""
     if isinstance(value, np.ndarray):
         return value
-    return (value.float() if value.dtype is torch.bfloat16 else value).numpy()
+    if value.dtype is torch.bfloat16:
+        value = value.float()
+    return value.numpy()
 
 
 def from_bits(array: np.ndarray, dtype: str) -> Tensor:
     tensor = torch.from_numpy(array)
-    return tensor.view(torch.bfloat16) if dtype == "bfloat16" else tensor
+    if dtype == "bfloat16":
+        return tensor.view(torch.bfloat16)
+    return tensor
 
 
-def as_tensor(value: Tensor | np.ndarray) -> Tensor:
+def bits_as_numbers(array: np.ndarray, dtype: str) -> np.ndarray:
+    if dtype == "bfloat16":
+        return numbers(from_bits(array, dtype))
+    return array
+
+
+def element(value: float, dtype: str) -> np.generic:
+    """A number as it is written to an array of `dtype`'s bits."""
+    if dtype == "bfloat16":
+        return np.int16(bits(torch.tensor(value, dtype=torch.bfloat16, device="cpu")).item())
+    return NUMPY[dtype].type(value)
+
+
+def as_tensor(value: Array) -> Tensor:
     """Share an array's memory where torch can, and copy it where not."""
     if isinstance(value, Tensor):
         return value
@@ -45,8 +66,9 @@ def as_tensor(value: Tensor | np.ndarray) -> Tensor:
         step < 0 or step % value.itemsize for step in value.strides
     ):
         value = value.copy("K")
-    # C's unsigned long long equals uint64 for numpy, but torch does not know it.
-    return torch.from_numpy(value.view(np.uint64) if value.dtype.char == "Q" else value)
+    if value.dtype.char == "Q":  # C's unsigned long long: uint64 for numpy, unknown to torch
+        value = value.view(np.uint64)
+    return torch.from_numpy(value)
 
 
 def flatten(nested: Any, depth: int) -> Iterator[Any]:

@@ -9,9 +9,11 @@ from torch.utils import _pytree as pytree
 
 from typedata._batch.batch import batch_class
 from typedata._batch.views import batch_axis, lookup
-from typedata._errors import TypedataError, brief
+from typedata._errors import TypedataError
+from typedata._placement import placement_of, placement_of_axes
 from typedata._spec.layout import KeyPath, Record
 from typedata._spec.models import RaggedSpec
+from typedata._text import brief
 
 EXAMPLE_BATCH = 3
 EXAMPLE_LENGTH = 32
@@ -108,11 +110,10 @@ def _inputs_of(record: Record) -> Iterator[tuple[KeyPath, Axes]]:
     lengths = {dim.lengths_key: dim for dim in record.ragged.values()}
     for key in record.keys:
         path, field = (*record.path, key), fields.get(key)
-        pack: bool | str
         if field is None:  # a presence or lengths key
             outers = lengths[path].outers if path in lengths else ()
-            pack = outers[0].ragged.pack if outers and outers[0].ragged else False
-            axes = {place + (pack is not True): dim.ragged for place, dim in enumerate(outers)}
+            placement = placement_of([dim.ragged for dim in outers])
+            axes = {placement.batch_axis(place): dim.ragged for place, dim in enumerate(outers)}
         elif field.kind == "object":
             continue
         elif field.listed:
@@ -124,6 +125,8 @@ def _inputs_of(record: Record) -> Iterator[tuple[KeyPath, Axes]]:
             yield from _inputs_of(field.record)
             continue
         else:
-            pack = field.pack
+            placement = placement_of_axes(field.axes)
             axes = {batch_axis(field, k): a.ragged for k, a in enumerate(field.axes) if a.ragged}
-        yield path, axes if pack else {0: None, **axes}
+        if not placement.packed:
+            axes = {0: None, **axes}
+        yield path, axes

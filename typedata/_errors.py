@@ -1,22 +1,19 @@
-"""The exceptions, and the wording that they share."""
+"""The exceptions. What is wrong travels as data, and becomes text when an error is made."""
 
-import difflib
 import pickle
-import reprlib
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-Origin = tuple[str, Any, str]
-"""Where a sample came from: the dataset's name, the index, and a remark such as a worker's id."""
+from typedata._text import printable
 
 PACKAGE_FOLDER = str(Path(__file__).parent)
 QUOTED_FRAMES = 4
-
-_brief = reprlib.Repr()
-_brief.maxstring = _brief.maxother = 60
+KEPT_FRAMES = 20
+UNREADABLE = "could not be read"
+_ILOC = "pandas looks up series[i] by label, and a filter leaves gaps. Use .iloc[i]."
 
 
 class TypedataError(ValueError):
@@ -56,25 +53,75 @@ class UnresolvedError(DeclarationError):
     """A reference to a dim that only an enclosing record could supply."""
 
 
+class SampleId(NamedTuple):
+    """Which sample this is."""
+
+    dataset: str
+    index: Any
+    remark: str = ""
+    """Such as whose part of a stream the index counts in."""
+
+    def __str__(self) -> str:
+        if self.index is None:
+            return f"{self.dataset}{self.remark}"
+        return f"{self.dataset}[{self.index!r}]{self.remark}"
+
+
+UNKNOWN_SAMPLE = SampleId("The sample", None)
+
+
 @dataclass(frozen=True)
 class Problem:
-    """One thing that is wrong with a sample. `kind` is a short tag, alike for like problems."""
+    """One thing that is wrong with a sample.
+
+    Attributes:
+        field: The field's dotted name, or `None` if the sample is bad as a whole.
+        kind: A short tag, alike for like problems.
+        message: What was due, and what came.
+        hint: The likely cause and its fix.
+    """
 
     field: str | None
     kind: str
     message: str
     hint: str = ""
 
+    @property
+    def headline(self) -> str:
+        if self.field is None:
+            return self.message
+        return f"{self.field}: {self.message}"
+
     def __str__(self) -> str:
-        subject = "" if self.field is None else f"{printable(self.field)}: "
-        hints = [f"\n  {printable(line)}" for line in self.hint.splitlines()]
-        return subject + printable(self.message) + "".join(hints)
+        return "\n  ".join(map(printable, [self.headline, *self.hint.splitlines()]))
 
 
 class SampleError(TypedataError):
-    """Bad data: `.index` in its dataset, the first bad `.field`, and all its `.problems`."""
+    """A bad sample, or an exception while it was read.
+
+    ```python
+    try:
+        dataset[3]
+    except SampleError as error:
+        print(error.index, error.field, error.problems[0].hint)
+    ```
+
+    Args:
+        message: The whole text.
+        index: The sample's index in its typed dataset, or `None` where there is no dataset.
+        problems: All that is wrong. Each has `field`, `kind`, `message` and `hint`.
+
+    Attributes:
+        field: The first bad field, or `None` if the sample is bad as a whole.
+    """
 
     __module__ = "typedata"
+
+    _sample: SampleId = UNKNOWN_SAMPLE
+    _verdict: str = "is bad"
+    """What the first line says of the sample, such as "does not match Scene"."""
+    _root: str = ""
+    """The first line of the innermost error, where one sample failed because another did."""
 
     # A stock DataLoader rebuilds a worker's exception from its class and one string.
     def __init__(
@@ -89,9 +136,47 @@ class SampleError(TypedataError):
         self.problems = list(problems)
         self.field = problems[0].field if problems else None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        cause = None if self.__cause__ is None else portable(self.__cause__)
+    def __reduce__(self) -> tuple[object, ...]:
+        # Only the innermost cause travels: a dataset that tries the next index nests one for each.
+        cause = self.__cause__
+        while isinstance(cause, SampleError) and cause.__cause__ is not None:
+            cause = cause.__cause__
+        if cause is not None:
+            cause = portable(cause)
         return type(self), self.args, {**vars(self), "__cause__": cause}
+
+
+def sample_error(sample: SampleId | None, verdict: str, problems: Sequence[Problem]) -> SampleError:
+    sample = sample or UNKNOWN_SAMPLE
+    lines = [printable(f"{sample} {verdict}")]
+    for problem in problems:
+        lines += str(problem).splitlines()
+    error = SampleError("\n  ".join(lines), index=sample.index, problems=problems)
+    error._sample, error._verdict = sample, verdict
+    return error
+
+
+def read_error(sample: SampleId, error: BaseException) -> SampleError:
+    """Name the sample whose reading raised `error`."""
+    if not isinstance(error, SampleError) or not error.problems:
+        named = sample_error(sample, UNREADABLE, [_problem_of(error, sample)])
+    elif error._sample == UNKNOWN_SAMPLE:  # from the user's own `Scene(...)`
+        named = sample_error(sample, error._verdict, error.problems)
+    else:  # from an inner dataset
+        root = error._root or f"{error._sample} {error._verdict}"
+        named = sample_error(sample, f"<- {root}", error.problems)
+        named._root = root
+    named.__cause__ = error
+    return named
+
+
+def _problem_of(error: BaseException, sample: SampleId) -> Problem:
+    hint = quote_frames(error)
+    if isinstance(error, KeyError) and error.args and isinstance(sample.index, int):
+        key = error.args[0]
+        if hasattr(key, "__index__") and key.__index__() == sample.index:
+            hint += f"\n{_ILOC}"
+    return Problem(None, type(error).__name__, describe_exception(error), hint)
 
 
 def portable(error: BaseException) -> BaseException:
@@ -100,51 +185,49 @@ def portable(error: BaseException) -> BaseException:
         copy: BaseException = pickle.loads(pickle.dumps(error))
     except Exception:
         copy = RuntimeError(describe_exception(error))
-    if error.__traceback__ is not None and not isinstance(error, SampleError):
-        frames = "".join(traceback.format_tb(error.__traceback__))
-        copy.add_note(f"Traceback in the worker:\n{frames.rstrip()}")
+    _note_frames(copy, error, "Traceback in the worker:")
     return copy
 
 
-def sample_name(origin: Origin | None) -> str:
-    if origin is None:
-        return "The sample"
-    dataset, index, remark = origin
-    return f"{dataset}{'' if index is None else f'[{index!r}]'}{remark}"
+def release_frames(error: BaseException) -> None:
+    """Turn the tracebacks of an error that will be kept into text: frames hold their batch."""
+    for each in list(_chain(error)):
+        _note_frames(each, each, "Traceback:")
+        each.__traceback__ = None
+        if isinstance(each, AttributeError):
+            each.obj = None
 
 
-def sample_error(origin: Origin | None, verdict: str, problems: Sequence[Problem]) -> SampleError:
-    lines = [f"\n  {line}" for problem in problems for line in str(problem).splitlines()]
-    return SampleError(
-        printable(f"{sample_name(origin)} {verdict}") + "".join(lines),
-        index=origin[1] if origin else None,
-        problems=problems,
-    )
+def _chain(error: BaseException) -> Iterator[BaseException]:
+    """An exception, and all that it refers to as causes, contexts or members."""
+    pending, seen = [error], set()
+    while pending:
+        each = pending.pop()
+        if id(each) not in seen:
+            seen.add(id(each))
+            yield each
+            pending += [other for other in (each.__cause__, each.__context__) if other is not None]
+            if isinstance(each, BaseExceptionGroup):
+                pending += each.exceptions
 
 
-def read_error(origin: Origin, error: Exception) -> SampleError:
-    """Name the sample whose reading raised `error`."""
-    if isinstance(error, SampleError) and error.problems:
-        # The user's own `Scene(...)`, or an inner dataset, already said what is wrong.
-        inner = str(error).splitlines()[0]
-        verdict = inner.removeprefix(f"{sample_name(None)} ")
-        named = sample_error(origin, verdict if verdict != inner else f"<- {inner}", error.problems)
-    else:
-        hint = quote_frames(error)
-        if isinstance(error, KeyError) and error.args and isinstance(origin[1], int):
-            key = error.args[0]
-            if hasattr(key, "__index__") and key.__index__() == origin[1]:
-                hint += (
-                    "\npandas looks up series[i] by label, and a filter leaves gaps. Use .iloc[i]."
-                )
-        problem = Problem(None, type(error).__name__, describe_exception(error), hint)
-        named = sample_error(origin, "could not be read", [problem])
-    named.__cause__ = error
-    return named
+def _note_frames(target: BaseException, error: BaseException, title: str) -> None:
+    if error.__traceback__ is not None and not isinstance(error, SampleError):
+        frames = "".join(traceback.format_tb(error.__traceback__, -KEPT_FRAMES))
+        note = f"{title}\n{frames.rstrip()}"
+        if note not in getattr(target, "__notes__", ()):  # one object may be raised many times
+            target.add_note(note)
+
+
+def exception_text(error: BaseException) -> str:
+    try:
+        return " ".join(str(error).splitlines())
+    except Exception as failure:
+        return f"(its __str__ raised {type(failure).__name__})"
 
 
 def describe_exception(error: BaseException) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).splitlines())}"
+    return f"{type(error).__name__}: {exception_text(error)}"
 
 
 def quote_frames(error: BaseException) -> str:
@@ -157,29 +240,3 @@ def quote_frames(error: BaseException) -> str:
     if len(frames) > QUOTED_FRAMES:
         frames[QUOTED_FRAMES // 2 : -QUOTED_FRAMES // 2] = ["..."]
     return "\n".join(frames)
-
-
-def brief(value: Any) -> str:
-    return _brief.repr(value)
-
-
-def printable(text: str) -> str:
-    """Escape control characters, so that text from data cannot steer a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def nearest(name: Any, known: Iterable[Any]) -> str | None:
-    by_lower = {str(each).lower(): str(each) for each in known}
-    found = difflib.get_close_matches(str(name).lower(), by_lower, n=1)
-    return by_lower[found[0]] if found else None
-
-
-def suggest(name: Any, known: Iterable[Any]) -> str:
-    """A sentence that offers the nearest name, or else lists the choices."""
-    known = list(known)
-    if (match := nearest(name, known)) is not None:
-        return f"Did you mean {match!r}?"
-    listed = ", ".join(map(str, known[:12])) + (", ..." if len(known) > 12 else "")
-    return f"Known: {listed}." if known else "There are none."

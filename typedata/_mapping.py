@@ -1,12 +1,13 @@
 """The mapping with attribute access that samples and batches both are."""
 
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 
-from typedata._errors import Origin, brief, suggest
+from typedata._errors import SampleId
+from typedata._text import brief, suggest
 
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
@@ -19,7 +20,7 @@ class FieldMapping(MutableMapping[str, Any]):
     def __getitem__(self, key: str) -> Any:
         return self._values[key]
 
-    def __setitem__(self, key: str, value: Any) -> None:
+    def __setitem__(self, key: str, value: object) -> None:
         self._values[key] = value
 
     def __delitem__(self, key: str) -> None:
@@ -42,7 +43,7 @@ class FieldMapping(MutableMapping[str, Any]):
         hint = "" if name.startswith("_") else f" {suggest(name, self._values)}"
         raise AttributeError(f"{type(self).__name__} has no field {name!r}.{hint}")
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         self[name] = value
 
     def __delattr__(self, name: str) -> None:
@@ -75,11 +76,11 @@ class Sample(FieldMapping):
     """The class's layout, checker and collator, each built on first use."""
 
     _checked: bool = False
-    _origin: Origin | None = None
+    _origin: SampleId | None = None
     _amended: frozenset[str] = frozenset()
     """Which of `"truncated"` and `"repaired"` happened to this sample."""
 
-    def __setitem__(self, key: str, value: Any) -> None:
+    def __setitem__(self, key: str, value: object) -> None:
         self._values[key] = value
         vars(self)["_checked"] = False
 
@@ -103,21 +104,34 @@ def _view_as(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     return tensor.view(dtype)
 
 
-def _picklable(value: Any) -> Any:
+def _picklable(value: object) -> object:
     if type(value) is dict:
         return {key: _picklable(item) for key, item in value.items()}
     if type(value) is list and not (value and isinstance(value[0], str | int | float)):
         return [_picklable(item) for item in value]
-    return _AsSigned(value) if type(value) is torch.Tensor and value.dtype in _SIGNED else value
+    if type(value) is torch.Tensor and value.dtype in _SIGNED:
+        return _AsSigned(value)
+    return value
 
 
-def restore(cls: Any, state: dict[str, Any]) -> Any:
+set_state: Callable[[FieldMapping, dict[str, Any]], None] = vars(FieldMapping)["__dict__"].__set__
+"""Gives a new mapping its attributes, past its own `__setattr__`."""
+
+
+def id_of(sample: object) -> SampleId | None:
+    """The name that a checked sample carries."""
+    if type(sample) is not dict and Sample in type(sample).__mro__:  # isinstance is slow on an ABC
+        return sample._origin  # type: ignore[attr-defined]
+    return None
+
+
+def restore(cls: type[FieldMapping], state: dict[str, Any]) -> Any:
     mapping = object.__new__(cls)
     vars(mapping).update(state)
     return mapping
 
 
-def new_sample(factory: Any, values: dict[str, Any], *, checked: bool) -> Any:
+def new_sample(factory: type[Sample], values: dict[str, Any], *, checked: bool) -> Any:
     sample = object.__new__(factory)
     vars(sample).update(_values=values, _checked=checked)
     return sample
@@ -141,10 +155,12 @@ def same(left: Any, right: Any) -> bool:
     return bool(left == right or (left != left and right != right))
 
 
-def summarise(value: Any) -> str:
+def summarise(value: object) -> str:
     if isinstance(value, torch.Tensor):
         device = "" if value.is_cpu else f" on {value.device}"
         return f"{str(value.dtype).removeprefix('torch.')}{list(value.shape)}{device}"
     if isinstance(value, list) and value and isinstance(value[0], torch.Tensor | dict):
         return f"list of {len(value)}"
-    return repr(value) if isinstance(value, FieldMapping) else brief(value)
+    if isinstance(value, FieldMapping):
+        return repr(value)
+    return brief(value)

@@ -16,7 +16,7 @@ from tests.generated import naive
 from tests.generated.samples import Truth, as_raw, pick
 from tests.generated.schemas import declare, schemas
 from typedata import SampleError, dump_schema, load_schema
-from typedata._collate import tensors
+from typedata._columns import join
 
 EXAMPLES = int(os.environ.get("TYPEDATA_EXAMPLES", 60))
 
@@ -62,7 +62,7 @@ def test_collate_equals_the_naive_one(root, seed):
     before = copy.deepcopy(case.raws)
     assert_same(case.schema.collate(case.raws), case.batch)
     assert_same(case.schema.collate(list(map(case.schema.validate, case.raws))), case.batch)
-    with mock.patch.object(tensors, "JOIN_BYTES", -1):  # the path that large samples take
+    with mock.patch.object(join, "JOIN_BYTES", -1):  # the path that large samples take
         assert_same(case.schema.collate(case.raws), case.batch)
     assert str(case.raws) == str(before)
 
@@ -72,7 +72,7 @@ def test_the_fast_and_the_slow_check_give_the_true_sample(root, seed):
     case = Case(root, seed)
     checker = case.schema.__compiled__.checker
     for raw, values in zip(case.raws, case.values, strict=True):
-        slow = checker.inspect(raw)
+        slow = checker.diagnose(raw)
         assert not slow.problems
         assert_same(slow.sample, naive.sample(root, values))
         if (fast := checker.check(raw)) is not None:

@@ -6,20 +6,22 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from typing import Any
 
-from typedata._audit import advice, lanes
+from typedata._audit import lanes
+from typedata._audit.collectors import new_collectors
 from typedata._audit.errorlog import ErrorLog, Fault
 from typedata._audit.pictures import Picture
 from typedata._audit.probes import REREAD_SAMPLES
 from typedata._audit.report import Report
 from typedata._audit.scanner import PICTURES, Findings, Scanner
 from typedata._audit.source import Indexed, Source, source_of
+from typedata._audit.substitutes import SUBSTITUTE
 from typedata._audit.summary import Summary
-from typedata._collate.sizes import Sizes
+from typedata._collate.conflicts import disagreement
 from typedata._errors import Problem, TypedataError
 from typedata._files.load import find_schema
 from typedata._frames import user_frames
 from typedata._loader import ranks
-from typedata._loader.sources import typed_parts
+from typedata._sources.composed import typed_parts
 
 _BROKE_OFF = Problem(
     None,
@@ -132,13 +134,21 @@ def _of_part(scan: Iterator[Findings], owners: list[str]) -> Iterator[Findings]:
         yield found
 
 
+def _subject(warning: Problem) -> tuple[str | None, str]:
+    """Warnings with one subject are one finding. The first substitute stands for all."""
+    if warning.kind == SUBSTITUTE:
+        return None, warning.kind
+    return warning.field, warning.message
+
+
 class _Audit:
     """The findings of all tasks so far."""
 
     def __init__(self, scanner: Scanner, progress: Callable[[int, int], Any] | None) -> None:
         self.source, self.layout, self.progress = scanner.source, scanner.checker.layout, progress
-        self.survey, self.errors = scanner.nothing().survey, ErrorLog()
-        self.warnings = {(each.field, each.message): each for each in scanner.holdings.warnings}
+        self.plan = scanner.checker.plan
+        self.collectors, self.errors = new_collectors(), ErrorLog()
+        self.warnings = {_subject(each): each for each in scanner.holdings.warnings}
         self.pictures: list[tuple[int, Picture]] = []
         self.samples = self.bad = 0
         self.interrupted = False
@@ -149,11 +159,13 @@ class _Audit:
             self.bad += len({fault.position for fault in found.faults})
             self.errors.add(found.part, found.faults)
             self.errors.add_sizes(found.part, found.sizes)
-            if len(found.survey.lots):
-                self.survey.merge(found.survey)
+            for ours, theirs in zip(self.collectors, found.collectors, strict=True):
+                ours.merge(theirs)
             self.pictures = sorted(self.pictures + found.pictures, key=lambda p: p[0])[:PICTURES]
-            for warning in found.warnings + [_BROKE_OFF] * found.broke_off:
-                self.warnings.setdefault((warning.field, warning.message), warning)
+            if found.broke_off:
+                found.warnings.append(_BROKE_OFF)
+            for warning in found.warnings:
+                self.warnings.setdefault(_subject(warning), warning)
             if self.progress is not None:
                 self.progress(self.samples, self.bad)
             if found.interrupted:
@@ -168,16 +180,18 @@ class _Audit:
 
     def _blame_odd_sizes(self) -> None:
         """Samples that are sound alone, but would not stack with most of the others."""
-        wording, verdict = Sizes(self.layout, [], 0), f"does not match {self.layout.name}"
+        verdict = f"does not match {self.layout.name}"
         for dim in self.layout.dims.values():
             for part, positions, size, usual in self.errors.odd_sizes(dim.name):
-                problem = wording.disagreement(dim, size, usual)
+                problem = disagreement(self.layout, dim, size, usual)
                 faults = (Fault(p, self.source.origin(p), verdict, problem) for p in positions)
                 self.errors.add(part, faults)
 
     def report(self, batch_size: int) -> Report:
         self._blame_odd_sizes()
-        warnings = [*self.warnings.values(), *advice.warnings_of(self.layout, self.survey)]
+        warnings, summary = list(self.warnings.values()), Summary(batch_size)
+        for collector in self.collectors:
+            warnings += collector.finish(self.plan, summary)
         if not self.samples and not self.interrupted:
             warnings.append(_EMPTY)
         return Report(
@@ -188,6 +202,6 @@ class _Audit:
             warnings,
             self.interrupted,
             self.errors.groups(),
-            Summary(self.layout, self.survey, batch_size),
+            summary,
             [picture for _, picture in self.pictures],
         )

@@ -8,8 +8,8 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, overload
 
-from typedata._audit.survey import FIRST_INDICES
-from typedata._errors import Origin, Problem, SampleError, printable, sample_error, sample_name
+from typedata._audit.collector import FIRST_INDICES
+from typedata._errors import Problem, SampleError, SampleId, sample_error
 
 LISTED_GROUPS = 50
 
@@ -26,14 +26,13 @@ class Fault(NamedTuple):
     """One problem of one sample. Unlike an exception, it holds on to no frames or data."""
 
     position: int
-    origin: Origin
+    origin: SampleId
     verdict: str
     problem: Problem
 
 
-def faults_of(position: int, origin: Origin, error: SampleError) -> list[Fault]:
-    verdict = str(error).splitlines()[0].removeprefix(f"{printable(sample_name(origin))} ")
-    return [Fault(position, origin, verdict, problem) for problem in error.problems]
+def faults_of(position: int, origin: SampleId, error: SampleError) -> list[Fault]:
+    return [Fault(position, origin, error._verdict, problem) for problem in error.problems]
 
 
 class Group(NamedTuple):
@@ -155,4 +154,4 @@ def _likeness(problem: Problem) -> str:
 def _error(rows: Iterable[Any]) -> SampleError:
     faults = [pickle.loads(row[0]) for row in rows]
     origin, verdict, _ = faults[0]
-    return sample_error(origin, verdict, [problem for *_, problem in faults])
+    return sample_error(SampleId(*origin), verdict, [problem for *_, problem in faults])

@@ -111,7 +111,7 @@ class Lane:
                         filter(None, (range(r.start, min(r.stop, killer), r.step) for r in due))
                     )
                     backlog.positions = range(0)
-                    yield Findings(self.scanner.nothing().survey, ended=True, broke_off=True)
+                    yield Findings(ended=True, broke_off=True)
                 continue
             if isinstance(found, Failure):
                 raise found.error

@@ -8,7 +8,7 @@ import numpy as np
 
 from typedata._audit.pictures import Picture
 from typedata._audit.summary import Summary, Table
-from typedata._errors import printable
+from typedata._text import printable
 
 BINS = 32
 CLASS_BARS = 20
@@ -79,7 +79,7 @@ def _figure(picture: Picture) -> str:
     width, height = picture.width, picture.height
     margin = max(width, height) / 16  # so that a box which sticks out shows
     shapes = []
-    for corners, bad in picture.boxes:
+    for corners, bad in picture.outlines:
         x1, y1, x2, y2 = np.clip(corners, -margin, [width + margin, height + margin] * 2)
         outline = f"M{x1:g} {y1:g}H{x2:g}V{y2:g}H{x1:g}Z"
         shapes.append(f'<path class="{"bad" if bad else "good"}" d="{outline}"/>')
@@ -88,11 +88,10 @@ def _figure(picture: Picture) -> str:
             shapes.append(f'<circle class="bad" {centre} r="{margin * 0.75:g}"/>')
     frame = f"{-margin:g} {-margin:g} {width + 2 * margin:g} {height + 2 * margin:g}"
     data = base64.b64encode(picture.png()).decode()
-    name, problem, *_ = picture.caption.splitlines()
     return (
         f'<figure><svg viewBox="{frame}" role="img"><image width="{width}" height="{height}" '
         f'preserveAspectRatio="none" href="data:image/png;base64,{data}"/>{"".join(shapes)}</svg>'
-        f"<figcaption><b>{escape(name)}</b><br>{escape(problem)}</figcaption></figure>"
+        f"<figcaption><b>{escape(picture.title)}</b><br>{escape(picture.problem)}</figcaption></figure>"
     )
 
 

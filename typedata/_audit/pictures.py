@@ -1,34 +1,30 @@
-"""A small picture of a bad sample's image, with its boxes."""
+"""A small picture of a bad sample's image, with what its rules draw on it."""
 
 import struct
 import zlib
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
 
 from typedata._arrays import numbers
+from typedata._errors import SampleError
+from typedata._rules.rule import Outline
 from typedata._spec.layout import Field
-from typedata._validate.boxes import TO_CORNERS
+from typedata._text import printable
 from typedata._validate.checker import Checker
 
 LONGEST_SIDE = 320
-MOST_BOXES = 200
-
-
-class Box(NamedTuple):
-    corners: tuple[float, ...]
-    """In the full image's pixels."""
-    bad: bool
+MOST_OUTLINES = 200
 
 
 class Picture(NamedTuple):
-    caption: str
+    title: str
+    problem: str
     height: int
     width: int
     pixels: np.ndarray
     """uint8, `[h, w, 3]`, reduced."""
-    boxes: list[Box]
+    outlines: list[Outline]
 
     def png(self) -> bytes:
         height, width, _ = self.pixels.shape
@@ -52,41 +48,35 @@ def is_image(field: Field) -> bool:
     )
 
 
-def picture_of(checker: Checker, raw: Any, caption: str) -> Picture | None:
+def picture_of(checker: Checker, raw: object, error: SampleError) -> Picture | None:
     """`None` if the sample has no image that is sound enough to draw."""
     try:
-        inspection = checker.inspect(raw)
+        diagnosis = checker.diagnose(raw)
     except Exception:  # a lazy value that cannot be read
         return None
-    sound = {
-        field: inspection.row[field.slot]
-        for field in checker.layout.fields
-        if field not in inspection.failed and isinstance(inspection.row[field.slot], Tensor)
-    }
-    boxed = next((field for field in sound if field.spec.boxes), None)
-    frame = {axis.dim for axis in boxed.within} if boxed else set()
+    sound = {f: diagnosis.values[f] for f in diagnosis.sound("tensor") if not f.depth}
+    rules = [rule for field in sound for rule in checker.plan.fields[field].rules]
     images = [field for field, value in sound.items() if is_image(field) and value.numel()]
-    images.sort(key=lambda field: not frame <= {axis.dim for axis in field.axes})
+    # First an image that has the dims which some rule refers to.
+    canvases = [{axis.dim for axis in rule.axes} for rule in rules if len(rule.axes) == 2]
+    images.sort(key=lambda field: not any(dims <= {a.dim for a in field.axes} for dims in canvases))
     if not images or sound[images[0]].is_complex():
         return None
     image = _channels_last(numbers(sound[images[0]]))
     height, width = image.shape[:2]
-    boxes = []
-    if boxed is not None and (rule := checker.checks[boxed.slot].boxes) is not None:
-        scale = (width, height) * 2 if boxed.spec.normalized else (1,) * 4
-        for row in numbers(sound[boxed]).reshape(-1, 1, 4):
-            if np.isfinite(row).all():
-                corners = np.multiply(TO_CORNERS[rule.format](*row[0].tolist()), scale)
-                holds = rule.holds(row, (height, width) if boxed.within else ())
-                boxes.append(Box(tuple(corners.tolist()), not holds))
-    boxes.sort(key=lambda box: box.bad)
-    return Picture(caption, height, width, _reduced(image), boxes[-MOST_BOXES:])
+    drawn = (rule.outlines(numbers(sound[rule.field]), height, width) for rule in rules)
+    outlines = sorted(next(filter(None, drawn), []), key=lambda outline: outline.bad)
+    title = printable(f"{error._sample} {error._verdict}")
+    problem = printable(error.problems[0].headline)
+    return Picture(title, problem, height, width, _reduced(image), outlines[-MOST_OUTLINES:])
 
 
 def _channels_last(image: np.ndarray) -> np.ndarray:
     if image.ndim == 2:
         return image[:, :, None]
-    return image.transpose(1, 2, 0) if image.shape[0] <= 4 else image
+    if image.shape[0] <= 4:
+        return image.transpose(1, 2, 0)
+    return image
 
 
 def _reduced(image: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ class Snapshot:
         self.copies = {field: _copied(value) for field, value in self.given.items()}
 
     def _walk(self, record: Record, raw: Any) -> Iterator[tuple[Field, Any]]:
-        values = self._checker.records[record].as_dict(raw)
+        values = self._checker.plan.records[record].as_dict(raw)
         for field in record.fields:
             if (value := values.get(field.key)) is None:
                 continue

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from typedata._audit import page
-from typedata._audit.advice import counted, listed
 from typedata._audit.errorlog import Group
 from typedata._audit.pictures import Picture
 from typedata._audit.summary import Summary
-from typedata._errors import Problem, SampleError, printable
+from typedata._errors import Problem, SampleError
+from typedata._text import counted, listed, printable
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,16 +1,20 @@
 """Any dataset as raw samples by position. A failed read is a value, not an exception."""
 
-import bisect
 import multiprocessing
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
-from torch.utils.data import ConcatDataset, DataLoader, IterableDataset, Subset
+from torch.utils.data import DataLoader, IterableDataset
 
+from typedata import _sources
 from typedata._datasets.stream import TypedIterableDataset
 from typedata._datasets.wrappers import WrappedStream
-from typedata._errors import Origin, SampleError, TypedataError, brief, read_error
+from typedata._errors import SampleError, SampleId, TypedataError, read_error
+from typedata._sources.source import name_of
+from typedata._sources.stream import StreamSource
+from typedata._text import brief
 
 ENDLESS = sys.maxsize
 
@@ -38,35 +42,28 @@ class Indexed:
 
     def __init__(self, dataset: Any) -> None:
         self.dataset = self.given = dataset
-        self.name, self.size = _name_of(dataset), len(dataset)
+        self._source = _sources.source_of(dataset)
+        self.name, self.size = self._source.name, len(dataset)
 
-    def _locate(self, position: int) -> tuple[Any, int]:
-        dataset: Any = self.dataset
-        while type(dataset) in (Subset, ConcatDataset):
-            if hasattr(dataset, "indices"):
-                dataset, position = dataset.dataset, int(dataset.indices[position])
-                position += len(dataset) if position < 0 else 0
-            else:
-                part = bisect.bisect_right(dataset.cumulative_sizes, position)
-                position -= dataset.cumulative_sizes[part - 1] if part else 0
-                dataset = dataset.datasets[part]
-        return dataset, position
+    def origin(self, position: int) -> SampleId:
+        return self._source.id_of(position)
 
-    def origin(self, position: int) -> Origin:
-        dataset, index = self._locate(position)
-        return _name_of(dataset), index, ""
+    def locate(self, position: int) -> tuple[object, SampleId]:
+        """The innermost dataset that holds a sample, and the sample's name."""
+        part, index = self._source.locate(position)
+        return part.dataset, SampleId(part.name, index)
 
     def read(self, position: int, mark: Mark | None = None) -> Any:
         """The raw sample, or a `SampleError`."""
         if mark is not None:
             mark.set(position, position)
-        dataset, index = self._locate(position)
         try:
-            if hasattr(type(dataset), "_read_raw"):
-                return dataset._read_raw([index]).samples[0]
-            return dataset[index]
+            [raw] = self._source.read([position]).samples
         except (Exception, SystemExit) as error:
             return _unreadable(self.origin(position), error)
+        if type(raw) is SampleError and raw._sample != self.origin(position):
+            return read_error(self.origin(position), raw)  # it is named for a dataset inside
+        return raw
 
 
 class Streamed:
@@ -75,32 +72,36 @@ class Streamed:
     size = ENDLESS
 
     def __init__(self, dataset: Any) -> None:
-        is_typed = isinstance(dataset, TypedIterableDataset)
-        self.dataset: Any = dataset if is_typed else WrappedStream(dataset, None, None)
-        self.name, self.given = _name_of(dataset), dataset
-        self._items: Iterator[Any] | None = None
-        self._taken = 0
+        self.dataset = self.given = dataset
+        if not isinstance(dataset, TypedIterableDataset):
+            self.dataset = WrappedStream(dataset, None, None)
+        self.name = name_of(dataset)
+        self._source: StreamSource | None = None
 
-    def origin(self, position: int) -> Origin:
-        return self.name, position, ""
+    def origin(self, position: int) -> SampleId:
+        return SampleId(self.name, position)
+
+    def locate(self, position: int) -> tuple[object, SampleId]:
+        return self.dataset, self.origin(position)
 
     def read(self, position: int, mark: Mark | None = None) -> Any:
-        if self._items is None:
-            self._items = self.dataset._raw_items(0)
-        while True:
-            here, self._taken = self._taken, self._taken + 1
+        source = self._source = self._source or StreamSource(self.dataset)
+        while source.position < position:
             if mark is not None:
-                mark.set(position, here)
-            try:
-                item = next(self._items)
-            except StopIteration:
-                raise Ended from None
-            except (SampleError, SystemExit) as error:
-                if here < position:  # the reader whose sample this is will name it
-                    raise Ended from None
-                raise Ended(_unreadable(self.origin(here), error.__cause__ or error)) from None
-            if here == position:
-                return self.dataset._transformed(item, self.origin(here))
+                mark.set(position, source.position)
+            with suppress(SampleError, SystemExit):  # the reader whose sample it is will name it
+                if source.skip_to(source.position + 1):
+                    continue
+            raise Ended
+        if mark is not None:
+            mark.set(position, position)
+        try:
+            samples = source.read([position]).samples
+        except (SampleError, SystemExit) as error:
+            raise Ended(_unreadable(self.origin(position), error.__cause__ or error)) from None
+        if not samples:
+            raise Ended
+        return samples[0]
 
 
 class Ended(Exception):
@@ -135,11 +136,7 @@ def is_dataset(value: Any) -> bool:
     return indexed or hasattr(value, "__iter__")
 
 
-def _name_of(dataset: Any) -> str:
-    return str(getattr(dataset, "_typedata_name", type(dataset).__name__))
-
-
-def _unreadable(origin: Origin, error: Any) -> SampleError:
+def _unreadable(origin: SampleId, error: BaseException) -> SampleError:
     if isinstance(error, SystemExit):
         error = RuntimeError(f"it called exit({error.code!r})").with_traceback(error.__traceback__)
     return read_error(origin, error)

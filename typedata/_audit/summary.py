@@ -1,13 +1,11 @@
 """The figures of a report, and the tables that the terminal and the page both show."""
 
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from typedata._audit.advice import counted, padding_of
-from typedata._audit.survey import Survey, Values
-from typedata._errors import printable
-from typedata._spec.layout import Field, Layout
+from typedata._text import counted, printable
 
 PERCENTILES = (50, 90, 99)
 NAMED_CLASSES = 3
@@ -19,34 +17,27 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-class Summary:
-    """Of the samples that are sound by themselves."""
+class Padding(NamedTuple):
+    """The share of padding in the fields on some dims, estimated for shuffled batches."""
 
-    def __init__(self, layout: Layout, survey: Survey, batch_size: int) -> None:
-        fields = [field for field in layout.fields if field.kind != "computed"]
-        self.batch_size = batch_size
-        self.fields = {f.name: _figures(f, survey.values[f.name]) for f in fields}
-        self.lengths = {
-            dim.name: survey.sizes[:, number, 0]
-            for number, dim in enumerate(layout.ragged)
-            if dim.name in survey.extremes
-        }
-        self.sizes = {
-            name: {
-                "min": survey.extremes[name][0],
-                **{
-                    f"p{q}": int(np.percentile(lengths, q, method="inverted_cdf"))
-                    for q in PERCENTILES
-                },
-                "max": survey.extremes[name][1],
-            }
-            for name, lengths in self.lengths.items()
-        }
-        self.padding = padding_of(layout, survey, batch_size)
-        self.amended = {
-            what: survey.cases[what, None].count if (what, None) in survey.cases else 0
-            for what in ("truncated", "repaired")
-        }
+    dims: str
+    share: float
+    setting: str | None
+    """What would cut it, if anything would."""
+    share_with_setting: float
+
+
+@dataclass
+class Summary:
+    """Of the samples that are sound by themselves. The collectors fill it in."""
+
+    batch_size: int
+    fields: dict[str, dict[str, Any]] = field(default_factory=dict)
+    lengths: dict[str, np.ndarray] = field(default_factory=dict)
+    """For each ragged dim, those of samples from all over the dataset."""
+    sizes: dict[str, dict[str, int]] = field(default_factory=dict)
+    padding: list[Padding] = field(default_factory=list)
+    amended: dict[str, int] = field(default_factory=dict)
 
     def as_data(self) -> dict[str, Any]:
         padding = [{"batch_size": self.batch_size, **each._asdict()} for each in self.padding]
@@ -79,19 +70,6 @@ class Summary:
         ]
 
 
-def _figures(field: Field, values: Values) -> dict[str, Any]:
-    figures: dict[str, Any] = {"type": field.spec.notation}
-    if values.seen:
-        figures |= {"min": values.low, "max": values.high}
-    counts = {"absent": values.absent, "ignored": values.ignored, "non_finite": values.non_finite}
-    figures |= {name: count for name, count in counts.items() if count}
-    if (total := field.spec.class_count) is not None:
-        names = field.spec.classes if isinstance(field.spec.classes, tuple) else range(total)
-        figures["classes"] = {str(names[id]): count for id, count in sorted(values.classes.items())}
-        figures["unused_classes"] = total - len(values.classes)
-    return figures
-
-
 def _remarks(figures: dict[str, Any]) -> str:
     classes = sorted(figures.get("classes", {}).items(), key=lambda item: -item[1])
     named = [f"{name}: {count:,}" for name, count in classes]
@@ -107,7 +85,11 @@ def _remarks(figures: dict[str, Any]) -> str:
     return "; ".join(filter(None, [", ".join(named), *counts]))
 
 
-def _number(value: Any) -> str:
-    if value is None or isinstance(value, bool):
-        return "" if value is None else str(value)
-    return f"{value:.4g}" if isinstance(value, float) else f"{value:,}"
+def _number(value: float | None) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value)
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return f"{value:,}"

@@ -14,6 +14,7 @@ from torch.utils import _pytree as pytree
 
 from typedata._batch import convert, geometry, transfer
 from typedata._batch.unbatch import Unbatcher
+from typedata._batch.unpad import unpad
 from typedata._batch.views import DimView, Views, lookup
 from typedata._errors import TypedataError
 from typedata._mapping import FieldMapping, Sample
@@ -149,7 +150,7 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
 
     def unpad(self, tensor: Tensor, shape: str) -> list[Any]:
         """A model's output, one unpadded piece a sample: `batch.unpad(logits, "time//4 _")`."""
-        return self._unbatcher().unpad(tensor, shape)
+        return unpad(self._unbatcher(), tensor, shape)
 
     def _unbatcher(self) -> Unbatcher:
         if self._views is None:

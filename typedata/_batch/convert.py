@@ -9,8 +9,12 @@ from typedata._arrays import flatten
 from typedata._batch import geometry
 from typedata._batch.unbatch import Unbatcher
 from typedata._batch.views import batch_axis
-from typedata._errors import TypedataError, suggest
-from typedata._validate.boxes import FROM_CORNERS, TO_CORNERS
+from typedata._errors import TypedataError
+from typedata._placement import placement_of_axes
+from typedata._placement.packed import Packed
+from typedata._placement.padded import Padded
+from typedata._rules.boxes import FROM_CORNERS, TO_CORNERS
+from typedata._text import suggest
 
 
 def jagged(batch: Unbatcher, name: str, known_offsets: dict[str, Tensor]) -> Tensor:
@@ -20,12 +24,13 @@ def jagged(batch: Unbatcher, name: str, known_offsets: dict[str, Tensor]) -> Ten
         raise TypedataError(f"A jagged tensor has one ragged axis, and {name!r} is not like that.")
     [(place, axis)] = ragged
     tensor, sizes = batch.value_of(field), batch.lengths(axis)
-    place = batch_axis(field, place) % tensor.ndim - (field.pack is not True)
-    if field.pack:
-        values = tensor[0] if field.pack == "row" else tensor
+    placement = placement_of_axes(field.axes)
+    place = batch_axis(field, place) % tensor.ndim - len(placement.lead)
+    if isinstance(placement, Packed):
+        values = placement.without_lead(tensor)
     else:
-        left = axis.ragged is not None and axis.ragged.padding_side == "left"
-        real = geometry.steps(sizes, tensor.shape[place + 1], left)[1]
+        assert isinstance(placement, Padded)
+        real = placement.mask(sizes, torch.arange(tensor.shape[place + 1], device=sizes.device))
         values = tensor.movedim(place + 1, 1)[real].movedim(0, place).contiguous()
     # torch takes two jagged tensors to have the same shape only if they share one offsets object.
     offsets = geometry.offsets(sizes)
@@ -56,7 +61,7 @@ def boxes_as(batch: Unbatcher, name: str, box_format: str, normalized: bool | No
         heights, widths = (batch.lengths(axis).tolist() for axis in field.within)
         scales = [(width, height) * 2 for height, width in zip(heights, widths, strict=True)]
 
-    def converted(boxes: Tensor, scale: Any) -> Tensor:
+    def converted(boxes: Tensor, scale: tuple[int, ...] | None) -> Tensor:
         if spec.boxes != box_format:
             corners = TO_CORNERS[spec.boxes or ""](*boxes.unbind(-1))
             boxes = torch.stack(FROM_CORNERS[box_format](*corners), -1)
@@ -64,7 +69,9 @@ def boxes_as(batch: Unbatcher, name: str, box_format: str, normalized: bool | No
             return boxes
         if 0 in scale and boxes.numel():
             raise TypedataError(f"Scaling {name!r} needs each image's size, and one is absent.")
-        return boxes / boxes.new_tensor(scale) if normalized else boxes * boxes.new_tensor(scale)
+        if normalized:
+            return boxes / boxes.new_tensor(scale)
+        return boxes * boxes.new_tensor(scale)
 
     def fresh(boxes: Any) -> Any:
         if not isinstance(boxes, Tensor):
@@ -74,6 +81,8 @@ def boxes_as(batch: Unbatcher, name: str, box_format: str, normalized: bool | No
     result = fresh(batch.value_of(field))
     # Each sample's own rows are converted in place, so padding keeps its value.
     for part, scale in zip(batch.parts(field, result), scales, strict=True):
-        for boxes in () if part is None else flatten(part, field.depth):
+        if part is None:
+            continue
+        for boxes in flatten(part, field.depth):
             boxes.copy_(converted(boxes, scale))
     return result

@@ -8,8 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from typedata._batch.views import DimView, lookup
-from typedata._errors import TypedataError, suggest
+from typedata._batch.views import DimView, Values, lookup
+from typedata._errors import TypedataError
+from typedata._placement.padded import Padded, crossed
+from typedata._text import suggest
 
 Dims = dict[str, DimView]
 
@@ -21,16 +23,18 @@ def ragged_view(dims: Dims, name: str) -> DimView:
     return dims[name]
 
 
-def lengths(values: Any, view: DimView) -> Tensor:
-    source: Tensor | None = None if view.lengths is None else lookup(values, view.lengths)
-    if source is None:
-        reason = (
-            "It is declared with lengths=False, lies in a listed record, or belongs to the batch "
-            "around this one"
-            if view.lengths is None
-            else f"The key {'.'.join(view.lengths)!r} was removed"
+def lengths(values: Values, view: DimView) -> Tensor:
+    if view.lengths is None:
+        raise TypedataError(
+            f"This batch has no lengths for {view.name!r}. It is declared with lengths=False, "
+            "lies in a listed record, or belongs to the batch around this one."
         )
-        raise TypedataError(f"This batch has no lengths for {view.name!r}. {reason}.")
+    source: Tensor | None = lookup(values, view.lengths)
+    if source is None:
+        key = ".".join(view.lengths)
+        raise TypedataError(
+            f"This batch has no lengths for {view.name!r}. The key {key!r} was removed."
+        )
     if view.mask_axis is None:
         return source.long()
     mask = source != 0
@@ -42,7 +46,7 @@ def lengths(values: Any, view: DimView) -> Tensor:
     return mask.sum(1)
 
 
-def carried_size(values: Any, view: DimView) -> Any:
+def carried_size(values: Values, view: DimView) -> Any:
     for path, axis in view.carriers:
         tensor = lookup(values, path)
         if tensor is not None:
@@ -50,64 +54,46 @@ def carried_size(values: Any, view: DimView) -> Any:
     return None
 
 
-def size(values: Any, view: DimView) -> Any:
+def size(values: Values, view: DimView) -> Any:
     """The padded size of a dim, or the total of a packed one."""
     found = carried_size(values, view)
     if found is not None:
         return found
-    sizes = lengths(values, view)  # only lists have this dim
-    if view.pack or view.spec is None:
-        return int(sizes.sum())
-    return view.spec.padded(int(sizes.max()) if sizes.numel() else 0)
+    return view.placement.size(lengths(values, view).flatten().tolist())  # only lists have this dim
 
 
-def steps(sizes: Tensor, padded: Any, left: bool) -> tuple[Tensor, Tensor]:
-    """Each place's position within its sample, and whether it holds data."""
-    position = torch.arange(padded, device=sizes.device)
-    sizes = sizes.unsqueeze(-1)
-    if left:
-        position = position - (padded - sizes)
-        return position, position >= 0
-    return position, position < sizes
+def _steps(values: Values, view: DimView, like: Tensor) -> Tensor:
+    return torch.arange(size(values, view), device=like.device)
 
 
-def mask(values: Any, dims: Dims, names: str) -> Tensor:
+def mask(values: Values, dims: Dims, names: str) -> Tensor:
     views = [ragged_view(dims, name) for name in names.split() or [names]]
     outers = [outer for view in views for outer in view.outers]
-    combined = None
+    masks = []
     for view in views:
         if view.name in outers:  # the mask of a dim with per has its outer axes
             continue
-        if view.pack:
+        if not isinstance(view.placement, Padded):
             raise TypedataError(f"{view.name!r} is packed and has no padding. Use segments_of.")
-        part = steps(lengths(values, view), size(values, view), view.left)[1]
-        if combined is None:
-            combined = part
-        else:
-            earlier = combined.ndim - 1
-            for _ in range(part.ndim - 1):
-                combined = combined.unsqueeze(-1)
-            for _ in range(earlier):
-                part = part.unsqueeze(1)
-            combined = combined & part
-    assert combined is not None
-    return combined
+        sizes = lengths(values, view)
+        masks.append(view.placement.mask(sizes, _steps(values, view, sizes)))
+    return crossed(masks)
 
 
 def offsets(sizes: Tensor) -> Tensor:
     return torch.cat([sizes.new_zeros(1), sizes.cumsum(0)])
 
 
-def segments(values: Any, view: DimView) -> Tensor:
-    if not view.pack:
+def segments(values: Values, view: DimView) -> Tensor:
+    if not view.placement.packed:
         raise TypedataError(f"{view.name!r} is not packed, so each sample has a row of its own.")
     numbers = torch.repeat_interleave(lengths(values, view), output_size=size(values, view))
-    return numbers.unsqueeze(0) if view.pack == "row" else numbers
+    return numbers[(None,) * len(view.placement.lead)]
 
 
-def positions(values: Any, view: DimView) -> Tensor:
-    sizes, total = lengths(values, view), size(values, view)
-    if view.pack:
-        return torch.arange(total, device=sizes.device) - offsets(sizes)[segments(values, view)]
-    position, real = steps(sizes, total, view.left)
-    return position * real
+def positions(values: Values, view: DimView) -> Tensor:
+    sizes = lengths(values, view)
+    steps = _steps(values, view, sizes)
+    if isinstance(view.placement, Padded):
+        return view.placement.positions(sizes, steps)
+    return steps - view.placement.starts(sizes, steps.shape[0])[segments(values, view)]

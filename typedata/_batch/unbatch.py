@@ -7,33 +7,47 @@ import torch
 from torch import Tensor
 
 from typedata._batch import geometry
-from typedata._batch.views import Views, lookup, sample_axis
-from typedata._errors import DeclarationError, TypedataError, nearest
+from typedata._batch.views import Values, Views, lookup
+from typedata._errors import TypedataError
 from typedata._mapping import new_sample
-from typedata._spec.layout import Axis, Dim, Field, Record
-from typedata._spec.shapes import evaluate, leaves, parse_shape, substitute
+from typedata._placement import STACKED, placement_of
+from typedata._placement.padded import Padded
+from typedata._placement.placement import along
+from typedata._spec.layout import Axis, Dim, Field, Record, sample_axis
+from typedata._spec.shapes import evaluate
 
 
 class Unbatcher:
-    def __init__(self, values: Any, views: Views, count: int) -> None:
+    def __init__(self, values: Values, views: Views, count: int) -> None:
         self.values, self.views, self.count = values, views, count
 
     def lengths(self, axis: Axis) -> Tensor:
         """The size of `axis` in each sample."""
 
-        def size_of(dim: Dim) -> Any:
-            view = self.views.dims[self.views.name(dim)]
-            if not (view.lengths if view.ragged else view.carriers):
-                for field in self.views.fields.values():
-                    places = [k for k, each in enumerate(field.axes) if each.dim is dim]
-                    if places and not (field.lays_out(dim) or field.depth):
-                        place, column = sample_axis(field.axes, places[0]), self.value_of(field)
-                        if all(value is not None for value in column):
-                            return torch.tensor([value.shape[place] for value in column])
-            return (geometry.lengths if view.ragged else geometry.size)(self.values, view)
+        sizes = evaluate(axis.formula, self._size_of)
+        if isinstance(sizes, Tensor):
+            return sizes.clamp(min=0)
+        return torch.full([self.count], sizes)
 
-        sizes = evaluate(axis.formula, size_of)
-        return sizes.clamp(min=0) if isinstance(sizes, Tensor) else torch.full([self.count], sizes)
+    def _size_of(self, dim: Dim) -> Tensor | int:
+        view = self.views.dims[self.views.name(dim)]
+        is_on_record = view.lengths if view.ragged else view.carriers
+        if not is_on_record and (sizes := self._sizes_in_lists(dim)) is not None:
+            return sizes
+        if view.ragged:
+            return geometry.lengths(self.values, view)
+        return geometry.size(self.values, view)
+
+    def _sizes_in_lists(self, dim: Dim) -> Tensor | None:
+        """From a field that keeps each sample's tensor as it was."""
+        for field in self.views.fields.values():
+            places = [place for place, axis in enumerate(field.axes) if axis.dim is dim]
+            if not places or field.lays_out(dim) or field.depth:
+                continue
+            axis, tensors = sample_axis(field.axes, places[0]), self.value_of(field)
+            if all(tensor is not None for tensor in tensors):
+                return torch.tensor([tensor.shape[axis] for tensor in tensors])
+        return None
 
     def split(self, tensor: Tensor, axes: Sequence[Axis]) -> list[Any]:
         """Each sample's part of a batched tensor whose axes, less the batch axis, are `axes`."""
@@ -44,82 +58,28 @@ class Unbatcher:
 
     def _split(self, tensor: Tensor, axes: Sequence[Axis]) -> list[Tensor]:
         ragged = [(sample_axis(axes, k), axis) for k, axis in enumerate(axes) if axis.ragged]
-        pieces: Sequence[Tensor] | None = None
+        padded, pieces = [], None
         for place, axis in ragged:
-            if axis.ragged and axis.ragged.pack:
-                joined = tensor[0] if axis.ragged.pack == "row" else tensor
-                pieces = joined.split(self.lengths(axis).tolist(), place)
+            placement = placement_of([axis.ragged])
+            if placement.packed:
+                lengths = self.lengths(axis).tolist()
+                total = tensor.shape[placement.batch_axis(place)]
+                if sum(lengths) != total:
+                    raise TypedataError(f"{axis.text} adds up to {sum(lengths)}, not to {total}")
+                pieces = placement.rows(tensor, place, lengths)
+            else:
+                padded.append((place, axis))
         if pieces is None:
-            pieces = [tensor[row] for row in range(len(tensor))]
+            pieces = STACKED.rows(tensor, 0, ())
         if len(pieces) != self.count:
             raise TypedataError(f"expected a batch axis of {self.count}, got {list(tensor.shape)}")
-        return self._unpad(pieces, [(k, a) for k, a in ragged if a.ragged and not a.ragged.pack])
+        return self._unpad(pieces, padded)
 
     def _unpad(self, pieces: Sequence[Any], padded: list[tuple[int, Axis]]) -> list[Any]:
         for place, axis in padded:
             sizes = self.lengths(axis).tolist()
             pieces = [_cut(*pair, place, axis) for pair in zip(pieces, sizes, strict=True)]
         return list(pieces)
-
-    def unpad(self, tensor: Tensor, shape: str) -> list[Any]:
-        try:
-            parsed = parse_shape(shape)
-        except DeclarationError as error:
-            raise TypedataError(error.message) from None
-        axes = []
-        for axis in parsed:
-            names = [] if axis.formula is None or axis.variadic else list(leaves(axis.formula))
-            unknown = [name for name in names if name not in self.views.dims]
-            for name in unknown:  # a model's own axis may have any name, but not a misspelt one
-                if len(names) > 1 or nearest(name, self.views.dims):
-                    geometry.ragged_view(self.views.dims, name)
-            if names and not unknown:
-                axes.append(Axis(axis.text, substitute(axis.formula, self.views.by_name.get)))
-            elif isinstance(axis.formula, int):
-                axes.append(Axis(axis.text, axis.formula))
-            else:
-                axes.append(Axis(axis.text, Dim(axis.text, "sizes" if axis.variadic else "size")))
-        if not any(axis.ragged for axis in axes):
-            geometry.ragged_view(self.views.dims, shape)
-        self._check_output(tensor, shape, axes)
-        return self.split(tensor, axes)
-
-    def _check_output(self, tensor: Tensor, shape: str, axes: Sequence[Axis]) -> None:
-        """Cutting a tensor of another size would give pieces that look right and are not."""
-        pack = next((axis.ragged.pack for axis in axes if axis.ragged and axis.ragged.pack), False)
-        lead = pack is not True
-        if tensor.ndim != lead + len(axes) and not any(axis.variadic for axis in axes):
-            raise TypedataError(
-                f"{shape!r} must name every axis after the batch axis, and the tensor has the "
-                f"shape {list(tensor.shape)}. Use _ for the others."
-            )
-        if pack == "row" and len(tensor) != 1:
-            raise TypedataError(f"expected a batch axis of 1, got {list(tensor.shape)}")
-        for place, axis in enumerate(axes):
-            if sum(dim.ragged is not None for dim in set(axis.dims)) > 1:
-                raise TypedataError(f"{axis.text!r} joins ragged dims. Unflatten that axis first.")
-            due = axis.size if axis.ragged is None else self._batched_size(axis)
-            got = tensor.shape[lead:][sample_axis(axes, place)]
-            if due not in (None, got) and not self._holds_prefixes(axis, got, due):
-                raise TypedataError(
-                    f"{axis.text} is {due} in this batch, but that axis of the tensor "
-                    f"{list(tensor.shape)} is {got}. Write the model's own arithmetic, such as "
-                    "(time+3)//4 for a stride of 4 that rounds up."
-                )
-
-    def _holds_prefixes(self, axis: Axis, got: int, due: int) -> bool:
-        """An RNN may trim right padding, and a strided layer may round the padded size up."""
-        if axis.ragged is None or axis.ragged.pack or axis.ragged.padding_side == "left":
-            return False
-        return bool((self.lengths(axis) <= got).all()) and got <= due + (axis.dim is None)
-
-    def _batched_size(self, axis: Axis) -> Any:
-        if axis.ragged and axis.ragged.pack:
-            return int(self.lengths(axis).sum())
-        views = {dim: self.views.dims[self.views.name(dim)] for dim in axis.dims}
-        sizes = {dim: geometry.carried_size(self.values, view) for dim, view in views.items()}
-        # Where only lists have a dim, the model chose the padded size.
-        return None if None in sizes.values() else max(0, evaluate(axis.formula, sizes.get))
 
     def samples(self, record: Record) -> list[Any]:
         given = [field for field in record.fields if field.kind != "computed"]
@@ -169,13 +129,11 @@ class Unbatcher:
         target = field.index_into
         if target is None or target.ragged is None or target.dim is None:
             return column
-        if target.ragged.pack:
-            shifts = geometry.offsets(self.lengths(target))[:-1]
-        elif target.ragged.padding_side == "left":
-            view = self.views.dims[self.views.name(target.dim)]
-            shifts = geometry.size(self.values, view) - self.lengths(target)
-        else:
+        placement = placement_of([target.ragged])
+        if not placement.moves_starts:
             return column
+        size = geometry.size(self.values, self.views.dims[self.views.name(target.dim)])
+        shifts = placement.starts(self.lengths(target), size)
 
         def back(value: Any, shift: int) -> Any:
             if not isinstance(value, Tensor):
@@ -189,14 +147,11 @@ class Unbatcher:
 def _cut(piece: Tensor | None, length: int, place: int, axis: Axis) -> Any:
     if piece is None:
         return None
-    spare = piece.shape[place] - length
-    if spare < 0:
-        message = (
-            f"a sample has {axis.text} = {length}, but that axis has size {piece.shape[place]}"
-        )
-        raise TypedataError(message)
-    left = axis.ragged is not None and axis.ragged.padding_side == "left"
-    return piece.narrow(place, spare if left else 0, length)
+    size, placement = piece.shape[place], placement_of([axis.ragged])
+    if length > size:
+        raise TypedataError(f"a sample has {axis.text} = {length}, but that axis has size {size}")
+    assert isinstance(placement, Padded)
+    return piece[along(place, placement.data(length, size))]
 
 
 def _nest(piece: Tensor, axes: Sequence[Axis], sizes: Sequence[Tensor]) -> Any:

@@ -1,12 +1,17 @@
 """Where, among a batch's keys, each dim's lengths and padded size can be read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from typedata._errors import TypedataError, suggest
-from typedata._spec.layout import Axis, Dim, Field, KeyPath, Layout, Record
-from typedata._spec.models import RaggedSpec
+from typedata._errors import TypedataError
+from typedata._placement import placement_of, placement_of_axes
+from typedata._placement.placement import Placement
+from typedata._spec.layout import Dim, Field, KeyPath, Layout, Record, sample_axis
+from typedata._text import suggest
+
+Values = Mapping[str, Any]
+"""A batch's keys and their values."""
 
 
 @dataclass(frozen=True)
@@ -15,9 +20,7 @@ class DimView:
 
     name: str
     ragged: bool
-    left: bool
-    pack: bool | str
-    spec: RaggedSpec | None
+    placement: Placement
     outers: tuple[str, ...]
     lengths: KeyPath | None
     """The key of the lengths, or of a mask that gives them."""
@@ -41,7 +44,7 @@ class Views:
         sizes.sort(key=lambda dim: self._inside(dim.owner))  # a record's own names win
         self.dims = {self.name(dim): self._view(dim, tuple(carriers[dim])) for dim in sizes}
         self.by_name = {self.name(dim): dim for dim in sizes}
-        counted = [f.path for f in self.fields.values() if f.listed or not (f.pack or f.record)]
+        counted = [f.path for f in self.fields.values() if f.listed or not (f.packed or f.record)]
         counted += [(*f.path[:-1], f.presence_key) for f in self.fields.values() if f.presence_key]
         counted += [d.lengths_key for d in sizes if d.lengths_key and not d.outer]
         self.counted = tuple(self.path(path) for path in counted if self._inside(path))
@@ -65,9 +68,7 @@ class Views:
         return DimView(
             name=self.name(dim),
             ragged=dim.ragged is not None,
-            left=dim.ragged is not None and dim.ragged.padding_side == "left",
-            pack=dim.ragged.pack if dim.ragged else False,
-            spec=dim.ragged,
+            placement=placement_of([dim.ragged]),
             outers=tuple(map(self.name, dim.outers)),
             lengths=self.path(source) if source and self._inside(source) else None,
             mask_axis=1 + giver.of.index(dim) if giver and giver.spec.mask_of else None,
@@ -80,18 +81,12 @@ class Views:
         return self.fields[name]
 
 
-def sample_axis(axes: Sequence[Axis], place: int) -> int:
-    """Which axis of a sample's tensor a declared axis is. Behind `...` it counts from the end."""
-    return place - len(axes) if any(axis.variadic for axis in axes[:place]) else place
-
-
 def batch_axis(field: Field, place: int) -> int:
     """Which axis of the batch's tensor a declared axis is."""
-    place = sample_axis(field.axes, place)
-    return place if place < 0 else place + (field.pack is not True)
+    return placement_of_axes(field.axes).batch_axis(sample_axis(field.axes, place))
 
 
-def lookup(values: Any, path: KeyPath) -> Any:
+def lookup(values: Values | list[Any] | None, path: KeyPath) -> Any:
     """The value at `path`, or `None`. Through a listed record it is a list of B values."""
     for step, key in enumerate(path):
         if isinstance(values, list):

@@ -13,10 +13,11 @@ from typedata._audit.check import check as check_dataset
 from typedata._audit.source import Indexed, source_of
 from typedata._cli import terminal
 from typedata._cli.target import failure, joined_ranks, load_target, prints_to_stderr
-from typedata._errors import SchemaError, TypedataError, printable
+from typedata._errors import SchemaError, TypedataError
 from typedata._files.load import load_schema
 from typedata._infer.infer import DEFAULT_LIMIT, Inference
 from typedata._memory import libc
+from typedata._text import printable
 from typedata._tools import codegen as generator
 from typedata._tools.describe import describe
 from typedata._tools.diff import diff as compare

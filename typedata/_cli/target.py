@@ -14,16 +14,10 @@ import click
 import torch.distributed as dist
 
 from typedata._audit.source import is_dataset
-from typedata._errors import (
-    PACKAGE_FOLDER,
-    QUOTED_FRAMES,
-    TypedataError,
-    brief,
-    describe_exception,
-    suggest,
-)
+from typedata._errors import PACKAGE_FOLDER, QUOTED_FRAMES, TypedataError, describe_exception
 from typedata._memory import libc
 from typedata._schema.schema import Schema
+from typedata._text import brief, suggest
 
 _MACHINERY = (PACKAGE_FOLDER, "<", contextlib.__file__, *importlib.__path__, *click.__path__)
 _NO_ARGUMENTS = "Name a variable that holds the dataset, or a function that takes no arguments."

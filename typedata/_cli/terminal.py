@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from typedata._audit.report import Report
-from typedata._errors import printable
+from typedata._text import printable
 from typedata._tools.diff import Change
 
 REDRAW_SECONDS = 0.1

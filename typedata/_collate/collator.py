@@ -1,30 +1,30 @@
-"""Raw or checked samples in, one `Batch` out.
-
-Structure is checked for each sample, and values once for the batch. Only if that fails are the
-samples checked one by one, so the errors are those that `validate` gives.
-"""
+"""Rows in, one `Batch` out: screen them into columns, drop those in conflict, write each field."""
 
 import dataclasses
+import errno
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from typedata._batch.batch import batch_class, new_batch
 from typedata._collate.computed import ComputedWriter, write_lengths
-from typedata._collate.lists import ListWriter, check_sendable
-from typedata._collate.sizes import Blame, Doubt, Sizes
+from typedata._collate.conflicts import OtherSamples, odd_ones, too_long_for_memory
+from typedata._collate.lists import ListWriter, ObjectWriter
+from typedata._collate.shapes import BatchShapes
 from typedata._collate.tensors import TensorWriter
-from typedata._errors import Origin, SampleError, TypedataError, sample_name
+from typedata._collate.writer import Job, Writer
+from typedata._columns.columns import Columns
+from typedata._columns.rows import Rows, SampleIds
+from typedata._errors import TypedataError
 from typedata._mapping import Sample
 from typedata._memory.pool import Allocator
-from typedata._memory.shared import default_allocator, in_worker_process
-from typedata._spec.layout import Record
-from typedata._validate.checker import Checker
-from typedata._validate.fields import FieldCheck
+from typedata._memory.shared import default_allocator
+from typedata._spec.layout import Field, Record
+from typedata._validate.screening import BadSample, Conflict, Screen, Screening
 
-OnBad = Callable[[int, SampleError], None]
-"""Told the position and the error of each bad sample. It raises, or the sample is left out."""
+Budget = Callable[[BatchShapes], list[Conflict]]
+"""Names a sample that makes the batch larger than it may be."""
 
 
 @dataclasses.dataclass
@@ -37,38 +37,25 @@ class Tally:
     truncated: int = 0
     repaired: int = 0
 
-    def count_amended(self, samples: Sequence[Any]) -> None:
-        for sample in samples:
-            if type(sample) is not dict and isinstance(sample, Sample) and sample._amended:
-                self.truncated += "truncated" in sample._amended
-                self.repaired += "repaired" in sample._amended
 
-
-class Origins(Sequence[Origin]):
-    """Those of samples from one dataset. Each is made only if it is asked for."""
-
-    def __init__(self, name: str, indices: Sequence[Any]) -> None:
-        self.name, self.indices = name, indices
-
-    def __len__(self) -> int:
-        return len(self.indices)
-
-    def __getitem__(self, position: Any) -> Any:
-        return self.name, self.indices[position], ""
-
-
-def raise_error(position: int, error: SampleError) -> None:
-    raise error
+class Collated(NamedTuple):
+    batch: Any
+    tally: Tally
+    """With no samples in it, there is no batch."""
+    bad: list[BadSample]
+    """The samples that were left out, in the order in which they were found."""
 
 
 class Collator:
-    def __init__(self, checker: Checker) -> None:
-        self.checker, self.layout = checker, checker.layout
-        self.writers = {c.field: _writer_for(c) for c in checker.checks if c.field.record is None}
-        self.objects = [field for field in self.layout.fields if field.kind == "object"]
+    def __init__(self, screen: Screen) -> None:
+        self.screen = screen
+        self.layout = layout = screen.checker.layout
+        self.writers = {field: _writer_for(field) for field in layout.fields if not field.record}
+        self.may_conflict = [writer for writer in self.writers.values() if writer.may_conflict]
+        self.must_agree = [dim for dim in layout.dims.values() if dim.must_agree]
         self.classes = {
-            record: batch_class(self.layout.root.factory, record.path)
-            for record in self.layout.records
+            record: batch_class(layout.root.factory, record.path)
+            for record in layout.records
             if not record.listed
         }
 
@@ -79,146 +66,102 @@ class Collator:
         samples = list(samples)
         if not samples:
             raise TypedataError("collate needs at least one sample.")
-        origins = list(map(origin_of, samples))
         memory = default_allocator()
         memory.tick()
-        return self.collate(samples, origins, memory, Tally())
+        rows = Rows(samples, SampleIds.of_samples(samples), trusted=range(len(samples)))
+        batch, _, bad = self.collate(rows, memory)
+        if bad:
+            raise bad[0].error
+        return batch
 
     def collate(
         self,
-        samples: list[Any],
-        origins: Sequence[Origin | None],
+        rows: Rows,
         memory: Allocator,
-        tally: Tally,
-        on_bad: OnBad = raise_error,
-        *,
-        recheck: bool = False,
-        guard: Callable[[Sizes], None] | None = None,
-    ) -> Any:
-        """The batch, or `None` if `on_bad` left no sample.
+        budget: Budget | None = None,
+        others: OtherSamples | None = None,
+    ) -> Collated:
+        """The batch of the good samples, and the errors of the others."""
+        screening = Screening(self.screen, rows, memory)
+        while screening.positions:
+            columns = screening.columns
+            shapes = BatchShapes(columns.sizes, columns.count)
+            conflicts = self._conflicts(screening, shapes, budget, others)
+            if not conflicts:
+                job = Job(shapes, memory, screening.pending)
+                try:
+                    batch = self._write(self.layout.root, columns, job, screening.indices())
+                except (MemoryError, OSError) as error:
+                    conflicts = self._out_of_memory(columns, error)
+                else:
+                    if not job.breaking or screening.resolve_pending(job.breaking):
+                        return Collated(batch, tally_of(screening, shapes), screening.bad)
+                    continue
+            screening.refuse(conflicts)
+        return Collated(None, Tally(), screening.bad)
 
-        `recheck` trusts no earlier check. `guard` may `Blame` a sample for its size.
-        """
-        checker = self.checker
-        trusted = not recheck and all(map(checker.is_checked, samples))
-        if trusted or not checker.runs_user_code:
-            try:
-                with memory.turn():
-                    return self._assemble(list(samples), origins, memory, tally, trusted, guard)
-            except (Doubt, SampleError):
-                pass
-
-        origins = [origin or _unknown(position) for position, origin in enumerate(origins)]
-        good = {}
-        for position, sample in enumerate(samples):
-            try:
-                sound = not recheck and checker.is_checked(sample) and checker.scan(sample)
-                good[position] = sample if sound else checker.validate(sample, origins[position])
-            except SampleError as error:
-                on_bad(position, error)
-        while good:
-            kept = [origins[position] for position in good]
-            try:
-                return self._assemble(list(good.values()), kept, memory, tally, True, guard)
-            except Blame as blame:
-                position, refusal = list(good)[blame.position], self._word(blame, kept)
-            del good[position]
-            on_bad(position, refusal)
-        return None
-
-    def _word(self, blame: Blame, origins: Sequence[Origin | None]) -> SampleError:
-        problem = blame.problem
-        if blame.other is not None:
-            like = f" as in {sample_name(origins[blame.other])}, got"
-            problem = dataclasses.replace(
-                problem, message=problem.message.replace(", got", like, 1)
-            )
-        return self.checker.refusal(origins[blame.position], [problem])
-
-    def _assemble(
+    def _conflicts(
         self,
-        samples: list[Any],
-        origins: Sequence[Origin | None],
-        memory: Allocator,
-        tally: Tally,
-        trusted: bool,
-        guard: Callable[[Sizes], None] | None,
-    ) -> Any:
-        scan, screen = self.checker.scan, None if trusted else self.checker.screen
-        rows = list(map(scan, samples))
-        if screen is not None or None in rows:
-            for position, row in enumerate(rows):
-                if row is None or (screen is not None and not screen(row)):
-                    if trusted:  # its shape was changed in place
-                        raise Doubt
-                    # Bad, or else to be truncated, repaired or shaped.
-                    samples[position] = self.checker.validate(samples[position])
-                    rows[position] = scan(samples[position])
-        sizes = Sizes(self.layout, list(zip(*rows, strict=True)), len(rows))
-        if self.objects and in_worker_process():
-            for field in self.objects:
-                check_sendable(field, sizes.columns[field.slot])
-        if guard is not None:
-            guard(sizes)
-        batch = self._record(self.layout.root, sizes, memory, trusted, _indices(origins))
-        tally.samples += len(samples)
-        if self.checker.amends:
-            tally.count_amended(samples)
-        tally.elements += sizes.elements
-        tally.padding += sizes.padding
-        return batch
+        screening: Screening,
+        shapes: BatchShapes,
+        budget: Budget | None,
+        others: OtherSamples | None,
+    ) -> list[Conflict]:
+        """Those of the first kind that has any: leaving them out may settle the rest."""
+        for dim in self.must_agree:
+            if found := odd_ones(dim, screening, others):
+                return found
+        for writer in self.may_conflict:
+            if found := writer.conflicts(screening.columns.by_field[writer.field], shapes):
+                return found
+        if budget is None:
+            return []
+        return budget(shapes)
 
-    def _record(
-        self,
-        record: Record,
-        sizes: Sizes,
-        memory: Allocator,
-        trusted: bool,
-        indices: list[Any] | None,
-    ) -> Any:
+    def _out_of_memory(self, columns: Columns, error: MemoryError | OSError) -> list[Conflict]:
+        if isinstance(error, OSError) and error.errno != errno.ENOMEM:
+            raise error
+        conflicts = too_long_for_memory(self.layout, columns.sizes, error)
+        if not conflicts:
+            raise error
+        return conflicts
+
+    def _write(self, record: Record, columns: Columns, job: Job, indices: list[Any] | None) -> Any:
         values = dict.fromkeys(record.keys)
         for field in record.fields:
-            column = sizes.columns[field.slot]
+            column = columns.by_field[field]
             if field.record is None:
-                value = self.writers[field].write(column, sizes, memory, trusted)
+                value = self.writers[field].write(column, job)
             else:
-                value = self._record(field.record, sizes, memory, trusted, indices)
+                value = self._write(field.record, columns, job, indices)
                 if field.listed:
-                    value = [
-                        None if raw is None else v for raw, v in zip(column, value, strict=True)
-                    ]
+                    present = [value[position] for position in column.positions]
+                    value = column.for_all(present, columns.count)
             values[field.key] = value
             if field.presence_key:
-                values[field.presence_key], present = memory.empty([sizes.count], "bool")
-                present[...] = [item is not None for item in column]
+                values[field.presence_key] = torch.from_numpy(column.present(columns.count))
         if record.listed:
-            return [
-                dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)
-            ]
+            rows = zip(*values.values(), strict=True)
+            return [dict(zip(values, row, strict=True)) for row in rows]
         for dim in record.ragged.values():
-            if dim.lengths_key and dim.outer:
-                values[dim.lengths_key[-1]] = write_lengths(dim, sizes, memory)
-            elif dim.lengths_key:
-                values[dim.lengths_key[-1]] = torch.from_numpy(sizes.of_dim(dim).lengths)
+            if dim.lengths_key:
+                values[dim.lengths_key[-1]] = write_lengths(dim, job)
         return new_batch(self.classes[record], values, indices)
 
 
-def _writer_for(check: FieldCheck) -> TensorWriter | ListWriter | ComputedWriter:
-    if check.field.kind == "computed":
-        return ComputedWriter(check)
-    return ListWriter(check) if check.field.listed else TensorWriter(check)
+def tally_of(screening: Screening, shapes: BatchShapes) -> Tally:
+    tally = Tally(shapes.count, shapes.elements, shapes.padding)
+    for amended in screening.amendments():
+        tally.truncated += "truncated" in amended
+        tally.repaired += "repaired" in amended
+    return tally
 
 
-def _indices(origins: Sequence[Origin | None]) -> list[Any] | None:
-    if type(origins) is Origins:
-        return list(origins.indices)
-    indices = [origin[1] if origin else None for origin in origins]
-    return None if None in indices else indices
-
-
-def origin_of(sample: Any) -> Origin | None:
-    return sample._origin if type(sample) is not dict and isinstance(sample, Sample) else None
-
-
-def _unknown(position: int) -> Origin:
-    return f"Sample {position} of the batch", None, ""
+def _writer_for(field: Field) -> Writer:
+    if field.kind == "computed":
+        return ComputedWriter(field)
+    if not field.listed:
+        return TensorWriter(field)
+    if field.kind == "tensor":
+        return ListWriter(field)
+    return ObjectWriter(field)

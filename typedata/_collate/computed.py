@@ -1,52 +1,60 @@
 """What the collate makes by itself: masks, lengths and positions."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from typedata._collate.place import spread_nested
-from typedata._collate.sizes import Blame, Frame, Shape, Sizes
-from typedata._collate.writer import Column, Writer, element
+from typedata._arrays import element
+from typedata._collate.scatter import scatter_nested
+from typedata._collate.shapes import BatchShapes, FieldShape
+from typedata._collate.writer import Job, Writer
+from typedata._columns.column import Column
 from typedata._errors import Problem
-from typedata._memory.pool import Allocator
+from typedata._placement.packed import positions_within
+from typedata._placement.padded import crossed
 from typedata._spec import dtypes
-from typedata._spec.layout import Dim
-from typedata._validate.fields import FieldCheck
+from typedata._spec.layout import Dim, Field
+from typedata._validate.screening import Conflict
 
 
 class ComputedWriter(Writer):
-    def __init__(self, check: FieldCheck) -> None:
-        super().__init__(check)
+    def __init__(self, field: Field) -> None:
+        super().__init__(field)
         self.dtype = self.spec.dtypes[0]
-        self.one, self.greatest = element(1, self.dtype), dtypes.range_of(self.dtype)[1]
+        self.dim = field.of[-1]
+        self.may_conflict = not self.spec.mask_of and self.dtype != "int64"
 
-    def write(self, column: Column, sizes: Sizes, memory: Allocator, trusted: bool) -> Tensor:
-        field, dtype, one = self.field, self.dtype, self.one
-        inner = sizes.of_dim(field.of[-1])
-        counts = not self.spec.mask_of and inner.size > self.greatest
-        if counts and inner.lengths.max(initial=0) > self.greatest:
-            message = f"a length of {inner.lengths.max()} does not fit {dtype}"
-            position = 0 if field.of[-1].outer else int(inner.lengths.argmax())
-            raise Blame(position, Problem(field.name, "overflow", message, "Declare int64."))
+    def conflicts(self, column: Column, shapes: BatchShapes) -> list[Conflict]:
+        found, greatest = [], dtypes.range_of(self.dtype)[1]
+        for position, size in enumerate(shapes.sizes[self.dim]):
+            length = max(size, default=0) if self.dim.outer else size
+            if length > greatest:
+                message = f"a length of {length} does not fit {self.dtype}"
+                problem = Problem(self.field.name, "overflow", message, "Declare int64.")
+                found.append(Conflict(position, problem))
+        return found
+
+    def write(self, column: Column, job: Job) -> Tensor:
         if self.spec.lengths_of:
-            return write_lengths(field.of[-1], sizes, memory, dtype)
-        frame = sizes.frame(field)
-        shape, (tensor, out) = frame.shape, memory.empty(frame.batched, dtype)
+            return write_lengths(self.dim, job, self.dtype)
+        shape = job.shapes.of_field(self.field)
+        tensor, out = job.memory.empty(shape.batched, self.dtype)
+        levels, one = list(shape.ragged.values()), element(1, self.dtype)
         if self.spec.positions_of:
-            starts = inner.offsets.repeat(inner.lengths)
-            spread_nested(out, np.arange(len(starts)) - starts, shape, 0)
-        elif field.depth:
-            spread_nested(out, np.full(inner.lengths.sum(), one), shape, 0)
+            scatter_nested(out, positions_within(levels[-1].lengths), levels, 0)
+        elif self.field.depth:
+            scatter_nested(out, np.full(levels[-1].lengths.sum(), one), levels, 0)
         else:
-            masks = [sizes.of_dim(dim).mask for dim in field.of]
-            mask = masks[0]
-            for more in masks[1:]:
-                mask = mask[..., None] & np.expand_dims(more, tuple(range(1, mask.ndim)))
-            out[...] = mask * one if dtype == "bfloat16" else mask
+            mask = crossed([extent.mask for extent in levels])
+            out[...] = mask * one if self.dtype == "bfloat16" else mask
         return tensor
 
 
-def write_lengths(dim: Dim, sizes: Sizes, memory: Allocator, dtype: str = "int64") -> Tensor:
-    outers: Shape = [sizes.of_dim(outer) for outer in dim.outers]
-    tensor, out = memory.empty(Frame(outers, sizes.count).batched, dtype)
-    spread_nested(out, sizes.of_dim(dim).lengths, outers, 0)
+def write_lengths(dim: Dim, job: Job, dtype: str = "int64") -> Tensor:
+    lengths = job.shapes.of_dim(dim).lengths
+    if dim.outer is None:
+        return torch.from_numpy(lengths.astype(dtype))
+    outers = [job.shapes.of_dim(outer) for outer in dim.outers]
+    tensor, out = job.memory.empty(FieldShape(list(outers), job.shapes.count).batched, dtype)
+    scatter_nested(out, lengths, outers, 0)
     return tensor

@@ -3,49 +3,89 @@
 import pickle
 from typing import Any
 
+import numpy as np
+from torch import Tensor
+
 from typedata._arrays import NAMES, bits
-from typedata._collate.place import put
-from typedata._collate.sizes import Blame, Sizes
-from typedata._collate.writer import Column, Writer
+from typedata._collate.scatter import put
+from typedata._collate.shapes import BatchShapes
+from typedata._collate.writer import Job, Writer
+from typedata._columns.column import Column, Joined
+from typedata._convert.converter import Converter
 from typedata._errors import Problem, describe_exception
-from typedata._memory.pool import Allocator
-from typedata._spec.layout import Field
+from typedata._memory.shared import in_worker_process
+from typedata._spec.layout import Field, sample_axis
+from typedata._validate.screening import Conflict
 
 
-class ListWriter(Writer):
-    """Keeps a list of B values. Tensors are copied, and padded only with `collate="pad"`."""
+class ObjectWriter(Writer):
+    """Python values pass as they are."""
 
-    def write(self, column: Column, sizes: Sizes, memory: Allocator, trusted: bool) -> list[Any]:
-        if self.field.kind != "tensor":
-            return list(column)
-        padded = [
-            sizes.of_axis(axis) if any(map(self.field.lays_out, axis.dims)) else None
-            for axis in self.field.axes
-        ]
-        variadic = next((k for k, axis in enumerate(self.field.axes) if axis.variadic), None)
+    def __init__(self, field: Field) -> None:
+        super().__init__(field)
+        self.converter = Converter(field)
+        self.may_conflict = field.kind == "object" and self.spec.type not in ("str", "bytes")
 
-        def copied(value: Any, position: int) -> Any:
-            if value is None or isinstance(value, list):
-                return None if value is None else [copied(item, position) for item in value]
-            extents, dtype = list(padded), NAMES[value.dtype]
-            if variadic is not None:
-                extents[variadic : variadic + 1] = [None] * (value.ndim - len(padded) + 1)
-            shape = [e or n for e, n in zip(extents[self.field.depth :], value.shape, strict=False)]
-            tensor, out = memory.empty([getattr(each, "size", each) for each in shape], dtype)
-            put(out, bits(value), shape, self.pad(dtype, position) if any(padded) else None)
-            return tensor
-
-        return [copied(value, position) for position, value in enumerate(column)]
-
-
-def check_sendable(field: Field, column: Column) -> None:
-    """A queue pickles later, in a thread, where a failure would drop the batch and hang."""
-    for position, value in enumerate(column):
-        if type(value) is not str:
+    def conflicts(self, column: Column, shapes: BatchShapes) -> list[Conflict]:
+        """A queue pickles later, in a thread, where a failure would drop the batch and hang."""
+        if not in_worker_process():
+            return []
+        found = []
+        for position, value in zip(column.positions, column.values, strict=True):
             try:
                 pickle.dumps(value)
             except Exception as error:
                 kind = type(value).__name__
                 message = f"a {kind} cannot leave a worker process ({describe_exception(error)})"
                 hint = "Leave it out of the sample, or use worker_method='thread'."
-                raise Blame(position, Problem(field.name, "pickle", message, hint)) from error
+                found.append(Conflict(position, Problem(self.field.name, "pickle", message, hint)))
+        return found
+
+    def write(self, column: Column, job: Job) -> list[Any]:
+        values = column.values
+        if not column.converted:
+            values = list(map(self.converter.for_sample, values))
+        return list(column.for_all(values, job.shapes.count))
+
+
+class ListWriter(Writer):
+    """Tensors are copied, and padded only with `collate="pad"`."""
+
+    def __init__(self, field: Field) -> None:
+        super().__init__(field)
+        self.converter = Converter(field)
+        self.padded = {
+            sample_axis(field.axes, place): axis
+            for place, axis in enumerate(field.axes)
+            if any(map(field.lays_out, axis.dims))
+        }
+        self.may_conflict = bool(self.padded) and len(self.pads) < len(self.spec.dtypes)
+
+    def conflicts(self, column: Column, shapes: BatchShapes) -> list[Conflict]:
+        if isinstance(column, Joined):
+            return self._pad_conflicts(column, [column.dtype] * shapes.count)
+        return self._pad_conflicts(column, [NAMES[value.dtype] for value in column.values])
+
+    def write(self, column: Column, job: Job) -> list[Any]:
+        if isinstance(column, Joined) and not self.field.depth:
+            copies = [self._copy(array, column.dtype, job) for array in column.arrays()]
+        else:
+            values = column.values
+            if isinstance(column, Joined):
+                values = list(map(self.converter.for_sample, values))
+            copies = [self._copy_all(value, job) for value in values]
+        return list(column.for_all(copies, job.shapes.count))
+
+    def _copy_all(self, value: Any, job: Job) -> Any:
+        if isinstance(value, list):
+            return [self._copy_all(item, job) for item in value]
+        return self._copy(bits(value), NAMES[value.dtype], job)
+
+    def _copy(self, array: np.ndarray, dtype: str, job: Job) -> Tensor:
+        shape, ragged = list(array.shape), {}
+        for number, axis in self.padded.items():
+            ragged[number] = job.shapes.of_ragged_axis(axis)
+            shape[number] = ragged[number].size
+        tensor, out = job.memory.empty(shape, dtype)
+        put(out, array, ragged, self.pads.get(dtype, 0))
+        return tensor

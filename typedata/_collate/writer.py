@@ -1,34 +1,58 @@
 """What the writers of all kinds of field share."""
 
-from collections.abc import Sequence
-from typing import Any
+import abc
+from collections.abc import Mapping, Sequence
 
-import torch
-
-from typedata._arrays import NUMPY, bits
-from typedata._collate.sizes import Blame
+from typedata._arrays import element
+from typedata._collate.shapes import BatchShapes
+from typedata._columns.column import Column
 from typedata._errors import Problem
+from typedata._memory.pool import Allocator
+from typedata._rules.rule import Rule
 from typedata._spec import dtypes
-from typedata._validate.fields import FieldCheck
-
-Column = Sequence[Any]
-
-
-def element(value: Any, dtype: str) -> Any:
-    """A number as it is written to an array of `dtype`'s bits."""
-    if dtype == "bfloat16":
-        return bits(torch.tensor(value, dtype=torch.bfloat16, device="cpu"))[()]
-    return NUMPY[dtype].type(value)
+from typedata._spec.layout import Field
+from typedata._validate.screening import Conflict
 
 
-class Writer:
-    def __init__(self, check: FieldCheck) -> None:
-        self.check, self.field, self.spec = check, check.field, check.spec
+class Job:
+    """The writing of one batch."""
+
+    __slots__ = ("breaking", "memory", "pending", "shapes")
+
+    def __init__(
+        self, shapes: BatchShapes, memory: Allocator, pending: Mapping[Field, Sequence[Rule]]
+    ) -> None:
+        self.shapes, self.memory = shapes, memory
+        self.pending = pending
+        """Rules to check on each piece just after its copy, while it is in the cache."""
+        self.breaking: list[int] = []
+        """The samples that broke one."""
+
+
+class Writer(abc.ABC):
+    """Makes one field's value in a batch from its sound column."""
+
+    may_conflict = False
+    """Whether `conflicts` can find any, so that most fields are never asked."""
+
+    def __init__(self, field: Field) -> None:
+        self.field, self.spec = field, field.spec
         fill = self.spec.fill
         self.pads = {n: element(fill, n) for n in self.spec.dtypes if dtypes.fits(fill, n)}
 
-    def pad(self, dtype: str, position: int) -> Any:
-        if dtype not in self.pads:
-            message = f"expected a dtype that holds the pad value {self.spec.fill}, got {dtype}"
-            raise Blame(position, Problem(self.field.name, "dtype", message, "Declare one dtype."))
-        return self.pads[dtype]
+    def conflicts(self, column: Column, shapes: BatchShapes) -> list[Conflict]:
+        """The samples that cannot be written into this batch."""
+        return []
+
+    @abc.abstractmethod
+    def write(self, column: Column, job: Job) -> object: ...
+
+    def _pad_conflicts(self, column: Column, chosen: Sequence[str]) -> list[Conflict]:
+        """Within a family, a sample may choose a dtype that cannot hold the pad value."""
+        message = f"expected a dtype that holds the pad value {self.spec.fill}, got"
+        hint = "Declare one dtype."
+        return [
+            Conflict(position, Problem(self.field.name, "dtype", f"{message} {dtype}", hint))
+            for position, dtype in zip(column.positions, chosen, strict=False)
+            if dtype not in self.pads
+        ]

@@ -1,17 +1,22 @@
 """`TypedDataset`: a map-style dataset whose every sample is checked."""
 
-import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import MethodType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from torch.utils.data import Dataset
 
-from typedata._collate.collator import Origins
 from typedata._datasets.base import TypedBase, unwrapped, wrap
-from typedata._errors import SampleError, read_error
-from typedata._loader.sources import Reads
+from typedata._errors import SampleError, SampleId
+from typedata._mapping import Sample
+from typedata._sources.indexed import TypedSource
+from typedata._sources.source import Key
+from typedata._validate.samples import checked_samples
 
 S = TypeVar("S", covariant=True)
+
+FEW_SAMPLES = 8
+"""Fewer are checked faster one by one than as columns."""
 
 
 class TypedDataset(TypedBase, Dataset[S]):
@@ -26,15 +31,15 @@ class TypedDataset(TypedBase, Dataset[S]):
 
     __module__ = "typedata"
 
-    _read_one: ClassVar[Any] = None
-    _read_many: ClassVar[Any] = None
+    _read_one: ClassVar[Callable[..., object] | None] = None
+    _read_many: ClassVar[Callable[..., Sequence[object]] | None] = None
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         cls._read_one, place = unwrapped(cls, "__getitem__")
-        many, many_place = unwrapped(cls, "__getitems__")
-        # A __getitems__ from a base class knows nothing of a subclass's __getitem__.
-        cls._read_many = many if many_place <= place else None
+        cls._read_many, many_place = unwrapped(cls, "__getitems__")
+        if many_place > place:  # from a base class, it knows nothing of a subclass's __getitem__
+            cls._read_many = None
         wrap(cls, "__getitem__", _get_item)
         wrap(cls, "__getitems__", _get_items)
         wrap(cls, "__iter__", _iterate)
@@ -44,73 +49,45 @@ class TypedDataset(TypedBase, Dataset[S]):
         def __getitem__(self, index: Any) -> Any: ...
         def __iter__(self) -> Iterator[S]: ...
 
-    def _own_indices(self, indices: Sequence[Any]) -> Sequence[Any]:
-        """Plain ints from 0. Other keys, as some samplers give, pass as they are."""
-        if not hasattr(type(self), "__len__"):
-            return indices
-        size = len(self)  # type: ignore[arg-type]
-        if set(map(type, indices)) == {int} and min(indices) >= 0 and max(indices) < size:
-            return indices
-        own = []
-        for index in indices:
-            if isinstance(index, slice):
-                raise TypeError(
-                    "A typed dataset gives one sample at a time. For a part, use Subset."
-                )
-            if hasattr(index, "__index__"):
-                if not -size <= (index := operator.index(index)) < size:
-                    name = self._typedata_name
-                    raise IndexError(f"{name} has {size} samples, so it has no index {index}")
-                index = int(index) % size
-            own.append(index)
-        return own
-
-    def _read_raw(self, indices: Sequence[Any], *, together: bool = True) -> Reads:
-        name, read = self._typedata_name, type(self)._read_one
+    def _raw_reader(self) -> Callable[[Key], object]:
+        """The user's own `__getitem__`, in the epoch that is being read."""
+        read = type(self)._read_one
         if read is None:
-            raise NotImplementedError(f"{name} must define __getitem__")
-        indices = self._own_indices(indices)
-        origins = Origins(name, indices)
+            raise NotImplementedError(f"{self._typedata_name} must define __getitem__")
         self._follow_epoch()
-        failure = None
-        if together and type(self)._read_many is not None:
-            try:
-                samples = list(type(self)._read_many(self, list(indices)))
-                if len(samples) == len(indices):
-                    return Reads(samples, origins)
-                raise ValueError(
-                    f"__getitems__ gave {len(samples)} samples for {len(indices)} indices"
-                )
-            except Exception as error:  # reading them one by one will tell which it was
-                failure = error
-        samples = []
-        for index in indices:
-            try:
-                samples.append(read(self, index))
-            except Exception as error:
-                samples.append(read_error((name, index, ""), error))
-        if failure is not None and SampleError not in map(type, samples):
-            raise failure
-        return Reads(samples, origins)
+        return MethodType(read, self)
+
+    def _raw_batch_reader(self) -> Callable[[list[Key]], Sequence[object]] | None:
+        read = type(self)._read_many
+        if read is None:
+            return None
+        self._follow_epoch()
+        return MethodType(read, self)
 
 
-def _checked(dataset: TypedDataset[Any], reads: Reads) -> list[Any]:
-    validate, checked = dataset._typedata_schema.__compiled__.checker.validate, []
-    for sample, origin in zip(*reads, strict=True):
-        if type(sample) is SampleError:
-            raise sample
-        checked.append(validate(sample, origin))
-    return checked
+def _checked(dataset: TypedDataset[Any], raw: object, sample_id: SampleId) -> Sample:
+    if type(raw) is SampleError:
+        raise raw
+    return dataset._typedata_schema.__compiled__.checker.validate(raw, sample_id)
 
 
-def _get_item(dataset: TypedDataset[Any], _: Any, index: Any) -> Any:
-    return _checked(dataset, dataset._read_raw([index], together=False))[0]
+def _get_item(dataset: TypedDataset[Any], _: object, key: Key) -> Sample:
+    source = TypedSource(dataset)
+    index = source.locate(key)[1]
+    [raw] = source.read_each([index])
+    return _checked(dataset, raw, SampleId(source.name, index))
 
 
-def _get_items(dataset: TypedDataset[Any], _: Any, indices: Sequence[Any]) -> list[Any]:
-    return _checked(dataset, dataset._read_raw(indices))
+def _get_items(dataset: TypedDataset[Any], _: object, keys: Iterable[Key]) -> list[Sample]:
+    rows = TypedSource(dataset).read(list(keys))
+    if len(rows.samples) < FEW_SAMPLES:
+        return [_checked(dataset, *pair) for pair in zip(rows.samples, rows.ids, strict=True)]
+    screening = dataset._typedata_schema.__compiled__.screen.check(rows)
+    if screening.bad:
+        raise min(screening.bad).error
+    return checked_samples(screening)
 
 
-def _iterate(dataset: Any, _: Any) -> Iterator[Any]:
+def _iterate(dataset: Any, _: object) -> Iterator[Sample]:
     # By index, even past a base class's __iter__, so that each sample is checked and named.
     return (dataset[index] for index in range(len(dataset)))

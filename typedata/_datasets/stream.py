@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from torch.utils.data import IterableDataset, get_worker_info
 
 from typedata._datasets.base import TypedBase, unwrapped, wrap
-from typedata._errors import Origin, SampleError, TypedataError, read_error
+from typedata._errors import SampleError, SampleId, TypedataError, read_error
 from typedata._frames import user_frames
 from typedata._loader import ranks
+from typedata._placement import placement_of_axes
 
 S = TypeVar("S", covariant=True)
 _END = object()
@@ -65,17 +66,14 @@ class TypedIterableDataset(TypedBase, IterableDataset[S]):
     def _share_of_ranks(self, place: tuple[int, int]) -> tuple[int, int]:
         return self._share(place, "splits_ranks", "ranks")
 
-    def _origin(self, position: int) -> Origin:
+    def _origin(self, position: int) -> SampleId:
         parts, info = [], get_worker_info()
         if self.splits_workers and info is not None and info.num_workers > 1:
             parts.append(f"worker {info.id}")
         if self.splits_ranks and (place := self._typedata_epoch.place())[1] > 1:
             parts.append(f"rank {place[0]}")
-        return (
-            self._typedata_name,
-            position,
-            f" (in the part of {', '.join(parts)})" if parts else "",
-        )
+        remark = f" (in the part of {', '.join(parts)})" if parts else ""
+        return SampleId(self._typedata_name, position, remark)
 
     def _raw_items(self, start: int) -> Iterator[Any]:
         """What the user's `__iter__` yields. Errors count its items from `start`."""
@@ -97,7 +95,7 @@ class TypedIterableDataset(TypedBase, IterableDataset[S]):
         """Whatever has the stream's own `state_dict`, if it has one."""
         return self if hasattr(self, "state_dict") and hasattr(self, "load_state_dict") else None
 
-    def _transformed(self, item: Any, origin: Origin) -> Any:
+    def _transformed(self, item: object, position: int) -> object:
         """The raw sample that an item of the stream stands for, or a `SampleError`."""
         return item
 
@@ -105,7 +103,11 @@ class TypedIterableDataset(TypedBase, IterableDataset[S]):
 def _warn_if_sliced(stream: Any) -> None:
     """accelerate cuts every tensor of a stream's batch to the batch size, packed or not."""
     fields = stream._typedata_schema.__compiled__.layout.fields
-    cut = [f.name for f in fields if f.kind == "tensor" and (f.listed or f.pack is True)]
+    cut = [
+        f.name
+        for f in fields
+        if f.kind == "tensor" and (f.listed or not placement_of_axes(f.axes).lead)
+    ]
     if cut and any("DataLoaderDispatcher" in f.f_code.co_qualname for f in user_frames()):
         warnings.warn(
             f"accelerate slices the batches of a stream along axis 0, which cuts off part of "
@@ -130,11 +132,10 @@ def _iterate(stream: Any, _: Any) -> Iterator[Any]:
     validate = stream._typedata_schema.__compiled__.checker.validate
 
     def checked(position: int, item: Any) -> Any:
-        origin = stream._origin(position)
-        sample = stream._transformed(item, origin)
+        sample = stream._transformed(item, position)
         if type(sample) is SampleError:
             raise sample
-        return validate(sample, origin)
+        return validate(sample, stream._origin(position))
 
     ours = islice(enumerate(stream._raw_items(0)), rank + worker * world, None, world * workers)
     return (checked(position, item) for position, item in ours)

@@ -8,10 +8,10 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from typedata._datasets.dataset import TypedDataset
 from typedata._datasets.stream import TypedIterableDataset
-from typedata._errors import Origin, TypedataError, read_error
+from typedata._errors import TypedataError, read_error
 from typedata._files.load import find_schema
 from typedata._frames import user_frames
-from typedata._loader.sources import typed_parts
+from typedata._sources.composed import typed_parts
 
 
 def typed(
@@ -83,6 +83,12 @@ class Wrapped(_Wrapper, TypedDataset[Any]):
         sample = self.dataset[index]
         return sample if self.transform is None else self.transform(sample)
 
+    def _raw_reader(self) -> Callable[[Any], object]:
+        read = super()._raw_reader()
+        if self.transform is None:  # spares a Python call for each sample
+            return self.dataset.__getitem__
+        return read
+
 
 class WrappedBatches(Wrapped):
     def __getitems__(self, indices: list[Any]) -> Any:
@@ -106,8 +112,8 @@ class WrappedStream(_Wrapper, TypedIterableDataset[Any]):
     def _stateful(self) -> Any:
         return TypedIterableDataset._stateful(self.dataset)
 
-    def _transformed(self, item: Any, origin: Origin) -> Any:
+    def _transformed(self, item: object, position: int) -> object:
         try:
             return item if self.transform is None else self.transform(item)
         except Exception as error:
-            return read_error(origin, error)
+            return read_error(self._origin(position), error)

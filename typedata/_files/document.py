@@ -16,7 +16,8 @@ from ruamel.yaml.events import (
 )
 from ruamel.yaml.nodes import ScalarNode
 
-from typedata._errors import DeclarationError, SchemaError, printable
+from typedata._errors import DeclarationError, SchemaError
+from typedata._text import printable
 
 MAX_BYTES = 1 << 20
 MAX_LEVELS = 32

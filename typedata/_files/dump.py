@@ -11,10 +11,11 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from typedata._errors import DeclarationError, brief
+from typedata._errors import DeclarationError
 from typedata._files import FORMAT_VERSION
 from typedata._schema.schema import Schema
 from typedata._spec.models import CODE_TYPE, FieldSpec, spec_of
+from typedata._text import brief
 
 LINE_WIDTH = 4096
 

@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from typedata._errors import DeclarationError, SchemaError, brief, suggest
+from typedata._errors import DeclarationError, SchemaError
 from typedata._files import FORMAT_VERSION
 from typedata._files.document import MAX_FIELDS, MAX_LEVELS, Document
 from typedata._schema.schema import Schema, derive
 from typedata._schema.variants import inherit
 from typedata._spec.models import RECORD, FieldSpec, RaggedSpec, SchemaSpec
+from typedata._text import brief, suggest
 
 RECORD_KEYS = ("name", "fields", "ragged", "extra", "ignore")
 FILE_KEYS = ("typedata", "extends", "doc", "$schema", *RECORD_KEYS)

@@ -5,10 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from typedata._audit.advice import counted, listed
+from typedata._audit.collector import FIRST_INDICES
 from typedata._audit.source import Ended, Indexed, Source, source_of
-from typedata._audit.survey import FIRST_INDICES
-from typedata._errors import DeclarationError, SampleError, TypedataError, printable, read_error
+from typedata._errors import DeclarationError, SampleError, TypedataError, read_error
 from typedata._files.dump import as_data, styled, yaml_text
 from typedata._files.load import name_from
 from typedata._infer.consensus import Column, Draft, Outliers, draft_record
@@ -17,6 +16,7 @@ from typedata._infer.guesses import guess
 from typedata._infer.observe import Keys, observe
 from typedata._schema.schema import Schema, derive
 from typedata._spec.models import RECORD, FieldSpec, RaggedSpec, SchemaSpec
+from typedata._text import counted, listed, printable
 
 DEFAULT_LIMIT = 10_000
 

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from typedata._collate.sizes import Blame, Sizes
-from typedata._errors import Problem, TypedataError, suggest
+from typedata._collate.shapes import BatchShapes
+from typedata._errors import Problem, TypedataError
 from typedata._spec.layout import Dim, Layout
+from typedata._text import suggest
+from typedata._validate.screening import Conflict
 
 JITTER = 0.1
 """Lengths are sorted as if up to this share longer, so that each epoch has other batches."""
@@ -32,14 +34,15 @@ class Buckets:
         self.names, self.max_tokens = list(dict.fromkeys(names)), max_tokens
         dims = [ragged[name] for name in self.names]
         self.specs = [dim.ragged for dim in dims if dim.ragged is not None]
-        self.slots = [(dim.slot, dim.outer is not None) for dim in dims]
+        self.places = [layout.ragged.index(dim) for dim in dims]
         self.packed = dims[0].packed
         if any(dim.packed != self.packed for dim in dims):
             raise TypedataError("bucket_by cannot mix packed and padded dims.")
         self.groups = _groups(layout, dims)
 
-    def measure(self, row: Sequence[Any]) -> list[int]:
-        return [max(row[slot], default=0) if nested else row[slot] for slot, nested in self.slots]
+    def measure(self, sizes: Sequence[int | tuple[int, ...]]) -> list[int]:
+        """From a sample's size on every ragged dim to its lengths on ours."""
+        return [_longest(sizes[place]) for place in self.places]
 
     def padded(self, lengths: np.ndarray) -> np.ndarray:
         """The size that each sample takes up, after truncation and rounding."""
@@ -82,26 +85,27 @@ class Buckets:
         hint = "Raise max_tokens, or declare max_length with truncate."
         return Problem(None, "budget", f"{message} ({self._named(sizes)})", hint)
 
-    def guard(self, sizes: Sizes) -> None:
+    def over_budget(self, shapes: BatchShapes) -> list[Conflict]:
         """Hold the budget against the samples as they really are, whatever `lengths` said."""
-        extents = [sizes.of_dim(sizes.layout.dims[name]).size for name in self.names]
+        dims = {dim.name: dim for dim in shapes.sizes}
+        extents = [shapes.of_dim(dims[name]).size for name in self.names]
         cost = sum(math.prod(extents[k] for k in group) for group in self.groups)
-        cost *= 1 if self.packed else sizes.count
-        if self.max_tokens is not None and cost > self.max_tokens:
-            lengths = np.array([self.measure(row) for row in zip(*sizes.columns, strict=True)])
-            position = int(self._area(lengths).argmax())
-            named = self._named(lengths[position])
-            raise Blame(
-                position,
-                Problem(
-                    None,
-                    "budget",
-                    f"expected a batch of at most max_tokens={self.max_tokens} elements, got "
-                    f"{cost} with this sample ({named})",
-                    "A sample is longer than planned. Is lengths= right, or does a random "
-                    "transform change sizes? Then give lengths= the greatest sizes.",
-                ),
-            )
+        if not self.packed:
+            cost *= shapes.count
+        if self.max_tokens is None or cost <= self.max_tokens:
+            return []
+        by_sample = zip(*(shapes.sizes[dims[name]] for name in self.names), strict=True)
+        lengths = np.array([list(map(_longest, sizes)) for sizes in by_sample])
+        position = int(self._area(lengths).argmax())
+        problem = Problem(
+            None,
+            "budget",
+            f"expected a batch of at most max_tokens={self.max_tokens} elements, got "
+            f"{cost} with this sample ({self._named(lengths[position])})",
+            "A sample is longer than planned. Is lengths= right, or does a random "
+            "transform change sizes? Then give lengths= the greatest sizes.",
+        )
+        return [Conflict(position, problem)]
 
     def cut(
         self,
@@ -162,6 +166,12 @@ class Buckets:
             return int(costs.searchsorted(budget, "right"))
 
         return fit
+
+
+def _longest(size: int | tuple[int, ...]) -> int:
+    if isinstance(size, tuple):
+        return max(size, default=0)
+    return size
 
 
 def _groups(layout: Layout, dims: list[Dim]) -> list[list[int]]:

@@ -8,8 +8,9 @@ from typing import Any, SupportsIndex
 
 from torch.utils.data import DistributedSampler
 
-from typedata._errors import TypedataError, brief
+from typedata._errors import TypedataError
 from typedata._loader.order import InOrder, Shuffled
+from typedata._text import brief
 
 FORMAT_VERSION = 1
 _STATE_TYPES = {"fits": dict, "seeds": list, "epoch": int, "position": int}

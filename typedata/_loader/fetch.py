@@ -1,27 +1,29 @@
 """The work that a worker does: read, check, collate and transform one batch."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from typedata._collate.collator import Tally
-from typedata._collate.sizes import Blame, Sizes
-from typedata._errors import SampleError
-from typedata._loader import sources
+from typedata._collate.collator import Budget, Collated, tally_of
+from typedata._collate.shapes import BatchShapes
+from typedata._columns.rows import Rows
+from typedata._columns.sizes import Sizes
+from typedata._errors import SampleError, release_frames
 from typedata._loader.buckets import Buckets
 from typedata._loader.order import seeded
-from typedata._loader.sources import READING, Reads
+from typedata._loader.sources import READING
 from typedata._memory.pool import Allocator
+from typedata._sources import source_of
+from typedata._sources.source import IndexedSource, Key
+from typedata._validate.samples import checked_samples
 
-
-class Fetched(NamedTuple):
-    batch: Any
-    tally: Tally
-    """With no samples in it, there is no batch."""
-    bad: list[tuple[int, SampleError]]
-    """The samples that were left out, by their position in the request."""
+WITNESSES = 15
+"""Where a batch is split evenly on a size, so many samples from all over the dataset decide."""
 
 
 class Task(NamedTuple):
@@ -53,72 +55,60 @@ class Fetcher:
         finally:
             READING.reset(reading)
 
-    def fetch(self, indices: Sequence[Any]) -> Fetched:
-        return self.collate(*sources.read(self.dataset, indices))
+    @cached_property
+    def source(self) -> IndexedSource:
+        return source_of(self.dataset, self.schema)
 
-    def collate(self, reads: Reads, raw: bool) -> Fetched:
-        samples, origins = reads
-        tally = Tally()
-        bad: list[tuple[int, SampleError]] = []
-        positions: Sequence[int] = range(len(samples))
+    def fetch(self, keys: Sequence[Key]) -> Collated:
+        return self.collate(self.source.read(keys), self._witness_sizes)
+
+    def collate(self, rows: Rows, others: Callable[[], Sizes] | None = None) -> Collated:
+        """Bad samples are listed in their order, or else the first that is found raises."""
+        budget = self.buckets.over_budget if self.buckets and self.buckets.max_tokens else None
         own_collate = self.collate_fn is not None or self.single
-        if own_collate or SampleError in map(type, samples):
-            good = self.checked(reads, raw, bad)
-            if own_collate and self.buckets and self.buckets.max_tokens:
-                self._hold_budget(self.buckets, good, bad)
-            positions, samples, raw = list(good), list(good.values()), False
-            origins = [origins[position] for position in positions]
-        if not samples:
-            return Fetched(None, tally, bad)
         if own_collate:
-            tally.samples = len(samples)
-            tally.count_amended(samples)
-            batch = samples[0] if self.single else samples
-            batch = self.collate_fn(batch) if self.collate_fn else batch
+            collated = self._as_samples(rows, budget)
         else:
-            batch = self.schema.__compiled__.collator.collate(
-                samples,
-                origins,
-                self.memory,
-                tally,
-                lambda position, error: self.reject(bad, positions[position], error),
-                recheck=raw,
-                guard=self.buckets.guard if self.buckets and self.buckets.max_tokens else None,
-            )
-        if self.batch_transform is not None and tally.samples:
+            with self.memory.turn():
+                collator = self.schema.__compiled__.collator
+                collated = collator.collate(rows, self.memory, budget, others)
+        if collated.bad:
+            if not self.tolerant:
+                raise collated.bad[0].error
+            collated.bad.sort(key=attrgetter("position"))
+            for _, error in collated.bad:
+                release_frames(error)
+        if collated.tally.samples and (own_collate or self.batch_transform is not None):
+            return collated._replace(batch=self._through_users_code(collated.batch))
+        return collated
+
+    def _as_samples(self, rows: Rows, budget: Budget | None) -> Collated:
+        """Checked samples in place of a batch."""
+        screening = self.schema.__compiled__.screen.check(rows)
+        while True:
+            shapes = BatchShapes(screening.columns.sizes, screening.columns.count)
+            if budget is None or not shapes.count or not (conflicts := budget(shapes)):
+                return Collated(
+                    checked_samples(screening), tally_of(screening, shapes), screening.bad
+                )
+            screening.refuse(conflicts)
+
+    def _through_users_code(self, batch: Any) -> Any:
+        if self.single:
+            [batch] = batch
+        if self.collate_fn is not None:
+            batch = self.collate_fn(batch)
+        if self.batch_transform is not None:
             batch = self.batch_transform(batch)
-        return Fetched(batch, tally, bad and sorted(bad, key=lambda each: each[0]))
+        return batch
 
-    def _hold_budget(self, buckets: Buckets, good: dict[int, Any], bad: list[Any]) -> None:
-        """What our own collate does for `max_tokens`, for one that is not ours."""
-        checker = self.schema.__compiled__.checker
-        while good:
-            columns = list(zip(*map(checker.scan, good.values()), strict=True))
-            try:
-                return buckets.guard(Sizes(checker.layout, columns, len(good)))
-            except Blame as blame:
-                position, problems = list(good)[blame.position], [blame.problem]
-            self.reject(bad, position, checker.refusal(good.pop(position)._origin, problems))
-
-    def reject(self, bad: list[tuple[int, SampleError]], position: int, error: SampleError) -> None:
-        if not self.tolerant:
-            raise error
-        bad.append((position, error))
-
-    def checked(
-        self, reads: Reads, raw: bool, bad: list[tuple[int, SampleError]]
-    ) -> dict[int, Any]:
-        """The good samples, each checked in full, by position."""
-        checker, good = self.schema.__compiled__.checker, {}
-        for position, (sample, origin) in enumerate(zip(*reads, strict=True)):
-            try:
-                if type(sample) is SampleError:
-                    raise sample
-                sound = not raw and checker.is_checked(sample)
-                good[position] = sample if sound else checker.validate(sample, origin)
-            except SampleError as error:
-                self.reject(bad, position, error)
-        return good
+    def _witness_sizes(self) -> Sizes:
+        """The same samples for every worker, read without moving any global generator."""
+        count = len(self.dataset) if hasattr(self.dataset, "__len__") else 0
+        keys = sorted({number * count // WITNESSES for number in range(min(count, 1) * WITNESSES)})
+        with seeded(None, 0):
+            rows = self.source.read(keys)
+        return self.schema.__compiled__.screen.check(rows).columns.sizes
 
     def measure(self, indices: Sequence[int]) -> np.ndarray:
         """The sizes to bucket by. A bad sample counts as empty, and fails again when it is due."""
@@ -127,17 +117,26 @@ class Fetcher:
         # Every rank and every run must find the same sizes, even behind a random crop.
         with seeded(None, indices[0]):
             for number, index in enumerate(indices):  # one by one: samples may be large
-                reads, raw = sources.read(self.dataset, [index])
-                if self.tolerant and type(reads.samples[0]) is SampleError:  # it may be transient
-                    reads, raw = sources.read(self.dataset, [index])
-                for row in self.rows(reads, raw).values():
-                    lengths[number] = self.buckets.measure(row)
+                rows = self.source.read([index])
+                if self.tolerant and type(rows.samples[0]) is SampleError:  # it may be transient
+                    rows = self.source.read([index])
+                lengths[number] = self.lengths_of(rows)[0]
         return lengths
 
-    def rows(self, reads: Reads, raw: bool) -> dict[int, Any]:
-        """The row of each sample whose structure is sound, by position."""
+    def lengths_of(self, rows: Rows) -> np.ndarray:
+        """`[rows, dims]`: the sizes to bucket by."""
+        assert self.buckets is not None
         checker = self.schema.__compiled__.checker
-        rows = dict(enumerate(map(checker.scan, reads.samples)))
-        if checker.amends or checker.has_post_init or None in rows.values():
-            return {k: checker.scan(sample) for k, sample in self.checked(reads, raw, []).items()}
-        return rows
+        sizes = dict(enumerate(map(checker.measure, rows.samples)))
+        if checker.amends or checker.has_post_init or None in sizes.values():
+            sizes = {}
+            for position, sample in enumerate(rows.samples):
+                with suppress(SampleError):
+                    if position not in rows.trusted or not checker.is_checked(sample):
+                        sample = checker.validate(sample)
+                    sizes[position] = checker.measure(sample)
+        lengths = np.zeros((len(rows.samples), len(self.buckets.names)), np.int64)
+        for position, own in sizes.items():
+            if own is not None:
+                lengths[position] = self.buckets.measure(own)
+        return lengths

@@ -18,9 +18,9 @@ from typedata._loader.options import Options
 from typedata._loader.order import InOrder, Shuffled
 from typedata._loader.plan import BucketPlan, GivenPlan, Plan
 from typedata._loader.policy import Stats
-from typedata._loader.sources import typed_parts
 from typedata._loader.stream_engine import StreamEngine
 from typedata._loader.streams import StreamFetcher
+from typedata._sources.composed import typed_parts
 
 
 class TypedLoader(DataLoader[Any]):

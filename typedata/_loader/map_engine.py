@@ -16,7 +16,6 @@ from typedata._loader.options import Options
 from typedata._loader.order import mix
 from typedata._loader.plan import BucketPlan, Plan, spares
 from typedata._loader.policy import Ledger
-from typedata._loader.sources import origin_at
 from typedata._loader.steps import MapPass, prefetched
 from typedata._runtime.workers import Failure
 
@@ -113,7 +112,7 @@ class MapEngine(Engine):
     def _too_large(self, seed: int) -> Iterator[tuple[int, SampleError]]:
         checker = self.fetcher.schema.__compiled__.checker
         for index, problem in self.plan.too_large(seed):
-            yield index, checker.refusal(origin_at(self.fetcher.dataset, index), [problem])
+            yield index, checker.refusal(self.fetcher.source.id_of(index), [problem])
 
     def _measure(self) -> None:
         """Give a bucketing plan its lengths: those passed, or those that one scan finds."""

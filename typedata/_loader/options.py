@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from typedata._batch.batch import Batch
-from typedata._errors import TypedataError, brief
+from typedata._errors import TypedataError
 from typedata._runtime.device import resolve_device
+from typedata._text import brief
 
 _CHOICES = {
     "worker_method": ("process", "thread"),

@@ -6,8 +6,8 @@ from contextlib import closing
 from itertools import chain, cycle, islice
 from typing import Any, NamedTuple
 
-from typedata._collate.collator import Tally
-from typedata._loader.fetch import Fetched, Task
+from typedata._collate.collator import Collated, Tally
+from typedata._loader.fetch import Task
 from typedata._loader.policy import Ledger
 from typedata._runtime.workers import Failure, Workers
 
@@ -70,7 +70,7 @@ class MapPass(NamedTuple):
                     yield Step(fetched.batch, fetched.tally, position)
                 del fetched
 
-    def _mend(self, indices: list[Any], fetched: Any, position: int) -> Fetched | Failure:
+    def _mend(self, indices: list[Any], fetched: Any, position: int) -> Collated | Failure:
         """Record the bad samples, and read the batch again with spares in their places if due."""
         wanted, lost = len(indices), len(fetched.bad)
         refill = self.replace or (self.never_empty and not fetched.tally.samples)

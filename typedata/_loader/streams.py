@@ -15,16 +15,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from typedata._collate.collator import Tally
+from typedata._collate.collator import Collated, Tally
+from typedata._columns.rows import Rows
 from typedata._errors import SampleError
 from typedata._loader import ranks
 from typedata._loader.buckets import JITTER
 from typedata._loader.clock import Progress
-from typedata._loader.fetch import Fetched, Fetcher, Task
+from typedata._loader.fetch import Fetcher, Task
 from typedata._loader.policy import Ledger
-from typedata._loader.sources import READING, Reads, TypedStream
+from typedata._loader.sources import READING, TypedStream
 from typedata._loader.steps import Step, prefetched
 from typedata._runtime.workers import Failure, Workers, attempt
+from typedata._sources.stream import StreamSource
 
 WINDOW_SAMPLES = 1024
 WINDOW_BATCHES = 8
@@ -44,7 +46,7 @@ class Request(NamedTuple):
 
 
 class Unit(NamedTuple):
-    batches: list[Fetched | Failure]
+    batches: list[Collated | Failure]
     bad: list[tuple[int, SampleError]]
     replaced: int
     after: dict[str, Any]
@@ -59,42 +61,36 @@ class StreamFetcher(Fetcher):
     def __post_init__(self) -> None:
         size = self.batch_size or 1
         self.span = max(-(-WINDOW_SAMPLES // size), WINDOW_BATCHES) * size if self.buckets else size
-        self.run, self.consumed = -1, 0
-        self.items: Iterator[Any] = iter(())
+        self.run = -1
+        self.stream: StreamSource | None = None
 
     def unit(self, request: Request) -> Unit:
         stream: TypedStream = self.dataset
         stateful, (rank, world) = stream._stateful(), request.share
-        if self.run != request.run:
-            self.run, self.consumed = request.run, 0
+        if self.run != request.run or self.stream is None:
+            self.run, start = request.run, 0
             stream._enter_epoch(*READING.get() or (0, 0))
             if stateful is not None and request.start["state"] is not None:
                 stateful.load_state_dict(copy.deepcopy(request.start["state"]))
-                self.consumed = request.start["consumed"]
-            self.items = stream._raw_items(self.consumed)
+                start = request.start["consumed"]
+            self.stream = StreamSource(stream, start)
         first, end = request.unit * self.span * world, (request.unit + 1) * self.span * world
-        samples, origins = [], []
-        for item in itertools.islice(self.items, max(0, end - self.consumed)):
-            if self.consumed >= first and self.consumed % world == rank:
-                origin = stream._origin(self.consumed)
-                samples.append(stream._transformed(item, origin))
-                origins.append(origin)
-            self.consumed += 1
-        ended = self.consumed < end
+        rows = self.stream.read(range(first + rank, end, world))
+        ended = not self.stream.skip_to(end)
         state = None if stateful is None or ended else copy.deepcopy(stateful.state_dict())
         after = {
             "unit": request.unit + 1,
-            "consumed": self.consumed,
+            "consumed": self.stream.position,
             "state": state,
             "ended": ended,
         }
-        if self.drop_last and self.batch_size:
-            kept = len(samples) - len(samples) % self.batch_size
-            samples, origins = samples[:kept], origins[:kept]
-        batches, bad, replaced = self._batches(Reads(samples, origins), request)
-        return Unit(batches, [(origins[place][1], error) for place, error in bad], replaced, after)
+        if self.drop_last and self.batch_size and (spare := len(rows.samples) % self.batch_size):
+            rows = rows.select(range(len(rows.samples) - spare))
+        batches, bad, replaced = self._batches(rows, request)
+        bad = [(rows.ids.indices[place], error) for place, error in bad]
+        return Unit(batches, bad, replaced, after)
 
-    def _batches(self, reads: Reads, request: Request) -> tuple[list[Any], list[Any], int]:
+    def _batches(self, reads: Rows, request: Request) -> tuple[list[Any], list[Any], int]:
         bad: list[tuple[int, SampleError]] = []
         batches, replaced = [], 0
         everything = [list(range(len(reads.samples)))]
@@ -114,23 +110,20 @@ class StreamFetcher(Fetcher):
                 batches.append(fetched._replace(bad=[]))
         return batches, bad, replaced
 
-    def _collate_group(self, reads: Reads, group: list[int]) -> Fetched:
-        chosen = Reads([reads.samples[k] for k in group], [reads.origins[k] for k in group])
-        return self.collate(chosen, True)
+    def _collate_group(self, reads: Rows, group: list[int]) -> Collated:
+        return self.collate(reads.select(group))
 
-    def _bucketed(self, reads: Reads, request: Request) -> list[list[int]]:
+    def _bucketed(self, reads: Rows, request: Request) -> list[list[int]]:
         buckets = self.buckets
         assert buckets is not None
-        lengths = np.zeros((len(reads.samples), len(buckets.names)), np.int64)
-        for place, row in self.rows(reads, True).items():
-            lengths[place] = buckets.measure(row)
+        lengths = self.lengths_of(reads)
         sizes = buckets.padded(lengths)
         for place in buckets.too_large(sizes).tolist():  # it fails in its batch, as bad samples do
             problem, checker = (
                 buckets.too_large_problem(sizes[place]),
                 self.schema.__compiled__.checker,
             )
-            reads.samples[place], sizes[place] = checker.refusal(reads.origins[place], [problem]), 0
+            reads.samples[place], sizes[place] = checker.refusal(reads.ids[place], [problem]), 0
         rng = np.random.default_rng([*(READING.get() or ()), request.lane, request.unit])
         indices = rng.permutation(len(sizes))
         indices, bounds = buckets.cut(indices, sizes, self.batch_size, rng, JITTER)

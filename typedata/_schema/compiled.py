@@ -5,9 +5,11 @@ from typing import Any
 
 from typedata._collate.collator import Collator
 from typedata._errors import DeclarationError
+from typedata._rules.declaration import check_options
 from typedata._spec.layout import Layout
 from typedata._spec.resolve import resolve
 from typedata._validate.checker import Checker
+from typedata._validate.screening import Screen
 
 
 class Compiled:
@@ -21,6 +23,7 @@ class Compiled:
 
     def build(self) -> Checker:
         """Resolve the schema on its own, or raise a `DeclarationError`."""
+        check_options(self.schema.__spec__)
         checker = vars(self)["checker"] = Checker(resolve(self.schema))
         return checker
 
@@ -38,5 +41,9 @@ class Compiled:
         return self.checker.layout
 
     @cached_property
+    def screen(self) -> Screen:
+        return Screen(self.checker)
+
+    @cached_property
     def collator(self) -> Collator:
-        return Collator(self.checker)
+        return Collator(self.screen)

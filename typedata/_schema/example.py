@@ -11,15 +11,17 @@ import numpy as np
 import torch
 
 from typedata._arrays import TORCH
-from typedata._errors import SampleError, TypedataError, suggest
+from typedata._errors import SampleError, TypedataError
+from typedata._rules.rule import Example
 from typedata._spec import dtypes
 from typedata._spec.layout import Axis, Dim, Field, Record
 from typedata._spec.shapes import evaluate
-from typedata._validate.boxes import FROM_CORNERS
+from typedata._text import suggest
 from typedata._validate.checker import Checker
 
 ATTEMPTS = 200
 """Draws know nothing of users' own checks, so they are repeated until one passes."""
+ATTEMPTS_AT_A_SIZE = 20
 STATIC_SIZE = 4
 SPREAD = 8
 ABSENT_SHARE = 0.25
@@ -38,9 +40,8 @@ def make_example(checker: Checker, seed: int, dim_sizes: dict[str, int]) -> Any:
     rng = np.random.default_rng(seed)
     for attempt in range(ATTEMPTS):
         try:
-            return checker.validate(
-                _Draw(checker, rng, given, attempt // 20).record(checker.layout.root)
-            )
+            draw = _Draw(checker, rng, given, grow=attempt // ATTEMPTS_AT_A_SIZE)
+            return checker.validate(draw.record(checker.layout.root))
         except SampleError as error:
             refusal = error
     raise TypedataError(f"No random sample passed in {ATTEMPTS} tries. {refusal}") from refusal
@@ -51,7 +52,7 @@ class _Draw:
         self, checker: Checker, rng: np.random.Generator, given: dict[Dim, int], grow: int
     ) -> None:
         self.checker, self.rng, self.given, self.grow = checker, rng, given, grow
-        self.sizes: dict[Any, int] = {}
+        self.sizes: dict[tuple[Dim, tuple[int, ...]], int] = {}
 
     def _between(self, low: int, high: int) -> int:
         return int(self.rng.integers(low, max(low, high), endpoint=True))
@@ -91,38 +92,28 @@ class _Draw:
             shape.insert(0, self._size(axes[0].dim, place))
         if len(place) < field.depth:
             return [self._tensor(field, (*place, item)) for item in range(shape[0])]
-        values = self._boxes(field, shape) if field.spec.boxes else self._values(field, shape)
-        return torch.from_numpy(np.asarray(values)).to(TORCH[field.spec.dtypes[0]])
+        values = self._values(field, shape)
+        return torch.from_numpy(values).to(TORCH[field.spec.dtypes[0]])
 
-    def _values(self, field: Field, shape: list[int]) -> Any:
-        rule, dtype = self.checker.checks[field.slot].rule, field.spec.dtypes[0]
+    def _values(self, field: Field, shape: list[int]) -> np.ndarray:
+        check = self.checker.plan.fields[field]
+        example = Example(self.rng, shape, {dim: self._size(dim) for dim in check.dims})
+        for rule in check.rules:
+            rule.shape_example(example)
+        if example.values is not None:
+            return example.values
+        return np.asarray(self._within_bounds(example, field.spec.dtypes[0]))
+
+    def _within_bounds(self, example: Example, dtype: str) -> np.ndarray | np.generic:
         if dtype == "bool":
-            return self.rng.integers(0, 2, shape).astype(bool)
-        whole = dtypes.kind_of(dtype) == "integer"
-        span = (255 if dtype == "uint8" else 99) if whole else 1
-        least, greatest = dtypes.range_of(dtype)
-        low = max(rule.low, least) if rule.low > -math.inf else max(min(0, rule.high - span), least)
-        high = min(rule.high if rule.high < math.inf else max(low, 0) + span, greatest)
-        if field.index_into is not None:
-            high = min(rule.high, greatest, self._axis(field.index_into) - 1)
-        if not whole:
-            share = self.rng.random(shape)
-            return np.asarray(np.clip(low * (1 - share) + high * share, low, high))
+            return self.rng.integers(0, 2, example.shape).astype(bool)
+        low, high = _closed(example.low, example.high, dtype)
+        if dtypes.kind_of(dtype) != "integer":
+            share = self.rng.random(example.shape)
+            return np.clip(low * (1 - share) + high * share, low, high)
         low = math.ceil(low)
-        return self.rng.integers(
-            low, max(low, min(math.floor(high), 2**63 - 1)), shape, endpoint=True
-        )
-
-    def _boxes(self, field: Field, shape: list[int]) -> np.ndarray:
-        spec = field.spec
-        # Corners on a coarse grid are exact in every dtype and format.
-        step = 2 if spec.boxes == "cxcywh" and spec.dtypes[0] not in dtypes.FLOATS else 1
-        sides = [64, 64] if spec.normalized else [*map(self._axis, field.within)][::-1] or [64, 64]
-        cells = np.maximum(np.minimum(sides, 64) // step, 1)
-        starts = self.rng.integers(0, cells, (*shape[:-1], 2))
-        ends = self.rng.integers(starts + 1, cells + 1)
-        corners = np.concatenate([starts, ends], -1) * step / (64 if spec.normalized else 1)
-        return np.stack(FROM_CORNERS[spec.boxes or ""](*np.moveaxis(corners, -1, 0)), -1)
+        high = max(low, min(math.floor(high), 2**63 - 1))
+        return self.rng.integers(low, high, example.shape, endpoint=True)
 
     def _object(self, annotation: Any, field: Field) -> Any:
         origin: Any = typing.get_origin(annotation) or annotation
@@ -157,3 +148,17 @@ class _Draw:
                 f"Cannot make an example of {field.name}: {field.spec.notation}. Give it a default."
             )
             raise TypedataError(message) from error
+
+
+def _closed(low: float, high: float, dtype: str) -> tuple[float, float]:
+    """Bounds for a draw: an open end lies a usual span away, and both lie inside the dtype."""
+    span = 1
+    if dtypes.kind_of(dtype) == "integer":
+        span = 255 if dtype == "uint8" else 99
+    least, greatest = dtypes.range_of(dtype)
+    if low == -math.inf:
+        low = min(0, high - span)
+    low = max(low, least)
+    if high == math.inf:
+        high = max(low, 0) + span
+    return low, min(high, greatest)

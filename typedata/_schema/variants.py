@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from typedata._errors import DeclarationError, suggest
+from typedata._errors import DeclarationError
 from typedata._spec.models import FieldSpec, RaggedSpec, SchemaSpec, spec_of
 from typedata._spec.shapes import leaves, parse_shape
+from typedata._text import suggest
 
 Derive = Callable[[Any, SchemaSpec], Any]
 """Makes a subclass of a schema that has the given spec."""

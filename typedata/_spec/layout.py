@@ -1,9 +1,6 @@
-"""A schema with its names resolved: what every layer above plans from.
+"""A schema with its names resolved: what every layer above plans from."""
 
-A checked sample is one flat *row*: a slot for each field's value, then one for each dim's size.
-"""
-
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -39,6 +36,7 @@ class Dim:
     lengths_field: "Field | None" = None
     """The computed field that gives the lengths in its place."""
     slot: int = -1
+    """Its number among the layout's fields and dims."""
 
     def __repr__(self) -> str:
         return self.name
@@ -50,7 +48,9 @@ class Dim:
     @property
     def outers(self) -> "tuple[Dim, ...]":
         """The dims around this one, outermost first."""
-        return (*self.outer.outers, self.outer) if self.outer else ()
+        if self.outer is None:
+            return ()
+        return (*self.outer.outers, self.outer)
 
 
 @dataclass(eq=False)
@@ -118,6 +118,16 @@ class Field:
         return self.spec.optional or self.parent.may_be_absent
 
     @cached_property
+    def may_be_none(self) -> bool:
+        """Whether `None` stands for its absence from a sample."""
+        return self.spec.optional or self.kind == "computed"
+
+    @cached_property
+    def variadic_place(self) -> int | None:
+        """Which of its axes is `...` or `*name`."""
+        return next((place for place, axis in enumerate(self.axes) if axis.variadic), None)
+
+    @cached_property
     def formulas(self) -> tuple[Formula, ...]:
         return tuple(axis.formula for axis in self.axes)
 
@@ -127,9 +137,9 @@ class Field:
         return sum(axis.dim is not None and axis.dim.outer is not None for axis in self.axes)
 
     @cached_property
-    def pack(self) -> bool | str:
-        packs = (axis.ragged.pack for axis in self.axes if axis.ragged and axis.ragged.pack)
-        return False if self.listed else next(packs, False)
+    def packed(self) -> bool:
+        """Whether a batch holds its samples end to end, and so has no axis that counts them."""
+        return not self.listed and any(dim.packed for axis in self.axes for dim in axis.dims)
 
     @cached_property
     def presence_key(self) -> str | None:
@@ -179,7 +189,7 @@ class Record:
     def batch_axis_key(self) -> str | None:
         """The first key that holds, or begins with, a tensor with a batch axis."""
         for each in self.fields:
-            if each.listed or each.pack:
+            if each.listed or each.packed:
                 continue
             if each.record is None or each.record.batch_axis_key() is not None:
                 return each.key
@@ -211,6 +221,13 @@ class Layout:
     @cached_property
     def records(self) -> list[Record]:
         return [self.root, *(each.record for each in self.fields if each.record is not None)]
+
+
+def sample_axis(axes: Sequence[Axis], place: int) -> int:
+    """Which axis of a sample's tensor a declared axis is. Behind `...` it counts from the end."""
+    if any(axis.variadic for axis in axes[:place]):
+        return place - len(axes)
+    return place
 
 
 def declared_at(path: KeyPath, *rest: str) -> KeyPath:

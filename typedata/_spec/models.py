@@ -1,6 +1,6 @@
 """The declaration: frozen pydantic models that classes and files both compile to.
 
-Each model refuses what is wrong with it alone. What needs the whole schema is in `rules`.
+A model refuses options of the wrong type. Whether they have a meaning is checked in `_rules`.
 """
 
 import re
@@ -12,11 +12,12 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import pydantic
 from pydantic import BeforeValidator, Field
 
-from typedata._errors import DeclarationError, brief, suggest
+from typedata._errors import DeclarationError
 from typedata._spec import dtypes
-from typedata._spec.options import COMPUTED, check_options, require
+from typedata._spec.options import COMPUTED, require
 from typedata._spec.pytypes import format_type, parse_type
-from typedata._spec.shapes import NAME
+from typedata._spec.shapes import NAME, parse_shape
+from typedata._text import brief, suggest
 
 RECORD = "record"
 CODE_TYPE = "object"
@@ -284,7 +285,13 @@ class FieldSpec(_Model):
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
-        check_options(self)
+        is_tensor = self.type in dtypes.MEMBERS
+        require(is_tensor or self.shape is None, "shape", f"a {self.type} has no shape")
+        for name in ("shape", "within", "index_into", *COMPUTED):
+            try:
+                parse_shape(getattr(self, name) or "")
+            except DeclarationError as error:
+                raise error.inside(name) from None
         return self
 
 

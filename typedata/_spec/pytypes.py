@@ -6,8 +6,9 @@ import typing
 from pathlib import Path
 from typing import Any, Literal, Union
 
-from typedata._errors import DeclarationError, brief, suggest
+from typedata._errors import DeclarationError
 from typedata._spec.dtypes import MEMBERS
+from typedata._text import brief, suggest
 
 MAX_TYPE_CHARS = 10_000
 

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from typedata._errors import DeclarationError, UnresolvedError, suggest
-from typedata._spec import rules
+from typedata._errors import DeclarationError, UnresolvedError
+from typedata._spec import combinations
 from typedata._spec.layout import Axis, Dim, Field, KeyPath, Layout, Record, declared_at
 from typedata._spec.models import spec_of
 from typedata._spec.shapes import AxisSpec, parse_shape, substitute
+from typedata._text import suggest
 
 
 def resolve(sample_type: Any) -> Layout:
@@ -18,11 +19,11 @@ def resolve(sample_type: Any) -> Layout:
         names.link_outer_dims(record)
     for field in layout.fields:
         names.resolve_shape(field)
-    rules.check_dims(layout)
+    combinations.check_dims(layout)
     for field in layout.fields:
         names.resolve_references(field)
     for field in layout.fields:
-        rules.check_field(layout, field)
+        combinations.check_field(field)
     _choose_lengths(layout)
     for record in reversed(layout.records):
         _choose_keys(record)

@@ -133,3 +133,11 @@ def grows_with(formula: Formula, varies: Callable[[Any], bool]) -> bool:
     if any(varies(dim) for part in shrinkers for dim in leaves(part)):
         return False
     return grows_with(left, varies) and grows_with(right, varies)
+
+
+def split_variadic(shape: tuple[Any, ...], place: int | None, axes: int) -> tuple[Any, ...]:
+    """A size for each of `axes` declared axes: those behind the `...` at `place` as one tuple."""
+    if place is None or len(shape) < axes - 1:
+        return shape
+    end = place + len(shape) - axes + 1
+    return (*shape[:place], shape[place:end], *shape[end:])

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from typedata._files.dump import for_json
+from typedata._placement import placement_of
 from typedata._spec.layout import Dim, Field, Record
 
 
@@ -55,9 +56,7 @@ def _key(field: Field) -> Key:
 
 
 def _batched(dims: tuple[Dim, ...], axes: list[str]) -> str:
-    pack = next((dim.ragged.pack for dim in dims if dim.ragged and dim.ragged.pack), False)
-    lead = ["1"] if pack == "row" else [] if pack else ["batch"]
-    return " ".join([*lead, *axes])
+    return " ".join([*placement_of([dim.ragged for dim in dims]).lead, *axes])
 
 
 def describe(schema: Any) -> dict[str, Any]:

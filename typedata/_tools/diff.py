@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from typedata._errors import brief
 from typedata._spec import dtypes
 from typedata._spec.layout import Axis, Dim, Field, Layout, Record
 from typedata._spec.shapes import substitute
+from typedata._text import brief
 
 DATA = frozenset({"data"})
 """A sample that was valid may be refused, or read differently."""

@@ -1,1 +1,1 @@
-"""Checking one sample: a generated check says yes or no, and a plain one explains a no."""
+"""Checking. Generated code and columns pass good samples fast; the diagnosis judges the rest."""

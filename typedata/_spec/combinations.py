@@ -1,11 +1,10 @@
 """Combinations that have no meaning. Each is refused with its reason, never batched wrongly."""
 
-from typing import Any
-
-from typedata._errors import DeclarationError, UnresolvedError, suggest
+from typedata._errors import DeclarationError, UnresolvedError
 from typedata._spec import dtypes
 from typedata._spec.layout import Dim, Field, Layout, declared_at
 from typedata._spec.shapes import grows_with
+from typedata._text import suggest
 
 
 def check_dims(layout: Layout) -> None:
@@ -35,13 +34,10 @@ def check_dims(layout: Layout) -> None:
                 )
 
 
-def check_field(layout: Layout, field: Field) -> None:
+def check_field(field: Field) -> None:
     _check_arithmetic(field)
     _check_nesting(field)
     _check_packing(field)
-    _check_references(field)
-    if field.spec.repair:
-        _check_repair(layout, field)
     if field.kind == "computed":
         _check_computed(field)
     if field.spec.collate == "pad" and field.parent.listed:
@@ -49,7 +45,7 @@ def check_field(layout: Layout, field: Field) -> None:
         _require(field.kind == "tensor" and not field.depth, field, "collate", message)
 
 
-def _require(holds: Any, field: Field, option: str, message: str) -> None:
+def _require(holds: object, field: Field, option: str, message: str) -> None:
     if not holds:
         raise DeclarationError(message, *declared_at(field.path, option))
 
@@ -108,53 +104,22 @@ def _check_packing(field: Field) -> None:
     _require(not (packed and field.listed), field, "collate", message)
 
 
-def _check_references(field: Field) -> None:
-    references = [("within", axis) for axis in field.within]
-    references += [("index_into", field.index_into)] if field.index_into else []
-    for option, axis in references:
-        if axis.dim is None or axis.ragged is None:
-            continue
-        _require(not axis.dim.outer, field, option, f"{axis.text} has no one size: it has per")
-        message = (
-            f"truncate='left' moves the start of {axis.text}, and these values would not follow"
-        )
-        _require(axis.ragged.truncate != "left", field, option, message)
-        if axis.ragged.padding_side == "left" or axis.ragged.pack:
-            message = f"{axis.text} is packed or left-padded, which moves an image from its boxes"
-            _require(option != "within", field, option, message)
-            ignored = field.spec.ignore_index
-            message = "a shifted index could equal ignore_index. Use a negative ignore_index"
-            _require(ignored is None or ignored < 0, field, "ignore_index", message)
-
-
-def _check_repair(layout: Layout, field: Field) -> None:
-    rows = field.axes[0]
-    message = f"repair drops boxes, so {rows.text!r} must be a ragged dim"
-    if rows.dim is not None and rows.ragged is None:
-        raise UnresolvedError(message, *declared_at(field.path, "repair"))
-    _require(rows.dim, field, "repair", message)
-    for other in layout.fields:
-        indexes = other.index_into is not None and other.index_into.dim is rows.dim
-        derives = any(rows.dim in axis.dims and axis.dim is None for axis in other.axes)
-        message = f"repair drops rows of {rows.text}, and {other.name} could not follow"
-        _require(not (indexes or derives), field, "repair", message)
-
-
 def _check_computed(field: Field) -> None:
     spec, option = field.spec, field.spec.computed or ""
     _require(not field.listed, field, option, "nothing is computed inside a listed record")
     _require(field.of, field, option, f"{option} needs a dim")
     if spec.mask_of:
-        field.of = (
-            tuple(dict.fromkeys((*field.of[0].outers, *field.of))) if field.depth else field.of
-        )
+        if field.depth:
+            field.of = tuple(dict.fromkeys((*field.of[0].outers, *field.of)))
         shape: tuple[Dim, ...] = field.of
         for dim in field.of[field.depth :]:  # the mask of a dim with per has its outer axes
             message = f"{dim} is packed, so it has no padding to mask. Use positions_of"
             _require(not dim.packed, field, option, message)
     else:
         _require(len(field.of) == 1, field, option, f"{option} takes one dim")
-        shape = field.of[0].outers if spec.lengths_of else (*field.of[0].outers, *field.of)
+        shape = field.of[0].outers
+        if spec.positions_of:
+            shape += field.of
         message = f"{option} gives whole numbers: use an integer dtype"
         _require(dtypes.kind_of(spec.dtypes[0]) == "integer", field, "type", message)
     declared = tuple(axis.dim for axis in field.axes)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,24 +11,21 @@ from typedata._spec.layout import Field
 from typedata._spec.models import FieldSpec
 
 DETACH = "A sample must not hold a graph. Call .detach(), or compute it under torch.no_grad()."
+STAY_ON_CPU = "Samples stay on the CPU: call .cpu(), and let the loader's device= move batches."
+WIDER_DTYPE = "Correct the value, or declare a dtype that holds it."
 FRACTION = "Round it yourself, or declare a float dtype."
 FLOAT_ID = "A pandas row makes ints floats beside a float column. Read the column on its own."
 UNEVEN = "For lists of lists, declare the inner dim as Ragged(name, per=outer)."
 MISSING = "pandas marks a missing value with NaN or NA. Give None for it, or leave the key out."
 CUT_OFF = "The sample was truncated first. Give ignore_index for what points into the part cut off."
-NOT_SCALED = "The values look like 0..255 and are not scaled for you. Divide by 255."
-NON_FINITE = (
-    "NaN often comes from 0/0, as in normalising silence or a flat image, and inf from log(0).\n"
-    "If such values are meant, declare finite=False."
-)
 
 
-def marks_missing(value: Any) -> bool:
+def marks_missing(value: object) -> bool:
     is_nan = isinstance(value, float | np.floating) and value != value
     return bool(is_nan) or type(value).__name__ in ("NAType", "NaTType")
 
 
-def for_type(value: Any, *, in_list: bool = False) -> str:
+def for_type(value: object, *, in_list: bool = False) -> str:
     if value is None and in_list:
         return "Put a number in its place, and declare that as ignore_index."
     if value is None:
@@ -56,11 +52,13 @@ def for_dtype(spec: FieldSpec, array: np.ndarray) -> str:
 
 
 def for_shape(
-    field: Field, given: Any, shape: Sequence[Any], due: Sequence[int | None] | None = None
+    field: Field, given: object, shape: Sequence[int], due: Sequence[int | None] | None = None
 ) -> str:
     """Why `given` might have `shape` where the sizes `due` (`None`: any) were due."""
     shape = tuple(shape)
-    due = tuple(axis.size for axis in field.axes) if due is None else tuple(due)
+    if due is None:
+        due = [axis.size for axis in field.axes]
+    due = tuple(due)
 
     def matches(sizes: Sequence[int]) -> bool:
         return len(sizes) == len(due) and all(
@@ -76,12 +74,8 @@ def for_shape(
     if shape == () and len(due) == 1:
         one = "one box" if any(each.spec.boxes for each in field.parent.fields) else "one element"
         return f"squeeze() drops this axis when there is {one}. Use reshape(-1)."
-    if (
-        len(shape) == 2
-        and 2 in shape
-        and max(shape) > 16
-        and due in ((1, None), (None,), (None, 1))
-    ):
+    like_stereo = len(shape) == 2 and 2 in shape and max(shape) > 16
+    if like_stereo and due in ((1, None), (None,), (None, 1)):
         return "Two channels look like stereo. Mix them down to mono with mean()."
     for place in range(len(shape) + 1):
         if matches((*shape[:place], 1, *shape[place:])):

@@ -1,0 +1,67 @@
+"""The sizes of samples on each ragged dim."""
+
+from typing import Self
+
+import numpy as np
+
+from typedata._audit.collector import Chunk, Collector
+from typedata._audit.padding import padding_of
+from typedata._audit.summary import PERCENTILES, Summary
+from typedata._errors import Problem
+from typedata._validate.plan import CheckPlan
+
+KEPT_SIZES = 8192
+"""The sizes of this many samples, drawn evenly, stand for all in percentiles and padding."""
+
+
+class SampleSizes(Collector):
+    def __init__(self) -> None:
+        self.extremes: dict[str, tuple[int, int]] = {}
+        self.positions: list[np.ndarray] = []
+        self.sizes: list[np.ndarray] = []
+        """Blocks of `[samples, ragged dims, 2]`: the longest piece, and the sum of the pieces."""
+
+    def add(self, chunk: Chunk) -> None:
+        ragged = chunk.plan.layout.ragged
+        block = np.zeros((chunk.columns.count, len(ragged), 2), np.int64)
+        for number, dim in enumerate(ragged):
+            sizes = longest = chunk.columns.sizes[dim]
+            if dim.outer is not None:
+                longest = [max(each, default=0) for each in sizes]
+                sizes = list(map(sum, sizes))
+            block[:, number, 0], block[:, number, 1] = longest, sizes
+            self._widen(dim.name, min(longest), max(longest))
+        self.sizes.append(block)
+        self.positions.append(np.array(chunk.positions))
+
+    def _widen(self, name: str, low: int, high: int) -> None:
+        least, greatest = self.extremes.get(name, (low, high))
+        self.extremes[name] = min(least, low), max(greatest, high)
+
+    def merge(self, other: Self) -> None:
+        for name, (low, high) in other.extremes.items():
+            self._widen(name, low, high)
+        if other.sizes:
+            positions = np.concatenate(self.positions + other.positions)
+            kept = _lots(positions).argsort(kind="stable")[:KEPT_SIZES]
+            self.positions = [positions[kept]]
+            self.sizes = [np.concatenate(self.sizes + other.sizes)[kept]]
+
+    def finish(self, plan: CheckPlan, summary: Summary) -> list[Problem]:
+        if not self.sizes:
+            return []
+        sizes = np.concatenate(self.sizes)
+        for number, dim in enumerate(plan.layout.ragged):
+            lengths = summary.lengths[dim.name] = sizes[:, number, 0]
+            least, greatest = self.extremes[dim.name]
+            shares = np.percentile(lengths, PERCENTILES, method="inverted_cdf").tolist()
+            percentiles = {f"p{q}": int(size) for q, size in zip(PERCENTILES, shares, strict=True)}
+            summary.sizes[dim.name] = {"min": least, **percentiles, "max": greatest}
+        summary.padding = padding_of(plan.layout, sizes, summary.batch_size)
+        return []
+
+
+def _lots(positions: np.ndarray) -> np.ndarray:
+    """A hash of each position. Keeping the lowest draws the same samples in any order of work."""
+    lots = (positions.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    return (lots ^ (lots >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -1,0 +1,34 @@
+"""Python objects that could not leave a worker process."""
+
+import pickle
+from collections.abc import Iterator
+
+from typedata._audit.collector import CaseCollector, Chunk
+from typedata._audit.summary import Summary
+from typedata._errors import Problem
+from typedata._spec.layout import Field
+from typedata._spec.models import CODE_TYPE
+from typedata._validate.plan import CheckPlan
+
+
+class Unpicklable(CaseCollector):
+    def add(self, chunk: Chunk) -> None:
+        for field in filter(_may_hold_anything, chunk.plan.fields):
+            column = chunk.columns.by_field[field]
+            for position, value in zip(column.positions, column.values, strict=True):
+                try:
+                    pickle.dumps(value)
+                except Exception:
+                    self.cases[field.name].add(chunk.indices[position])
+
+    def finish(self, plan: CheckPlan, summary: Summary) -> Iterator[Problem]:
+        hint = "A worker process cannot send it. Drop the field, or use worker_method='thread'."
+        for name, cases in self.cases.items():
+            yield Problem(name, "unpicklable", f"cannot be pickled in {cases}", hint)
+
+
+def _may_hold_anything(field: Field) -> bool:
+    """Even a lock."""
+    name = field.spec.type
+    is_open = name in (CODE_TYPE, "list", "tuple", "dict") or "Any" in name
+    return field.kind == "object" and is_open

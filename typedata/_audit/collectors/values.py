@@ -1,0 +1,126 @@
+"""The range of each field's values, its classes, and what they suggest."""
+
+import dataclasses
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from typedata._arrays import NAMES
+from typedata._audit.collector import Chunk, Collector
+from typedata._audit.pictures import is_image
+from typedata._audit.summary import Summary
+from typedata._columns.column import Column, Joined, Pieces
+from typedata._errors import Problem
+from typedata._spec.dtypes import range_of
+from typedata._spec.layout import Field
+from typedata._spec.models import FieldSpec
+from typedata._validate.fields import FieldCheck
+from typedata._validate.plan import CheckPlan
+
+SCALED_TWICE = 0.005
+"""A little over 1/255."""
+
+
+@dataclasses.dataclass
+class Values:
+    """The finite values of one field, apart from `ignore_index`."""
+
+    low: float = math.inf
+    high: float = -math.inf
+    classes: Counter[int] = dataclasses.field(default_factory=Counter)
+    absent: int = 0
+    ignored: int = 0
+    non_finite: int = 0
+
+    @property
+    def seen(self) -> bool:
+        return self.low <= self.high
+
+    def add(self, array: np.ndarray, spec: FieldSpec) -> None:
+        if spec.ignore_index is not None:
+            kept = array[array != spec.ignore_index]
+            self.ignored += array.size - kept.size
+            array = kept
+        if not spec.finite:
+            kept = array[np.isfinite(array)]
+            self.non_finite += array.size - kept.size
+            array = kept
+        if array.size == 0 or array.dtype.kind == "c":
+            return
+        least, greatest = range_of(NAMES[array.dtype])  # images soon reach both, and are skipped
+        if self.low > least:
+            self.low = min(self.low, array.min().item())
+        if self.high < greatest:
+            self.high = max(self.high, array.max().item())
+        if spec.classes is not None:
+            ids, counts = np.unique(array, return_counts=True)
+            self.classes.update(dict(zip(ids.tolist(), counts.tolist(), strict=True)))
+
+    def merge(self, other: "Values") -> None:
+        self.low, self.high = min(self.low, other.low), max(self.high, other.high)
+        self.classes.update(other.classes)
+        self.absent += other.absent
+        self.ignored += other.ignored
+        self.non_finite += other.non_finite
+
+
+class FieldValues(Collector):
+    def __init__(self) -> None:
+        self.values: defaultdict[str, Values] = defaultdict(Values)
+
+    def add(self, chunk: Chunk) -> None:
+        for field, column in chunk.columns.by_field.items():
+            values = self.values[field.name]
+            if field.spec.optional:
+                values.absent += chunk.columns.count - len(column.positions)
+            for array in _arrays_of(column, chunk.plan.fields[field]):
+                values.add(array, field.spec)
+
+    def merge(self, other: Self) -> None:
+        for name, values in other.values.items():
+            self.values[name].merge(values)
+
+    def finish(self, plan: CheckPlan, summary: Summary) -> Iterator[Problem]:
+        for field, check in plan.fields.items():
+            values = self.values[field.name]
+            if field.kind != "computed":
+                summary.fields[field.name] = _figures(field.spec, values)
+            if values.seen:
+                yield from _doubts(field, check, values)
+
+
+def _arrays_of(column: Column, check: FieldCheck) -> Iterator[np.ndarray]:
+    if check.field.kind == "scalar" and check.spec.type == "float":  # with every digit
+        yield np.array(column.values if column.converted else list(map(float, column.values)))
+    elif isinstance(column, Joined | Pieces):
+        yield from column.each_numbers()
+
+
+def _figures(spec: FieldSpec, values: Values) -> dict[str, Any]:
+    figures: dict[str, Any] = {"type": spec.notation}
+    if values.seen:
+        figures |= {"min": values.low, "max": values.high}
+    counts = {"absent": values.absent, "ignored": values.ignored, "non_finite": values.non_finite}
+    figures |= {name: count for name, count in counts.items() if count}
+    if (total := spec.class_count) is not None:
+        names = spec.classes if isinstance(spec.classes, tuple) else range(total)
+        figures["classes"] = {str(names[id]): count for id, count in sorted(values.classes.items())}
+        figures["unused_classes"] = total - len(values.classes)
+    return figures
+
+
+def _doubts(field: Field, check: FieldCheck, values: Values) -> Iterator[Problem]:
+    for rule in check.rules:
+        for doubt in rule.doubts(values.low, values.high):
+            yield doubt.of(field.name)
+    like_image = is_image(field) or (len(field.axes) >= 2 and field.spec.max == 1)
+    if like_image and values.low >= 0 and 0 < values.high <= SCALED_TWICE:
+        yield Problem(
+            field.name,
+            "dark images",
+            f"the maximum of all images is {values.high:.4g}",
+            "Were they scaled twice? ToTensor() already divides by 255.",
+        )

@@ -1,0 +1,1 @@
+"""Many samples, field by field: what the checks and the collate work on."""

@@ -1,0 +1,199 @@
+"""One field of many samples."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, compress, pairwise
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from typedata._arrays import NAMES, bits, bits_as_numbers, flatten, numbers
+from typedata._placement.placement import along
+from typedata._rules.rule import Rule
+from typedata._spec.layout import Axis, Dim, Field, sample_axis
+
+PerSample = Mapping[Dim, Sequence[Any]]
+"""Each dim's value in each sample, or `None` where no field gives it one."""
+
+
+class Column:
+    """Python objects, or records. The subclasses hold numbers."""
+
+    __slots__ = ("converted", "field", "positions", "sizes", "values")
+
+    def __init__(
+        self, field: Field, values: Sequence[Any], positions: Sequence[int], converted: bool = True
+    ) -> None:
+        self.field = field
+        self.values = values
+        """Those that are present."""
+        self.positions = positions
+        """The sample that each value belongs to."""
+        self.converted = converted
+        """Whether `values` are just what checked samples would hold."""
+        self.sizes: dict[Axis, Sequence[Any]] = {}
+        """For each axis that is not a number, its size in each value."""
+
+    def for_all(self, items: Sequence[Any], count: int) -> Sequence[Any]:
+        """`items`, one for each value, with `None` for each sample that has none."""
+        if len(items) == count:
+            return items
+        spread: list[Any] = [None] * count
+        for position, item in zip(self.positions, items, strict=True):
+            spread[position] = item
+        return spread
+
+    def present(self, count: int) -> np.ndarray:
+        mask = np.zeros(count, bool)
+        mask[list(self.positions)] = True
+        return mask
+
+    def _kept(self, renumbered: Sequence[int | None]) -> tuple[list[bool], list[Any], list[int]]:
+        """Which values stay, those values, and their new positions."""
+        moved = [renumbered[position] for position in self.positions]
+        stays = [position is not None for position in moved]
+        return stays, list(compress(self.values, stays)), [p for p in moved if p is not None]
+
+    def select(self, renumbered: Sequence[int | None]) -> "Column":
+        """Without the samples whose new position is `None`."""
+        _, values, positions = self._kept(renumbered)
+        return type(self)(self.field, values, positions, self.converted)
+
+    def cut(self, place: int, length: int, from_left: bool) -> None:
+        """Truncate every value to `length` on one of the field's axes."""
+        part = slice(-length, None) if from_left and length else slice(length)
+        axis = self.field.axes[place]
+        self.values = [
+            select_along(value, self.field.axes, place, part) if size > length else value
+            for value, size in zip(self.values, self.sizes[axis], strict=True)
+        ]
+
+    def breaking(self, rules: Sequence[Rule], sizes: PerSample) -> list[int]:
+        """The positions of the samples that break a rule."""
+        return []
+
+
+class Pieces(Column):
+    """A converted tensor or array for each sample: they are large, or cannot be joined."""
+
+    __slots__ = ()
+
+    def arrays(self) -> list[np.ndarray]:
+        return list(map(bits, self.values))
+
+    def each_numbers(self) -> Iterator[np.ndarray]:
+        return map(numbers, flatten(self.values, self.field.depth + 1))
+
+    def breaking(self, rules: Sequence[Rule], sizes: PerSample) -> list[int]:
+        return [
+            position
+            for position, value in zip(self.positions, self.values, strict=True)
+            for piece in flatten(value, self.field.depth)
+            if not passes(rules, numbers(piece), NAMES[piece.dtype], sizes, position)
+        ]
+
+
+class Joined(Column):
+    """All values in one fresh array, so that each step is one call for the whole batch."""
+
+    __slots__ = ("array", "axis", "checked", "dtype", "lengths", "tensor")
+
+    def __init__(
+        self,
+        field: Field,
+        values: Sequence[Any],
+        positions: Sequence[int],
+        array: np.ndarray,
+        dtype: str,
+        axis: int = 0,
+        lengths: Sequence[int] | None = None,
+    ) -> None:
+        self.field, self.values, self.positions = field, values, positions
+        self.converted = self.checked = False
+        """`checked` says that the values passed their rules while they were copied."""
+        self.sizes = {}
+        self.array, self.dtype = array, dtype
+        """bfloat16 is held as its bits."""
+        self.axis, self.lengths = axis, lengths
+        """Each value's length on `axis`. Without lengths, they are stacked on a new first axis."""
+        self.tensor: Tensor | None = None
+        """`array` as a tensor, if it lies in the batch's own memory already."""
+
+    def arrays(self) -> list[np.ndarray]:
+        if self.lengths is None:
+            return [self.array[row, ...] for row in range(len(self.array))]
+        bounds = pairwise(accumulate(self.lengths, initial=0))
+        return [self.array[along(self.axis, slice(start, end))] for start, end in bounds]
+
+    def each_numbers(self) -> Iterator[np.ndarray]:
+        yield bits_as_numbers(self.array, self.dtype)
+
+    def repeated(self, per_value: Sequence[Any] | np.ndarray) -> np.ndarray:
+        """An entry for each value becomes one for each index on the joined axis."""
+        if self.lengths is None:
+            return np.asarray(per_value)
+        return np.repeat(per_value, self.lengths)
+
+    def broadcast(self, per_sample: Sequence[int | None] | np.ndarray) -> np.ndarray:
+        """Each sample's number, in a shape that broadcasts to `array`."""
+        if len(per_sample) > len(self.positions) or None in per_sample:
+            per_sample = [per_sample[position] or 0 for position in self.positions]
+        trailing = [1] * (self.array.ndim - self.axis - 1)
+        return self.repeated(per_sample).reshape(-1, *trailing)
+
+    def owners(self, marked: np.ndarray) -> list[int]:
+        """The positions of the samples that have a marked element."""
+        others = tuple(axis for axis in range(marked.ndim) if axis != self.axis)
+        return np.unique(self.repeated(self.positions)[marked.any(others)]).tolist()
+
+    def breaking(self, rules: Sequence[Rule], sizes: PerSample) -> list[int]:
+        if self.checked:
+            return []
+        values, found = bits_as_numbers(self.array, self.dtype), []
+        for rule in rules:
+            own = {axis.dim: self.broadcast(sizes[axis.dim]) for axis in rule.axes if axis.dim}
+            if not rule.holds(values, self.dtype, own):
+                found += self.owners(rule.faults(values, self.dtype, own))
+        return found
+
+    def select(self, renumbered: Sequence[int | None]) -> "Joined":
+        stays, values, positions = self._kept(renumbered)
+        array = self.array.compress(self.repeated(stays), self.axis)
+        column = Joined(self.field, values, positions, array, self.dtype, self.axis)
+        column.converted = self.converted
+        if self.lengths is not None:
+            column.lengths = list(compress(self.lengths, stays))
+        return column
+
+    def cut(self, place: int, length: int, from_left: bool) -> None:
+        super().cut(place, length, from_left)
+        assert self.lengths is not None
+        old = np.array(self.lengths)
+        new = np.minimum(old, length)
+        shifts = (old - new).cumsum()  # what is cut from this value and those before it
+        if not from_left:
+            shifts -= old - new
+        self.array = self.array.take(np.arange(new.sum()) + shifts.repeat(new), self.axis)
+        self.lengths = new.tolist()
+
+
+def passes(
+    rules: Sequence[Rule], values: np.ndarray, dtype: str, sizes: PerSample, position: int
+) -> bool:
+    """Whether one sample's values keep every rule."""
+    for rule in rules:
+        own = {axis.dim: sizes[axis.dim][position] or 0 for axis in rule.axes if axis.dim}
+        if not rule.holds(values, dtype, own):
+            return False
+    return True
+
+
+def select_along(value: Any, axes: Sequence[Axis], place: int, part: slice | list[int]) -> Any:
+    """`part` of the declared axis `place`, from an array or from lists of lists."""
+    if not isinstance(value, list | tuple):
+        return value[along(sample_axis(axes, place), part)]
+    if place:
+        return [select_along(item, axes[1:], place - 1, part) for item in value]
+    if isinstance(part, slice):
+        return value[part]
+    return [value[i] for i in part]

@@ -1,0 +1,164 @@
+"""From one field's raw values to its `Column`, with the sizes that they give each axis."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from typedata._arrays import as_tensor
+from typedata._columns.column import Column, Joined, Pieces
+from typedata._columns.join import Joiner
+from typedata._convert.converter import Converter, chosen_dtype
+from typedata._convert.objects import ObjectCheck
+from typedata._memory.pool import Allocator
+from typedata._rules.rule import Rule
+from typedata._spec.layout import Axis, Field
+from typedata._spec.shapes import split_variadic
+
+
+class ObjectGatherer:
+    """For a field of Python objects."""
+
+    def __init__(self, field: Field, check: ObjectCheck) -> None:
+        self.field, self.check = field, check
+
+    def gather(
+        self,
+        values: Sequence[Any],
+        positions: Sequence[int],
+        memory: Allocator | None,
+        suspects: set[int],
+    ) -> Column:
+        checked = self.check.many(values)
+        if checked is None:
+            checked, positions = _each(self.check, values, positions, suspects)
+        return Column(self.field, checked, positions)
+
+
+class NumberGatherer:
+    """For a tensor or a scalar. Values are converted one by one only if they cannot be joined."""
+
+    def __init__(self, field: Field, converter: Converter, rules: Sequence[Rule]) -> None:
+        self.field, self.converter = field, converter
+        self.joiner = Joiner(field, converter, rules)
+        self.fixed_shape = tuple(axis.size for axis in field.axes)
+        self.dtype_axis: Axis | None = None
+        """The dtype within a family is bound and compared like a size."""
+        if field.dtype_dim is not None:
+            self.dtype_axis = Axis("dtype", field.dtype_dim)
+
+    def gather(
+        self,
+        values: Sequence[Any],
+        positions: Sequence[int],
+        memory: Allocator | None,
+        suspects: set[int],
+    ) -> Column:
+        """A value that cannot be converted, or has a wrong shape, is left out as a suspect's."""
+        column = self.joined(values, positions, memory)
+        if column is not None:
+            return column
+        values, positions = _each(self._convert, values, positions, suspects)
+        if self.field.kind == "scalar":
+            return self.joined(values, positions, memory) or Pieces(self.field, values, positions)
+        shapes, sound = _each(self._sizes_of, values, range(len(values)), set())
+        if len(sound) < len(values):
+            suspects.update(set(positions) - {positions[number] for number in sound})
+            values = [values[number] for number in sound]
+            positions = [positions[number] for number in sound]
+        return self.joined(self._of_one_form(values), positions, memory) or self._pieces(
+            values, positions, shapes
+        )
+
+    def joined(
+        self, values: Sequence[Any], positions: Sequence[int], memory: Allocator | None
+    ) -> Joined | None:
+        column = self.joiner.join(values, positions, memory) if values else None
+        if column is None:
+            return None
+        shape = column.array.shape
+        if column.lengths is None:
+            shape = shape[1:]
+        if self.field.depth:
+            if shape[1:] != self.fixed_shape[self.field.depth + 1 :]:
+                return None
+        elif shape != self.fixed_shape:
+            sizes = self._matched(shape)
+            if sizes is None:
+                return None
+            for axis, size in zip(self.field.axes, sizes, strict=True):
+                if axis.ragged is not None and column.lengths is not None:
+                    column.sizes[axis] = column.lengths
+                elif axis.size is None:
+                    column.sizes[axis] = [size] * len(values)
+        if self.dtype_axis is not None:
+            column.sizes[self.dtype_axis] = _chosen_dtypes(column)
+        return column
+
+    def _convert(self, value: object) -> object:
+        if self.field.kind == "scalar":
+            return self.converter.scalar(value)
+        converted = self.converter.arrays(value, self.field.depth)
+        rest = self.fixed_shape[1:]
+        if rest and not self.field.depth and converted.shape == (0,) and None not in rest:
+            return converted.reshape(0, *rest)  # an empty list takes the declared shape
+        return converted
+
+    def _sizes_of(self, value: Any) -> Sequence[object]:
+        shape = self.converter.nested_shape(value) if self.field.depth else tuple(value.shape)
+        sizes = self._matched(shape)
+        if sizes is None:
+            raise ValueError("the shape is wrong")
+        return sizes
+
+    def _matched(self, shape: tuple[Any, ...]) -> Sequence[object] | None:
+        """A size for each declared axis, if `shape` has the rank and the fixed sizes."""
+        sizes = split_variadic(shape, self.field.variadic_place, len(self.fixed_shape))
+        if len(sizes) != len(self.fixed_shape):
+            return None
+        for due, size in zip(self.fixed_shape, sizes, strict=True):
+            if due is not None and due != size:
+                return None
+        return sizes
+
+    def _of_one_form(self, values: Sequence[Any]) -> Sequence[Any]:
+        if set(map(type, values)) == {Tensor, np.ndarray}:
+            return list(map(as_tensor, values))
+        return values
+
+    def _pieces(
+        self, values: Sequence[Any], positions: Sequence[int], shapes: Sequence[Sequence[object]]
+    ) -> Pieces:
+        column = Pieces(self.field, values, positions, set(map(type, values)) == {Tensor})
+        for place, axis in enumerate(self.field.axes):
+            if axis.size is None:
+                column.sizes[axis] = [shape[place] for shape in shapes]
+        if self.dtype_axis is not None:
+            depth = self.field.depth
+            column.sizes[self.dtype_axis] = [chosen_dtype(value, depth) for value in values]
+        return column
+
+
+def _chosen_dtypes(column: Joined) -> list[str | None]:
+    """An empty value chooses none."""
+    if column.array.size == 0:
+        return [None] * len(column.values)
+    if column.lengths is None:
+        return [column.dtype] * len(column.values)
+    return [column.dtype if length else None for length in column.lengths]
+
+
+def _each(
+    step: Callable[[Any], Any], values: Sequence[Any], positions: Sequence[int], suspects: set[int]
+) -> tuple[list[Any], list[int]]:
+    """`step` of each value, and the positions where it worked. The others become suspects."""
+    results, kept = [], []
+    for position, value in zip(positions, values, strict=True):
+        try:
+            results.append(step(value))
+        except Exception:  # the diagnosis meets it again, and names the sample
+            suspects.add(position)
+        else:
+            kept.append(position)
+    return results, kept

@@ -1,0 +1,274 @@
+"""Joining values that are all of one form: tensors, arrays, or Python's numbers and lists.
+
+The join itself does much of the checking: `stack` refuses tensors of different shapes, and those
+that are sparse or on a device. Whatever fails here is left to the conversion of single values.
+"""
+
+import math
+import operator
+from collections.abc import Sequence
+from functools import reduce
+from itertools import accumulate, pairwise
+from operator import attrgetter, itemgetter
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from typedata._arrays import NAMES, NUMPY, Array, bits, bits_as_numbers, numbers
+from typedata._columns.column import Joined
+from typedata._convert.converter import Converter
+from typedata._convert.mismatch import Mismatch
+from typedata._memory.pool import FRESH, Allocator
+from typedata._rules.rule import Rule
+from typedata._spec.layout import Field, sample_axis
+
+JOIN_BYTES = 16 * 1024
+"""Up to this size a value, joining and then scattering beats a copy for each."""
+CHUNK_BYTES = 1024 * 1024
+"""A stack is copied and checked in parts of about this size, which stay in the cache."""
+
+_ARRAYS = {np.ndarray, np.memmap}
+_LISTS = {list, tuple}
+_NUMBERS = {int, float, bool}
+_SCALAR_KINDS = {"int": "biu", "float": "biuf", "bool": "b"}
+"""The kinds of numpy dtype that each Python type takes without a look at each value."""
+_FAILURES = (Mismatch, TypeError, ValueError, RuntimeError, IndexError, ArithmeticError)
+
+_DTYPE, _SHAPE, _GRAD = attrgetter("dtype"), attrgetter("shape"), attrgetter("requires_grad")
+_FIRST = itemgetter(0)
+
+
+class Joiner:
+    """Makes the `Joined` columns of one field."""
+
+    def __init__(self, field: Field, converter: Converter, rules: Sequence[Rule]) -> None:
+        self.field, self.converter = field, converter
+        self.rules_in_copy = () if any(rule.axes for rule in rules) else rules
+        axes = field.axes[field.depth :]
+        ragged = [sample_axis(axes, place) for place, axis in enumerate(axes) if axis.ragged]
+        self.axis = next(iter(ragged), None)
+        """The axis of a value along which they are joined. Without one, they are stacked."""
+        self.can_join = len(ragged) <= 1
+        self.rank = None if any(axis.variadic for axis in axes) else len(axes)
+        self.rest_is_fixed = all(axis.size is not None for axis in axes[1:])
+        self.is_scalar = field.kind == "scalar"
+        self.python_type = field.spec.python_type if self.is_scalar else None
+
+    def join(
+        self, values: Sequence[Any], positions: Sequence[int], memory: Allocator | None
+    ) -> Joined | None:
+        """`None` if the values differ in form, are large, or some are bad.
+
+        A stack is written straight to `memory`. Without one, no large value is copied.
+        """
+        if not self.can_join:
+            return None
+        try:
+            if self.field.depth:
+                return self._join_nested(values, positions)
+            return self._join(values, positions, memory)
+        except _FAILURES:
+            return None
+
+    def _join(
+        self, values: Sequence[Any], positions: Sequence[int], memory: Allocator | None
+    ) -> Joined | None:
+        kinds = set(map(type, values))
+        if kinds <= _NUMBERS or kinds == {str}:
+            return self._join_numbers(values, positions, kinds)
+        if kinds <= _LISTS:
+            return self._join_lists(values, positions)
+        if kinds != {Tensor} and not kinds <= _ARRAYS:
+            if len(kinds) == 1 and isinstance(values[0], np.number | np.bool_):
+                return self._of_numpy_scalars(np.array(values), values, positions)
+            return None
+        if len(set(map(_DTYPE, values))) > 1:
+            return None
+        # With grad enabled, the join refuses a tensor that requires it.
+        if Tensor in kinds and not torch.is_grad_enabled() and any(map(_GRAD, values)):
+            return None
+        if self.is_scalar:
+            return self._of_numpy_scalars(_stacked_numbers(values), values, positions)
+        if self.axis is None:
+            return self._stack(values, positions, memory)
+        return self._concatenate(values, positions, self.axis)
+
+    def _column(
+        self,
+        joined: Array,
+        values: Sequence[Any],
+        positions: Sequence[int],
+        axis: int = 0,
+        lengths: Sequence[int] | None = None,
+    ) -> Joined:
+        dtype = NAMES[joined.dtype]
+        array = bits(joined).view(NUMPY[dtype])  # torch knows only one of C's names for uint64
+        return Joined(self.field, values, positions, array, dtype, axis, lengths)
+
+    def _join_numbers(
+        self, values: Sequence[Any], positions: Sequence[int], kinds: set[type]
+    ) -> Joined | None:
+        if len(self.converter.dtype_by_kind) > 1 and len(kinds) > 1:
+            return None  # within such a family, 1 and 1.0 choose different dtypes
+        column = self._column(self.converter.from_python(list(values)), values, positions)
+        column.converted = kinds == {self.python_type}
+        return column
+
+    def _of_numpy_scalars(
+        self, array: np.ndarray, values: Sequence[Any], positions: Sequence[int]
+    ) -> Joined | None:
+        if array.ndim != 1:
+            return None
+        if NAMES.get(array.dtype) in self.converter.dtypes:
+            return self._column(array, values, positions)
+        if array.dtype.kind not in _SCALAR_KINDS.get(self.field.spec.type, "biufc"):
+            return None
+        return self._column(self.converter.from_numbers(array, values), values, positions)
+
+    def _join_lists(self, values: Sequence[Any], positions: Sequence[int]) -> Joined | None:
+        """Lists of numbers, or regular lists of such lists, converted in one call."""
+        if not self.rank or self.axis not in (0, None) or len(self.converter.dtype_by_kind) > 1:
+            return None
+        lengths = list(map(len, values))
+        lists, rest = values, []
+        for _ in range(self.rank - 1):
+            lists = _chained(lists)
+            if not set(map(type, lists)) <= _LISTS:
+                return None
+            [size] = set(map(len, lists))
+            rest.append(size)
+        if rest and 0 in lengths and not self.rest_is_fixed:
+            return None  # an empty list gives no size to the axes behind
+        # A tensor of one element would pass for a number in another sample's company.
+        firsts = set(map(type, map(_FIRST, filter(None, lists))))
+        if not firsts <= _NUMBERS and not _is_one_scalar_type(firsts):
+            return None
+        flat = self.converter.from_python(_chained(lists))
+        if flat.ndim != 1:
+            return None
+        if self.axis is not None:
+            return self._column(flat.reshape(sum(lengths), *rest), values, positions, 0, lengths)
+        [length] = set(lengths)
+        return self._column(flat.reshape(len(values), length, *rest), values, positions)
+
+    def _concatenate(
+        self, values: Sequence[Any], positions: Sequence[int], axis: int
+    ) -> Joined | None:
+        first = values[0]
+        axis = range(first.ndim)[axis]
+        if type(first) is Tensor and first.ndim == 1:
+            lengths = list(map(Tensor.numel, values))
+        else:
+            shapes = list(map(_SHAPE, values))
+            lengths = list(map(itemgetter(axis), shapes))
+            if 0 in lengths and len(set(map(len, shapes))) > 1:
+                return None  # torch.cat would pass over an empty vector
+        row_bytes = first.itemsize * math.prod(first.shape[:axis] + first.shape[axis + 1 :])
+        if sum(lengths) * row_bytes > JOIN_BYTES * len(values):
+            return None
+        joined: Array
+        if type(first) is Tensor:
+            joined = torch.cat(list(values), axis)
+        else:
+            joined = np.concatenate(values, axis)
+        if joined.ndim != first.ndim or joined.shape[axis] != sum(lengths):
+            return None
+        is_declared = NAMES.get(joined.dtype) in self.converter.dtypes
+        if not is_declared:
+            joined = self.converter.array(joined)
+        column = self._column(joined, values, positions, axis, lengths)
+        column.converted = is_declared and type(first) is Tensor
+        return column
+
+    def _stack(
+        self, values: Sequence[Any], positions: Sequence[int], memory: Allocator | None
+    ) -> Joined | None:
+        first = values[0]
+        is_large = first.nbytes > JOIN_BYTES
+        if is_large and (memory is None or self.field.listed):
+            return None
+        if type(first) is Tensor:
+            dtype = NAMES.get(first.dtype)
+        else:
+            dtype = self.converter.copy_target(first.dtype)
+        if dtype is None or dtype not in self.converter.dtypes:
+            if is_large:
+                return None
+            joined = self.converter.array(_stacked(values))
+            return self._column(joined, values, positions)
+
+        tensor, array = (memory or FRESH).empty((len(values), *first.shape), dtype)
+        column = Joined(self.field, values, positions, array, dtype)
+        column.tensor, column.converted = tensor, type(first) is Tensor
+        if array.nbytes <= CHUNK_BYTES or not self.rules_in_copy:
+            _stack_into(values, tensor if column.converted else array)
+        else:
+            column.checked = self._stack_and_check(column, tensor if column.converted else array)
+        return column
+
+    def _stack_and_check(self, column: Joined, out: Array) -> bool:
+        step = max(1, CHUNK_BYTES // column.array[0].nbytes)
+        good = True
+        for start in range(0, len(out), step):
+            part = slice(start, start + step)
+            _stack_into(column.values[part], out[part])
+            copied = bits_as_numbers(column.array[part], column.dtype)
+            good = good and all(rule.holds(copied, column.dtype, {}) for rule in self.rules_in_copy)
+        return good
+
+    def _join_nested(self, values: Sequence[Any], positions: Sequence[int]) -> Joined | None:
+        """A field with `per`: the innermost values of all samples are joined like any others."""
+        if not self.rest_is_fixed or len(self.converter.dtypes) > 1:
+            return None
+        levels, items = [], values
+        for _ in range(self.field.depth):
+            if not set(map(type, items)) <= _LISTS:
+                return None
+            levels.append(list(map(len, items)))
+            items = _chained(items)
+        column = self._join(items, positions, None) if items else None
+        if column is None or column.lengths is None:
+            return None
+        counts = column.sizes[self.field.axes[0]] = levels[0]
+        for axis, lengths in zip(self.field.axes[1:], [*levels[1:], column.lengths], strict=False):
+            bounds = pairwise(accumulate(counts, initial=0))
+            column.sizes[axis] = [tuple(lengths[start:end]) for start, end in bounds]
+            counts = list(map(sum, column.sizes[axis]))
+        column.values, column.lengths, column.converted = values, counts, False
+        return column
+
+
+def _chained(lists: Sequence[Any]) -> list[Any]:
+    return reduce(operator.iadd, lists, [])
+
+
+def _is_one_scalar_type(kinds: set[type]) -> bool:
+    return len(kinds) == 1 and all(issubclass(kind, str | np.generic) for kind in kinds)
+
+
+def _stacked(values: Sequence[Any]) -> Array:
+    if type(values[0]) is Tensor:
+        return torch.stack(list(values))
+    return np.array(values)
+
+
+def _stacked_numbers(values: Sequence[Any]) -> np.ndarray:
+    return numbers(_stacked(values))
+
+
+def _stack_into(values: Sequence[Any], out: Array) -> None:
+    if values[0].shape != out.shape[1:]:  # torch would resize `out`, and numpy would broadcast
+        raise ValueError("the shapes differ")
+    if isinstance(out, Tensor):
+        torch.stack(values, out=out)  # type: ignore[arg-type]
+        return
+    with np.errstate(over="raise"):
+        if out.ndim == 1:
+            out[...] = np.array(values).reshape(out.shape)
+        elif len(set(map(len, values))) == 1:
+            end_to_end = out.reshape(out.shape[0] * out.shape[1], *out.shape[2:])
+            np.concatenate(values, out=end_to_end)
+        else:
+            raise ValueError("the shapes differ")

@@ -1,0 +1,78 @@
+"""Samples as a source gives them, each with its name."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
+from typing import Any, Self
+
+from typedata._errors import SampleId
+from typedata._mapping import Sample, id_of
+
+
+class SampleIds:
+    """Kept as three lists, since a batch of good samples needs only the indices."""
+
+    __slots__ = ("datasets", "indices", "remarks")
+
+    def __init__(
+        self, datasets: Sequence[str | None], indices: Sequence[Any], remarks: Sequence[str]
+    ) -> None:
+        self.datasets = datasets
+        """`None` for a sample that came from no dataset that we know."""
+        self.indices, self.remarks = indices, remarks
+
+    @classmethod
+    def in_dataset(cls, name: str, indices: Sequence[Any], remark: str = "") -> Self:
+        return cls([name] * len(indices), indices, [remark] * len(indices))
+
+    @classmethod
+    def of(cls, ids: Iterable[SampleId | None]) -> Self:
+        known = [each or (None, None, "") for each in ids]
+        if not known:
+            return cls((), (), ())
+        return cls(*zip(*known, strict=True))
+
+    @classmethod
+    def of_samples(cls, samples: Sequence[object]) -> Self:
+        """The names that checked samples carry."""
+        if any(issubclass(kind, Sample) for kind in set(map(type, samples))):
+            return cls.of(map(id_of, samples))
+        unknown = [None] * len(samples)
+        return cls(unknown, unknown, [""] * len(samples))
+
+    def __getitem__(self, position: int) -> SampleId:
+        dataset = self.datasets[position]
+        if dataset is None:
+            return SampleId(f"Sample {position} of the batch", None)
+        return SampleId(dataset, self.indices[position], self.remarks[position])
+
+    def __iter__(self) -> Iterator[SampleId]:
+        if None in self.datasets:
+            return map(self.__getitem__, range(len(self.indices)))
+        fields = zip(self.datasets, self.indices, self.remarks, strict=True)
+        return map(tuple.__new__, repeat(SampleId), fields)  # without a Python call for each
+
+
+class Rows:
+    """Unchecked samples. Where reading one failed, its `SampleError` stands in its place."""
+
+    __slots__ = ("ids", "samples", "trusted")
+
+    def __init__(self, samples: list[Any], ids: SampleIds, trusted: Sequence[int] = ()) -> None:
+        self.samples, self.ids = samples, ids
+        self.trusted = trusted
+        """The positions at which an earlier check counts, if the sample has passed one.
+
+        A typed dataset trusts none: it may keep checked samples, and edit them in place.
+        """
+
+    def select(self, positions: Sequence[int]) -> "Rows":
+
+        def chosen(items: Sequence[Any]) -> list[Any]:
+            return [items[position] for position in positions]
+
+        ids, trusted = self.ids, set(self.trusted)
+        return Rows(
+            chosen(self.samples),
+            SampleIds(chosen(ids.datasets), chosen(ids.indices), chosen(ids.remarks)),
+            [new for new, old in enumerate(positions) if old in trusted],
+        )

@@ -1,0 +1,106 @@
+"""From rows to a list of raw values for each field, with no Python call for each sample."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain, compress, repeat
+from operator import attrgetter, itemgetter
+from typing import Any
+
+from typedata._convert.records import RecordReader, default_of
+from typedata._mapping import Sample
+
+_VALUES = attrgetter("_values")
+
+ByKey = dict[str, Sequence[Any]]
+"""A key that no sample has may be left out."""
+
+
+class Transposer:
+    """Reads the rows of one record."""
+
+    def __init__(self, reader: RecordReader) -> None:
+        self.reader = reader
+        fields = reader.record.fields
+        self.required = [(f.key, itemgetter(f.key)) for f in fields if f.key in reader.required]
+        self.others = [field for field in fields if field.key not in reader.required]
+
+    def transpose(
+        self, rows: Sequence[Any], positions: Sequence[int], suspects: set[int]
+    ) -> tuple[ByKey, Sequence[int]]:
+        """The values by key, and the positions that they are from. The others become suspects."""
+        try:
+            by_key = self._all_alike(rows)
+        except Exception:  # some row is bad
+            by_key = None
+        if by_key is not None:
+            return by_key, positions
+        dicts = list(map(self._sound_dict, rows))
+        sound = [each is not None for each in dicts]
+        suspects.update(position for position, ok in zip(positions, sound, strict=True) if not ok)
+        return self._of_dicts(list(compress(dicts, sound))), list(compress(positions, sound))
+
+    def _all_alike(self, rows: Sequence[Any]) -> ByKey | None:
+        kinds = set(map(type, rows))
+        if len(kinds) != 1:
+            return None
+        [kind] = kinds
+        if kind is not dict:
+            if issubclass(kind, tuple):
+                return self._of_tuples(rows)
+            if issubclass(kind, Sample):
+                rows = list(map(_VALUES, rows))
+            elif dataclasses.is_dataclass(kind) and not hasattr(kind, "keys"):
+                names = [each.name for each in dataclasses.fields(kind)]
+                return self._by_getters({name: attrgetter(name) for name in names}, rows)
+            else:
+                return None
+        by_key = self._of_dicts(rows)
+        only_required = sum(map(len, rows)) == len(rows) * len(self.required)
+        if only_required or self._allows(chain.from_iterable(rows)):
+            return by_key
+        return None
+
+    def _of_dicts(self, rows: Sequence[Any]) -> ByKey:
+        by_key: ByKey = {}
+        for key, getter in self.required:
+            by_key[key] = list(map(getter, rows))
+        for field in self.others:
+            key = field.key
+            if field.spec.default is None:
+                by_key[key] = list(map(dict.get, rows, repeat(key)))
+            else:
+                by_key[key] = [row[key] if key in row else default_of(field) for row in rows]
+        return by_key
+
+    def _of_tuples(self, rows: Sequence[Any]) -> ByKey | None:
+        if len(set(map(len, rows))) != 1:
+            return None
+        keys = self.reader.keys_of_tuple(rows[0])
+        return self._by_getters({key: itemgetter(place) for place, key in enumerate(keys)}, rows)
+
+    def _by_getters(
+        self, getters: Mapping[str, Callable[[Any], Any]], rows: Sequence[Any]
+    ) -> ByKey | None:
+        if not self._allows(getters):
+            return None
+        by_key: ByKey = {}
+        for key, _ in self.required:
+            by_key[key] = list(map(getters[key], rows))
+        for field in self.others:
+            if field.key in getters:
+                by_key[field.key] = list(map(getters[field.key], rows))
+            elif field.spec.default is not None:
+                by_key[field.key] = [default_of(field) for _ in rows]
+        return by_key
+
+    def _allows(self, keys: Iterable[object]) -> bool:
+        return not self.reader.forbids_extra or self.reader.known.issuperset(keys)
+
+    def _sound_dict(self, row: object) -> dict[Any, Any] | None:
+        try:
+            values = self.reader.as_dict(row)
+        except Exception:  # the diagnosis meets it again, and names the sample
+            return None
+        if values.keys() >= self.reader.required and self._allows(values):
+            return values
+        return None

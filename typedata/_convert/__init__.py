@@ -1,0 +1,1 @@
+"""Conversion: whatever a dataset gives becomes the declared type, or is refused."""

@@ -1,0 +1,28 @@
+"""Where each sample lies in a batch's tensor. The collate writes by it, and `unbatch` reads."""
+
+from collections.abc import Iterable
+
+from typedata._placement.packed import Packed, PackedInRow
+from typedata._placement.padded import Padded
+from typedata._placement.placement import Placement
+from typedata._spec.layout import Axis
+from typedata._spec.models import RaggedSpec
+
+STACKED = Placement()
+
+
+def placement_of(dims: Iterable[RaggedSpec | None]) -> Placement:
+    """That of a tensor with these dims: a packed one decides, and else the first ragged one."""
+    ragged = [dim for dim in dims if dim is not None]
+    for dim in ragged:
+        if dim.pack == "row":
+            return PackedInRow()
+        if dim.pack:
+            return Packed()
+    for dim in ragged:
+        return Padded(dim, dim.padding_side == "left")
+    return STACKED
+
+
+def placement_of_axes(axes: Iterable[Axis]) -> Placement:
+    return placement_of([axis.ragged for axis in axes])

@@ -1,0 +1,17 @@
+"""Rules on values, a file for each kind. To add a kind, write a `Rule` and list it here."""
+
+from typedata._rules.boxes import Boxes
+from typedata._rules.classes import Classes
+from typedata._rules.indices import Indices
+from typedata._rules.range import Range
+from typedata._rules.rule import Rule
+from typedata._spec.layout import Field
+
+RULES: tuple[type[Rule], ...] = (Indices, Classes, Range, Boxes)
+"""Where a value breaks several, the first of them explains it."""
+
+
+def rules_of(field: Field) -> list[Rule]:
+    if field.kind not in ("tensor", "scalar"):
+        return []
+    return [rule(field) for rule in RULES if rule.applies_to(field.spec)]

@@ -1,0 +1,136 @@
+"""What a kind of value must be able to do."""
+
+import abc
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from typedata._convert.mismatch import Mismatch
+from typedata._spec import dtypes
+from typedata._spec.layout import Axis, Dim, Field, Layout
+from typedata._spec.models import FieldSpec
+from typedata._spec.options import require
+
+DimSizes = Mapping[Dim, int | np.ndarray]
+"""A number for one sample. For many samples' joined values, an array that broadcasts to them."""
+
+
+@dataclass
+class Example:
+    """A random value in the making. A rule narrows its bounds, or draws the values itself."""
+
+    rng: np.random.Generator
+    shape: list[int]
+    sizes: DimSizes
+    low: float = -math.inf
+    high: float = math.inf
+    values: np.ndarray | None = None
+
+
+class Repair(NamedTuple):
+    values: np.ndarray
+    kept: list[int]
+    """The rows that stay, in this field and in all others on its first dim."""
+
+
+class Outline(NamedTuple):
+    """A rectangle to draw on the sample's image, in its pixels."""
+
+    corners: tuple[float, ...]
+    bad: bool
+
+
+class Rule(abc.ABC):
+    """One kind of value. It judges one sample's array, or many samples' arrays joined.
+
+    `values` are always numpy's. `dtype` names what they stand for, since bfloat16 comes as float32.
+    """
+
+    axes: tuple[Axis, ...] = ()
+    """The sizes that it needs to know, such as those of the image that boxes lie in."""
+
+    def __init__(self, field: Field) -> None:
+        self.field, self.spec = field, field.spec
+
+    @classmethod
+    @abc.abstractmethod
+    def options_for(cls, spec: FieldSpec) -> tuple[str, ...]:
+        """Those of its options that have a meaning for a field of this type."""
+
+    @classmethod
+    @abc.abstractmethod
+    def check_options(cls, spec: FieldSpec) -> None:
+        """Raise a `DeclarationError` if its options cannot be met."""
+
+    @classmethod
+    @abc.abstractmethod
+    def applies_to(cls, spec: FieldSpec) -> bool:
+        """Whether the field declares this kind."""
+
+    def check_layout(self, layout: Layout) -> None:
+        """Raise a `DeclarationError` if the dims that it refers to cannot serve."""
+        return
+
+    @abc.abstractmethod
+    def faults(self, values: np.ndarray, dtype: str, sizes: DimSizes) -> np.ndarray:
+        """True where a value is bad, with as many axes as `values`."""
+
+    def holds(self, values: np.ndarray, dtype: str, sizes: DimSizes) -> bool:
+        """Whether there is no fault. This runs for every batch, so a rule may know a faster way."""
+        return not np.count_nonzero(self.faults(values, dtype, sizes))
+
+    @abc.abstractmethod
+    def explain(
+        self, values: np.ndarray, dtype: str, sizes: DimSizes, where: str
+    ) -> list[Mismatch]:
+        """What is wrong in one sample. `where` ends each message, as in " in item 2"."""
+
+    def repair(self, values: np.ndarray, dtype: str, sizes: DimSizes) -> Repair | None:
+        """Mended values, if the field asks for that and has faults."""
+        return None
+
+    @abc.abstractmethod
+    def shape_example(self, example: Example) -> None:
+        """Make a random value valid."""
+
+    def doubts(self, low: float, high: float) -> list[Mismatch]:
+        """Warnings for a dataset whose every value is valid, and lies between these two."""
+        return []
+
+    def outlines(self, values: np.ndarray, height: int, width: int) -> list[Outline]:
+        """What to draw on an image of this size."""
+        return []
+
+
+def kinds_of(spec: FieldSpec) -> set[str]:
+    return set(map(dtypes.kind_of, spec.dtypes))
+
+
+def size_of(axis: Axis, sizes: DimSizes) -> int | np.ndarray:
+    if axis.dim is None:
+        return axis.size or 0
+    return sizes[axis.dim]
+
+
+def require_to_fit(spec: FieldSpec, option: str, given: float, greatest: float) -> None:
+    """`option=given` brings the value `greatest` into a batch, so a dtype must hold it."""
+    require(
+        any(dtypes.fits(greatest, dtype) for dtype in spec.dtypes),
+        option,
+        f"{option}={given} does not fit {spec.type}. Choose another value or a wider dtype",
+    )
+
+
+def require_fixed_start(axis: Axis, option: str) -> None:
+    """Values that count along `axis` need it to have one size, and a start that is not cut."""
+    if axis.dim is None or axis.ragged is None:
+        return
+    require(not axis.dim.outer, option, f"{axis.text} has no one size: it has per")
+    require(
+        axis.ragged.truncate != "left",
+        option,
+        f"truncate='left' moves the start of {axis.text}, and these values would not follow",
+    )

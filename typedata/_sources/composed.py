@@ -1,0 +1,111 @@
+"""torch's `Subset` and `ConcatDataset`, which only map keys to other datasets' keys."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from torch.utils.data import ConcatDataset, Dataset, Subset
+
+from typedata._columns.rows import Rows, SampleIds
+from typedata._mapping import id_of
+from typedata._sources.indexed import PlainSource
+from typedata._sources.source import IndexedSource, Key, Part
+
+SourceOf = Callable[[Any], IndexedSource]
+
+
+class SubsetSource(IndexedSource):
+    dataset: Subset[Any]
+
+    def __init__(self, dataset: Subset[Any], source_of: SourceOf) -> None:
+        super().__init__(dataset)
+        self._source_of = source_of
+        self._inner = source_of(dataset.dataset)
+
+    @property
+    def inner(self) -> IndexedSource:
+        if self._inner.dataset is not self.dataset.dataset:
+            self._inner = self._source_of(self.dataset.dataset)
+        return self._inner
+
+    def read(self, keys: Sequence[Key]) -> Rows:
+        indices = self.dataset.indices
+        return self.inner.read([indices[key] for key in keys])
+
+    def locate(self, key: Key) -> tuple[Part, Key]:
+        index: Key = self.dataset.indices[key]
+        if type(index) is not int and hasattr(index, "__index__"):
+            index = index.__index__()
+        return self.inner.locate(index)
+
+
+class ConcatSource(IndexedSource):
+    dataset: ConcatDataset[Any]
+
+    def __init__(self, dataset: ConcatDataset[Any], source_of: SourceOf) -> None:
+        super().__init__(dataset)
+        self._source_of = source_of
+        self._parts: dict[int, IndexedSource] = {}
+
+    def locate(self, key: Key) -> tuple[Part, Key]:
+        ends = self.dataset.cumulative_sizes
+        if type(key) is not int or not 0 <= key < ends[-1]:
+            if not hasattr(key, "__index__") or not -ends[-1] <= key < ends[-1]:
+                return PlainSource(self.dataset), key  # it says what is wrong when it is read
+            key = key.__index__() % ends[-1]
+        number = bisect_right(ends, key)
+        dataset, part = self.dataset.datasets[number], self._parts.get(number)
+        if part is None or part.dataset is not dataset:
+            part = self._parts[number] = self._source_of(dataset)
+        return part.locate(key - ends[number - 1] if number else key)
+
+    def read(self, keys: Sequence[Key]) -> Rows:
+        """Sample by sample, which costs the same for two parts as for a thousand."""
+        readers: dict[Part, Callable[[Key], object]] = {}
+        samples: list[object] = []
+        names, indices, trusted = [], [], []
+        for part, index in map(self.locate, keys):
+            if part not in readers:
+                readers[part] = part.reader()
+            try:
+                sample = readers[part](index)
+            except Exception as error:
+                sample = part.failure(index, error)
+            name = part.name
+            if part.trusted:
+                trusted.append(len(samples))
+                name, index, _ = id_of(sample) or (name, index, "")
+            samples.append(sample)
+            names.append(name)
+            indices.append(index)
+        return Rows(samples, SampleIds(names, indices, [""] * len(samples)), trusted)
+
+
+def typed_parts(dataset: object) -> Iterator[Any]:
+    """The outermost typed datasets that `dataset` is or wraps."""
+    return filter(_is_typed, _walk(dataset, set(), stop=_is_typed))
+
+
+def nested_datasets(dataset: object) -> Iterator[object]:
+    """`dataset`, and all that it wraps."""
+    return _walk(dataset, set(), stop=lambda _: False)
+
+
+def _is_typed(dataset: object) -> bool:
+    return hasattr(type(dataset), "_typedata_schema")
+
+
+def _walk(dataset: object, seen: set[int], stop: Callable[[object], bool]) -> Iterator[object]:
+    """A user's own wrapper does not say what it wraps: any dataset in its attributes counts."""
+    if id(dataset) in seen:
+        return
+    seen.add(id(dataset))
+    yield dataset
+    if stop(dataset):
+        return
+    for name, value in getattr(dataset, "__dict__", {}).items():
+        if isinstance(value, Dataset) or (name == "dataset" and _is_typed(dataset)):
+            yield from _walk(value, seen, stop)
+        elif isinstance(value, list | tuple) and value and isinstance(value[0], Dataset):
+            for item in value:
+                yield from _walk(item, seen, stop)

@@ -1,0 +1,112 @@
+"""Map-style datasets, typed or not."""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Protocol, runtime_checkable
+
+from typedata._columns.rows import Rows, SampleIds
+from typedata._errors import SampleError, SampleId
+from typedata._mapping import id_of
+from typedata._sources.source import Key, Part
+
+
+@runtime_checkable
+class RawReadable(Protocol):
+    """A typed dataset, beneath its checks."""
+
+    def _raw_reader(self) -> Callable[[Key], object]: ...
+    def _raw_batch_reader(self) -> Callable[[list[Key]], Sequence[object]] | None: ...
+
+
+class TypedSource(Part):
+    """Reads with the user's own `__getitem__` or `__getitems__`, and leaves the check to others."""
+
+    dataset: RawReadable
+    trusted = False
+
+    def __init__(self, dataset: RawReadable) -> None:
+        super().__init__(dataset)
+        self.is_sized = hasattr(type(dataset), "__len__")
+
+    def reader(self) -> Callable[[Key], object]:
+        return self.dataset._raw_reader()
+
+    def read(self, keys: Sequence[Key]) -> Rows:
+        indices = self._indices(keys)
+        read_batch = self.dataset._raw_batch_reader()
+        if read_batch is None:
+            samples = self.read_each(indices)
+        else:
+            samples = self._read_together(read_batch, indices)
+        return Rows(samples, SampleIds.in_dataset(self.name, indices))
+
+    def _read_together(
+        self, read_batch: Callable[[list[Key]], Sequence[object]], indices: Sequence[Key]
+    ) -> list[object]:
+        try:
+            samples = list(read_batch(list(indices)))
+            if len(samples) != len(indices):
+                message = f"__getitems__ gave {len(samples)} samples for {len(indices)} indices"
+                raise ValueError(message)
+        except Exception as error:
+            failure = error
+        else:
+            return samples
+        samples = self.read_each(indices)  # one by one, they tell which it was
+        if SampleError not in map(type, samples):
+            raise failure
+        return samples
+
+    def _indices(self, keys: Sequence[Key]) -> Sequence[Key]:
+        if not self.is_sized or not keys:
+            return keys
+        try:
+            indices = list(map(operator.index, keys))
+        except TypeError:
+            pass
+        else:
+            if min(indices) >= 0 and max(indices) < len(self.dataset):  # type: ignore[arg-type]
+                return indices
+        return [self.locate(key)[1] for key in keys]
+
+    def locate(self, key: Key) -> tuple[Part, Key]:
+        """Integers become plain ints from 0. Other keys, as some samplers give, stay."""
+        if not self.is_sized:
+            return self, key
+        size = len(self.dataset)  # type: ignore[arg-type]
+        if type(key) is int and 0 <= key < size:
+            return self, key
+        if isinstance(key, slice):
+            raise TypeError("A typed dataset gives one sample at a time. For a part, use Subset.")
+        if not hasattr(key, "__index__"):
+            return self, key
+        index = int(operator.index(key))
+        if not -size <= index < size:
+            raise IndexError(f"{self.name} has {size} samples, so it has no index {index}")
+        return self, index % size
+
+
+class PlainSource(Part):
+    """Any other dataset. It may wrap typed ones, whose samples keep their check and their name."""
+
+    trusted = True
+
+    def reader(self) -> Callable[[Key], object]:
+        return partial(operator.getitem, self.dataset)
+
+    def failure(self, index: Key, error: Exception) -> SampleError:
+        if type(error) is SampleError:
+            return error
+        return super().failure(index, error)
+
+    def read(self, keys: Sequence[Key]) -> Rows:
+        samples = self.read_each(keys)
+        ids = [
+            id_of(sample) or SampleId(self.name, key)
+            for sample, key in zip(samples, keys, strict=True)
+        ]
+        return Rows(samples, SampleIds.of(ids), trusted=range(len(samples)))
+
+    def locate(self, key: Key) -> tuple[Part, Key]:
+        return self, key

@@ -1,0 +1,66 @@
+"""What the loader and the audit ask of a dataset."""
+
+import abc
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from typedata._columns.rows import Rows
+from typedata._errors import SampleError, SampleId, read_error
+
+Key = Any
+"""Whatever a sampler gives: mostly an int."""
+
+
+class Source(abc.ABC):
+    """A view of a dataset that keeps none of its data, so it follows every change to it."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.dataset = dataset
+        self.name = name_of(dataset)
+
+    @abc.abstractmethod
+    def read(self, keys: Sequence[Key]) -> Rows:
+        """A failed read is a `SampleError` among the rows, and ends nothing."""
+
+    @abc.abstractmethod
+    def id_of(self, key: Key) -> SampleId:
+        """Which sample a key means, without reading it."""
+
+
+class IndexedSource(Source):
+    """One that reads keys in any order."""
+
+    @abc.abstractmethod
+    def locate(self, key: Key) -> "tuple[Part, Key]":
+        """The innermost dataset that holds a sample, and its key there."""
+
+    def id_of(self, key: Key) -> SampleId:
+        part, index = self.locate(key)
+        return SampleId(part.name, index)
+
+
+class Part(IndexedSource):
+    """A dataset that gives samples itself, and that others may be composed of."""
+
+    trusted: bool
+    """Whether a sample that it gives as checked counts as checked."""
+
+    @abc.abstractmethod
+    def reader(self) -> Callable[[Key], object]:
+        """The function that reads one located key, good for one batch."""
+
+    def failure(self, index: Key, error: Exception) -> SampleError:
+        return read_error(SampleId(self.name, index), error)
+
+    def read_each(self, indices: Sequence[Key]) -> list[Any]:
+        read, samples = self.reader(), []
+        for index in indices:  # not map(), which a StopIteration from the dataset would end
+            try:
+                samples.append(read(index))
+            except Exception as error:
+                samples.append(self.failure(index, error))
+        return samples
+
+
+def name_of(dataset: object) -> str:
+    return str(getattr(dataset, "_typedata_name", type(dataset).__name__))

@@ -1,0 +1,54 @@
+"""A stream, whose keys are positions that only grow."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Protocol, runtime_checkable
+
+from typedata._columns.rows import Rows, SampleIds
+from typedata._errors import SampleId
+from typedata._sources.source import Source
+
+
+@runtime_checkable
+class RawStream(Protocol):
+    """A typed stream, beneath its checks."""
+
+    def _raw_items(self, start: int) -> Iterator[object]: ...
+    def _origin(self, position: int) -> SampleId: ...
+    def _transformed(self, item: object, position: int) -> object: ...
+
+
+class StreamSource(Source):
+    """One pass. An exception in the stream itself ends it, and is raised as a `SampleError`."""
+
+    dataset: RawStream
+
+    def __init__(self, dataset: RawStream, start: int = 0) -> None:
+        """`start` is the position of the first item, for a stream that has resumed by itself."""
+        super().__init__(dataset)
+        self.position = start
+        """That of the next item."""
+        self._items = dataset._raw_items(start)
+
+    def id_of(self, key: int) -> SampleId:
+        return self.dataset._origin(key)
+
+    def skip_to(self, position: int) -> bool:
+        """Pass over the items before `position`. Returns whether there were that many."""
+        for _ in islice(self._items, max(0, position - self.position)):
+            self.position += 1
+        return self.position >= position
+
+    def read(self, keys: Sequence[int]) -> Rows:
+        """There are fewer rows than keys if the stream ends."""
+        samples: list[object] = []
+        for key in keys:
+            if key > self.position and not self.skip_to(key):
+                break
+            item = next(self._items, self)
+            if item is self:
+                break
+            self.position += 1
+            samples.append(self.dataset._transformed(item, key))
+        name, _, remark = self.id_of(0)
+        return Rows(samples, SampleIds.in_dataset(name, keys[: len(samples)], remark))

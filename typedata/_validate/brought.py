@@ -1,0 +1,84 @@
+"""A computed field that a sample brings must be what we would compute for that sample alone."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from typedata._arrays import bits_as_numbers, flatten, numbers
+from typedata._columns.column import Column
+from typedata._columns.join import Joiner
+from typedata._columns.sizes import Sizes
+from typedata._convert.converter import Converter
+from typedata._convert.mismatch import Mismatch
+from typedata._placement.packed import positions_within
+from typedata._spec.layout import Field
+from typedata._text import brief
+
+
+class BroughtCheck:
+    def __init__(self, field: Field) -> None:
+        self.field, self.spec = field, field.spec
+        self.converter = Converter(field)
+        self.joiner = Joiner(field, self.converter, ())
+        self.is_vector = len(field.axes) == 1 and not self.spec.lengths_of
+
+    def check(self, value: Any, sizes: Sequence[Any]) -> None:
+        """`sizes` are the sample's on the dims that the field describes. Raises a `Mismatch`."""
+        spec, depth = self.spec, self.field.depth
+        if spec.mask_of and type(value) is list and [len(value)] == [value.count(1)] == list(sizes):
+            return
+        pieces = [numbers(piece) for piece in flatten(self.converter.arrays(value, depth), depth)]
+        got = np.concatenate([[], *map(np.ravel, pieces)]) if depth else pieces[0]
+        due = self._due(sizes)
+        if np.array_equal(got, due) or not (got.size or due.size):
+            return
+        hint = "Leave it out: the collate makes it."
+        if spec.mask_of and not got.all():
+            hint = "This sample is padded already. Tokenize with padding=False."
+        option = spec.computed or ""
+        wanted, found = (brief(each.astype(got.dtype).tolist()) for each in (due, got))
+        message = f"expected {wanted} ({option} {getattr(spec, option)}), got {found}"
+        raise Mismatch("computed", message, hint)
+
+    def _due(self, sizes: Sequence[Any]) -> np.ndarray:
+        lengths = sizes[-1] if isinstance(sizes[-1], tuple) else sizes[-1:]
+        if self.spec.lengths_of:
+            return np.array(sizes[-1])
+        if self.spec.positions_of:
+            return _positions(lengths)
+        if self.field.depth:
+            return np.ones(sum(lengths), bool)
+        return np.ones(sizes, bool)
+
+    def breaking(self, column: Column, sizes: Sizes) -> list[int]:
+        """The positions of the samples that bring another value."""
+        if not column.values or (self.is_vector and self._all_agree(column, sizes)):
+            return []
+        found = []
+        for position, value in zip(column.positions, column.values, strict=True):
+            try:
+                self.check(value, [sizes[dim][position] for dim in self.field.of])
+            except Exception:  # the diagnosis meets it again, and names the sample
+                found.append(position)
+        return found
+
+    def _all_agree(self, column: Column, sizes: Sizes) -> bool:
+        """A tokenizer's masks and positions, for the whole batch at once."""
+        values = column.values
+        lengths = list(map(sizes[self.field.of[0]].__getitem__, column.positions))
+        if self.spec.mask_of and set(map(type, values)) == {list}:
+            try:
+                return list(map(len, values)) == list(map(list.count, values, repeat(1))) == lengths
+            except Exception:  # from comparing some item
+                return False
+        joined = self.joiner.join(values, column.positions, None)
+        if joined is None or joined.array.ndim != 1 or joined.lengths != lengths:
+            return False
+        due = 1 if self.spec.mask_of else _positions(lengths)
+        return bool((bits_as_numbers(joined.array, joined.dtype) == due).all())
+
+
+def _positions(lengths: Sequence[int]) -> np.ndarray:
+    return positions_within(np.array(lengths, np.int64))

@@ -1,0 +1,313 @@
+"""The judge of one sample: it finds and words every problem. It also truncates and repairs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from typedata._arrays import as_tensor
+from typedata._columns.sizes import empty_size
+from typedata._convert import hints
+from typedata._convert.mismatch import Mismatch, describe
+from typedata._convert.records import default_of
+from typedata._errors import Problem
+from typedata._mapping import Sample, new_sample
+from typedata._rules.rule import DimSizes
+from typedata._spec.layout import Axis, Dim, Field, Record
+from typedata._spec.shapes import evaluate, split_variadic
+from typedata._text import brief, nearest, suggest
+from typedata._validate import amend
+from typedata._validate.fields import FieldCheck
+from typedata._validate.plan import CheckPlan
+
+LISTED_KEYS = 20
+"""Unknown keys are named, and compared with missing ones, up to this many."""
+
+
+class Diagnosis:
+    """One look at one raw sample. Afterwards there are `problems`, or else a `sample`."""
+
+    def __init__(self, plan: CheckPlan, raw: object) -> None:
+        self.plan, self.layout = plan, plan.layout
+        self.given: dict[Field, Any] = {}
+        """The raw values that are present."""
+        self.values: dict[Field, Any] = {}
+        """The same, converted and amended as far as that went."""
+        self.sizes: dict[Dim, Any] = {}
+        self.sized_by: dict[Dim, Field] = {}
+        self.failed: set[Field] = set()
+        self.problems: list[Problem] = []
+        self.amended: set[str] = set()
+        self.sample: Any = None
+
+        self._read(self.layout.root, raw)
+        self._bind()
+        self._check_brought()
+        if not self.failed:
+            self._amend()
+        self._check_lengths()
+        self._check_rules()
+        self._run_user_checks()
+        order = {field.name: field.slot for field in self.layout.fields}
+        self.problems.sort(key=lambda problem: order.get(problem.field or "", len(order)))
+        if not self.problems:
+            self.sample = self._build(self.layout.root)
+
+    @contextmanager
+    def _checking(self, field: Field) -> Iterator[None]:
+        try:
+            yield
+        except Mismatch as mismatch:
+            self._fail(field, mismatch)
+
+    def _fail(self, field: Field, mismatch: Mismatch) -> None:
+        self.problems.append(mismatch.of(field.name))
+        self.failed.add(field)
+
+    def sound(self, *kinds: str) -> list[Field]:
+        """The fields of these kinds that are present, converted, and of the right shape."""
+        return [field for field in self.given if field.kind in kinds and field not in self.failed]
+
+    def _read(self, record: Record, raw: object) -> None:
+        reader = self.plan.records[record]
+        try:
+            values = reader.as_dict(raw)
+        except Mismatch as mismatch:
+            self.problems.append(mismatch.of(".".join(record.path) or None))
+            self.failed.update(record.walk())
+            return
+        unknown = [key for key in values if key not in reader.known]
+        missing = [f for f in record.fields if f.key in reader.required and f.key not in values]
+        self._name_missing(missing, list(values), unknown)
+        for field in record.fields:
+            if field in self.failed:
+                continue
+            value = values[field.key] if field.key in values else default_of(field)
+            if value is None and field.may_be_none:
+                continue
+            self.given[field] = self.values[field] = value
+            if field.record is not None:
+                self._read(field.record, value)
+            elif field.kind != "computed":
+                self._convert(field, value)
+        if reader.forbids_extra:
+            self._name_unknown(record, unknown[:LISTED_KEYS])
+
+    def _name_missing(self, missing: list[Field], keys: list[Any], unknown: list[Any]) -> None:
+        usual_hint = f"The sample has the keys {brief(keys)}." if missing else ""
+        for number, field in enumerate(missing):
+            hint = usual_hint
+            if number < LISTED_KEYS and (near := nearest(field.key, unknown)) is not None:
+                hint = f"The sample has {near!r}: a misspelling?"
+            message = f"expected {field.spec.notation}, got no such key"
+            self._fail(field, Mismatch("missing", message, hint))
+
+    def _name_unknown(self, record: Record, keys: list[Any]) -> None:
+        for key in keys:
+            name = ".".join((*record.path, str(key)))
+            message = f"{record.spec.name} has no such field"
+            hint = f"{suggest(key, record.spec.fields)} To let such keys pass, say extra='ignore'."
+            self.problems.append(Problem(name, "unknown", message, hint))
+
+    def _convert(self, field: Field, value: Any) -> None:
+        try:
+            self.values[field] = self.plan.fields[field].convert(value)
+        except Mismatch as mismatch:
+            if self._marks_missing(field):
+                mismatch.hint = hints.MISSING
+            has_shape = field.kind == "tensor" and not field.depth and hasattr(value, "shape")
+            if has_shape and mismatch.kind in ("dtype", "conversion"):
+                with self._checking(field):  # the shape may tell more, as for FloatTensor(n)
+                    self._match(field, tuple(value.shape))
+            self._fail(field, mismatch)
+
+    def _marks_missing(self, field: Field) -> bool:
+        return field.spec.optional and hints.marks_missing(self.given[field])
+
+    def _bind(self) -> None:
+        """Find the size of every dim, afresh."""
+        self.sizes.clear()
+        self.sized_by.clear()
+        # An empty list takes its shape from the others, and arithmetic needs its dims: both wait.
+        fields = self.sound("tensor")
+        fields.sort(key=lambda field: len(field.axes) * self._is_empty_list(field))
+        shapes = {}
+        for field in fields:
+            with self._checking(field):
+                shape = self._shape_of(field)
+                for dim, size in self._match(field, shape).items():
+                    self.sizes[dim], self.sized_by[dim] = size, field
+                shapes[field] = shape
+        for field, shape in shapes.items():
+            with self._checking(field):
+                self._match(field, shape)
+                self._require_formula_dims(field)
+        for dim in self.layout.ragged:
+            if dim not in self.sizes:
+                self.sizes[dim] = empty_size(self.sizes[dim.outer] if dim.outer else None)
+
+    def _shape_of(self, field: Field) -> tuple[Any, ...]:
+        if field.depth:
+            return self.plan.fields[field].converter.nested_shape(self.values[field])
+        if self._is_empty_list(field):
+            self._shape_empty_list(field)
+        return tuple(self.values[field].shape)
+
+    def _require_formula_dims(self, field: Field) -> None:
+        for dim in [dim for axis in field.axes if not axis.dim for dim in axis.dims]:
+            if dim not in self.sized_by and not self.failed:
+                raise Mismatch("shape", f"its shape needs {dim}, but no field gives that")
+
+    def _is_empty_list(self, field: Field) -> bool:
+        least_rank = sum(not axis.variadic for axis in field.axes)
+        return not field.depth and least_rank > 1 and self.values[field].shape == (0,)
+
+    def _shape_empty_list(self, field: Field) -> None:
+        axes = [axis for axis in field.axes if not axis.variadic]
+        due = list(map(self._due, axes))
+        unknown = {axis.text for axis in axes if self._due(axis) is None}
+        if len(unknown) > 1:
+            names = ", ".join(sorted(unknown))
+            raise Mismatch(
+                "shape",
+                f"expected {field.spec.notation}, got an empty list, and no field gives {names}",
+                "Return an empty tensor of the full shape, such as torch.zeros(0, 4).",
+            )
+        if unknown or 0 in due:
+            self.values[field] = self.values[field].reshape([size or 0 for size in due])
+
+    def _due(self, axis: Axis) -> Any:
+        """The size that other fields give `axis`, or `None`."""
+        if any(dim not in self.sized_by for dim in axis.dims):
+            return None
+        try:
+            return evaluate(axis.formula, self.sizes.__getitem__)
+        except ZeroDivisionError:
+            return -1
+
+    def _match(self, field: Field, shape: tuple[Any, ...]) -> dict[Dim, Any]:
+        """The sizes that `shape` gives to dims that have none yet. Raises a `Mismatch`."""
+        sizes = split_variadic(shape, field.variadic_place, len(field.axes))
+        if len(sizes) != len(field.axes):
+            raise self._shape_mismatch(field, shape)
+        fresh: dict[Dim, Any] = {}
+        for axis, size in zip(field.axes, sizes, strict=True):
+            if size is None:
+                continue
+            due = self._due(axis)
+            if due is None and axis.dim is not None:
+                due = fresh.setdefault(axis.dim, size)
+            if due is not None and due != size:
+                raise self._shape_mismatch(field, shape)
+        return fresh
+
+    def _shape_mismatch(self, field: Field, shape: tuple[Any, ...]) -> Mismatch:
+        given = self.given[field]
+        if field.depth:
+            got, hint = f"lists with the sizes {brief(list(shape))}", ""
+        else:
+            got = describe(given if hasattr(given, "shape") else self.values[field])
+            due = [self._due(axis) for axis in field.axes if not axis.variadic]
+            hint = hints.for_shape(field, given, shape, due)
+        known = [
+            f"{dim} = {brief(self.sizes[dim])}, from {self.sized_by[dim].name}"
+            for dim in dict.fromkeys(dim for axis in field.axes for dim in axis.dims)
+            if self.sized_by.get(dim, field) is not field
+        ]
+        if known:
+            got += f" ({'; '.join(known)})"
+        return Mismatch("shape", f"expected {field.spec.notation}, got {got}", hint)
+
+    def _check_brought(self) -> None:
+        for field in self.sound("computed"):
+            if self.failed:
+                return
+            with self._checking(field):
+                sizes = [self.sizes[dim] for dim in field.of]
+                self.plan.brought[field].check(self.values[field], sizes)
+
+    def _sizes_for(self, check: FieldCheck) -> DimSizes:
+        """A dim that only absent fields have counts as 0."""
+        return {dim: self.sizes.get(dim) or 0 for dim in check.dims}
+
+    def _amend(self) -> None:
+        for field in self.sound("tensor"):
+            if field.spec.repair:
+                self._repair(field)
+        if amend.truncate(self.sound("tensor"), self.values, self.sizes):
+            self.amended.add("truncated")
+            self._bind()
+            self._amend()  # a cut image may leave boxes to repair
+
+    def _repair(self, field: Field) -> None:
+        """A rule may mend a value that keeps the rules before it."""
+        check, value = self.plan.fields[field], self.values[field]
+        sizes = self._sizes_for(check)
+        [(array, dtype)] = check.pieces(value)
+        for rule in check.rules:
+            if rule.holds(array, dtype, sizes):
+                continue
+            if (repair := rule.repair(array, dtype, sizes)) is not None:
+                self.values[field] = as_tensor(repair.values).to(value.dtype)
+                amend.keep_rows(self.sound("tensor"), self.values, field.axes[0].dim, repair.kept)
+                self.amended.add("repaired")
+                self._bind()
+            return
+
+    def _check_lengths(self) -> None:
+        for dim, field in self.sized_by.items():
+            if dim.ragged is None:
+                continue
+            lengths = self.sizes[dim] if dim.outer else (self.sizes[dim],)
+            for mismatch in _length_mismatches(dim, lengths):
+                self.problems.append(mismatch.of(field.name))
+
+    def _check_rules(self) -> None:
+        for field in self.sound("tensor", "scalar"):
+            check = self.plan.fields[field]
+            # An unknown size or a pending repair that another problem causes is no new one.
+            waits = field.spec.repair or any(dim not in self.sized_by for dim in check.dims)
+            for mismatch in check.explain(self.values[field], self._sizes_for(check)):
+                if mismatch.kind == "index" and "truncated" in self.amended:
+                    mismatch.hint = hints.CUT_OFF
+                if field.kind == "scalar" and self._marks_missing(field):
+                    mismatch.hint = hints.MISSING
+                if mismatch.kind == "finite" or not (waits and self.failed):
+                    self.problems.append(mismatch.of(field.name))
+
+    def _run_user_checks(self) -> None:
+        named = {problem.field for problem in self.problems}
+        for field in self.sound("tensor", "scalar", "object"):
+            if field.name not in named:
+                self._run_user_check(field, self.values[field])
+
+    def _run_user_check(self, field: Field, value: object) -> None:
+        if (user_check := self.plan.fields[field].user_check) is not None:
+            with self._checking(field):
+                user_check(value)
+
+    def _build(self, record: Record) -> Sample:
+        values = {}
+        for field in self.plan.records[record].given:
+            values[field.key] = self.values.get(field)
+            if field.record is not None and field in self.given:
+                values[field.key] = self._build(field.record)
+                self._run_user_check(field, values[field.key])
+        return new_sample(record.factory, values, checked=True)
+
+
+def _length_mismatches(dim: Dim, lengths: tuple[int, ...]) -> Iterator[Mismatch]:
+    ragged = dim.ragged
+    if ragged is None or not lengths:
+        return
+    least, greatest = min(lengths), max(lengths)
+    if least < dim.min_length:
+        hint = "Filter such samples out, or lower min_length."
+        if least >= (ragged.min_length or 0):
+            hint = "An empty mask loses the other lengths. Add computed(lengths_of=...)."
+        yield Mismatch("length", f"expected {dim} of at least {dim.min_length}, got {least}", hint)
+    # A dim that truncates is uncut only because of another problem.
+    if ragged.longest is not None and greatest > ragged.longest and not ragged.truncate:
+        option = "max_length" if ragged.longest == ragged.max_length else "pad_to"
+        message = f"expected {dim} of at most {ragged.longest} ({option}), got {greatest}"
+        hint = f"Raise {option}, or declare max_length with truncate='right' or 'left'."
+        yield Mismatch("length", message, hint)

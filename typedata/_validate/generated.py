@@ -1,0 +1,301 @@
+"""The fast check of one sample: straight-line code, generated once for each schema.
+
+It returns `None` to leave a sample to the diagnosis. In the generated code, `v3` is the value of
+the field in slot 3, and `d7` the size of the dim in slot 7.
+"""
+
+import hashlib
+import linecache
+import sys
+import textwrap
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+from typedata._arrays import TORCH
+from typedata._columns.sizes import empty_size
+from typedata._convert.records import default_of
+from typedata._mapping import new_sample, set_state
+from typedata._rules.interval import Interval
+from typedata._spec import dtypes
+from typedata._spec.layout import Axis, Dim, Field, Record
+from typedata._spec.shapes import Formula
+from typedata._validate.plan import CheckPlan
+
+_FUNCTION = """\
+def generated(raw):
+    try:
+{body}
+    except Exception:
+        return None
+"""
+_SAMPLE = """\
+sample = new(factory)
+set_state(sample, {{"_values": {values}, "_checked": True}})
+return sample"""
+_LIST_LENGTH = """\
+if type({v}) is list and (not {v} or type({v}[0]) in (int, float, bool)):
+    {v} = Sized((len({v}),))
+else:
+{conversion}"""
+_RECORD = "if type({v}) is not dict: {v} = {reader}.as_dict({v})"
+_NO_EXTRA = "if len({v}) != {required} and not {reader}.known.issuperset({v}): return None"
+_DEFAULT = "{v} = {record}[{key}] if {key} in {record} else default_of({check}.field)"
+_CONVERT = "{v} = {check}.convert({v})"
+_TENSOR = """\
+if (type({v}) is not Tensor or {v}.dtype is not {dtype} or {v}.requires_grad
+        or not {v}.is_cpu or {v}.layout is not strided):
+    {v} = {check}.convert({v})"""
+_SCALAR = """\
+if type({v}) is not {type} or not {low} <= {v} <= {high}:
+    {v} = {check}.convert({v})
+    if not {low} <= {v} <= {high} and not {check}.holds({v}, {check}.any_sizes): return None"""
+_RULES = "if not {check}.holds({v}, {sizes}): return None"
+_BIND_IF_UNKNOWN = """\
+if {d} is None: {d} = {size}
+elif {size} is not None and {d} != {size}: return None"""
+
+
+class Sized(NamedTuple):
+    """Stands for a list of numbers that is measured and not read."""
+
+    shape: tuple[int]
+
+
+def generate_check(plan: CheckPlan) -> Callable[[object], Any]:
+    """A function from a raw sample to the checked one."""
+    writer = _Writer(plan)
+    sample = _SAMPLE.format(values=writer.values(plan.layout.root))
+    return writer.compile([*writer.structure(), *writer.rules(), sample])
+
+
+def generate_measure(plan: CheckPlan) -> Callable[[object], Any]:
+    """A function from a raw sample to its size on each ragged dim. It reads no tensor's values."""
+    writer = _MeasureWriter(plan)
+    sizes = ", ".join(map(_source_of, plan.layout.ragged))
+    return writer.compile([*writer.structure(), f"return [{sizes}]"])
+
+
+def _indent(lines: list[str], levels: int = 1) -> str:
+    return textwrap.indent("\n".join(lines), "    " * levels)
+
+
+def _unless_none(name: str, lines: list[str]) -> list[str]:
+    if not lines:
+        return []
+    return [f"if {name} is not None:", _indent(lines)]
+
+
+def _if_present(field: Field, lines: list[str]) -> list[str]:
+    if field.may_be_absent:
+        return _unless_none(f"v{field.slot}", lines)
+    return lines
+
+
+def _source_of(formula: Formula) -> str:
+    if isinstance(formula, tuple):
+        return f"({_source_of(formula[1])} {formula[0]} {_source_of(formula[2])})"
+    if isinstance(formula, Dim):
+        return f"d{formula.slot}"
+    return str(formula)
+
+
+class _Writer:
+    """Users' text enters the source only through `repr`. All else is passed in `scope`."""
+
+    def __init__(self, plan: CheckPlan) -> None:
+        self.plan, self.layout = plan, plan.layout
+        self.scope: dict[str, Any] = {
+            **{f"check{field.slot}": check for field, check in plan.fields.items()},
+            "Tensor": torch.Tensor,
+            "strided": torch.strided,
+            "empty_size": empty_size,
+            "Sized": Sized,
+            "default_of": default_of,
+            "new": object.__new__,
+            "set_state": set_state,
+            "new_sample": new_sample,
+            "factory": self.layout.root.factory,
+            "__name__": __name__,
+        }
+        self.surely_bound: set[Dim] = set()
+        self.maybe_bound: dict[Dim, None] = {}
+        self.once_all_are_bound: list[str] = []
+
+    def compile(self, body: list[str]) -> Callable[[object], Any]:
+        source = _FUNCTION.format(body=_indent(body, 2))
+        filename = f"<typedata check {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
+        linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+        exec(compile(source, filename, "exec"), self.scope)
+        return self.scope["generated"]
+
+    def _share(self, prefix: str, value: object) -> str:
+        name = f"{prefix}_{len(self.scope)}"
+        self.scope[name] = value
+        return name
+
+    def structure(self) -> list[str]:
+        """Keys, types, shapes and sizes, and what is checked as cheaply."""
+        body = self._record(self.layout.root, "raw")
+        unknown = [f"d{dim.slot} = None" for dim in self.maybe_bound]
+        unknown += [f"v{f.slot} = None" for f in self.layout.fields if f.parent.may_be_absent]
+        bounds = [line for dim in self.layout.ragged for line in self._bounds(dim)]
+        return [*unknown, *body, *self.once_all_are_bound, *bounds, *self._brought()]
+
+    def _record(self, record: Record, v: str) -> list[str]:
+        reader = self.plan.records[record]
+        name = self._share("reader", reader)
+        lines = [_RECORD.format(v=v, reader=name)]
+        if reader.forbids_extra:
+            lines.append(_NO_EXTRA.format(v=v, reader=name, required=len(reader.required)))
+        for field in record.fields:
+            value, key = f"v{field.slot}", repr(field.key)
+            if field.spec.default is not None:
+                lines.append(
+                    _DEFAULT.format(v=value, record=v, key=key, check=f"check{field.slot}")
+                )
+            elif field.may_be_none:
+                lines.append(f"{value} = {v}.get({key})")
+            else:
+                lines.append(f"{value} = {v}[{key}]")
+            if field.spec.optional:
+                lines += _unless_none(value, self._field(field))
+            else:
+                lines += self._field(field)
+        return lines
+
+    def _field(self, field: Field) -> list[str]:
+        if field.record is not None:
+            return self._record(field.record, f"v{field.slot}")
+        if field.kind == "tensor":
+            return [self._conversion(field), *self._shape(field)]
+        if field.kind == "object":
+            return [_CONVERT.format(v=f"v{field.slot}", check=f"check{field.slot}")]
+        if field.kind == "scalar":
+            return [self._scalar(field)]
+        return []
+
+    def _conversion(self, field: Field) -> str:
+        v, check, dtype = f"v{field.slot}", f"check{field.slot}", field.spec.type
+        if field.depth or dtype not in TORCH or dtype in dtypes.COMPLEX:
+            return _CONVERT.format(v=v, check=check)
+        return _TENSOR.format(v=v, check=check, dtype=self._share(dtype, TORCH[dtype]))
+
+    def _shape(self, field: Field) -> list[str]:
+        """Unpack the shape, and then compare or bind each size."""
+        v, targets, lines = f"v{field.slot}", [], []
+        for place, axis in enumerate(field.axes):
+            size = f"s{field.slot}_{place}"
+            if axis.dim is None:
+                lines += self._compare(field, axis, size)
+            elif axis.variadic:
+                lines += self._bind(field, axis.dim, f"tuple({size})")
+                size = f"*{size}"
+            elif self._binds_first(field, axis.dim):
+                size = f"d{axis.dim.slot}"
+            else:
+                lines += self._bind(field, axis.dim, size)
+            targets.append(size)
+        shape = f"{v}.shape"
+        if field.depth:
+            shape = f"check{field.slot}.converter.nested_shape({v})"
+        return [f"[{', '.join(targets)}] = {shape}", *lines]
+
+    def _compare(self, field: Field, axis: Axis, size: str) -> list[str]:
+        differs = f"{size} != {_source_of(axis.formula)}"
+        if field.depth:  # empty lists leave sizes unknown
+            differs = f"{size} is not None and {differs}"
+        lines = [f"if {differs}: return None"]
+        if not axis.dims:
+            return lines
+        self.once_all_are_bound += _if_present(field, lines)
+        return []
+
+    def _binds_first(self, field: Field, dim: Dim) -> bool:
+        """Whether this axis is sure to be the first that gives `dim` a size."""
+        if dim in self.surely_bound or dim in self.maybe_bound:
+            return False
+        if field.may_be_absent or (field.depth and dim.ragged is None):
+            self.maybe_bound[dim] = None
+            return False
+        self.surely_bound.add(dim)
+        return True
+
+    def _bind(self, field: Field, dim: Dim, size: str) -> list[str]:
+        if self._binds_first(field, dim):
+            return [f"d{dim.slot} = {size}"]
+        if dim in self.surely_bound and not field.depth:
+            return [f"if {size} != d{dim.slot}: return None"]
+        return [_BIND_IF_UNKNOWN.format(d=f"d{dim.slot}", size=size)]
+
+    def _bounds(self, dim: Dim) -> list[str]:
+        assert dim.ragged is not None
+        d, lines = f"d{dim.slot}", []
+        if dim.min_length or dim.ragged.longest is not None:
+            longest = sys.maxsize if dim.ragged.longest is None else dim.ragged.longest
+            within = f"{dim.min_length} <= {d} <= {longest}"
+            if dim.outer is not None:
+                within = f"all({dim.min_length} <= n <= {longest} for n in {d})"
+            lines.append(f"if not {within}: return None")
+        if dim not in self.maybe_bound:
+            return lines
+        empty = f"empty_size({dim.outer and _source_of(dim.outer)})"
+        return [*_unless_none(d, lines), f"if {d} is None: {d} = {empty}"]
+
+    def _brought(self) -> list[str]:
+        lines = []
+        for field, brought in self.plan.brought.items():
+            v, sizes = f"v{field.slot}", ", ".join(map(_source_of, field.of))
+            lines += _unless_none(v, [f"{self._share('brought', brought)}.check({v}, [{sizes}])"])
+        return lines
+
+    def rules(self) -> list[str]:
+        """Values, and the user's own checks. A record's fields come before the record."""
+        lines = []
+        for field, check in reversed(self.plan.fields.items()):
+            v, name, steps = f"v{field.slot}", f"check{field.slot}", []
+            if field.record is not None:
+                factory = self._share("factory", field.record.factory)
+                values = self.values(field.record)
+                steps.append(f"{v} = new_sample({factory}, {values}, checked=True)")
+            if check.rules and (field.kind == "tensor" or check.dims):
+                sizes = [f"{self._share('dim', dim)}: d{dim.slot} or 0" for dim in check.dims]
+                steps.append(_RULES.format(v=v, check=name, sizes=f"{{{', '.join(sizes)}}}"))
+            if check.user_check is not None:
+                steps.append(f"{name}.user_check({v})")
+            lines += _if_present(field, steps)
+        return lines
+
+    def _scalar(self, field: Field) -> str:
+        """A number of the declared type that lies inside every bound needs no call."""
+        low, high = dtypes.range_of(field.spec.dtypes[0])
+        for rule in self.plan.fields[field].rules:
+            assert isinstance(rule, Interval)
+            low, high = max(low, rule.low), min(high, rule.high)
+        return _SCALAR.format(
+            v=f"v{field.slot}",
+            check=f"check{field.slot}",
+            type=field.spec.type,
+            low=self._share("low", low),
+            high=self._share("high", high),
+        )
+
+    def values(self, record: Record) -> str:
+        given = self.plan.records[record].given
+        return f"{{{', '.join(f'{field.key!r}: v{field.slot}' for field in given)}}}"
+
+
+class _MeasureWriter(_Writer):
+    """Takes the length of a list of tokens without converting it.
+
+    Which bad samples have a size must never change: the lengths' checksum is in checkpoints.
+    """
+
+    def _conversion(self, field: Field) -> str:
+        conversion, spec = super()._conversion(field), field.spec
+        is_vector = len(field.axes) == 1 and field.variadic_place is None
+        is_plain = spec.type in TORCH and spec.type != "bfloat16" and spec.boxes is None
+        if is_vector and is_plain and not (field.may_be_absent or field.listed):
+            return _LIST_LENGTH.format(v=f"v{field.slot}", conversion=_indent([conversion]))
+        return conversion

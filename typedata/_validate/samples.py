@@ -1,0 +1,53 @@
+"""From sound columns back to checked samples, for `__getitems__` or a user's own collate."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
+
+from typedata._columns.columns import Columns
+from typedata._mapping import Sample, set_state
+from typedata._spec.layout import Record
+from typedata._validate.plan import CheckPlan
+from typedata._validate.screening import Screening
+
+
+def checked_samples(screening: Screening) -> list[Sample]:
+    """The good samples of a finished screening, each with its name."""
+    screen, positions = screening.screen, screening.positions
+    if len(screening.passed) == len(positions):
+        return [screening.samples[position] for position in positions]
+    root, ids = screen.checker.layout.root, list(screening.rows.ids)
+    if len(positions) < len(ids):
+        ids = [ids[position] for position in positions]
+    samples = _samples_of(root, screen.plan, screening.columns, ids)
+    for number, position in enumerate(positions if screening.passed else ()):
+        if position in screening.passed:
+            samples[number] = screening.samples[position]
+    for sample, amended in zip(samples, screening.amendments(), strict=False):
+        if amended:
+            vars(sample)["_amended"] = amended
+    return samples
+
+
+def _samples_of(
+    record: Record, plan: CheckPlan, columns: Columns, ids: Sequence[object]
+) -> list[Sample]:
+    fields = plan.records[record].given
+    by_field: list[Sequence[Any]] = []
+    for field in fields:
+        column = columns.by_field[field]
+        values = column.values
+        if field.record is not None:
+            nested = _samples_of(field.record, plan, columns, [None] * columns.count)
+            values = [nested[position] for position in column.positions]
+        elif not column.converted:
+            values = list(map(plan.fields[field].convert, values))
+        by_field.append(column.for_all(values, columns.count))
+    keys = [field.key for field in fields]
+    dicts = map(dict, map(zip, repeat(keys), zip(*by_field, strict=True)))
+    if not fields:
+        dicts = map(dict, repeat(()))
+    samples: list[Sample] = list(map(object.__new__, repeat(record.factory, columns.count)))
+    for sample, own, sample_id in zip(samples, dicts, ids, strict=False):
+        set_state(sample, {"_values": own, "_checked": True, "_origin": sample_id})
+    return samples

@@ -1,0 +1,207 @@
+"""The check of many samples at once, column by column.
+
+A step never stops at a fault: it marks the sample as a suspect and goes on. The `Checker` then
+looks at the suspects alone, so every error is the one that `validate` gives.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from itertools import compress
+from typing import Any, NamedTuple
+
+from typedata._columns.column import Pieces
+from typedata._columns.columns import ColumnReader, Columns
+from typedata._columns.rows import Rows, SampleIds
+from typedata._errors import Problem, SampleError, SampleId
+from typedata._mapping import Sample
+from typedata._memory.pool import Allocator
+from typedata._rules.rule import Rule
+from typedata._spec.layout import Field
+from typedata._validate.checker import Checker
+
+
+class BadSample(NamedTuple):
+    position: int
+    """Among the rows that were given."""
+    error: SampleError
+
+
+class Conflict(NamedTuple):
+    """A sample that is good alone, but cannot go into this batch."""
+
+    position: int
+    """Among the columns' samples."""
+    problem: Problem
+
+
+class Screen:
+    """What screening needs to know about a schema."""
+
+    def __init__(self, checker: Checker) -> None:
+        self.checker, self.plan = checker, checker.plan
+        checks = self.plan.fields
+        gatherers = {field: check.gatherer for field, check in checks.items() if check.gatherer}
+        self.reader = ColumnReader(checker.layout, self.plan.records, gatherers)
+        self.rules = {field: check.rules for field, check in checks.items() if check.rules}
+
+    def check(self, rows: Rows) -> "Screening":
+        """The whole check, for a caller that makes no batch."""
+        screening = Screening(self, rows, None)
+        screening.check_pending()
+        return screening
+
+
+class Screening:
+    """Rows on their way to sound columns. Bad samples leave them, and are listed in `bad`."""
+
+    __slots__ = (
+        "bad", "columns", "memory", "passed", "pending", "positions", "rows", "samples", "screen",
+        "truncated",
+    )  # fmt: skip
+
+    columns: Columns
+    pending: dict[Field, Sequence[Rule]]
+    """Rules that columns of `Pieces` have yet to pass: best checked as each piece is copied."""
+    truncated: set[int]
+    """The rows that were cut in their columns."""
+
+    def __init__(self, screen: Screen, rows: Rows, memory: Allocator | None) -> None:
+        self.screen, self.rows, self.memory = screen, rows, memory
+        self.samples = rows.samples
+        """For each row, the raw sample or the checked one that took its place."""
+        self.positions: Sequence[int] = range(len(self.samples))
+        """The rows that are in the columns."""
+        self.bad: list[BadSample] = []
+        self.passed: set[int] = set()
+        """The rows that have passed the full check, whose values are not judged again."""
+        checker = screen.checker
+        if rows.trusted:
+            self.passed = {p for p in rows.trusted if checker.is_checked(self.samples[p])}
+        if checker.runs_user_code:  # which only knows single samples
+            self._validate([p for p in self.positions if p not in self.passed])
+            self.positions = sorted(self.passed)
+        self._read()
+
+    def _read(self) -> None:
+        screen, reader, samples = self.screen, self.screen.reader, self.samples
+        if len(self.positions) < len(samples):
+            samples = [samples[position] for position in self.positions]
+        suspects: set[int] = set()
+        columns = self.columns = reader.read(samples, self.memory, suspects)
+        self.truncated, self.pending = set(), {}
+        if columns.sizes:
+            self._check_sizes(suspects)
+        if len(self.passed) < columns.count:
+            for field, rules in screen.rules.items():
+                column = columns.by_field[field]
+                if type(column) is Pieces and not (field.listed or field.depth):
+                    self.pending[field] = rules
+                elif breaking := column.breaking(rules, columns.sizes):
+                    suspects.update(self._unless_passed(breaking))
+        if suspects:
+            self._diagnose(suspects)
+
+    def _check_sizes(self, suspects: set[int]) -> None:
+        reader, columns = self.screen.reader, self.columns
+        uncut = dict(columns.sizes)
+        self.truncated = {self.positions[number] for number in reader.truncate(columns)}
+        reader.check_bounds(columns, suspects)
+        for field, brought in self.screen.plan.brought.items():
+            suspects.update(brought.breaking(columns.by_field[field], reader.filled(uncut)))
+
+    def _unless_passed(self, numbers: Iterable[int]) -> set[int]:
+        return {number for number in numbers if self.positions[number] not in self.passed}
+
+    def check_pending(self) -> None:
+        """Check the pieces now, since they will not be copied."""
+        while self.pending:
+            by_field, sizes = self.columns.by_field, self.columns.sizes
+            self.resolve_pending(
+                [n for f, rules in self.pending.items() for n in by_field[f].breaking(rules, sizes)]
+            )
+
+    def resolve_pending(self, breaking: Iterable[int]) -> bool:
+        """Take the outcome of the pending rules. Returns whether the columns stay as they are."""
+        self.pending = {}
+        suspects = self._unless_passed(breaking)
+        if suspects:
+            self._diagnose(suspects)
+        return not suspects
+
+    def _diagnose(self, suspects: Collection[int]) -> None:
+        known = len(self.bad)
+        replaced = self._validate([self.positions[number] for number in sorted(suspects)])
+        gone = {each.position for each in self.bad[known:]}
+        if replaced:  # good after all, as one that needed repair is
+            self.positions = [position for position in self.positions if position not in gone]
+            self._read()
+        else:
+            self._drop(gone)
+
+    def _validate(self, positions: list[int]) -> bool:
+        """Each row is listed as bad, or gives way to its checked sample. True if any did."""
+        self.samples, known = list(self.samples), len(self.bad)
+        for position in positions:
+            raw = self.samples[position]
+            try:
+                if type(raw) is SampleError:
+                    raise raw
+                self.samples[position] = self.screen.checker.validate(raw, self.rows.ids[position])
+                self.passed.add(position)
+            except SampleError as error:
+                self.bad.append(BadSample(position, error))
+                self.passed.discard(position)
+        return len(self.bad) - known < len(positions)
+
+    def refuse(self, conflicts: Iterable[Conflict]) -> None:
+        """Leave these samples out, unless a bad piece that may be the real cause goes first."""
+        count = len(self.positions)
+        self.check_pending()
+        if len(self.positions) < count:
+            return
+        gone = set()
+        for number, problem in conflicts:
+            if (position := self.positions[number]) not in gone:
+                gone.add(position)
+                error = self.screen.checker.refusal(self.rows.ids[position], [problem])
+                self.bad.append(BadSample(position, error))
+        self._drop(gone)
+
+    def _drop(self, gone: set[int]) -> None:
+        stays = [position not in gone for position in self.positions]
+        self.positions = list(compress(self.positions, stays))
+        self.passed -= gone
+        self.columns = self.screen.reader.select(self.columns, stays, self.memory)
+        # A column that has become `Joined` is not copied piece by piece.
+        joined = [f for f in self.pending if type(self.columns.by_field[f]) is not Pieces]
+        if joined:
+            self.check_pending()
+
+    def id_of(self, number: int) -> SampleId:
+        """That of one of the columns' samples."""
+        return self.rows.ids[self.positions[number]]
+
+    def indices(self) -> list[Any] | None:
+        """Each of the columns' samples' index in its dataset, if all are known."""
+        ids = self.rows.ids
+        if len(self.positions) < len(ids.indices):
+            ids = SampleIds.of(map(ids.__getitem__, self.positions))
+        if None in ids.indices:
+            return None
+        return list(ids.indices)
+
+    def amendments(self) -> list[frozenset[str]]:
+        """For each of the columns' samples, which of "truncated" and "repaired" happened to it.
+
+        The list is empty if the schema asks for neither.
+        """
+        found: list[frozenset[str]] = []
+        if not self.screen.checker.amends:
+            return found
+        for position in self.positions:
+            sample, amended = self.samples[position], Sample._amended
+            if type(sample) is not dict and isinstance(sample, Sample):
+                amended = sample._amended
+            if position in self.truncated:
+                amended |= {"truncated"}
+            found.append(amended)
+        return found
