@@ -1,7 +1,11 @@
 PYTHON ?= python3
+# The interpreters of `make test-3.14` and `make test-oldest`.
+PYTHON_3_14 ?= python3.14
+PYTHON_OLDEST ?= python3.11
 BIN := .venv/bin
+QUICK := -m "not slow" -n 2 --dist loadfile
 
-.PHONY: setup demo test test-all lint bench cuda
+.PHONY: setup demo test test-all test-3.14 test-oldest lint bench cuda
 
 setup: .venv/dev
 
@@ -9,10 +13,14 @@ demo: .venv/core
 	$(BIN)/python examples/demo.py
 
 test: .venv/dev
-	$(BIN)/pytest -m "not slow" -n 2 --dist loadfile
+	$(BIN)/pytest $(QUICK)
 
 test-all: test
 	$(BIN)/pytest -m slow -n 2 --dist loadfile
+
+# The quick tests on Python 3.14, and with each dependency at its lower bound in pyproject.toml.
+test-3.14 test-oldest: test-%: .venv-%/ready
+	.venv-$*/bin/pytest $(QUICK)
 
 lint: .venv/dev
 	$(BIN)/ruff check
@@ -33,6 +41,17 @@ cuda: .venv/dev
 	$(BIN)/pip install --quiet -r requirements.txt -e .
 	touch $@
 
-.venv/dev: .venv/core requirements-dev.txt
+.venv/dev: .venv/core requirements-dev.txt requirements-test.txt
 	$(BIN)/pip install --quiet -r requirements-dev.txt
+	touch $@
+
+.venv-3.14/ready: requirements.txt requirements-test.txt pyproject.toml
+	$(PYTHON_3_14) -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r requirements.txt -r requirements-test.txt -e .
+	touch $@
+
+.venv-oldest/ready: .ci/oldest_requirements.py requirements-test.txt pyproject.toml
+	$(PYTHON_OLDEST) -m venv $(@D)
+	$(@D)/bin/python .ci/oldest_requirements.py > $(@D)/requirements.txt
+	$(@D)/bin/pip install --quiet -r $(@D)/requirements.txt -e .
 	touch $@

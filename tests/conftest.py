@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 from pathlib import Path
 
@@ -16,6 +17,8 @@ import torch  # noqa: E402
 ROOT = Path(__file__).parent.parent
 
 torch.set_num_threads(1)
+# From Python 3.14 workers come from a fork server, and each would take seconds to import these.
+multiprocessing.set_forkserver_preload(["torch", "typedata"])
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
