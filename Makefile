@@ -19,8 +19,9 @@ test-all: test
 	$(BIN)/pytest -m slow -n 2 --dist loadfile
 
 # The quick tests on Python 3.14, and with each dependency at its lower bound in pyproject.toml.
+# Compiling modules as they are imported, and not all when they are installed, saves minutes.
 test-3.14 test-oldest: test-%: .venv-%/ready
-	.venv-$*/bin/pytest $(QUICK)
+	PYTHONDONTWRITEBYTECODE= .venv-$*/bin/pytest $(QUICK)
 
 lint: .venv/dev
 	$(BIN)/ruff check
@@ -47,11 +48,11 @@ cuda: .venv/dev
 
 .venv-3.14/ready: requirements.txt requirements-test.txt pyproject.toml
 	$(PYTHON_3_14) -m venv $(@D)
-	$(@D)/bin/pip install --quiet -r requirements.txt -r requirements-test.txt -e .
+	$(@D)/bin/pip install --quiet --no-compile -r requirements.txt -r requirements-test.txt -e .
 	touch $@
 
 .venv-oldest/ready: .ci/oldest_requirements.py requirements-test.txt pyproject.toml
 	$(PYTHON_OLDEST) -m venv $(@D)
 	$(@D)/bin/python .ci/oldest_requirements.py > $(@D)/requirements.txt
-	$(@D)/bin/pip install --quiet -r $(@D)/requirements.txt -e .
+	$(@D)/bin/pip install --quiet --no-compile -r $(@D)/requirements.txt -e .
 	touch $@

@@ -1,3 +1,4 @@
+import inspect
 import multiprocessing
 import os
 from pathlib import Path
@@ -9,10 +10,12 @@ from hypothesis import HealthCheck, settings
 
 # Before typedata is imported: under test, every annotation in the package is enforced.
 # torch.compile cannot trace the random draw by which beartype would pick a list's item.
-conf = BeartypeConf(is_pep484_tower=True, claw_is_pep526=False, is_random=False)
-beartype_package("typedata", conf=conf)
+# The oldest beartype that we support always draws, so there the package runs as it does for users.
+if "is_random" in inspect.signature(BeartypeConf).parameters:
+    conf = BeartypeConf(is_pep484_tower=True, claw_is_pep526=False, is_random=False)
+    beartype_package("typedata", conf=conf)
 
-import torch  # noqa: E402
+import torch
 
 ROOT = Path(__file__).parent.parent
 

@@ -15,6 +15,8 @@ from typedata._loader.loader import TypedLoader
 from typedata._schema.declare import Ragged, computed, field
 from typedata._schema.schema import Schema
 
+__version__ = "0.1.0"
+
 __all__ = [
     "Batch",
     "Ragged",

@@ -351,3 +351,12 @@ def test_a_slip_in_the_target_gets_its_remedy(arguments, advice):
     write("data.py", SLIPS)
     result = run(f"check {arguments}")
     assert result.exit_code == 2 and advice in result.stderr
+
+
+def test_a_table_that_is_too_wide_wraps_inside_its_column():
+    write("long.yaml", f"typedata: 1\nfields:\n  value: {{type: int, doc: {'word ' * 60}}}\n")
+    lines = run("show long.yaml").stdout.splitlines()
+    wrapped = [line for line in lines if "word" in line]
+    assert [line.index("word") for line in wrapped] == [14, 14, 14]
+    assert "".join(wrapped).count("word") == 60
+    assert max(map(len, lines)) <= 160

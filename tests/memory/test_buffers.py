@@ -38,9 +38,10 @@ POOLED = [name for name in LOADERS if "memfd" not in name]
 
 @pytest.fixture(params=LOADERS)
 def load(request, monkeypatch):
-    if "no memfd" in request.param:
-        monkeypatch.setattr(libc, "can_share", lambda: False)  # forked workers inherit the lack
     loader_type, options = LOADERS[request.param]
+    if "no memfd" in request.param:
+        monkeypatch.setattr(libc, "can_share", lambda: False)
+        options = {**options, "multiprocessing_context": "fork"}  # so that workers inherit the lack
     return lambda data, batch_size=2, **more: loader_type(data, batch_size, **options, **more)
 
 
@@ -342,7 +343,8 @@ from typedata import TypedLoader
 from typedata._memory import libc
 
 def run(loader_type):
-    print(sum(len(batch.id) for batch in loader_type(Images(384, side=224), 64, num_workers=2)))
+    loader = loader_type(Images(384, side=224), 64, num_workers=2, multiprocessing_context="fork")
+    print(sum(len(batch.id) for batch in loader))
 
 run(TypedLoader), run(DataLoader)
 libc.can_share = lambda: False

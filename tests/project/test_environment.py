@@ -1,11 +1,14 @@
-"""No test passes by skipping for want of a package."""
+"""The tests have all that they need: none passes by skipping, or by checking less."""
 
 import re
-from importlib.metadata import distributions
+from importlib.metadata import distributions, version
 
+import pytest
+from beartype.roar import BeartypeCallHintParamViolation
 from packaging.utils import canonicalize_name
 
 from tests.conftest import ROOT
+from typedata._spec.dtypes import kind_of
 
 
 def test_every_package_that_the_tests_use_is_installed():
@@ -14,3 +17,10 @@ def test_every_package_that_the_tests_use_is_installed():
     installed = {canonicalize_name(each.name) for each in distributions()}
     assert "torch" in wanted
     assert wanted - installed == set()
+
+
+def test_annotations_are_enforced_where_beartype_is_at_its_pin():
+    if f"beartype=={version('beartype')}\n" not in (ROOT / "requirements.txt").read_text():
+        pytest.skip("beartype is at its lower bound")
+    with pytest.raises(BeartypeCallHintParamViolation):
+        kind_of(3)

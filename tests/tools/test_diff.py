@@ -6,7 +6,8 @@ import json
 import pytest
 
 from typedata import load_schema
-from typedata._tools.diff import BOTH, CONSUMERS, DATA, NOBODY, diff
+from typedata._tools.breaks import BOTH, CONSUMERS, DATA, NOBODY
+from typedata._tools.diff import diff
 
 OLD = {
     "typedata": 1,

@@ -18,11 +18,14 @@ from typedata._files.load import load_schema
 from typedata._infer.infer import DEFAULT_LIMIT, Inference
 from typedata._memory import libc
 from typedata._text import printable
-from typedata._tools import codegen as generator
+from typedata._tools.codegen import generate
 from typedata._tools.describe import describe
-from typedata._tools.diff import diff as compare
+from typedata._tools.diff import diff as diff_schemas
 
-FINE, ERRORS, COULD_NOT_RUN, INTERRUPTED = 0, 1, 2, 130
+# Exit statuses, beside 0.
+ERRORS = 1
+COULD_NOT_RUN = 2
+INTERRUPTED = 130
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _POSITIVE = click.IntRange(min=1)
@@ -47,9 +50,11 @@ def _complain(message: str) -> None:
     click.echo("\n".join(map(printable, message.splitlines())), err=True)
 
 
-def _total(dataset: Any, limit: int | None) -> int | None:
+def _samples_due(dataset: object, limit: int | None) -> int | None:
     source = source_of(dataset)
-    return min(source.size, limit or source.size) if isinstance(source, Indexed) else limit
+    if not isinstance(source, Indexed):
+        return limit
+    return min(source.size, limit or source.size)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -94,7 +99,9 @@ def check(
     schema: Path | None,
     as_json: bool,
     page: Path | None,
-    **options: Any,
+    workers: int,
+    limit: int | None,
+    batch_size: int,
 ) -> None:
     """Read every sample of TARGET, and report what is wrong."""
     if page is not None and not os.access(page.parent, os.W_OK):  # better now than after the scan
@@ -109,10 +116,16 @@ def check(
     with prints_to_stderr():
         dataset = load_target(target)
     with joined_ranks() as rank:
-        total = _total(dataset, options["limit"])
+        total = _samples_due(dataset, limit)
         with prints_to_stderr(), terminal.progress_bar(total, shown=rank == 0) as advance:
             report = check_dataset(
-                dataset, schema=declared, distributed=True, progress=advance, **options
+                dataset,
+                workers,
+                schema=declared,
+                limit=limit,
+                batch_size=batch_size,
+                distributed=True,
+                progress=advance,
             )
         if rank == 0:
             if page is not None:
@@ -124,7 +137,8 @@ def check(
                 terminal.print_report(report)
         if report.interrupted:
             context.exit(INTERRUPTED)
-    context.exit(FINE if report.ok or rank else ERRORS)
+    if rank == 0 and not report.ok:
+        context.exit(ERRORS)
 
 
 @main.command()
@@ -142,7 +156,7 @@ def infer(target: str, name: str | None, limit: int) -> None:
     """Print the schema file that most samples of TARGET follow."""
     with prints_to_stderr():
         dataset = load_target(target)
-        with terminal.progress_bar(_total(dataset, limit)) as advance:
+        with terminal.progress_bar(_samples_due(dataset, limit)) as advance:
             inference = Inference(dataset, name, limit, advance)
     click.echo(inference.yaml().encode(), nl=False)
     for line in inference.outliers():
@@ -155,9 +169,10 @@ def infer(target: str, name: str | None, limit: int) -> None:
 @click.pass_context
 def diff(context: click.Context, old: Path, new: Path) -> None:
     """List the changes between two schema files. Status 1 if one is breaking."""
-    changes = compare(load_schema(old), load_schema(new))
+    changes = diff_schemas(load_schema(old), load_schema(new))
     terminal.print_changes(changes)
-    context.exit(ERRORS if any(change.breaks for change in changes) else FINE)
+    if any(change.breaks for change in changes):
+        context.exit(ERRORS)
 
 
 @main.command()
@@ -178,11 +193,12 @@ def show(context: click.Context, files: tuple[str, ...], as_json: bool, quiet: b
     elif not quiet:
         for file, layout in layouts.items():
             terminal.print_layout(file, layout)
-    context.exit(FINE if layouts.keys() == set(files) else COULD_NOT_RUN)
+    if layouts.keys() != set(files):
+        context.exit(COULD_NOT_RUN)
 
 
 @main.command()
 @click.argument("file", type=_FILE)
 def codegen(file: Path) -> None:
     """Print a typed Python module for a schema file."""
-    click.echo(generator.generate(load_schema(file), file.name).encode(), nl=False)
+    click.echo(generate(load_schema(file), file.name).encode(), nl=False)

@@ -6,7 +6,7 @@ import importlib.util
 import os
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ _NO_ARGUMENTS = "Name a variable that holds the dataset, or a function that take
 
 
 def load_target(target: str) -> Any:
+    """The dataset that a command's TARGET names."""
     where, _, name = target.rpartition(":")
     if not where or not name:
         raise TypedataError(f"TARGET is file.py:name or module:name, not {target!r}.")
@@ -34,14 +35,14 @@ def load_target(target: str) -> Any:
     with _users_code(f"Importing {where}"):
         value = _import(where)
     for step in name.split("."):
-        keys = [key for key in value if isinstance(key, str)] if isinstance(value, Mapping) else []
+        keys = _text_keys(value)
         if step in keys:
             value = value[step]
         elif hasattr(value, step):
             value = getattr(value, step)
         else:
-            own = keys or [key for key in dir(value) if not key.startswith("_")]
-            raise TypedataError(f"{where} has no {name!r}. {suggest(step, own)}")
+            known = keys or [key for key in dir(value) if not key.startswith("_")]
+            raise TypedataError(f"{where} has no {name!r}. {suggest(step, known)}")
     if isinstance(value, type) and issubclass(value, Schema):
         raise TypedataError(f"{name} is a schema. TARGET names a dataset.")
     if callable(value) and not is_dataset(value):
@@ -54,7 +55,13 @@ def load_target(target: str) -> Any:
     return value
 
 
-def _call(maker: Any, name: str) -> Any:
+def _text_keys(value: object) -> list[str]:
+    if not isinstance(value, Mapping):
+        return []
+    return [key for key in value if isinstance(key, str)]
+
+
+def _call(maker: Callable[..., object], name: str) -> object:
     with _users_code(f"Calling {name}()"):
         try:
             return maker()
@@ -72,9 +79,11 @@ def _import(where: str) -> Any:
     if not path.is_file():
         raise TypedataError(f"{where}: no such file")
     # By its real name, so that relative imports work and a spawned worker can import it too.
-    folder, names = path.parent, [path.stem]
+    folder = path.parent
+    names = [path.stem]
     while (folder / "__init__.py").is_file():
-        folder, names = folder.parent, [folder.name, *names]
+        names.insert(0, folder.name)
+        folder = folder.parent
     sys.path[:0] = [str(folder), str(path.parent)]
     name = ".".join(names)
     if "." not in path.stem and _is_free_for(name, path):
@@ -99,7 +108,8 @@ def _is_free_for(name: str, path: Path) -> bool:
 @contextlib.contextmanager
 def _users_code(doing: str) -> Iterator[None]:
     # A script that parses its arguments when it is imported must not be given ours.
-    arguments, sys.argv = sys.argv, sys.argv[:1]
+    arguments = sys.argv
+    sys.argv = arguments[:1]
     try:
         yield
     except TypedataError:
@@ -141,12 +151,13 @@ def prints_to_stderr() -> Iterator[None]:
 def joined_ranks() -> Iterator[int]:
     """This process's rank. Under `torchrun` it joins the others, unless the user's code has."""
     launched = "RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1
-    if launched and not dist.is_initialized():
+    if not launched:
+        yield 0
+        return
+    if not dist.is_initialized():
         dist.init_process_group("gloo")
     try:
-        yield dist.get_rank() if launched else 0
-        if launched:
-            dist.barrier()  # torchrun ends all ranks when one exits with an error status
+        yield dist.get_rank()
+        dist.barrier()  # torchrun ends all ranks when one exits with an error status
     finally:
-        if launched:
-            dist.destroy_process_group()
+        dist.destroy_process_group()

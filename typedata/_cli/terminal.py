@@ -1,14 +1,16 @@
 """Tables and progress. All goes through `Text`, so nothing from the data is read as markup."""
 
 import contextlib
+import itertools
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from rich import progress as bars
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
-from rich.padding import Padding
-from rich.table import Table
+from rich.segment import Segment, Segments
+from rich.style import Style
 from rich.text import Text
 
 from typedata._audit.report import Report
@@ -17,6 +19,9 @@ from typedata._tools.diff import Change
 
 REDRAW_SECONDS = 0.1
 PIPED_WIDTH = 160
+LONGEST_LIST = 8
+GAP = "  "
+"""Before each column of a table."""
 _STYLES = {"error": "bold red", "warning": "bold yellow"}
 
 
@@ -30,31 +35,59 @@ def _console(stderr: bool = False) -> Console:
 def _table(
     console: Console, title: str, rows: list[list[str]], header: list[str] | None = None
 ) -> None:
-    table = Table(box=None, pad_edge=False, show_header=bool(header), header_style="dim")
-    for name in header or rows[0]:
-        table.add_column(Text(name), overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
     console.print(Text(printable(title), "bold"))
-    for line in console.render_lines(Padding.indent(table, 2), pad=False):
-        text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
-        text.rstrip()
-        console.print(text, soft_wrap=True)
+    cells = [[printable(cell) for cell in row] for row in rows]
+    if header:
+        cells.insert(0, header)
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    widths = _narrowed(widths, console.width - len(GAP) * len(widths))
+    for number, row in enumerate(cells):
+        style = Style(dim=True) if header and number == 0 else None
+        lines = [Segment(f"{line}\n", style) for line in _row_lines(console, row, widths)]
+        console.print(Segments(lines), soft_wrap=True)
     console.print()
+
+
+def _narrowed(widths: list[int], room: int) -> list[int]:
+    """Column widths that together fit `room`. The widest give way first."""
+    limit = max(room, 1)
+    while limit > 1 and sum(min(width, limit) for width in widths) > room:
+        limit -= 1
+    return [min(width, limit) for width in widths]
+
+
+def _row_lines(console: Console, row: list[str], widths: list[int]) -> Iterator[str]:
+    """rich's own tables take half a millisecond a row, and a schema may have 10,000 fields."""
+    columns = [_wrapped(console, cell, width) for cell, width in zip(row, widths, strict=True)]
+    for pieces in itertools.zip_longest(*columns, fillvalue=""):
+        padded = map(set_cell_size, pieces, widths)
+        yield (GAP + GAP.join(padded)).rstrip()
+
+
+def _wrapped(console: Console, cell: str, width: int) -> list[str]:
+    if cell_len(cell) <= width:
+        return [cell]
+    return [line.plain for line in Text(cell).wrap(console, width, overflow="fold")]
+
+
+def _verdict(console: Console, text: str, is_good: bool) -> None:
+    style = "bold green" if is_good else "bold red"
+    console.print(Text(text, style), soft_wrap=True)
 
 
 def print_report(report: Report) -> None:
     """Figures first and the verdict last, where a terminal leaves it in view."""
     console = _console()
-    for table in report._summary.tables() if len(report.errors) < report.samples else ():
-        _table(console, table.title, table.rows, table.header)
+    has_good_samples = len(report.errors) < report.samples
+    if has_good_samples:
+        for table in report._summary.tables():
+            _table(console, table.title, table.rows, table.header)
     for level, title, text in report._findings():
         console.print(Text(title, _STYLES[level]))
         console.print(Text("".join(f"  {line}\n" for line in text.splitlines())), soft_wrap=True)
     for note in report._summary.notes():
         console.print(Text(note))
-    style = "bold green" if report.ok else "bold red"
-    console.print(Text(report._verdict(), style), soft_wrap=True)
+    _verdict(console, report._verdict(), report.ok)
 
 
 def print_layout(path: str, layout: dict[str, Any]) -> None:
@@ -69,34 +102,39 @@ def print_layout(path: str, layout: dict[str, Any]) -> None:
 
 
 def _options(options: dict[str, Any]) -> str:
-    def spelled(name: str, value: Any) -> str:
-        if isinstance(value, list) and len(value) > 8:
-            value = f"[{', '.join(map(str, value[:3]))}, ... {len(value)} in all]"
-        return (
-            str(value)
-            if name in ("remark", "doc")
-            else name
-            if value is True
-            else f"{name}={value}"
-        )
+    return ", ".join(_option(name, value) for name, value in options.items() if name != "type")
 
-    return ", ".join(spelled(name, value) for name, value in options.items() if name != "type")
+
+def _option(name: str, value: object) -> str:
+    if name in ("remark", "doc"):
+        return str(value)
+    if value is True:
+        return name
+    if isinstance(value, list) and len(value) > LONGEST_LIST:
+        first = ", ".join(map(str, value[:3]))
+        return f"{name}=[{first}, ... {len(value)} in all]"
+    return f"{name}={value}"
 
 
 def print_changes(changes: list[Change]) -> None:
     console = _console()
-    breaking = [change for change in changes if change.breaks]
-    compatible = [change for change in changes if not change.breaks]
+    if not changes:
+        _verdict(console, "No changes", is_good=True)
+        return
+    breaking = []
+    compatible = []
+    for subject, text, broken in changes:
+        if broken:
+            whom = " and ".join(sorted(broken, reverse=True))
+            breaking.append([subject, text, f"breaks {whom}"])
+        else:
+            compatible.append([subject, text])
     if breaking:
-        rows = [
-            [c.subject, c.text, f"breaks {' and '.join(sorted(c.breaks, reverse=True))}"]
-            for c in breaking
-        ]
-        _table(console, "Breaking", rows)
+        _table(console, "Breaking", breaking)
     if compatible:
-        _table(console, "Compatible", [[change.subject, change.text] for change in compatible])
-    verdict = f"{len(breaking)} breaking, {len(compatible)} compatible" if changes else "No changes"
-    console.print(Text(verdict, "bold red" if breaking else "bold green"))
+        _table(console, "Compatible", compatible)
+    counts = f"{len(breaking)} breaking, {len(compatible)} compatible"
+    _verdict(console, counts, is_good=not breaking)
 
 
 @contextlib.contextmanager
@@ -115,7 +153,8 @@ def progress_bar(total: int | None, shown: bool = True) -> Iterator[Callable[[in
         redirect_stderr=False,
         disable=not (shown and console.is_terminal),
     )
-    task, drawn = display.add_task("", total=total), 0.0
+    task = display.add_task("", total=total)
+    drawn = 0.0
 
     def advance(samples: int, bad: int) -> None:
         nonlocal drawn
@@ -124,5 +163,7 @@ def progress_bar(total: int | None, shown: bool = True) -> Iterator[Callable[[in
             display.update(task, completed=samples, description=description, refresh=True)
             drawn = now
 
-    with contextlib.nullcontext() if display.disable else display:
+    with contextlib.ExitStack() as stack:
+        if not display.disable:  # or it would print an empty line when it stops
+            stack.enter_context(display)
         yield advance

@@ -1,8 +1,9 @@
 """One YAML or JSON file as plain data, with the line of every key."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
@@ -10,13 +11,14 @@ from ruamel.yaml.events import (
     AliasEvent,
     CollectionEndEvent,
     DocumentStartEvent,
+    Event,
     MappingStartEvent,
     ScalarEvent,
-    SequenceStartEvent,
 )
 from ruamel.yaml.nodes import ScalarNode
 
 from typedata._errors import DeclarationError, SchemaError
+from typedata._spec.models import as_list
 from typedata._text import printable
 
 MAX_BYTES = 1 << 20
@@ -31,11 +33,20 @@ _NUMBERS_AND_NULL = {_CORE + name for name in ("int", "float", "bool", "null")}
 _TAGS = {None, "!", *_NUMBERS_AND_NULL, *(_CORE + name for name in ("str", "map", "seq"))}
 
 
-class Lines(dict[str, Any]):
+class LocatedMapping(dict[str, Any]):
     """A mapping that knows where its keys stand."""
 
     def __init__(self) -> None:
         self.lines: dict[str, int] = {}
+
+
+class _Anchor(NamedTuple):
+    """A value that aliases may repeat, and what each of them counts against the limits."""
+
+    value: object
+    values: int
+    fields: int
+    levels: int
 
 
 class Document:
@@ -44,8 +55,10 @@ class Document:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.data: Any = None
-        self._anchors: dict[str, tuple[Any, int, int, int]] = {}
-        self._values = self._fields = self._deepest = 0
+        self._anchors: dict[str, _Anchor] = {}
+        self._values = 0
+        self._fields = 0
+        self._deepest = 0
         try:
             with path.open("rb") as file:
                 content = file.read(MAX_BYTES + 1)
@@ -56,14 +69,7 @@ class Document:
         self._yaml = YAML(typ="safe", pure=True)
         self._events = self._yaml.parse(content)
         try:
-            starts = (event for event in self._events if isinstance(event, DocumentStartEvent))
-            if next(starts, None) is not None:
-                self.data = self._value(next(self._events), 1, "")
-            for event in starts:
-                if self._value(next(self._events), 1, "") is not None:
-                    raise self._refuse(
-                        event.start_mark.line + 1, "a schema file holds one document"
-                    )
+            self._read_only_document()
         except MarkedYAMLError as error:
             raise self._syntax_error(error, content) from None
         except YAMLError as error:
@@ -73,11 +79,17 @@ class Document:
         except AssertionError as error:  # how ruamel refuses a %YAML version
             raise self._refuse(1, f"this is not YAML 1.2 ({error})") from None
 
+    def _read_only_document(self) -> None:
+        starts = (event for event in self._events if isinstance(event, DocumentStartEvent))
+        if next(starts, None) is not None:
+            self.data = self._value(next(self._events), level=1)
+        for start in starts:  # a trailing "---" begins an empty one
+            if self._value(next(self._events), level=1) is not None:
+                raise self._refuse(_line(start), "a schema file holds one document")
+
     def _syntax_error(self, error: MarkedYAMLError, content: bytes) -> SchemaError:
-        mark = error.problem_mark or error.context_mark
-        message = (
-            f"not valid YAML or JSON: {', '.join(filter(None, [error.context, error.problem]))}"
-        )
+        details = ", ".join(filter(None, [error.context, error.problem]))
+        message = f"not valid YAML or JSON: {details}"
         if "'\\t'" in message:
             message += ". Indent with spaces, not tabs"
         elif "flow mapping" in message and "'['" in message:
@@ -90,6 +102,7 @@ class Document:
             message += ". A comment begins with #, not //"
         elif "\N{NO-BREAK SPACE}".encode() in content:
             message += ". The file has a no-break space (U+00A0): make it a plain one"
+        mark = error.problem_mark or error.context_mark
         return self._refuse(mark.line + 1 if mark else 1, message)
 
     def _refuse(self, line: int, message: str) -> SchemaError:
@@ -97,14 +110,17 @@ class Document:
 
     def line_of(self, keys: tuple[str, ...]) -> tuple[int, int]:
         """How many of `keys` lead somewhere, and the line of the last that does."""
-        node, line = self.data, 1
+        node = self.data
+        line = 1
         for depth, key in enumerate(keys):
-            if not isinstance(node, Lines) or key not in node:
+            if not isinstance(node, LocatedMapping) or key not in node:
                 return depth, line
-            node, line = node[key], node.lines[key]
+            line = node.lines[key]
+            node = node[key]
         return len(keys), line
 
-    def _count(self, line: int, values: int, fields: int, level: int) -> None:
+    def _count(self, line: int, *, values: int, fields: int = 0, level: int = 0) -> None:
+        """Add to what the file holds, and refuse it if that is past a limit."""
         self._values += values
         self._fields += fields
         self._deepest = max(self._deepest, level)
@@ -116,59 +132,84 @@ class Document:
                 line, f"a schema file has at most {limits}, once aliases are expanded"
             )
 
-    def _value(self, event: Any, level: int, key: str) -> Any:
-        line = event.start_mark.line + 1
+    def _value(self, event: Event, level: int, lists_fields: bool = False) -> object:
+        """Read the value that `event` begins, `level` collections deep."""
         if isinstance(event, AliasEvent):
-            if event.anchor not in self._anchors:
-                raise self._refuse(line, f"no anchor &{event.anchor} is complete before this alias")
-            value, values, fields, height = self._anchors[event.anchor]
-            self._count(line, values, fields, level + height)
-            return value
-        if event.tag not in _TAGS:
-            raise self._refuse(line, f"the tag {event.tag} is not allowed: a file never runs code")
-        before, deepest, self._deepest = (self._values, self._fields), self._deepest, 0
-        self._count(line, 1, 0, level - isinstance(event, ScalarEvent))
-        if isinstance(event, MappingStartEvent):
-            value = self._mapping(level, key == "fields")
-        elif isinstance(event, SequenceStartEvent):
-            value = [self._value(item, level + 1, "") for item in self._items()]
-        else:
-            value = self._scalar(event)
-            self._count(line, len(event.value) // CHARS_PER_VALUE, 0, 0)
-        if event.anchor:
-            added = self._values - before[0], self._fields - before[1]
-            self._anchors[event.anchor] = value, *added, self._deepest - level
-        self._deepest = max(self._deepest, deepest)
+            return self._alias(event, level)
+        tag = getattr(event, "tag", None)
+        if tag not in _TAGS:
+            message = f"the tag {tag} is not allowed: a file never runs code"
+            raise self._refuse(_line(event), message)
+        values_before, fields_before, deepest_before = self._values, self._fields, self._deepest
+        self._deepest = 0
+        value = self._node(event, level, lists_fields)
+        if anchor := getattr(event, "anchor", None):
+            self._anchors[anchor] = _Anchor(
+                value,
+                values=self._values - values_before,
+                fields=self._fields - fields_before,
+                levels=self._deepest - level,
+            )
+        self._deepest = max(self._deepest, deepest_before)
         return value
 
-    def _items(self) -> Any:
+    def _alias(self, event: AliasEvent, level: int) -> object:
+        anchor = self._anchors.get(event.anchor)
+        line = _line(event)
+        if anchor is None:
+            raise self._refuse(line, f"no anchor &{event.anchor} is complete before this alias")
+        self._count(line, values=anchor.values, fields=anchor.fields, level=level + anchor.levels)
+        return anchor.value
+
+    def _node(self, event: Event, level: int, lists_fields: bool) -> object:
+        if isinstance(event, ScalarEvent):
+            values = 1 + len(event.value) // CHARS_PER_VALUE
+            self._count(_line(event), values=values, level=level - 1)
+            return self._scalar(event)
+        self._count(_line(event), values=1, level=level)
+        if isinstance(event, MappingStartEvent):
+            return self._mapping(level, lists_fields)
+        return [self._value(item, level + 1) for item in self._items()]
+
+    def _items(self) -> Iterator[Event]:
+        """The first event of each item, up to the end of the collection."""
         while not isinstance(event := next(self._events), CollectionEndEvent):
             yield event
 
-    def _mapping(self, level: int, of_fields: bool) -> Lines:
-        mapping, own = Lines(), set()
+    def _mapping(self, level: int, lists_fields: bool) -> LocatedMapping:
+        mapping = LocatedMapping()
+        written: set[str] = set()  # a key may override one that was merged in
         for event in self._items():
-            line = event.start_mark.line + 1
+            line = _line(event)
             if not isinstance(event, ScalarEvent):
                 raise self._refuse(line, "a key must be plain text")
             key = _text(event)
-            if key in own:
-                first = f", first on line {mapping.lines[key]}" if key in mapping else ""
-                raise self._refuse(line, f"the key {key!r} is repeated{first}")
-            own.add(key)
-            self._count(line, 1, of_fields, level)
-            value = self._value(next(self._events), level + 1, "" if of_fields else key)
-            if key != "<<" or event.style:
-                mapping[key], mapping.lines[key] = value, line
-                continue
-            for merged in value if isinstance(value, list) else [value]:
-                if not isinstance(merged, Lines):
-                    raise self._refuse(line, "<< merges mappings only")
-                for name in [name for name in merged if name not in mapping]:
-                    mapping[name], mapping.lines[name] = merged[name], merged.lines[name]
+            if key in written:
+                message = f"the key {key!r} is repeated"
+                if key in mapping:
+                    message += f", first on line {mapping.lines[key]}"
+                raise self._refuse(line, message)
+            written.add(key)
+            self._count(line, values=1, fields=int(lists_fields), level=level)
+            # Among fields, "fields" is a field's name.
+            value = self._value(next(self._events), level + 1, key == "fields" and not lists_fields)
+            if key == "<<" and not event.style:
+                self._merge(mapping, value, line)
+            else:
+                mapping[key] = value
+                mapping.lines[key] = line
         return mapping
 
-    def _scalar(self, event: ScalarEvent) -> Any:
+    def _merge(self, mapping: LocatedMapping, sources: object, line: int) -> None:
+        for source in as_list(sources):
+            if not isinstance(source, LocatedMapping):
+                raise self._refuse(line, "<< merges mappings only")
+            for key, value in source.items():
+                if key not in mapping:
+                    mapping[key] = value
+                    mapping.lines[key] = source.lines[key]
+
+    def _scalar(self, event: ScalarEvent) -> object:
         tag = event.tag or str(self._yaml.resolver.resolve(ScalarNode, event.value, event.implicit))
         if tag not in _NUMBERS_AND_NULL:
             return _text(event)
@@ -176,7 +217,11 @@ class Document:
         try:
             return constructor.yaml_constructors[tag](constructor, ScalarNode(tag, event.value))
         except (ValueError, KeyError, IndexError):
-            raise self._refuse(event.start_mark.line + 1, "cannot read this value") from None
+            raise self._refuse(_line(event), "cannot read this value") from None
+
+
+def _line(event: Event) -> int:
+    return int(event.start_mark.line) + 1
 
 
 def _text(event: ScalarEvent) -> str:

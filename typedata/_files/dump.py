@@ -14,6 +14,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 from typedata._errors import DeclarationError
 from typedata._files import FORMAT_VERSION
 from typedata._schema.schema import Schema
+from typedata._schema.variants import declared_inside
 from typedata._spec.models import CODE_TYPE, FieldSpec, spec_of
 from typedata._text import brief
 
@@ -21,15 +22,26 @@ LINE_WIDTH = 4096
 
 
 def dump_schema(schema: type[Schema], path: str | os.PathLike[str] | None = None) -> str:
-    """Return `schema` as YAML text, and write it to `path` if given. A `.json` path gets JSON.
+    """Write a schema as a schema file, which `load_schema` reads back.
 
-    A schema that holds code, such as `__post_init__`, is a `SchemaError`: a file never runs any.
+    ```python
+    dump_schema(Scene, "scene.yaml")
+    print(dump_schema(Scene))
+    ```
+
+    Args:
+        schema: A subclass of `Schema`.
+        path: The file to write, if any. One that ends in `.json` gets JSON, and any other YAML.
+
+    Returns:
+        The file's text.
+
+    Raises:
+        SchemaError: If the schema holds code, such as `__post_init__`. A file never runs any.
     """
     data = as_data(schema)
     if path is not None and Path(path).suffix.lower() == ".json":
-        text = json.dumps(for_json(data), indent=2, ensure_ascii=False) + "\n"
-        # JSON allows some control characters as they are, which YAML refuses or takes for breaks.
-        text = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
+        text = _json_text(data)
     else:
         text = yaml_text(styled(data))
     if path is not None:
@@ -45,76 +57,97 @@ def as_data(schema: type[Schema]) -> dict[str, Any]:
         raise error.at(schema.__compiled__.location) from None
 
 
-def _record(schema: Any) -> dict[str, Any]:
+def _record(schema: type) -> dict[str, Any]:
     if hasattr(schema, "__post_init__"):
         raise _holds_code(f"{schema.__name__}.__post_init__")
     spec = spec_of(schema)
-    data = {k: v for k, v in spec.options().items() if k not in ("ragged", "fields")}
+    data = spec.options()
+    data.pop("ragged", None)
+    data.pop("fields", None)
     ragged = {name: dim.options() for name, dim in spec.ragged.items()}
-    if ragged:
-        data["ragged"] = ragged if any(ragged.values()) else list(ragged)
+    if any(ragged.values()):
+        data["ragged"] = ragged
+    elif ragged:
+        data["ragged"] = list(ragged)
     data["fields"] = {}
     for name, field in spec.fields.items():
-        try:
+        with declared_inside("fields", name):
             data["fields"][name] = _field(field)
-        except DeclarationError as error:
-            raise error.inside("fields", name) from None
     return data
 
 
-def _field(field: FieldSpec) -> Any:
+def _field(field: FieldSpec) -> str | dict[str, Any]:
     if field.checks:
         raise _holds_code(f"the check {' '.join(repr(field.checks[0]).split())}")
     if field.type == CODE_TYPE:
         raise _holds_code(f"the type {field.notation}")
-    options = field.options()
-    if not _is_plain(field.default, tuples=field.kind == "tensor"):
+    if not _is_data(field.default, allow_tuples=field.kind == "tensor"):
         raise _holds_code(f"the default {brief(field.default)}")
+    options = field.options()
     if field.record is not None:
         del options["type"]
         return {**options, **_record(field.record)}
-    return field.notation if options.keys() <= {"type", "shape"} else options
+    if options.keys() <= {"type", "shape"}:
+        return field.notation
+    return options
 
 
 def _holds_code(what: str) -> DeclarationError:
     return DeclarationError(f"{what} is code, which a schema file cannot hold")
 
 
-def _is_plain(value: Any, tuples: bool) -> bool:
+def _is_data(value: object, allow_tuples: bool) -> bool:
+    """Whether a file would give `value` back. It gives a tuple back as a list."""
     if type(value) is dict:
-        return all(type(key) is str and _is_plain(item, tuples) for key, item in value.items())
-    if type(value) is list or (tuples and type(value) is tuple):
-        return all(_is_plain(item, tuples) for item in value)
+        has_text_keys = all(type(key) is str for key in value)
+        return has_text_keys and all(_is_data(item, allow_tuples) for item in value.values())
+    if type(value) is list or (allow_tuples and type(value) is tuple):
+        return all(_is_data(item, allow_tuples) for item in value)
     return value is None or type(value) in (bool, int, float, str)
 
 
-def for_json(value: Any) -> Any:
+def for_json(value: object) -> Any:
+    """`value` with NaN and inf as text, since JSON has no such numbers."""
     if isinstance(value, dict):
         return {key: for_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [for_json(item) for item in value]
-    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)
+    return value
+
+
+def _json_text(data: dict[str, Any]) -> str:
+    text = json.dumps(for_json(data), indent=2, ensure_ascii=False) + "\n"
+    return "".join(map(_escaped, text))
+
+
+def _escaped(character: str) -> str:
+    """JSON allows some control characters as they are, which YAML refuses or takes for breaks."""
+    if character.isprintable() or character == "\n":
+        return character
+    return json.dumps(character).strip('"')
 
 
 def styled(record: dict[str, Any]) -> CommentedMap:
     """One line for each field and each dim, as a person would write them."""
-    result = CommentedMap({key: _inline(value) for key, value in record.items()})
-    if isinstance(record.get("ragged"), dict):
-        result["ragged"] = CommentedMap(
-            {_inline(k): _inline(v) for k, v in record["ragged"].items()}
-        )
-    result["fields"] = CommentedMap(
-        {
-            _inline(key): styled(entry)
-            if isinstance(entry, dict) and "fields" in entry
-            else _inline(entry)
-            for key, entry in record["fields"].items()
-        }
-    )
+    result = CommentedMap()
+    for section, value in record.items():
+        if section in ("ragged", "fields") and isinstance(value, dict):
+            result[section] = CommentedMap({_inline(key): _entry(value[key]) for key in value})
+        else:
+            result[section] = _inline(value)
     return result
 
 
-def _inline(value: Any) -> Any:
+def _entry(entry: object) -> object:
+    if isinstance(entry, dict) and "fields" in entry:
+        return styled(entry)
+    return _inline(entry)
+
+
+def _inline(value: object) -> object:
+    """`value` as a node that YAML writes on one line."""
     node: CommentedMap | CommentedSeq
     if isinstance(value, dict):
         node = CommentedMap({_inline(key): _inline(item) for key, item in value.items()})
@@ -129,7 +162,8 @@ def _inline(value: Any) -> Any:
 
 
 def yaml_text(document: CommentedMap) -> str:
-    yaml, text = YAML(), io.StringIO()
+    yaml = YAML()
     yaml.width = LINE_WIDTH
+    text = io.StringIO()
     yaml.dump(document, text)
     return text.getvalue()

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from typedata._infer.consensus import Draft, Outliers, commonest, is_image_shape, is_rare
 
@@ -23,90 +23,121 @@ _NAMES_BY_WORD = {
 }
 
 
+Sizes = dict[int, Any]
+"""An axis's size, by the sample's position. Where it varies inside a sample, a tuple of sizes."""
+
+
+class ImageAxes(NamedTuple):
+    channels: int
+    height: int
+    width: int
+
+
 @dataclass(eq=False)
-class Varying:
+class RaggedDim:
     """The axes that share one ragged dim."""
 
-    sizes: dict[int, Any]
+    sizes: Sizes
     members: list[tuple[Draft, int]] = field(default_factory=list)
-    outer: "Varying | None" = None
+    outer: "RaggedDim | None" = None
     name: str = ""
 
 
-def name_axes(drafts: list[Draft], outliers: Outliers) -> list[Varying]:
+def name_axes(drafts: list[Draft], outliers: Outliers) -> list[RaggedDim]:
     """Fill in each draft's `axes`, and return the ragged dims."""
-    dims: list[Varying] = []
+    dims: list[RaggedDim] = []
     for draft in drafts:
-        draft.axes = [""] * draft.rank
-        own: list[Varying] = []
-        for axis in range(draft.rank):
-            sizes = _sizes(draft, axis)
-            usual = commonest(sizes.values())
-            odd = [position for position, size in sizes.items() if size != usual]
-            nests = draft.depth and axis <= draft.depth
-            if not nests and (is_rare(len(odd), len(sizes)) or _is_channel(draft, axis, sizes)):
-                draft.axes[axis] = str(usual)
-                converted = axis == 0 and "image_mode" in draft.options
-                if odd and not converted:
-                    outliers[draft.name, f"axis {axis} is not {usual}"] += odd
-            elif draft.depth and not nests:
-                draft.axes[axis] = "_"
-            else:
-                own.append(dim := _dim_for(draft, axis, sizes, dims, own))
-                dim.members.append((draft, axis))
-                if odd := [p for p, size in sizes.items() if dim.sizes.setdefault(p, size) != size]:
-                    outliers[draft.name, f"a size unlike that of {dim.members[0][0].name}"] += odd
+        _sort_axes(draft, dims, outliers)
     keys = {draft.path[-1] for draft in drafts if len(draft.path) == 1}
+    taken: set[str] = set()
     for dim in dims:
-        taken = {other.name for other in dims}
-        dim.name = next(n for n in _names(dim) if n not in taken and f"{n}_lengths" not in keys)
+        names = _names_for(dim)
+        dim.name = next(n for n in names if n not in taken and f"{n}_lengths" not in keys)
+        taken.add(dim.name)
         for draft, axis in dim.members:
             draft.axes[axis] = dim.name
     return dims
 
 
-def _sizes(draft: Draft, axis: int) -> dict[int, Any]:
+def _sort_axes(draft: Draft, dims: list[RaggedDim], outliers: Outliers) -> None:
+    """Give each fixed axis its size, and make each other one a member of a dim in `dims`."""
+    draft.axes = [""] * draft.rank
+    own: list[RaggedDim] = []
+    for axis in range(draft.rank):
+        sizes = _sizes(draft, axis)
+        usual = commonest(sizes.values())
+        odd = [position for position, size in sizes.items() if size != usual]
+        is_nesting = draft.depth > 0 and axis <= draft.depth
+        if not is_nesting and (is_rare(len(odd), len(sizes)) or _is_channel(draft, axis, sizes)):
+            draft.axes[axis] = str(usual)
+            is_converted = axis == 0 and "image_mode" in draft.options
+            if odd and not is_converted:
+                outliers[draft.name, f"axis {axis} is not {usual}"] += odd
+        elif draft.depth and not is_nesting:  # no ragged axis may follow a dim with per
+            draft.axes[axis] = "_"
+        else:
+            dim = _dim_for(draft, axis, sizes, dims, own)
+            own.append(dim)
+            _join(dim, draft, axis, sizes, outliers)
+
+
+def _join(dim: RaggedDim, draft: Draft, axis: int, sizes: Sizes, outliers: Outliers) -> None:
+    dim.members.append((draft, axis))
+    first_draft, _ = dim.members[0]
+    for position, size in sizes.items():
+        if dim.sizes.setdefault(position, size) != size:
+            outliers[draft.name, f"a size unlike that of {first_draft.name}"].append(position)
+
+
+def _sizes(draft: Draft, axis: int) -> Sizes:
     """An empty list gives the size of the first axis only."""
     if 0 < axis <= draft.depth:
         return {position: value.sizes_on(axis) for position, value in draft.seen.items()}
-    return {p: value.shape[axis] for p, value in draft.seen.items() if axis < len(value.shape)}
+    shapes = {position: value.shape for position, value in draft.seen.items()}
+    return {position: shape[axis] for position, shape in shapes.items() if axis < len(shape)}
 
 
-def image_axes(draft: Draft) -> tuple[int, ...]:
-    """Those of the channels, the height and the width, if this looks like an image."""
+def image_axes(draft: Draft) -> ImageAxes | None:
+    """`None` unless this looks like an image, with its channels first or last."""
     shapes = [value.shape for value in draft.seen.values() if len(value.shape) == 3]
     if draft.depth or draft.rank != 3 or not commonest(map(is_image_shape, shapes)):
-        return ()
-    for axes in ((0, 1, 2), (2, 0, 1)):
-        sizes = [shape[axes[0]] for shape in shapes]
+        return None
+    for axes in (ImageAxes(0, 1, 2), ImageAxes(2, 0, 1)):
+        sizes = [shape[axes.channels] for shape in shapes]
         usual = commonest(sizes)
         if usual in (1, 3, 4) and sizes.count(usual) > len(sizes) / 2:
             return axes
-    return ()
+    return None
 
 
-def _is_channel(draft: Draft, axis: int, sizes: dict[int, Any]) -> bool:
+def _is_channel(draft: Draft, axis: int, sizes: Sizes) -> bool:
     """Grey among colour, or stereo among mono, is a fault however common: it must not be padded."""
-    if image_axes(draft)[:1] == (axis,):
+    image = image_axes(draft)
+    if image is not None and axis == image.channels:
         return is_rare(sum(size not in (1, 3, 4) for size in sizes.values()), len(sizes))
     is_audio = draft.rank == 2 and _name_by_words(draft) == "time"
     return is_audio and set(sizes.values()) == {1, 2}
 
 
 def _dim_for(
-    draft: Draft, axis: int, sizes: dict[int, Any], dims: list[Varying], own: list[Varying]
-) -> Varying:
-    outer = own[-1] if 0 < axis <= draft.depth else None
+    draft: Draft, axis: int, sizes: Sizes, dims: list[RaggedDim], own: list[RaggedDim]
+) -> RaggedDim:
+    """The dim that has these sizes, or else a new one. `own` are those of the earlier axes."""
+    outer = None
+    if 0 < axis <= draft.depth:
+        outer = own[-1]
+    candidates = [dim for dim in dims if dim not in own]
     # Square images have a height and a width all the same; an adjacency matrix has one dim twice.
-    candidates = [dim for dim in dims if dim not in own] + ([] if image_axes(draft) else own)
+    if image_axes(draft) is None:
+        candidates += own
     for dim in candidates:
         if dim.outer is outer and _agree(dim.sizes, sizes):
             return dim
-    dims.append(Varying(dict(sizes), outer=outer))
+    dims.append(RaggedDim(dict(sizes), outer=outer))
     return dims[-1]
 
 
-def _agree(ours: dict[int, Any], theirs: dict[int, Any]) -> bool:
+def _agree(ours: Sizes, theirs: Sizes) -> bool:
     pairs = [(size, theirs[position]) for position, size in ours.items() if position in theirs]
     if not pairs:
         return False
@@ -117,7 +148,9 @@ def _agree(ours: dict[int, Any], theirs: dict[int, Any]) -> bool:
 
 
 def words_of(draft: Draft) -> list[str]:
-    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", draft.path[-1]).lower())
+    """The words in a field's key: `edgeIndex` and `edge_index` have the same."""
+    separated = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", draft.path[-1])
+    return re.findall(r"[a-z]+", separated.lower())
 
 
 def _name_by_words(draft: Draft) -> str | None:
@@ -125,18 +158,25 @@ def _name_by_words(draft: Draft) -> str | None:
     return next((name for name, text in _NAMES_BY_WORD.items() if words & {*text.split()}), None)
 
 
-def _names(dim: Varying) -> list[str]:
+def _names_for(dim: RaggedDim) -> list[str]:
     """Names for a dim, the best first."""
-    found: list[str] = []
+    names: list[str] = []
     for draft, axis in dim.members:
-        if axis in (image := image_axes(draft))[1:]:
-            found.insert(0, "h" if axis == image[1] else "w")
+        image = image_axes(draft)
+        if image is not None and axis == image.height:
+            names.insert(0, "h")
+        elif image is not None and axis == image.width:
+            names.insert(0, "w")
         elif dim.outer is None and (name := _name_by_words(draft)):
-            found.append(name)
-    draft, _ = dim.members[0]
-    stem = "_".join(words_of(draft)) or "item"
-    if len(draft.path) > 1 and re.fullmatch(r"[a-z]\w*", draft.path[-2], re.ASCII):
-        found += [f"{draft.path[-2]}_{name}" for name in found]
-    found = [*found, *(f"{stem}_{name}" for name in found if name in ("h", "w")), f"{stem}_len"]
-    found = [stem, *found] if dim.outer else found
-    return [*found, *(f"{stem}_len{number}" for number in range(2, 1000))]
+            names.append(name)
+
+    # Where those are taken, they are told apart by the first field's record or by its key.
+    first_draft, _ = dim.members[0]
+    *records, _ = first_draft.path
+    if records and re.fullmatch(r"[a-z]\w*", records[-1], re.ASCII):
+        names += [f"{records[-1]}_{name}" for name in names]
+    stem = "_".join(words_of(first_draft)) or "item"
+    names += [f"{stem}_{name}" for name in names if name in ("h", "w")]
+    if dim.outer:
+        names.insert(0, stem)
+    return [*names, f"{stem}_len", *(f"{stem}_len{number}" for number in range(2, 1000))]

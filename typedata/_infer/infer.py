@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from typedata._audit.collector import FIRST_INDICES
@@ -10,11 +10,12 @@ from typedata._audit.source import Ended, Indexed, Source, source_of
 from typedata._errors import DeclarationError, SampleError, TypedataError, read_error
 from typedata._files.dump import as_data, styled, yaml_text
 from typedata._files.load import name_from
-from typedata._infer.consensus import Column, Draft, Outliers, draft_record
+from typedata._infer.consensus import Draft, Outliers, draft_record
 from typedata._infer.dims import name_axes
 from typedata._infer.guesses import guess
-from typedata._infer.observe import Keys, observe
+from typedata._infer.observe import Seen, SeenRecord, observe
 from typedata._schema.schema import Schema, derive
+from typedata._schema.variants import declared_inside
 from typedata._spec.models import RECORD, FieldSpec, RaggedSpec, SchemaSpec
 from typedata._text import counted, listed, printable
 
@@ -33,6 +34,15 @@ def infer_schema(
 
     It takes the majority's keys, ranks and dtypes, and gives one ragged dim to axes that nearly
     always agree. A key that a fair share of samples has is optional; a rare one stays a fault.
+
+    Args:
+        dataset: A dataset, a list, a stream or a `DataLoader`, typed or not. Its samples are
+            mappings, dataclasses or tuples.
+        name: The name of the class. By default it is made from the dataset's.
+        limit: The most samples to read: drawn from all over a dataset, or a stream's first.
+
+    Returns:
+        A subclass of `Schema`. It has what the data proves; `typedata infer` prints guesses too.
     """
     return Inference(dataset, name, limit).schema
 
@@ -42,22 +52,22 @@ class Inference:
 
     def __init__(
         self,
-        dataset: Any,
+        dataset: object,
         name: str | None,
         limit: int,
-        progress: Callable[[int, int], Any] | None = None,
+        progress: Callable[[int, int], object] | None = None,
     ) -> None:
         self.source = source_of(dataset)
         self._outliers: Outliers = defaultdict(list)
         self.samples = 0
-        self._root = Draft((), fields=draft_record((), self._read(limit, progress), self._outliers))
+        records = self._read(limit, progress)
+        self._root = Draft((), fields=draft_record((), records, self._outliers))
         if not self._root.fields:
             raise TypedataError(f"The samples of {self.source.name} share no keys that are text.")
         self._drafts = list(self._root.walk())
         self._dims = name_axes(self._drafts, self._outliers)
         ragged = {
-            dim.name: RaggedSpec.of({"per": dim.outer.name} if dim.outer else {})
-            for dim in self._dims
+            dim.name: RaggedSpec.of({"per": dim.outer and dim.outer.name}) for dim in self._dims
         }
         try:
             self.schema = _schema(self._root, name or _sample_name(self.source), ragged)
@@ -65,40 +75,52 @@ class Inference:
         except DeclarationError as error:
             raise error.at(f"The schema inferred for {self.source.name}") from None
 
-    def _read(self, limit: int, progress: Callable[[int, int], Any] | None) -> Column:
-        source, column, failure = self.source, {}, None
-        positions: Any = range(min(source.size, limit))
-        if isinstance(source, Indexed) and source.size > limit:
-            positions = sorted(random.Random(0).sample(range(source.size), limit))
-        for position in positions:
-            try:
-                seen = self._observe(position, source.read(position))
-            except Ended as end:
-                if not end.args:
-                    break
-                seen = end.args[0]
+    def _read(
+        self, limit: int, progress: Callable[[int, int], object] | None
+    ) -> dict[int, SeenRecord]:
+        """What was seen of each sample that is a record, by position."""
+        records = {}
+        first_error = None
+        for position, seen in self._observations(limit):
             self.samples += 1
-            if isinstance(seen, Keys):
-                column[position] = seen
+            if isinstance(seen, SeenRecord):
+                records[position] = seen
             elif isinstance(seen, SampleError):
-                failure = failure or seen
+                first_error = first_error or seen
                 self._outliers["", f"could not be read ({seen.problems[0].kind})"].append(position)
             else:
                 self._outliers["", "no mapping, dataclass or tuple"].append(position)
             if progress is not None:
-                progress(self.samples, self.samples - len(column))
-        if column:
-            return column
-        if failure is not None:
-            raise TypedataError(f"No sample could be read. The first:\n{failure}") from failure
-        problem = (
-            "no sample is a mapping, a dataclass or a tuple" if self.samples else "it is empty"
-        )
-        raise TypedataError(f"Cannot infer a schema for {source.name}: {problem}.")
+                progress(self.samples, self.samples - len(records))
+        if records:
+            return records
+        if first_error is not None:
+            message = f"No sample could be read. The first:\n{first_error}"
+            raise TypedataError(message) from first_error
+        reason = "it is empty"
+        if self.samples:
+            reason = "no sample is a mapping, a dataclass or a tuple"
+        raise TypedataError(f"Cannot infer a schema for {self.source.name}: {reason}.")
 
-    def _observe(self, position: int, raw: Any) -> Any:
+    def _observations(self, limit: int) -> Iterator[tuple[int, Seen | SampleError | None]]:
+        source = self.source
+        positions: Sequence[int] = range(min(source.size, limit))
+        if isinstance(source, Indexed) and source.size > limit:
+            positions = sorted(random.Random(0).sample(range(source.size), limit))
+        for position in positions:
+            try:
+                raw = source.read(position)
+            except Ended as end:
+                if not end.args:
+                    return
+                [raw] = end.args  # the error that broke the stream off
+            yield position, self._observe(position, raw)
+
+    def _observe(self, position: int, raw: object) -> Seen | SampleError | None:
+        if type(raw) is SampleError:
+            return raw
         try:
-            return raw if type(raw) is SampleError else observe(raw)
+            return observe(raw)
         except Exception as error:  # a lazy value, such as a truncated JPEG, is read only now
             return read_error(self.source.origin(position), error)
 
@@ -106,12 +128,13 @@ class Inference:
         """A line for each way in which some samples differ from the schema."""
         lines = []
         for (name, reason), positions in self._outliers.items():
-            first = [self.source.origin(p)[1] for p in sorted(positions)[:FIRST_INDICES]]
+            first = [self.source.origin(p).index for p in sorted(positions)[:FIRST_INDICES]]
             which = f"{counted(len(positions), 'sample')}: {listed(first, len(positions))}"
             lines.append(printable(f"{name or 'sample'}: {reason}, in {which}"))
         return lines
 
     def yaml(self) -> str:
+        """The schema file, with the guesses as comments."""
         document = styled(as_data(self.schema))
         guesses = {draft: guess(draft, self._drafts, self._dims) for draft in self._drafts}
         header = printable(
@@ -133,33 +156,35 @@ class Inference:
 
 
 def _options(draft: Draft) -> dict[str, Any]:
-    shape = {"shape": " ".join(draft.axes)} if draft.axes else {}
-    return {"type": draft.options["type"], **shape, **draft.options}
+    """The options in a file's order: the type, the shape, and then the rest."""
+    options = {"type": draft.options["type"]}
+    if draft.axes:
+        options["shape"] = " ".join(draft.axes)
+    return options | draft.options
 
 
-def _with_options(draft: Draft, options: str) -> str:
+def _with_options(draft: Draft, guessed: str) -> str:
     """The field's whole entry, so that a guess is adopted by deleting what stands before it."""
     spelled = {"": "''", "True": "true", "False": "false"}
-    own = [f"{key}: {spelled.get(str(value), value)}" for key, value in _options(draft).items()]
-    return f"{{{', '.join([*own, options])}}}"
+    proven = [f"{key}: {spelled.get(str(value), value)}" for key, value in _options(draft).items()]
+    return "{" + ", ".join([*proven, guessed]) + "}"
 
 
-def _schema(record: Draft, name: str, ragged: dict[str, RaggedSpec]) -> Any:
+def _schema(record: Draft, name: str, ragged: dict[str, RaggedSpec]) -> type[Schema]:
     fields = {}
     for draft in record.fields or ():
         key = draft.path[-1]
-        try:
+        with declared_inside("fields", key):
             if draft.fields is None:
                 fields[key] = FieldSpec.of(_options(draft))
             else:
                 nested = _schema(draft, name_from(key), {})
                 fields[key] = FieldSpec.of({**draft.options, "type": RECORD}, record=nested)
-        except DeclarationError as error:
-            raise error.inside("fields", key) from None
     return derive(Schema, SchemaSpec(name=name, fields=fields, ragged=ragged))
 
 
 def _sample_name(source: Source) -> str:
     stem = source.name.removesuffix("Dataset")
-    is_telling = stem[:1].isupper() and stem not in ("Subset", "Concat", "Iterable", "Tensor")
-    return f"{stem if is_telling else ''}Sample"
+    if stem[:1].isupper() and stem not in ("Subset", "Concat", "Iterable", "Tensor"):
+        return f"{stem}Sample"
+    return "Sample"

@@ -1,6 +1,7 @@
 """A raw value reduced to its type, shape and range: all that inference keeps of a sample."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -17,7 +18,10 @@ VOID = 255
 _PYTHON_DTYPES = {"b": "bool", "i": "int64", "u": "int64", "f": "float32", "c": "complex64"}
 
 
-class Numbers(NamedTuple):
+_NUMBER_TYPES = (int, float, np.number, np.bool_)
+
+
+class SeenNumbers(NamedTuple):
     """A number, an array, a PIL image, or lists of these."""
 
     dtype: str
@@ -29,7 +33,7 @@ class Numbers(NamedTuple):
     high: Any = None
     finite: bool = True
     whole: bool = True
-    corners: bool = False
+    is_xyxy: bool = False
     """Whether, read as xyxy boxes, all have an area."""
     image_mode: str | None = None
     high_but_void: int | None = None
@@ -41,128 +45,165 @@ class Numbers(NamedTuple):
         return max((n for n, size in enumerate(self.shape) if isinstance(size, tuple)), default=0)
 
     @property
-    def is_open(self) -> bool:
+    def is_empty_list(self) -> bool:
         """Whether these are empty lists, which have whatever dtype and further axes are due."""
         return self.shape[-1:] == (0,) and (self.python or len(self.shape) == 1)
 
     def sizes_on(self, axis: int) -> tuple[int, ...]:
         """A size for each row."""
         size = self.shape[axis] if axis < len(self.shape) else 0
-        rows = sum(self.sizes_on(axis - 1)) if axis else 1
-        return size if isinstance(size, tuple) else (size,) * rows
+        if isinstance(size, tuple):
+            return size
+        if axis == 0:
+            return (size,)
+        row_count = sum(self.sizes_on(axis - 1))
+        return (size,) * row_count
 
 
-class Object(NamedTuple):
+class SeenObject(NamedTuple):
+    """Any other Python value."""
+
     type: str
     """As a schema file spells it."""
 
 
-class Keys(NamedTuple):
+class SeenRecord(NamedTuple):
     """A mapping, a dataclass or a tuple."""
 
     values: dict[Any, Any]
     positional: bool = False
 
 
-EMPTY_LIST = Numbers("float32", (0,), python=True)
+Seen = SeenNumbers | SeenObject | SeenRecord
+
+EMPTY_LIST = SeenNumbers("float32", (0,), python=True)
+UNKNOWN = SeenObject("Any")
 
 
-def observe(value: Any, level: int = 0) -> Numbers | Object | Keys | None:
+def observe(value: Any, level: int = 0) -> Seen | None:
+    """`level` counts the containers around `value`."""
     if value is None:
         return None
-    if isinstance(value, str | bytes | PurePath):
-        return Object(
-            "str" if isinstance(value, str) else "bytes" if isinstance(value, bytes) else "Path"
-        )
+    for python_type, name in ((str, "str"), (bytes, "bytes"), (PurePath, "Path")):
+        if isinstance(value, python_type):
+            return SeenObject(name)
     if isinstance(value, Tensor):
-        if value.dtype not in NAMES or value.is_sparse or value.is_nested:
-            return Object("Any")
-        plain = value.detach().cpu().as_subclass(Tensor).resolve_conj().resolve_neg()
-        return _numbers(numbers(plain), NAMES[value.dtype])
-    if isinstance(value, int | float | np.number | np.bool_):
-        return _python(np.asarray(value)) or Object("Any")
+        return _tensor(value)
+    if isinstance(value, _NUMBER_TYPES):
+        return _python_numbers(np.asarray(value)) or UNKNOWN
     if isinstance(value, np.ndarray):
-        dtype = NAMES.get(value.dtype.newbyteorder("=")) if value.dtype.kind in "biufc" else None
-        return _numbers(value, dtype) if dtype else Object("Any")
-    if hasattr(value, "getbands"):
-        return _image(value)
+        return _array(value)
+    if hasattr(value, "getbands"):  # a PIL image
+        return _image(np.asarray(value), value.mode)
     if level >= MAX_LEVELS:
-        return Object("Any")
-    is_row = isinstance(value, tuple) and (not level or hasattr(value, "_fields"))
+        return UNKNOWN
+    is_row = isinstance(value, tuple) and (level == 0 or hasattr(value, "_fields"))
     if isinstance(value, list | tuple) and not is_row:
         return _sequence(value, level)
     return _record(value, level)
 
 
-def _record(value: Any, level: int) -> Keys | Object:
+def _tensor(tensor: Tensor) -> Seen:
+    if tensor.dtype not in NAMES or tensor.is_sparse or tensor.is_nested:
+        return UNKNOWN
+    plain = tensor.detach().cpu().as_subclass(Tensor).resolve_conj().resolve_neg()
+    return _numbers(numbers(plain), NAMES[tensor.dtype])
+
+
+def _array(array: np.ndarray) -> Seen:
+    if array.dtype.kind in "biufc" and (dtype := NAMES.get(array.dtype.newbyteorder("="))):
+        return _numbers(array, dtype)
+    return UNKNOWN
+
+
+def _image(pixels: np.ndarray, mode: str) -> SeenNumbers:
+    channels_first = np.atleast_3d(pixels).transpose(2, 0, 1)
+    return _numbers(channels_first, pixels.dtype.name)._replace(image_mode=mode)
+
+
+def _record(value: Any, level: int) -> Seen:
     if isinstance(value, tuple):
         items = dict(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
     elif callable(getattr(value, "keys", None)) and hasattr(value, "__getitem__"):
         items = {key: value[key] for key in value.keys()}  # noqa: SIM118
-        if level and (len(items) > MAX_KEYS or not all(isinstance(key, str) for key in items)):
-            return Object("dict" if isinstance(value, dict) else "Any")
+        keys_are_data = len(items) > MAX_KEYS or not all(isinstance(key, str) for key in items)
+        if level and keys_are_data:
+            return SeenObject("dict") if isinstance(value, dict) else UNKNOWN
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         items = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
     else:
-        return Object("Any")
+        return UNKNOWN
     positional = isinstance(value, tuple) and not hasattr(value, "_fields")
-    return Keys({key: observe(item, level + 1) for key, item in items.items()}, positional)
+    return SeenRecord({key: observe(item, level + 1) for key, item in items.items()}, positional)
 
 
-def _image(image: Any) -> Numbers:
-    pixels = np.asarray(image)
-    pixels = pixels[None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1)
-    return _numbers(pixels, pixels.dtype.name)._replace(image_mode=image.mode)
-
-
-def _sequence(items: Any, level: int) -> Numbers | Object | Keys:
-    name = "list" if isinstance(items, list) else "tuple"
+def _sequence(items: list[Any] | tuple[Any, ...], level: int) -> Seen:
     if not items:
         return EMPTY_LIST
+    is_list = isinstance(items, list)
+    if is_list:
+        of_anything, of_text = SeenObject("list"), SeenObject("list[str]")
+    else:
+        of_anything, of_text = SeenObject("tuple"), SeenObject("tuple[str, ...]")
     if all(isinstance(item, str) for item in items):
-        return Object("list[str]" if name == "list" else "tuple[str, ...]")
-    if all(isinstance(item, int | float | np.number | np.bool_) for item in items):
-        return _python(np.array(items)) or Object(name)
-    rows = [observe(item, level + 1) for item in items]
-    if all(isinstance(row, Numbers) for row in rows) and (joined := _joined(rows)):
-        return joined
-    return Keys(dict(enumerate(rows)), positional=True) if name == "tuple" else Object(name)
+        return of_text
+    if all(isinstance(item, _NUMBER_TYPES) for item in items):
+        return _python_numbers(np.array(items)) or of_anything
+    seen = [observe(item, level + 1) for item in items]
+    rows = [row for row in seen if isinstance(row, SeenNumbers)]
+    if len(rows) == len(seen) and (stacked := _stacked(rows)):
+        return stacked
+    if is_list:
+        return of_anything
+    return SeenRecord(dict(enumerate(seen)), positional=True)
 
 
-def _joined(rows: list[Any]) -> Numbers | None:
-    filled = [row for row in rows if not row.is_open] or [max(rows, key=lambda r: len(r.shape))]
-    rank, dtypes = len(filled[0].shape), {row.dtype for row in filled}
-    python = all(row.python for row in filled)
+def _stacked(rows: Sequence[SeenNumbers]) -> SeenNumbers | None:
+    """The rows as one value with one more axis, if they have one rank and one dtype."""
+    filled = [row for row in rows if not row.is_empty_list]
+    if not filled:
+        filled = [max(rows, key=lambda row: len(row.shape))]
+    rank = len(filled[0].shape)
     if any(len(row.shape) != rank or row.image_mode for row in filled):
         return None
-    if (len(dtypes) > 1 and not python) or any(len(row.shape) > rank for row in rows):
+    if any(len(row.shape) > rank for row in rows):
         return None
+    dtypes = {row.dtype for row in filled}
+    python = all(row.python for row in filled)
+    if len(dtypes) > 1 and not python:
+        return None
+    dtype = max(dtypes)  # of Python's numbers, int64 wins over bool
+    if "float32" in dtypes:
+        dtype = "float32"
+
     shape: list[Any] = [len(rows)]
     for axis in range(rank):
         sizes = {row.shape[axis] for row in rows if axis < len(row.shape)}
         if len(sizes) == 1 and isinstance(filled[0].shape[axis], int):
-            shape += sizes
+            shape.append(sizes.pop())
         else:
             shape.append(tuple(size for row in rows for size in row.sizes_on(axis)))
-    return Numbers(
-        "float32" if len(dtypes) > 1 and "float32" in dtypes else max(dtypes),
+    return SeenNumbers(
+        dtype,
         tuple(shape),
-        python,
-        min((row.low for row in filled if row.low is not None), default=None),
-        max((row.high for row in filled if row.high is not None), default=None),
-        all(row.finite for row in filled),
-        all(row.whole for row in filled),
-        all(row.corners for row in filled),
+        python=python,
+        low=min((row.low for row in filled if row.low is not None), default=None),
+        high=max((row.high for row in filled if row.high is not None), default=None),
+        finite=all(row.finite for row in filled),
+        whole=all(row.whole for row in filled),
+        is_xyxy=all(row.is_xyxy for row in filled),
     )
 
 
-def _python(array: np.ndarray) -> Numbers | None:
+def _python_numbers(array: np.ndarray) -> SeenNumbers | None:
     dtype = _PYTHON_DTYPES.get(array.dtype.kind)
-    return _numbers(array, dtype)._replace(python=True) if dtype else None
+    if dtype is None:
+        return None
+    return _numbers(array, dtype)._replace(python=True)
 
 
-def _numbers(array: np.ndarray, dtype: str) -> Numbers:
-    seen = Numbers(dtype, array.shape)
+def _numbers(array: np.ndarray, dtype: str) -> SeenNumbers:
+    seen = SeenNumbers(dtype, array.shape)
     if array.size == 0:
         return seen
     if array.dtype.kind in "fc":
@@ -170,8 +211,8 @@ def _numbers(array: np.ndarray, dtype: str) -> Numbers:
         seen = seen._replace(finite=bool(np.isfinite(array).all()), whole=whole)
     if array.dtype.kind == "c" or not seen.finite:
         return seen
-    corners = array.shape[-1:] == (4,) and bool((array[..., 2:] > array[..., :2]).all())
-    seen = seen._replace(low=array.min().item(), high=array.max().item(), corners=corners)
+    is_xyxy = array.shape[-1:] == (4,) and bool((array[..., 2:] > array[..., :2]).all())
+    seen = seen._replace(low=array.min().item(), high=array.max().item(), is_xyxy=is_xyxy)
     is_plane = array.ndim >= 2 and all(size == 1 for size in array.shape[:-2])
     if seen.high == VOID and array.dtype.kind in "iu" and is_plane:
         seen = seen._replace(high_but_void=int(array.max(where=array < VOID, initial=0)))

@@ -1,9 +1,11 @@
 """From a class body to field specs."""
 
+import builtins
 import dataclasses
 import inspect
 import types
 import typing
+from collections import ChainMap
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Union
 
@@ -15,66 +17,122 @@ from typedata._errors import DeclarationError, describe_exception
 from typedata._frames import user_frames
 from typedata._mapping import Sample
 from typedata._schema.declare import Declared
+from typedata._schema.variants import declared_inside
 from typedata._spec import dtypes
 from typedata._spec.models import CODE_TYPE, RECORD, FieldSpec
-from typedata._spec.pytypes import format_type
+from typedata._spec.pytypes import format_type, is_union
 
 _ABSENT = object()
 
 
 def read_fields(cls: type, inherited: Mapping[str, FieldSpec]) -> dict[str, FieldSpec]:
     """The fields that `cls` declares. Their values are taken out of its namespace."""
-    try:
-        annotations = inspect.get_annotations(cls)
-    except NameError as error:  # Python 3.14 evaluates annotations only now
-        raise DeclarationError(f"cannot resolve an annotation ({error})") from None
-    body, fields = dict(vars(cls)), {}
-    names: dict[str, Any] = {}
-    frames = list(user_frames()) if annotations else []
-    for frame in reversed(frames):  # postponed annotations may use a function's local names
-        if frame.f_globals is frames[0].f_globals:
-            names |= frame.f_locals
-    names |= {name: value for name, value in body.items() if name not in annotations}
-    for name, value in body.items():
-        overrides = name in inherited and not (callable(value) or isinstance(value, property))
-        if name not in annotations and (overrides or isinstance(value, Declared)):
-            annotations[name] = _ABSENT
-    for name, annotation in annotations.items():
+    body = dict(vars(cls))
+    scope = _Scope()
+    annotations = _annotations_of(cls, scope)
+    scope.add({name: value for name, value in body.items() if name not in annotations})
+    unannotated = [
+        name
+        for name, value in body.items()
+        if name not in annotations and _sets_a_field(value, is_inherited=name in inherited)
+    ]
+    fields = {}
+    for name in [*annotations, *unannotated]:
         value = body.get(name, _ABSENT)
-        given = {} if value is _ABSENT else {"default": value}
-        given = value.options if isinstance(value, Declared) else given
-        try:
-            if isinstance(value, dataclasses.Field | FieldInfo):
-                raise DeclarationError("use typedata's field(...). Its default= is copied on use")
-            if annotation is not _ABSENT:
-                annotation = _resolve(annotation, frames[0].f_globals, names)
-                if ClassVar in (annotation, typing.get_origin(annotation)):
+        with declared_inside("fields", name):
+            options = _options_from(value)
+            if name in annotations:
+                annotation = scope.resolve(_unshadowed(annotations[name], name, value))
+                if annotation is ClassVar or typing.get_origin(annotation) is ClassVar:
                     continue
-                fields[name] = _field_spec(annotation, given)
+                fields[name] = _field_spec(annotation, options)
             elif name in inherited:
-                fields[name] = inherited[name].merged(given)
+                fields[name] = inherited[name].merged(options)
             else:
                 raise DeclarationError("a field needs an annotation")
-        except DeclarationError as error:
-            raise error.inside("fields", name) from None
         if name in body:
             delattr(cls, name)
     return fields
 
 
-def _resolve(annotation: Any, module: dict[str, Any], names: dict[str, Any]) -> Any:
-    holder = type("Holder", (), {"__annotations__": {"field": annotation}})
+def _sets_a_field(value: object, is_inherited: bool) -> bool:
+    """Whether a value without an annotation is meant for a field, and is no method or constant."""
+    if isinstance(value, Declared):
+        return True
+    return is_inherited and not callable(value) and not isinstance(value, property)
+
+
+def _options_from(value: object) -> dict[str, Any]:
+    """The options that stand after a field's `=`."""
+    if value is _ABSENT:
+        return {}
+    if isinstance(value, Declared):
+        return value.options
+    if isinstance(value, dataclasses.Field | FieldInfo):
+        raise DeclarationError("use typedata's field(...). Its default= is copied on use")
+    return {"default": value}
+
+
+def _annotations_of(cls: type, scope: "_Scope") -> dict[str, Any]:
+    """Python 3.14 evaluates them only now, when `date = field(...)` would hide the type `date`."""
+    hiding = {
+        name: value
+        for name, value in vars(cls).items()
+        if _is_type_like(scope.get(name)) and not _is_type_like(value)
+    }
+    for name in hiding:
+        delattr(cls, name)
     try:
-        return typing.get_type_hints(holder, module, names, include_extras=True)["field"]
+        return inspect.get_annotations(cls)
     except Exception as error:
-        raise DeclarationError(
-            f"cannot resolve the annotation {annotation!r} ({describe_exception(error)}). Its "
-            "names must exist when the class is made, not only under TYPE_CHECKING"
-        ) from None
+        message = f"cannot resolve an annotation ({describe_exception(error)})"
+        raise DeclarationError(message) from None
+    finally:
+        for name, value in hiding.items():
+            setattr(cls, name, value)
 
 
-def _field_spec(annotation: Any, given: dict[str, Any]) -> FieldSpec:
-    annotation, optional, checks = _peel(annotation)
+def _is_type_like(value: object) -> bool:
+    return isinstance(value, type | types.ModuleType) or typing.get_origin(value) is not None
+
+
+def _unshadowed(annotation: object, name: str, value: object) -> object:
+    """In `date: date = field(...)`, older Pythons assign first, so the annotation is the value."""
+    is_shadowed = annotation is value and not _is_type_like(value) and not isinstance(value, str)
+    return name if is_shadowed else annotation
+
+
+class _Scope:
+    """The names that an annotation may use: its module's, functions' and class's."""
+
+    def __init__(self) -> None:
+        frames = list(user_frames())
+        self._globals = frames[0].f_globals
+        self._locals: dict[str, Any] = {}
+        for frame in reversed(frames):
+            if frame.f_globals is self._globals:
+                self._locals |= frame.f_locals
+
+    def add(self, class_names: dict[str, Any]) -> None:
+        self._locals |= class_names
+
+    def get(self, name: str) -> object:
+        return ChainMap(self._locals, self._globals, vars(builtins)).get(name)
+
+    def resolve(self, annotation: object) -> object:
+        holder = type("Holder", (), {"__annotations__": {"field": annotation}})
+        try:
+            hints = typing.get_type_hints(holder, self._globals, self._locals, include_extras=True)
+        except Exception as error:
+            raise DeclarationError(
+                f"cannot resolve the annotation {annotation!r} ({describe_exception(error)}). Its "
+                "names must exist when the class is made, not only under TYPE_CHECKING"
+            ) from None
+        return hints["field"]
+
+
+def _field_spec(declared: object, given: dict[str, Any]) -> FieldSpec:
+    annotation, optional, checks = _unwrap(declared)
     if "default" in given and given["default"] is None and not optional:
         raise DeclarationError("a default of None needs an annotation such as X | None")
     options: dict[str, Any] = {"optional": optional, **given}
@@ -93,40 +151,42 @@ def _field_spec(annotation: Any, given: dict[str, Any]) -> FieldSpec:
     return FieldSpec.of({**options, "type": CODE_TYPE}, annotation=annotation, checks=checks)
 
 
-def _peel(annotation: Any) -> tuple[Any, bool, tuple[Any, ...]]:
+def _unwrap(annotation: Any) -> tuple[Any, bool, tuple[Any, ...]]:
     """The type inside `Annotated` and `| None`, whether it is optional, and the metadata."""
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    origin = typing.get_origin(annotation)
+    arguments = typing.get_args(annotation)
     if type(annotation).__name__ == "TypeAliasType":
-        return _peel(annotation.__value__)
+        return _unwrap(annotation.__value__)
     if isinstance(annotation, typing.NewType):
-        return _peel(annotation.__supertype__)
+        return _unwrap(annotation.__supertype__)
     if origin is typing.Final:
-        return _peel(arguments[0])
+        return _unwrap(arguments[0])
     if origin is Annotated:
         if any(isinstance(each, Declared) for each in arguments):
             raise DeclarationError("write field(...) after '=', not inside Annotated")
-        inner, optional, checks = _peel(arguments[0])
+        inner, optional, checks = _unwrap(arguments[0])
         return inner, optional, (*checks, *arguments[1:])
-    if origin in (Union, types.UnionType) and type(None) in arguments:
+    if is_union(annotation) and type(None) in arguments:
         others = tuple(each for each in arguments if each is not type(None))
-        inner, _, checks = _peel(Union[others])  # noqa: UP007
+        inner, _, checks = _unwrap(Union[others])  # noqa: UP007
         return inner, True, checks
     return annotation, False, ()
 
 
-def _is_array(annotation: Any) -> bool:
+def _is_array(annotation: object) -> bool:
     return isinstance(annotation, type) and issubclass(annotation, jaxtyping.AbstractArray)
 
 
-def _is_schema(annotation: Any) -> bool:
-    return type(annotation) is not types.GenericAlias and Sample in getattr(
-        annotation, "__mro__", ()
-    )
+def _is_schema(annotation: object) -> bool:
+    if type(annotation) is types.GenericAlias:
+        return False
+    return Sample in getattr(annotation, "__mro__", ())
 
 
-def _refuse_slips(annotation: Any, *, inner: bool = False) -> None:
+def _refuse_slips(annotation: object, *, inner: bool = False) -> None:
     """These would pass as Python objects, and never be stacked."""
-    if annotation is Tensor or isinstance(annotation, (type(jaxtyping.Float32), type(LongTensor))):
+    lacks_shape = isinstance(annotation, (type(jaxtyping.Float32), type(LongTensor)))
+    if annotation is Tensor or lacks_shape:
         raise DeclarationError("a tensor needs a dtype and a shape, as in Float32[Tensor, '3 h w']")
     if inner and _is_array(annotation):
         raise DeclarationError(

@@ -1,33 +1,34 @@
 """`field`, `computed` and `Ragged`: the options that an annotation cannot carry."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, Unpack
 
 from typedata._errors import DeclarationError
 from typedata._frames import caller
-from typedata._spec.models import RaggedSpec
+from typedata._spec.models import FieldSpec, RaggedSpec, as_list
 from typedata._spec.options import COMPUTED
 
 
 class FieldOptions(TypedDict, total=False):
     default: Any
-    pad: float
-    collate: Literal["pad", "list"]
-    min: float
-    max: float
-    classes: int | Sequence[str]
-    ignore_index: int
+    pad: float | None
+    collate: Literal["pad", "list"] | None
+    min: float | None
+    max: float | None
+    classes: int | Sequence[str] | None
+    ignore_index: int | None
     ignore_first: bool
     finite: bool
     cast: bool
-    image_mode: str
-    boxes: Literal["xyxy", "xywh", "cxcywh"]
-    within: str
+    image_mode: str | None
+    boxes: Literal["xyxy", "xywh", "cxcywh"] | None
+    within: str | None
     normalized: bool
     repair: bool
-    index_into: str
-    doc: str
+    index_into: str | None
+    doc: str | None
 
 
 class RaggedOptions(TypedDict, total=False):
@@ -44,6 +45,8 @@ class RaggedOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Declared:
+    """What `field` and `computed` leave in a class body: the options that were given."""
+
     options: dict[str, Any]
 
 
@@ -51,9 +54,35 @@ def field(**options: Unpack[FieldOptions]) -> Any:
     """Options for one field: how it is filled, and which values it may hold.
 
     ```python
-    boxes: Float32[Tensor, "n 4"] = field(boxes="xyxy", within="h w")
-    labels: Int64[Tensor, "n"] = field(classes=20, ignore_index=-100)
+    class Scene(Schema, ragged="h w n"):
+        image: UInt8[Tensor, "3 h w"] = field(image_mode="RGB")
+        boxes: Float32[Tensor, "n 4"] = field(boxes="xyxy", within="h w")
+        labels: Int64[Tensor, "n"] = field(classes=20, ignore_index=-100)
     ```
+
+    An option that has no meaning for its field is a `SchemaError` when the class is made.
+
+    Args:
+        default: The value when a sample lacks the key. `weight: float = 1.0` is short for it.
+        pad: What padding and absent values hold. It is `ignore_index` if that is set, else 0.
+        collate: `"list"` gives a list of unpadded values in place of one tensor. Inside a record
+            that is listed, `"pad"` pads this field on the parent's ragged dims.
+        min: The least value, inclusive.
+        max: The greatest value, inclusive.
+        classes: A count, or a list of names. With names, samples may give a name for an id.
+        ignore_index: One more allowed value, such as -100 or 255.
+        ignore_first: When the field is packed, write `ignore_index` over each sample's first
+            element, so that no loss crosses from one document to the next.
+        finite: `False` lets NaN and inf through.
+        cast: Convert arrays from integer to float, and whole floats to integer. It never scales.
+        image_mode: Convert a PIL image to this mode, such as `"RGB"`, channels first and unscaled.
+        boxes: The last axis holds boxes in this format: `"xyxy"`, `"xywh"` or `"cxcywh"`. Each
+            needs a positive width and height.
+        within: The dims of the image that the boxes lie in, height first: `"h w"`.
+        normalized: The boxes lie inside 0..1.
+        repair: Clip boxes to the image, and drop those without area from every field on their dim.
+        index_into: The values index this dim. They are shifted when it is packed or left-padded.
+        doc: A description, which schema files keep and `typedata show` prints.
     """
     return Declared(dict(options))
 
@@ -68,10 +97,21 @@ def computed(
     """A field that the collate makes, in the annotated dtype. A sample may leave it out.
 
     ```python
-    attention_mask: Int64[Tensor, "seq"] = computed(mask_of="seq")
+    class Chat(Schema, ragged="seq"):
+        input_ids: Int64[Tensor, "seq"]
+        attention_mask: Int64[Tensor, "seq"] = computed(mask_of="seq")
+        length: int = computed(lengths_of="seq")
     ```
+
+    Give exactly one of the first three arguments.
+
+    Args:
+        mask_of: One or more ragged dims, such as `"h w"`. The field is 1 on data and 0 on padding.
+        lengths_of: A ragged dim. The field holds each sample's size, in place of `<dim>_lengths`.
+        positions_of: A ragged dim. The field counts from 0 within each sample, also when packed.
+        doc: A description, which schema files keep.
     """
-    given = dict(zip(COMPUTED, (mask_of, lengths_of, positions_of), strict=True))
+    given = {"mask_of": mask_of, "lengths_of": lengths_of, "positions_of": positions_of}
     if sum(value is not None for value in given.values()) != 1:
         raise DeclarationError(f"computed takes exactly one of {', '.join(COMPUTED)}").at(caller())
     return Declared({**given, "doc": doc})
@@ -81,14 +121,33 @@ class Ragged:
     """Dims that vary between samples, with their bounds and their layout in a batch.
 
     ```python
-    class Chat(Schema, ragged=Ragged("seq", max_length=2048, truncate="left")): ...
+    class Chat(Schema, ragged=Ragged("seq", max_length=2048, truncate="left")):
+        input_ids: Int64[Tensor, "seq"]
     ```
+
+    Every field on such a dim is cut, padded or packed alike.
+
+    Args:
+        names: One or more dims, separated by spaces: `"h w"`.
+        min_length: The least size of a sample.
+        max_length: The greatest size of a sample.
+        truncate: `"right"` or `"left"`: cut that end to `max_length`, instead of raising.
+        padding_side: `"right"` or `"left"`: where padding goes.
+        pad_to_multiple_of: Round the padded size up to a multiple of this.
+        pad_to: One padded size, or ascending sizes, of which the smallest that holds the batch is
+            taken. A longer sample is an error.
+        per: An outer ragged dim along which the size varies inside a sample too, as letters do
+            from word to word. A sample then holds a list of tensors.
+        pack: Concatenate the samples along this dim, instead of padding them. `True` gives no
+            batch axis, and `"row"` gives one of size 1.
+        lengths: `False` leaves the key `<dim>_lengths` out of the batch.
     """
 
     __module__ = "typedata"
 
     def __init__(self, names: str, **options: Unpack[RaggedOptions]) -> None:
-        self._names, self._options = names, options
+        self._names = names
+        self._options = options
         try:
             self._spec = RaggedSpec.of(options)
         except DeclarationError as error:
@@ -99,17 +158,40 @@ class Ragged:
         return f"Ragged({self._names!r}{options})"
 
 
-def ragged_specs(ragged: Any) -> dict[str, RaggedSpec]:
+def _spell_out_options(
+    function: Callable[..., object], options: type, model: type[FieldSpec | RaggedSpec]
+) -> None:
+    """Have `help()` show each option with its type and default, as editors do for `Unpack`.
+
+    They are taken as `**options` since an option that is left out must be told from one that is
+    given its default: only the second overrides a base class.
+    """
+    signature = inspect.signature(function)
+    *parameters, _ = signature.parameters.values()
+    for name, annotation in options.__annotations__.items():
+        default = model.model_fields[name].default
+        kind = inspect.Parameter.KEYWORD_ONLY
+        parameters.append(inspect.Parameter(name, kind, default=default, annotation=annotation))
+    function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+
+
+_spell_out_options(field, FieldOptions, FieldSpec)
+_spell_out_options(Ragged.__init__, RaggedOptions, RaggedSpec)
+
+
+def ragged_specs(ragged: object) -> dict[str, RaggedSpec]:
     """Read `ragged=`: a string of names, a `Ragged`, or a list of these."""
     specs: dict[str, RaggedSpec] = {}
-    for entry in ragged if isinstance(ragged, list | tuple) else [ragged]:
-        names = entry._names if isinstance(entry, Ragged) else entry
+    for entry in as_list(ragged):
+        if isinstance(entry, Ragged):
+            names, spec = entry._names, entry._spec
+        else:
+            names, spec = entry, RaggedSpec.of({})
         if not isinstance(names, str):
-            raise DeclarationError(
-                f"ragged takes names such as 'h w' and Ragged objects: {entry!r}"
-            )
+            message = f"ragged takes names such as 'h w' and Ragged objects: {entry!r}"
+            raise DeclarationError(message)
         for name in names.split():
             if name in specs:
                 raise DeclarationError("ragged lists this dim twice", "ragged", name)
-            specs[name] = entry._spec if isinstance(entry, Ragged) else RaggedSpec.of({})
+            specs[name] = spec
     return specs

@@ -7,7 +7,7 @@ import pkgutil
 import sys
 import uuid
 import weakref
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -20,28 +20,37 @@ BY_FINGERPRINT: "weakref.WeakValueDictionary[str, Any]" = weakref.WeakValueDicti
 
 
 def fingerprint(
-    module: str, name: str, bases: tuple[Any, ...], spec: SchemaSpec, code: bool
+    module: str, name: str, bases: tuple[type, ...], spec: SchemaSpec, *, has_code: bool
 ) -> str:
-    relatives = [*bases, *(field.record for field in spec.fields.values())]
+    """A key that is equal, in any process, for classes of one declaration."""
     parts = [module.replace("__mp_main__", "__main__"), name, repr(spec)]
-    parts += [getattr(each, "__fingerprint__", "") for each in relatives]
-    code = code or any(field.checks or field.annotation for field in spec.fields.values())
-    if code and "<locals>" in name:  # another call of that function may close over other values
-        parts.append(uuid.uuid4().hex)
+    records = [field.record for field in spec.fields.values()]
+    parts += [getattr(each, "__fingerprint__", "") for each in (*bases, *records)]
+    fields_have_code = any(field.checks or field.annotation for field in spec.fields.values())
+    if (has_code or fields_have_code) and "<locals>" in name:
+        parts.append(uuid.uuid4().hex)  # another call of that function may close over other values
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def reduce_schema(cls: Any) -> Any:
-    module: Any = sys.modules.get(cls.__module__) if cls.__module__ != "__main__" else None
-    found = reduce(lambda at, name: getattr(at, name, None), cls.__qualname__.split("."), module)
-    if found is cls:
+def reduce_schema(cls: type) -> str | tuple[Any, ...]:
+    if _is_importable(cls):
         return cls.__qualname__
-    if cls.__compiled__.pickled is None:
-        cls.__compiled__.pickled = cloudpickle.dumps(cls)
-    return _restore, (cls.__fingerprint__, cls.__compiled__.pickled)
+    compiled = vars(cls)["__compiled__"]
+    if compiled.pickled is None:
+        compiled.pickled = cloudpickle.dumps(cls)
+    return _restore, (vars(cls)["__fingerprint__"], compiled.pickled)
 
 
-def _restore(key: str, pickled: bytes) -> Any:
+def _is_importable(cls: type) -> bool:
+    if cls.__module__ == "__main__":
+        return False
+    found = sys.modules.get(cls.__module__)
+    for name in cls.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is cls  # type: ignore[comparison-overlap]
+
+
+def _restore(key: str, pickled: bytes) -> type:
     cls = BY_FINGERPRINT.get(key)
     if cls is None:
         cls = BY_FINGERPRINT[key] = pickle.loads(pickled)
@@ -49,7 +58,7 @@ def _restore(key: str, pickled: bytes) -> Any:
     return cls
 
 
-def _reduce_factory(name: str, _: Any) -> tuple[Any, ...]:
+def _reduce_factory(name: str, _: object) -> tuple[Any, ...]:
     return pkgutil.resolve_name, (f"beartype.vale:{name}",)
 
 

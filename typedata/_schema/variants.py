@@ -1,6 +1,8 @@
 """Specs made from other specs: by inheritance, and by `replace`."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 from typedata._errors import DeclarationError
@@ -8,7 +10,7 @@ from typedata._spec.models import FieldSpec, RaggedSpec, SchemaSpec, spec_of
 from typedata._spec.shapes import leaves, parse_shape
 from typedata._text import suggest
 
-Derive = Callable[[Any, SchemaSpec], Any]
+Derive = Callable[[Any, SchemaSpec], type]
 """Makes a subclass of a schema that has the given spec."""
 
 
@@ -28,95 +30,121 @@ def inherit(
         all_fields |= base.fields
         all_ragged |= base.ragged
         inherited["ignore"] += base.ignore
-        inherited |= {"extra": base.extra} if base.extra != "forbid" else {}
+        if base.extra != "forbid":
+            inherited["extra"] = base.extra
     for key, spec in fields.items():
         if spec is None and key not in all_fields:
             raise DeclarationError("a field needs a type, such as float32[3 h w]", "fields", key)
     all_fields |= fields
     kept = {key: spec for key, spec in all_fields.items() if spec is not None}
+
     for dim, dim_spec in ragged.items():
-        record, _, inner = dim.partition(".")
-        if record in kept and kept[record].record and inner:
-            old = spec_of(kept[record].record)
-            new = inherit(old.name, [old], {}, {inner: dim_spec}, {}, derive)
-            kept[record] = kept[record].model_copy(
-                update={"record": derive(kept[record].record, new)}
-            )
+        key, _, inner_dim = dim.partition(".")
+        if inner_dim and _is_record(kept, key):
+            old = spec_of(kept[key].record)
+            new = inherit(old.name, [old], {}, {inner_dim: dim_spec}, {}, derive)
+            kept[key] = _with_record(kept[key], new, derive)
         else:
             all_ragged[dim] = dim_spec
-    used = _dims_in(kept.values())
-    result = SchemaSpec.of({"name": name, **inherited, **options})
-    ignore = [*inherited["ignore"], *result.ignore, *all_fields]
-    return result.merged(
-        {
-            "fields": kept,
-            # An inherited dim leaves with the last field that had it.
-            "ragged": {d: s for d, s in all_ragged.items() if d in ragged or d in used or not kept},
-            "ignore": [key for key in dict.fromkeys(ignore) if key not in kept],
-        }
-    )
+    if kept:  # an inherited dim leaves with the last field that had it
+        staying = _dims_in(kept.values()) | ragged.keys()
+        all_ragged = {dim: spec for dim, spec in all_ragged.items() if dim in staying}
+
+    header = SchemaSpec.of({"name": name, **inherited, **options})
+    ever_known = dict.fromkeys([*inherited["ignore"], *header.ignore, *all_fields])
+    ignore = [key for key in ever_known if key not in kept]
+    return header.merged({"fields": kept, "ragged": all_ragged, "ignore": ignore})
+
+
+def _is_record(fields: Mapping[str, FieldSpec], key: str) -> bool:
+    return key in fields and fields[key].record is not None
+
+
+def _with_record(old: FieldSpec, spec: SchemaSpec, derive: Derive) -> FieldSpec:
+    return old.model_copy(update={"record": derive(old.record, spec)})
 
 
 def _dims_in(fields: Iterable[FieldSpec]) -> set[str]:
+    """The names in these fields' shapes, but for those that a nested record owns."""
     names: set[str] = set()
-    for field in fields:
-        if field.record is not None:
-            record = spec_of(field.record)
+    for spec in fields:
+        if spec.record is not None:
+            record = spec_of(spec.record)
             names |= _dims_in(record.fields.values()) - set(record.ragged)
-        elif not field.computed:
-            formulas = [axis.formula for axis in parse_shape(field.shape or "") if axis.formula]
-            names.update(name for formula in formulas for name in leaves(formula))
+        elif not spec.computed:
+            for axis in parse_shape(spec.shape or ""):
+                if axis.formula is not None:
+                    names.update(leaves(axis.formula))
     return names
 
 
-def replaced(spec: SchemaSpec, ragged: Any, fields: Any, derive: Derive) -> SchemaSpec:
+@dataclass
+class _Changes:
+    """The arguments of `replace`, for one record."""
+
+    ragged: dict[str, Any] = field(default_factory=dict)
+    fields: dict[str, Any] = field(default_factory=dict)
+
+
+def replaced(spec: SchemaSpec, ragged: object, fields: object, derive: Derive) -> SchemaSpec:
     """Merge options into dims and fields, which dotted names reach inside records."""
-    own: dict[str, dict[str, Any]] = {"ragged": {}, "fields": {}}
-    nested: dict[str, dict[str, dict[str, Any]]] = {}
-    for section, changes, known in (
-        ("ragged", ragged, spec.ragged),
-        ("fields", fields, spec.fields),
-    ):
+    own = _Changes()
+    nested: dict[str, _Changes] = {}
+    sections = ("ragged", ragged, _merged_dim), ("fields", fields, _merged_field)
+    for section, changes, merge in sections:
         if not isinstance(changes, Mapping):
             raise DeclarationError(f"{section} maps each name to a dict of options: {changes!r}")
         for name, options in changes.items():
-            record, _, inner = name.partition(".")
-            try:
-                if (
-                    name not in known
-                    and inner
-                    and record in spec.fields
-                    and spec.fields[record].record
-                ):
-                    nested.setdefault(record, {"ragged": {}, "fields": {}})[section][inner] = (
-                        options
-                    )
-                else:
-                    own[section][name] = _merged(spec, section, name, options)
-            except DeclarationError as error:
-                raise error.inside(section, name) from None
-    for name, inside in nested.items():
-        if (field := own["fields"].get(name, spec.fields[name])) is not None:
-            try:
-                record_spec = replaced(spec_of(field.record), **inside, derive=derive)
-            except DeclarationError as error:
-                raise error.inside("fields", name) from None
-            own["fields"][name] = field.model_copy(
-                update={"record": derive(field.record, record_spec)}
-            )
-    return inherit(spec.name, [spec], own["fields"], own["ragged"], {}, derive)
+            key, _, inner = name.partition(".")
+            if inner and _is_record(spec.fields, key) and name not in getattr(spec, section):
+                record_changes = nested.setdefault(key, _Changes())
+                getattr(record_changes, section)[inner] = options
+            else:
+                with declared_inside(section, name):
+                    getattr(own, section)[name] = merge(spec, name, options)
+
+    for key, record_changes in nested.items():
+        old = own.fields.get(key, spec.fields[key])
+        if old is not None:
+            with declared_inside("fields", key):
+                record = spec_of(old.record)
+                new = replaced(record, record_changes.ragged, record_changes.fields, derive)
+            own.fields[key] = _with_record(old, new, derive)
+    return inherit(spec.name, [spec], own.fields, own.ragged, {}, derive)
 
 
-def _merged(spec: SchemaSpec, section: str, name: str, options: Any) -> Any:
-    known = list(spec.fields) if section == "fields" else sorted(_dims_in(spec.fields.values()))
-    if name not in known:
-        what = "field" if section == "fields" else "dim"
-        records = {key: spec_of(each.record) for key, each in spec.fields.items() if each.record}
-        known += [f"{key}.{n}" for key, record in records.items() for n in getattr(record, section)]
-        raise DeclarationError(f"{spec.name} has no such {what}. {suggest(name, known)}")
-    if options is None and section == "fields":
+def _merged_field(spec: SchemaSpec, name: str, options: object) -> FieldSpec | None:
+    if name not in spec.fields:
+        hint = suggest(name, [*spec.fields, *_nested_names(spec, "fields")])
+        raise DeclarationError(f"{spec.name} has no such field. {hint}")
+    if options is None:
         return None
+    return spec.fields[name].merged(_as_options(options))
+
+
+def _merged_dim(spec: SchemaSpec, name: str, options: object) -> RaggedSpec:
+    dims = _dims_in(spec.fields.values())
+    if name not in dims:
+        hint = suggest(name, [*sorted(dims), *_nested_names(spec, "ragged")])
+        raise DeclarationError(f"{spec.name} has no such dim. {hint}")
+    return spec.ragged.get(name, RaggedSpec.of({})).merged(_as_options(options))
+
+
+def _nested_names(spec: SchemaSpec, section: str) -> list[str]:
+    records = {key: spec_of(each.record) for key, each in spec.fields.items() if each.record}
+    return [f"{key}.{name}" for key, each in records.items() for name in getattr(each, section)]
+
+
+def _as_options(options: object) -> Mapping[str, Any]:
     if not isinstance(options, Mapping):
         raise DeclarationError(f"replace takes a dict of options, not {options!r}")
-    old = spec.fields[name] if section == "fields" else spec.ragged.get(name, RaggedSpec.of({}))
-    return old.merged(options)
+    return options
+
+
+@contextmanager
+def declared_inside(*path: str) -> Iterator[None]:
+    """Put `path` in front of that of any `DeclarationError`."""
+    try:
+        yield
+    except DeclarationError as error:
+        raise error.inside(*path) from None

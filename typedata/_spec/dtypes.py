@@ -1,7 +1,6 @@
 """Dtypes and dtype families, by name."""
 
 import math
-from typing import Any
 
 SIGNED = ("int64", "int32", "int16", "int8")
 UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
@@ -40,21 +39,29 @@ def kind_of(dtype: str) -> str:
     """`"bool"`, `"integer"`, `"float"` or `"complex"`. Arrays convert within their kind."""
     if "int" in dtype:
         return "integer"
-    return "float" if "float" in dtype else dtype.rstrip("0123456789")
+    if "float" in dtype:
+        return "float"
+    if "complex" in dtype:
+        return "complex"
+    return "bool"
 
 
-def range_of(dtype: str) -> tuple[Any, Any]:
+def range_of(dtype: str) -> tuple[float, float]:
     """The least and the greatest finite value."""
     if dtype in _FLOAT_MAX:
         return -_FLOAT_MAX[dtype], _FLOAT_MAX[dtype]
     if dtype == "bool":
         return 0, 1
     count = 2 ** int(dtype.lstrip("uint"))
-    return (0, count - 1) if dtype in UNSIGNED else (-count // 2, count // 2 - 1)
+    if dtype in UNSIGNED:
+        return 0, count - 1
+    return -count // 2, count // 2 - 1
 
 
 def fits(value: int | float, dtype: str) -> bool:
+    """Whether `dtype` holds `value`, give or take a float's rounding."""
     low, high = range_of(dtype)
+    in_range = bool(low <= value <= high)
     if dtype in _FLOAT_MAX:
-        return bool(low <= value <= high or (isinstance(value, float) and not math.isfinite(value)))
-    return bool(low <= value <= high and value == int(value))
+        return in_range or (isinstance(value, float) and not math.isfinite(value))
+    return in_range and value == int(value)

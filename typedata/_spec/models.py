@@ -4,7 +4,6 @@ A model refuses options of the wrong type. Whether they have a meaning is checke
 """
 
 import re
-import types
 import typing
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -15,7 +14,7 @@ from pydantic import BeforeValidator, Field
 from typedata._errors import DeclarationError
 from typedata._spec import dtypes
 from typedata._spec.options import COMPUTED, require
-from typedata._spec.pytypes import format_type, parse_type
+from typedata._spec.pytypes import format_type, is_union, parse_type
 from typedata._spec.shapes import NAME, parse_shape
 from typedata._text import brief, suggest
 
@@ -32,23 +31,42 @@ _WANTED = {
 NON_FINITE = {"NaN": float("nan"), "Infinity": float("inf"), "-Infinity": -float("inf")}
 
 
-def _as_tuple(value: Any) -> Any:
-    return tuple(map(_plain, value)) if isinstance(value, list | range) else value
+def as_list(value: object) -> list[Any]:
+    """Where one item may stand for a list of one."""
+    if isinstance(value, list | tuple):
+        return list(value)
+    return [value]
 
 
-def _as_words(value: Any) -> Any:
-    """`3`, `["n", 4]` and `" n  4"` are shapes too."""
-    parts = value if isinstance(value, list | tuple) else [value]
-    if all(type(part) in (str, int) for part in parts):
-        return " ".join(" ".join(map(str, parts)).split())
+def _plain(value: object) -> object:
+    """Tensors and numpy values become Python's, so that a declaration can be written out."""
+    if hasattr(value, "tolist") and not isinstance(value, type):
+        return value.tolist()
     return value
 
 
-def _as_number(value: Any) -> Any:
-    # JSON has no spelling for these but text.
+def _as_tuple(value: object) -> object:
+    if isinstance(value, list | range):
+        return tuple(map(_plain, value))
+    return value
+
+
+def _as_words(value: object) -> object:
+    """`3`, `["n", 4]` and `" n  4"` are shapes too."""
+    parts = as_list(value)
+    if all(type(part) in (str, int) for part in parts):
+        words = " ".join(map(str, parts)).split()
+        return " ".join(words)
+    return value
+
+
+def _as_number(value: object) -> object:
+    """JSON has no spelling for NaN and inf but text."""
     if isinstance(value, list):
         return [_as_number(item) for item in value]
-    return NON_FINITE.get(value, value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return NON_FINITE.get(value, value)
+    return value
 
 
 Size = Annotated[int, Field(ge=0, lt=2**63)]
@@ -68,41 +86,49 @@ class _Model(pydantic.BaseModel):
         return [name for name in cls.model_fields if name not in cls.INTERNAL]
 
     @classmethod
-    def of(cls, options: Mapping[str, Any], **internal: Any) -> Self:
+    def of(cls, options: Mapping[str, Any], **internal: object) -> Self:
         """Build one from a user's options, or raise a `DeclarationError`."""
+        known = cls.option_names()
         for name in options:
-            if name not in cls.option_names():
-                hint = suggest(name, cls.option_names())
-                raise DeclarationError(f"unknown option {name!r}. {hint}", str(name))
+            if name not in known:
+                message = f"unknown option {name!r}. {suggest(name, known)}"
+                raise DeclarationError(message, str(name))
+        values = {name: _plain(value) for name, value in options.items()}
         try:
-            return cls(**{name: _plain(value) for name, value in options.items()}, **internal)
+            return cls(**values, **internal)
         except pydantic.ValidationError as error:
-            name = str(error.errors()[0]["loc"][0])
-            wanted = [e["msg"] for e in error.errors() if e["loc"][0] == name]
-            wanted = [re.sub(r"^Input should be |valid ", "", text) for text in wanted]
-            expected = " or ".join(dict.fromkeys(wanted)).replace("a integer", "an integer")
-            expected = _WANTED.get(name, expected)
-            got = brief(options.get(name))
-            raise DeclarationError(f"{name} must be {expected}, got {got}", name) from None
+            raise _in_our_words(error, options) from None
 
     def options(self) -> dict[str, Any]:
         """The options that differ from their defaults."""
-        return {
-            name: value
-            for name in self.option_names()
-            if (value := getattr(self, name))
-            is not (default := type(self).model_fields[name].default)
-            and (type(value) is not type(default) or value != default)
-        }
+        changed = {}
+        for name, declared in type(self).model_fields.items():
+            value = getattr(self, name)
+            if name in self.INTERNAL or value is declared.default:
+                continue
+            # By type too, since 0 equals False.
+            if type(value) is not type(declared.default) or value != declared.default:
+                changed[name] = value
+        return changed
 
     def merged(self, options: Mapping[str, Any]) -> Self:
+        """A copy in which `options` override this one's."""
         internal = {name: getattr(self, name) for name in self.INTERNAL}
         return self.of({**self.options(), **options}, **internal)
 
 
-def _plain(value: Any) -> Any:
-    """Tensors and numpy values become Python's, so that a declaration can be written out."""
-    return value.tolist() if hasattr(value, "tolist") and not isinstance(value, type) else value
+def _in_our_words(error: pydantic.ValidationError, options: Mapping[str, Any]) -> DeclarationError:
+    """The first option that pydantic refused, with what each member of its union would take."""
+    complaints = error.errors()
+    name = str(complaints[0]["loc"][0])
+    alternatives = [
+        re.sub(r"^Input should be |valid ", "", complaint["msg"])
+        for complaint in complaints
+        if complaint["loc"][0] == name
+    ]
+    wanted = " or ".join(dict.fromkeys(alternatives)).replace("a integer", "an integer")
+    wanted = _WANTED.get(name, wanted)
+    return DeclarationError(f"{name} must be {wanted}, got {brief(options.get(name))}", name)
 
 
 class RaggedSpec(_Model):
@@ -126,14 +152,19 @@ class RaggedSpec(_Model):
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        return (self.pad_to,) if isinstance(self.pad_to, int) else self.pad_to or ()
+        """The sizes in `pad_to`."""
+        if isinstance(self.pad_to, int):
+            return (self.pad_to,)
+        return self.pad_to or ()
 
     @property
     def longest(self) -> int | None:
         """The greatest size that a checked sample can have."""
-        return min((n for n in (self.max_length, *self.sizes[-1:]) if n is not None), default=None)
+        limits = [limit for limit in (self.max_length, *self.sizes[-1:]) if limit is not None]
+        return min(limits, default=None)
 
     def padded(self, length: int) -> int:
+        """The size of the dim in a batch whose longest sample has `length`."""
         if self.pad_to is not None:
             return next(size for size in self.sizes if size >= length)
         step = self.pad_to_multiple_of or 1
@@ -222,18 +253,24 @@ class FieldSpec(_Model):
             return "record"
         if self.shape is not None:
             return "tensor"
-        return "scalar" if self.type in dtypes.SCALARS else "object"
+        if self.type in dtypes.SCALARS:
+            return "scalar"
+        return "object"
 
     @property
     def dtypes(self) -> tuple[str, ...]:
         """The dtypes that a batch may hold this field in."""
         if self.kind == "scalar":
             return (dtypes.SCALARS[self.type],)
-        return dtypes.MEMBERS[self.type] if self.kind == "tensor" else ()
+        if self.kind == "tensor":
+            return dtypes.MEMBERS[self.type]
+        return ()
 
     @property
     def python_type(self) -> Any:
-        return self.annotation if self.type == CODE_TYPE else parse_type(self.type)
+        if self.type == CODE_TYPE:
+            return self.annotation
+        return parse_type(self.type)
 
     @property
     def computed(self) -> str | None:
@@ -242,11 +279,16 @@ class FieldSpec(_Model):
 
     @property
     def class_count(self) -> int | None:
-        return len(self.classes) if isinstance(self.classes, tuple) else self.classes
+        if isinstance(self.classes, tuple):
+            return len(self.classes)
+        return self.classes
 
     @property
     def fill(self) -> Any:
-        return next((value for value in (self.pad, self.ignore_index) if value is not None), 0)
+        """The value that padding holds."""
+        if self.pad is not None:
+            return self.pad
+        return self.ignore_index or 0
 
     @property
     def notation(self) -> str:
@@ -254,13 +296,17 @@ class FieldSpec(_Model):
         if self.record is not None:
             return str(self.record.__name__)
         if self.type == CODE_TYPE:
-            plain = isinstance(self.annotation, type)
-            return str(self.annotation.__name__ if plain else self.annotation)
-        return self.type if self.shape is None else f"{self.type}[{self.shape}]"
+            if isinstance(self.annotation, type):
+                return self.annotation.__name__
+            return str(self.annotation)
+        if self.shape is None:
+            return self.type
+        return f"{self.type}[{self.shape}]"
 
     @pydantic.model_validator(mode="before")
     @classmethod
-    def _expand_type(cls, options: Any) -> Any:
+    def _expand_type(cls, options: object) -> object:
+        """A type's text may stand for more options, as `float32[n] | None` does."""
         if not isinstance(options, dict):
             return options
         text = options.get("type")
@@ -268,20 +314,7 @@ class FieldSpec(_Model):
             raise DeclarationError("a field needs a type, or fields if it is a record")
         if not isinstance(text, str) or options.get("record") or options.get("annotation"):
             return options
-        bare = re.sub(r"\| *None *$", "", text)
-        name, bracket, shape = (part.strip() for part in bare.partition("["))
-        if name.lower() not in dtypes.MEMBERS:
-            return {**options, **_python_type(text)}
-        options = {**options, "type": name.lower()} | ({} if bare == text else {"optional": True})
-        if bracket:
-            if options.get("shape") is not None:
-                raise DeclarationError(f"the shape is given twice: {text!r} has one", "shape")
-            if not shape.endswith("]"):
-                raise DeclarationError(f"{text!r} must end with ']'", "type")
-            options["shape"] = shape[:-1]
-        elif options.get("shape") is None and name.lower() not in dtypes.SCALARS:
-            options["shape"] = ""
-        return {**options, "default": _as_number(options.get("default"))}
+        return _with_numeric_type(options, text) or {**options, **_python_type(text)}
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
@@ -295,18 +328,41 @@ class FieldSpec(_Model):
         return self
 
 
+def _with_numeric_type(options: dict[str, Any], text: str) -> dict[str, Any] | None:
+    """`options` with what `text` says, if that names a dtype or a family."""
+    required = re.sub(r"\| *None *$", "", text)
+    name, bracket, shape = (part.strip() for part in required.partition("["))
+    name = name.lower()
+    if name not in dtypes.MEMBERS:
+        return None
+    options = {**options, "type": name, "default": _as_number(options.get("default"))}
+    if required != text:
+        options["optional"] = True
+    if bracket:
+        if options.get("shape") is not None:
+            raise DeclarationError(f"the shape is given twice: {text!r} has one", "shape")
+        if not shape.endswith("]"):
+            raise DeclarationError(f"{text!r} must end with ']'", "type")
+        options["shape"] = shape[:-1]
+    elif options.get("shape") is None and name not in dtypes.SCALARS:
+        options["shape"] = ""
+    return options
+
+
 def _python_type(text: str) -> dict[str, Any]:
-    """The options that a Python type stands for: `int | None` is an optional `int`."""
+    """The options that a Python type stands for: `str | None` is an optional `str`."""
     annotation = parse_type(text)
-    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
-    members = typing.get_args(annotation) if is_union else (annotation,)
+    members = (annotation,)
+    if is_union(annotation):
+        members = typing.get_args(annotation)
     texts = [format_type(member) for member in members if member is not type(None)]
     if not texts or None in texts:
         raise DeclarationError(f"{text!r} is no type for a field", "type")
-    optional = {"optional": True} if len(texts) < len(members) else {}
     tidied = " | ".join(map(str, texts))
     parse_type(tidied)  # with its spaces, it may be past the limit on length
-    return {"type": tidied, **optional}
+    if len(texts) < len(members):
+        return {"type": tidied, "optional": True}
+    return {"type": tidied}
 
 
 class SchemaSpec(_Model):
@@ -328,6 +384,7 @@ class SchemaSpec(_Model):
         return self
 
 
-def spec_of(sample_type: Any) -> SchemaSpec:
-    spec: SchemaSpec = sample_type.__spec__
+def spec_of(sample_type: type) -> SchemaSpec:
+    """The declaration of a subclass of `Schema`."""
+    spec: SchemaSpec = sample_type.__spec__  # type: ignore[attr-defined]
     return spec

@@ -12,13 +12,14 @@ from typedata._text import brief, suggest
 
 MAX_TYPE_CHARS = 10_000
 
-_NAMES: dict[str, Any] = {
+TYPE_NAMES: dict[str, Any] = {
     **{cls.__name__: cls for cls in (str, bytes, int, float, bool, Path)},
     **{cls.__name__: cls for cls in (list, tuple, dict, set, frozenset)},
     "Any": Any,
     "Literal": Literal,
 }
-_BY_LOWER_CASE = {name.lower(): value for name, value in _NAMES.items()}
+_BY_LOWER_CASE = {name.lower(): value for name, value in TYPE_NAMES.items()}
+_LITERAL_TYPES = (str, bytes, int, bool, type(None))
 _ARGUMENT_COUNTS = {list: 1, set: 1, frozenset: 1, dict: 2}
 
 
@@ -39,7 +40,7 @@ def _build(node: ast.expr) -> Any:
         case ast.Name(id=name):
             if name.lower() not in _BY_LOWER_CASE:
                 raise DeclarationError(
-                    f"unknown type {name!r}. {suggest(name, [*MEMBERS, *_NAMES])}"
+                    f"unknown type {name!r}. {suggest(name, [*MEMBERS, *TYPE_NAMES])}"
                 )
             return _BY_LOWER_CASE[name.lower()]
         case ast.Constant(value=None):
@@ -48,7 +49,9 @@ def _build(node: ast.expr) -> Any:
             return Union[_build(left), _build(right)]  # noqa: UP007
         case ast.Subscript(value=outer, slice=inner):
             origin = _build(outer)
-            parts = inner.elts if isinstance(inner, ast.Tuple) else [inner]
+            parts = [inner]
+            if isinstance(inner, ast.Tuple):
+                parts = inner.elts
             if origin is Literal:
                 return origin[tuple(map(ast.literal_eval, parts))]
             if origin is tuple and len(parts) == 2 and ast.unparse(parts[1]) == "...":
@@ -58,18 +61,28 @@ def _build(node: ast.expr) -> Any:
     raise ValueError
 
 
-def format_type(annotation: Any) -> str | None:
+def format_type(annotation: object) -> str | None:
     """The text that `parse_type` reads back, or `None` for a type that only code can name."""
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    if annotation is type(None) or annotation is ...:
-        return "..." if annotation is ... else "None"
+    if annotation is ...:
+        return "..."
+    if annotation is type(None):
+        return "None"
+    origin = typing.get_origin(annotation)
+    arguments = typing.get_args(annotation)
     if origin is Literal:
-        plain = all(type(value) in (str, bytes, int, bool, type(None)) for value in arguments)
-        return f"Literal[{', '.join(map(repr, arguments))}]" if plain else None
+        if not all(type(value) in _LITERAL_TYPES for value in arguments):
+            return None
+        return f"Literal[{', '.join(map(repr, arguments))}]"
     parts = [part for part in map(format_type, arguments) if part is not None]
     if len(parts) < len(arguments):
         return None
-    if origin in (Union, types.UnionType):
+    if is_union(annotation):
         return " | ".join(parts)
-    name = next((name for name, cls in _NAMES.items() if cls is (origin or annotation)), None)
-    return f"{name}[{', '.join(parts)}]" if name and parts else name
+    name = next((name for name, cls in TYPE_NAMES.items() if cls is (origin or annotation)), None)
+    if name is None or not parts:
+        return name
+    return f"{name}[{', '.join(parts)}]"
+
+
+def is_union(annotation: object) -> bool:
+    return typing.get_origin(annotation) in (Union, types.UnionType)

@@ -1,6 +1,7 @@
 """From a spec to a `Layout`: decide which dim each name means, and which keys a batch has."""
 
-from typing import Any
+from collections import defaultdict
+from typing import Literal
 
 from typedata._errors import DeclarationError, UnresolvedError
 from typedata._spec import combinations
@@ -10,11 +11,11 @@ from typedata._spec.shapes import AxisSpec, parse_shape, substitute
 from typedata._text import suggest
 
 
-def resolve(sample_type: Any) -> Layout:
+def resolve(sample_type: type) -> Layout:
     """Lay out a schema, or raise a `DeclarationError` that says what has no meaning."""
     root = _build_records(Record((), spec_of(sample_type), sample_type))
     layout = Layout(root, list(root.walk()), {})
-    names = _Names(layout)
+    names = _DimNames(layout)
     for record in layout.records:
         names.link_outer_dims(record)
     for field in layout.fields:
@@ -44,14 +45,16 @@ def _build_records(record: Record) -> Record:
         field = Field((*record.path, name), spec, record)
         record.fields.append(field)
         if spec.record is not None:
-            listed_at = record.listed_at or (field.path if field.listed else None)
+            listed_at = record.listed_at
+            if listed_at is None and field.listed:
+                listed_at = field.path
             nested = Record(
                 field.path,
                 spec_of(spec.record),
                 spec.record,
-                record,
-                field.may_be_absent,
-                listed_at,
+                parent=record,
+                may_be_absent=field.may_be_absent,
+                listed_at=listed_at,
             )
             field.record = _build_records(nested)
     return record
@@ -65,16 +68,28 @@ def find_dim(dims: dict[str, Dim], record: Record, name: str) -> Dim | None:
     return None
 
 
-class _Names:
+class _DimNames:
+    """Turns the names in shapes and options into the layout's dims, adding those that are new."""
+
     def __init__(self, layout: Layout) -> None:
         self.dims = layout.dims
-        self.dims.update((d.name, d) for record in layout.records for d in record.ragged.values())
-        self.labels: dict[str, set[int]] = {}
+        for record in layout.records:
+            for dim in record.ragged.values():
+                self._add(dim)
+        self.labelled_sizes: dict[str, set[int]] = defaultdict(set)
         for field in layout.fields:
             for axis in parse_shape(field.spec.shape or ""):
                 if axis.label and isinstance(axis.formula, int):
-                    self.labels.setdefault(axis.label, set()).add(axis.formula)
+                    self.labelled_sizes[axis.label].add(axis.formula)
         self.sized: set[Dim] = set()
+        """The dims that are a whole axis of some tensor, which gives them their size."""
+
+    def _fixed_size(self, name: str) -> int | None:
+        """After `mel=80`, `mel` is 80, unless another field says `mel=64`."""
+        sizes = self.labelled_sizes.get(name, ())
+        if len(sizes) != 1:
+            return None
+        return next(iter(sizes))
 
     def link_outer_dims(self, record: Record) -> None:
         for name, dim in record.ragged.items():
@@ -97,26 +112,32 @@ class _Names:
             field.dtype_dim = self._add(Dim(f"the dtype of {field.name}", "dtype", anonymous=True))
         used = [dim for axis in field.axes for dim in axis.dims]
         for dim in filter(None, [*used, field.dtype_dim]):
-            dim.must_agree |= dim.ragged is None and field.lays_out(dim)
+            if dim.ragged is None and field.lays_out(dim):
+                dim.must_agree = True
         if field.kind == "tensor":
             for dim in filter(None, [axis.dim for axis in field.axes]):
                 self.sized.add(dim)
-                dim.may_be_absent &= field.may_be_absent
+                if not field.may_be_absent:
+                    dim.may_be_absent = False
 
     def _axis(self, field: Field, axis: AxisSpec, place: int) -> Axis:
-        holds: Any = "sizes" if axis.variadic else "size"
+        holds: Literal["size", "sizes"] = "size"
+        description = f"axis {place} of {field.name}"
+        if axis.variadic:
+            holds = "sizes"
+            description = f"the ... axes of {field.name}"
         if axis.formula is None:
-            name = f"{'the ... axes' if axis.variadic else f'axis {place}'} of {field.name}"
-            return Axis(axis.text, self._add(Dim(name, holds, anonymous=True)))
+            return Axis(axis.text, self._add(Dim(description, holds, anonymous=True)))
 
         def dim_named(name: str) -> Dim | int:
-            found = find_dim(self.dims, field.parent, name)
-            if found is None and len(sizes := self.labels.get(name, set())) == 1:
-                return next(iter(sizes))  # after mel=80, mel is 80
-            if found is None and "." in name:
+            if (dim := find_dim(self.dims, field.parent, name)) is not None:
+                return dim
+            if (size := self._fixed_size(name)) is not None:
+                return size
+            if "." in name:
                 message = f"{name!r} is no record's ragged dim. {suggest(name, self.dims)}"
                 raise UnresolvedError(message, *declared_at(field.path, "shape"))
-            return found or self._add(Dim(name, holds))
+            return self._add(Dim(name, holds))
 
         return Axis(axis.text, substitute(axis.formula, dim_named))
 
@@ -140,8 +161,8 @@ class _Names:
         def size_named(name: str) -> Dim | int:
             if (dim := find_dim(self.dims, field.parent, name)) in self.sized:
                 return dim
-            if len(sizes := self.labels.get(name, set())) == 1:
-                return next(iter(sizes))
+            if (size := self._fixed_size(name)) is not None:
+                return size
             known = [dim.name for dim in self.dims.values() if not dim.anonymous]
             message = f"{option} names {name!r}, which is no field's dim. {suggest(name, known)}"
             raise UnresolvedError(message, *where)
@@ -153,20 +174,21 @@ class _Names:
 
 
 def _choose_lengths(layout: Layout) -> None:
-    givers = [field for field in layout.fields if field.spec.lengths_of or field.spec.mask_of]
-    givers.sort(key=lambda field: (field.spec.lengths_of is None, len(field.of)))
-    for field in givers:
+    """Give each ragged dim's lengths a home: a computed field, or else a key of their own."""
+    presence = _Presence(layout)
+    candidates = [field for field in layout.fields if field.spec.lengths_of or field.spec.mask_of]
+    # Lengths before masks, and simple masks before those of several dims.
+    candidates.sort(key=lambda field: (field.spec.lengths_of is None, len(field.of)))
+    for field in candidates:
         nested = [dim for dim in field.of if dim.outer]
         for dim in nested[-1:] or field.of:
             # A record's batch must be enough for its own dims, apart from its parent.
-            inside = field.path[: len(dim.owner)] == dim.owner
+            in_owner = field.path[: len(dim.owner)] == dim.owner
+            if dim.lengths_field or not in_owner:
+                continue
             # A mask with an empty axis says nothing about its other axes.
             others = set(field.of) - {dim, *dim.outers}
-            if (
-                not dim.lengths_field
-                and inside
-                and all(_comes_with(layout, dim, o) for o in others)
-            ):
+            if all(presence.implies(dim, other) for other in others):
                 dim.lengths_field = field
                 for other in others:
                     other.min_length = max(other.min_length, 1)
@@ -176,18 +198,30 @@ def _choose_lengths(layout: Layout) -> None:
                 dim.lengths_key = (*record.path, f"{name}_lengths")
 
 
-def _comes_with(layout: Layout, dim: Dim, other: Dim) -> bool:
-    """Whether a sample that gives `dim` a size is sure to give `other` one."""
-    optional = [field.path for field in layout.fields if field.spec.optional]
+class _Presence:
+    """Under which conditions a sample gives each dim a size."""
 
-    def conditions(sized: Dim) -> list[set[KeyPath]]:
-        return [
-            {path for path in optional if field.path[: len(path)] == path}
-            for field in layout.fields
-            if field.kind == "tensor" and any(axis.dim is sized for axis in field.axes)
-        ]
+    def __init__(self, layout: Layout) -> None:
+        optional = {field.path for field in layout.fields if field.spec.optional}
+        # For each dim, the optional fields and records of which any one gives it a size, if it is
+        # there. The empty path is the sample itself, which always is.
+        self._sized_by: dict[Dim | None, set[KeyPath]] = defaultdict(set)
+        for field in layout.fields:
+            if field.kind == "tensor":
+                conditions = [path for path in _prefixes(field.path) if path in optional]
+                innermost = max(conditions, key=len, default=())
+                for axis in field.axes:
+                    self._sized_by[axis.dim].add(innermost)
 
-    return all(any(due <= met for due in conditions(other)) for met in conditions(dim))
+    def implies(self, dim: Dim, other: Dim) -> bool:
+        """Whether a sample that gives `dim` a size is sure to give `other` one."""
+        enough = self._sized_by[other]
+        return all(not enough.isdisjoint(_prefixes(path)) for path in self._sized_by[dim])
+
+
+def _prefixes(path: KeyPath) -> list[KeyPath]:
+    """`path`, and the paths of the records around it."""
+    return [path[:depth] for depth in range(len(path) + 1)]
 
 
 def _choose_keys(record: Record) -> None:

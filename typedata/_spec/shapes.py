@@ -20,6 +20,7 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "%": operator.mod,
 }
 NAME = r"[^\W\d]\w*(?:\.\w+)*"
+_PRECEDENCE = (("+", "-"), ("*", "//", "%"))
 _TOKEN = re.compile(rf"[0-9]+|{NAME}|//|.")
 
 Formula = Any
@@ -69,20 +70,26 @@ def _parse_axis(text: str) -> AxisSpec:
 
 
 def _parse_terms(tokens: list[str], text: str, level: int = 0) -> Formula:
-    if level == 2:
+    """Read operators that bind at least as tightly as `level`, off the end of `tokens`."""
+    if level == len(_PRECEDENCE):
         return _parse_atom(tokens, text)
     left = _parse_terms(tokens, text, level + 1)
-    while tokens and tokens[-1] in (("+", "-"), ("*", "//", "%"))[level]:
-        sign, right = tokens.pop(), _parse_terms(tokens, text, level + 1)
+    while tokens and tokens[-1] in _PRECEDENCE[level]:
+        sign = tokens.pop()
+        right = _parse_terms(tokens, text, level + 1)
         if sign in ("//", "%") and right == 0:
             raise DeclarationError(f"axis {text!r} divides by zero")
-        numbers = isinstance(left, int) and isinstance(right, int)
-        left = OPERATORS[sign](left, right) if numbers else (sign, left, right)
+        if isinstance(left, int) and isinstance(right, int):
+            left = OPERATORS[sign](left, right)
+        else:
+            left = sign, left, right
     return left
 
 
 def _parse_atom(tokens: list[str], text: str) -> Formula:
-    token = tokens.pop() if tokens else ""
+    if not tokens:
+        raise _unreadable(text)
+    token = tokens.pop()
     if token == "(":
         inner = _parse_terms(tokens, text)
         if tokens and tokens.pop() == ")":
@@ -112,16 +119,23 @@ def leaves(formula: Formula) -> Iterator[Any]:
 
 
 def substitute(formula: Formula, replace: Callable[[Any], Any]) -> Formula:
+    """The formula with `replace(dim)` in place of each dim."""
+    if isinstance(formula, int):
+        return formula
     if isinstance(formula, tuple):
-        return formula[0], substitute(formula[1], replace), substitute(formula[2], replace)
-    return formula if isinstance(formula, int) else replace(formula)
+        sign, left, right = formula
+        return sign, substitute(left, replace), substitute(right, replace)
+    return replace(formula)
 
 
 def evaluate(formula: Formula, size_of: Callable[[Any], Any]) -> Any:
     """A formula's value. Sizes may be numbers, arrays or tensors."""
+    if isinstance(formula, int):
+        return formula
     if isinstance(formula, tuple):
-        return OPERATORS[formula[0]](evaluate(formula[1], size_of), evaluate(formula[2], size_of))
-    return formula if isinstance(formula, int) else size_of(formula)
+        sign, left, right = formula
+        return OPERATORS[sign](evaluate(left, size_of), evaluate(right, size_of))
+    return size_of(formula)
 
 
 def grows_with(formula: Formula, varies: Callable[[Any], bool]) -> bool:

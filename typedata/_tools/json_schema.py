@@ -4,13 +4,14 @@ To refresh the shipped copy: `python -m typedata._tools.json_schema > typedata/s
 """
 
 import json
+import re
 from typing import Any
 
 from typedata._files import FORMAT_VERSION
 from typedata._spec.dtypes import MEMBERS
 from typedata._spec.models import NON_FINITE, RECORD, FieldSpec, RaggedSpec
 from typedata._spec.options import COMPUTED
-from typedata._spec.pytypes import _NAMES
+from typedata._spec.pytypes import TYPE_NAMES
 
 _WORDS = ("shape", "within", "index_into", *COMPUTED)
 _TEXT = {"type": "string"}
@@ -62,27 +63,33 @@ def json_schema() -> dict[str, Any]:
     }
 
 
-def _options(model: Any) -> dict[str, Any]:
+def _options(model: type[FieldSpec | RaggedSpec]) -> dict[str, Any]:
     properties = model.model_json_schema()["properties"]
-    return {
-        name: {key: value for key, value in properties[name].items() if key != "title"}
-        for name in model.option_names()
-    }
+    options = {name: properties[name] for name in model.option_names()}
+    for option in options.values():
+        option.pop("title", None)
+        for alternative in option.get("anyOf", ()):
+            if "const" in alternative:
+                alternative.pop("enum", None)  # pydantic 2.9 says it both ways
+    return options
 
 
 def _type() -> dict[str, Any]:
-    names = list(dict.fromkeys([*MEMBERS, *_NAMES]))
-    # Names are read in any case, and a JSON Schema pattern has no flag for that.
-    caseless = "|".join(
-        "".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in name)
-        for name in [*names, "None"]
-    )
+    names = list(dict.fromkeys([*MEMBERS, *TYPE_NAMES]))
+    caseless = "|".join(map(_in_any_case, [*names, "None"]))
     return {**_TEXT, "pattern": rf"^\s*({caseless})\s*(\[.*\])?\s*(\|.*)?$", "examples": names}
+
+
+def _in_any_case(name: str) -> str:
+    """A JSON Schema pattern has no flag for this."""
+    return re.sub("[A-Za-z]", lambda letter: f"[{letter[0].lower()}{letter[0].upper()}]", name)
 
 
 def _object(properties: dict[str, Any], *required: str) -> dict[str, Any]:
     closed = {"type": "object", "properties": properties, "additionalProperties": False}
-    return {**closed, "required": list(required)} if required else closed
+    if required:
+        closed["required"] = list(required)
+    return closed
 
 
 def _ref(name: str) -> dict[str, str]:
