@@ -122,6 +122,24 @@ class SeekingStream(Stream):
         self.start = state["next"]
 
 
+class Odometer(Stream):
+    """Has a state of its own, and goes on from it whenever it is iterated."""
+
+    next = 0
+
+    def __iter__(self):
+        while self.next < self.size:
+            self.next += 1
+            yield self.sample(self.next - 1)
+        self.next = 0
+
+    def state_dict(self):
+        return {"next": self.next}
+
+    def load_state_dict(self, state):
+        self.next = state["next"]
+
+
 def ids(loader):
     return [batch["id"].tolist() for batch in loader]
 

@@ -256,7 +256,7 @@ def test_a_wasteful_pad_to_is_named():
 
 @pytest.mark.parametrize("value", [1, -1])
 def test_nothing_is_kept_in_memory_for_each_sample(value, monkeypatch):
-    monkeypatch.setattr("typedata._audit.lanes.LARGEST_TASK", 100)
+    monkeypatch.setattr("typedata._audit.parallel.LARGEST_TASK", 100)
     blocks = []
 
     def count_blocks(samples, bad):

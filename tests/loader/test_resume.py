@@ -110,7 +110,7 @@ def test_foreign_damaged_and_newer_states_are_refused():
     state = loader.state_dict()
     for wrong, words in [
         ({"_num_yielded": 3}, "not the state of a TypedLoader"),
-        ({**state, "typedata": 2}, "Upgrade typedata"),
+        ({**state, "typedata": 3}, "Upgrade typedata"),
         ({**state, "position": None}, "damaged: its 'position'"),
     ]:
         with pytest.raises(TypedataError, match=words):

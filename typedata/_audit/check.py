@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from typing import Any
 
-from typedata._audit import lanes
+from typedata._audit import parallel
 from typedata._audit.collectors import new_collectors
 from typedata._audit.errorlog import ErrorLog, Fault
 from typedata._audit.pictures import Picture
@@ -65,17 +65,18 @@ def check(
     if schema is None:
         schema = _own_schema(source.given, source.name)
     scanner = Scanner(source, find_schema(schema, next(user_frames()).f_globals.get("__name__")))
-    place = ranks.place() if distributed else (0, 1)
+    place = ranks.place() if distributed else ranks.ALONE
     if not isinstance(source, Indexed) and source.dataset.splits_workers is None:
         workers = min(workers, 1)  # one worker gets the whole stream, whoever splits it
     audit = _Audit(scanner, progress)
     with ExitStack() as stack:
         pool = [
-            stack.enter_context(closing(lanes.Lane(scanner, n, workers))) for n in range(workers)
+            stack.enter_context(closing(parallel.ScanWorker(scanner, n, workers)))
+            for n in range(workers)
         ]
         try:
             found = _scan(scanner, pool, place, limit)
-            audit.absorb(lanes.of_all_ranks(found) if place[1] > 1 else found)
+            audit.absorb(parallel.of_all_ranks(found) if place[1] > 1 else found)
             if isinstance(source, Indexed) and not audit.interrupted:
                 # Last, since reading again harms a dataset that edits its cache.
                 reader = pool[0] if pool else scanner
@@ -99,7 +100,7 @@ def _own_schema(dataset: Any, name: str) -> Any:
 
 
 def _scan(
-    scanner: Scanner, pool: list[lanes.Lane], place: tuple[int, int], limit: int | None
+    scanner: Scanner, pool: list[parallel.ScanWorker], place: ranks.Share, limit: int | None
 ) -> Iterator[Findings]:
     """This rank's findings."""
     source = scanner.source
@@ -107,21 +108,21 @@ def _scan(
     owners = [f"rank {place[0]}"] if world != place[1] else []
     positions = range(_extent(source, limit))[rank::world]
     if not pool:
-        return _of_part(lanes.scan_here(scanner, positions), owners)
+        return _of_part(parallel.scan_here(scanner, positions), owners)
     if isinstance(source, Indexed):
-        backlog = lanes.Backlog(positions)
-        return lanes.in_turn([lane.scan(backlog) for lane in pool])
+        backlog = parallel.Backlog(positions)
+        return parallel.in_turn([worker.scan(backlog) for worker in pool])
     scans = []
-    for lane in pool:
+    for worker in pool:
         if source.dataset.splits_workers and len(pool) > 1:
-            share = positions[: len(positions[lane.number :: len(pool)])]
+            share = positions[: len(positions[worker.number :: len(pool)])]
             scans.append(
-                _of_part(lane.scan(lanes.Backlog(share)), [f"worker {lane.number}", *owners])
+                _of_part(worker.scan(parallel.Backlog(share)), [f"worker {worker.number}", *owners])
             )
         else:
-            share = positions[lane.number :: len(pool)]
-            scans.append(_of_part(lane.scan(lanes.Backlog(share)), owners))
-    return lanes.in_turn(scans)
+            share = positions[worker.number :: len(pool)]
+            scans.append(_of_part(worker.scan(parallel.Backlog(share)), owners))
+    return parallel.in_turn(scans)
 
 
 def _extent(source: Source, limit: int | None) -> int:

@@ -1,38 +1,54 @@
 """What map-style datasets and streams share: the schema, the epoch, and the wrapping of methods."""
 
 import functools
+import inspect
 import operator
 import typing
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, Self
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    Literal,
+    Self,
+    SupportsIndex,
+    TypeVar,
+    Unpack,
+    overload,
+)
 
 import numpy as np
 from torch.utils.data import Dataset, IterableDataset
 
+from typedata._batch.batch import Batch
 from typedata._errors import SchemaError
 from typedata._files.load import find_schema
-from typedata._loader.loader import TypedLoader
-from typedata._loader.sources import Epoch
+from typedata._loader.arguments import AllOptions, LoaderOptions
+from typedata._loader.dataset_epoch import DatasetEpoch
+from typedata._loader.loader import Output, TypedLoader
 from typedata._schema.schema import Schema
+
+S = TypeVar("S", covariant=True)
+Method = Callable[..., Any]
 
 _ANNOUNCING = ContextVar("announcing", default=False)
 """True while a loader's epoch passes down through a dataset and those that it wraps."""
 
 
-class TypedBase:
+class TypedBase(Generic[S]):
     schema: Any = None
     """The `Schema` class. Set it in `__init__` if it is known only at run time."""
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
         # Not in __init__, which subclasses need not call.
         dataset = super().__new__(cls)
-        vars(dataset)["_typedata_epoch"] = Epoch()
+        vars(dataset)["_typedata_epoch"] = DatasetEpoch()
         return dataset
 
-    _typedata_epoch: Epoch
+    _typedata_epoch: DatasetEpoch
 
-    def __init_subclass__(cls, *, schema: Any = None, **keywords: Any) -> None:
+    def __init_subclass__(cls, *, schema: object = None, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         if schema is None:
             schema = vars(cls).get("schema") or _schema_argument(cls)
@@ -45,7 +61,7 @@ class TypedBase:
         return type(self).__name__
 
     @property
-    def _typedata_schema(self) -> Any:
+    def _typedata_schema(self) -> type[Schema]:
         name = type(self).__name__
         if self.schema is None:
             raise SchemaError(
@@ -56,12 +72,76 @@ class TypedBase:
             self.schema = find_schema(self.schema, type(self).__module__)
         return self.schema
 
-    def dataloader(self, *arguments: Any, **keywords: Any) -> TypedLoader:
-        """`TypedLoader(self, ...)`."""
-        return TypedLoader(self, *arguments, **keywords)
+    if TYPE_CHECKING:
 
-    def rng(self, index: int) -> np.random.Generator:
-        """A generator that the seed, the epoch and `index` fix, whatever the number of workers."""
+        @overload
+        def dataloader(
+            self,
+            batch_size: int = 1,
+            shuffle: bool | None = None,
+            *,
+            output: Literal["batch"] = "batch",
+            **options: Unpack[LoaderOptions],
+        ) -> TypedLoader[Batch[S]]: ...
+        @overload
+        def dataloader(
+            self,
+            batch_size: int = 1,
+            shuffle: bool | None = None,
+            *,
+            output: Literal["dict"],
+            **options: Unpack[LoaderOptions],
+        ) -> TypedLoader[dict[str, Any]]: ...
+        @overload
+        def dataloader(
+            self,
+            batch_size: int = 1,
+            shuffle: bool | None = None,
+            *,
+            output: Literal["tuple"],
+            **options: Unpack[LoaderOptions],
+        ) -> TypedLoader[tuple[Any, ...]]: ...
+        @overload
+        def dataloader(
+            self,
+            batch_size: int = 1,
+            shuffle: bool | None = None,
+            *,
+            output: type[Output],
+            **options: Unpack[LoaderOptions],
+        ) -> TypedLoader[Output]: ...
+        @overload
+        def dataloader(
+            self,
+            batch_size: int | None = 1,
+            shuffle: bool | None = None,
+            *arguments: Any,
+            **options: Unpack[AllOptions],
+        ) -> TypedLoader[Any]: ...
+
+    def dataloader(self, *arguments: Any, **options: Any) -> TypedLoader[Any]:
+        """A `TypedLoader` for this dataset.
+
+        ```python
+        for batch in train.dataloader(batch_size=32, shuffle=True, num_workers=4):
+            loss = model(batch.image, batch.label)
+        ```
+        """
+        return TypedLoader(self, *arguments, **options)
+
+    def rng(self, index: SupportsIndex) -> np.random.Generator:
+        """A generator that the loader's seed, the epoch and `index` fix.
+
+        What is drawn from it is the same for any number of workers, and after a resume.
+
+        ```python
+        def __getitem__(self, i):
+            flipped = self.rng(i).random() < 0.5
+        ```
+
+        Args:
+            index: The sample's index, or its position in a stream.
+        """
         return np.random.default_rng([*self._typedata_epoch.get(), operator.index(index) % 2**64])
 
     def _enter_epoch(self, seed: int, epoch: int) -> None:
@@ -79,41 +159,68 @@ class TypedBase:
         if epoch != self._typedata_epoch.announced:
             self._enter_epoch(seed, epoch)
 
-    def set_epoch(self, epoch: int) -> None:
-        """Set the epoch for `rng`, for workers, and for this dataset's `TypedLoader`s."""
+    def set_epoch(self, epoch: SupportsIndex) -> None:
+        """Set the epoch for `rng`, for workers, and for the next pass of each `TypedLoader`.
+
+        A subclass may define its own, which a `TypedLoader` calls before each pass.
+
+        ```python
+        for epoch in range(10):
+            dataset.set_epoch(epoch)
+            train(DataLoader(dataset, batch_size=32))
+        ```
+
+        Args:
+            epoch: A whole number from 0.
+        """
         _set_epoch(self, None, epoch)
 
     set_epoch.raw = None  # type: ignore[attr-defined]
 
 
-def _set_epoch(dataset: Any, own: Any, epoch: int) -> None:
-    state, epoch = dataset._typedata_epoch, int(operator.index(epoch))
+def _show_loaders_arguments(method: Any) -> None:
+    """Have `help()` show all that a `TypedLoader` takes after its dataset."""
+    signature = inspect.signature(TypedLoader.__init__)
+    self, _, *others = signature.parameters.values()
+    method.__signature__ = signature.replace(
+        parameters=[self, *others], return_annotation=TypedLoader
+    )
+    if method.__doc__ and (text := inspect.getdoc(TypedLoader)):  # -OO strips them
+        arguments = text[text.index("    batch_size:") :]
+        method.__doc__ = f"{inspect.getdoc(method)}\n\nArgs:\n{arguments}"
+
+
+_show_loaders_arguments(TypedBase.dataloader)
+
+
+def _set_epoch(dataset: TypedBase[Any], own: Method | None, epoch: SupportsIndex) -> None:
+    state, number = dataset._typedata_epoch, int(operator.index(epoch))
     if own is not None:
-        own(dataset, epoch)
-    state.set(state.value[0], epoch)
-    state.announced = epoch
+        own(dataset, number)
+    state.set(state.value[0], number)
+    state.announced = number
     if not _ANNOUNCING.get():
-        state.request = [epoch]
+        state.request = [number]
 
 
-def _schema_argument(cls: type) -> Any:
+def _schema_argument(cls: type) -> type[Schema] | None:
+    """The `Scene` of `class Pascal(TypedDataset[Scene])`."""
     for base in vars(cls).get("__orig_bases__", ()):
         origin = typing.get_origin(base)
         if isinstance(origin, type) and issubclass(origin, TypedBase):
             for argument in typing.get_args(base):
-                if (
-                    isinstance(argument, type)
-                    and issubclass(argument, Schema)
-                    and argument is not Schema
-                ):
+                if isinstance(argument, type) and Schema in argument.__mro__[1:]:
                     return argument
     return None
 
 
-def unwrapped(cls: type, name: str, after: type | None = None) -> tuple[Any, int]:
+def unwrapped(cls: type, name: str, after: type | None = None) -> tuple[Method | None, int]:
     """The users' own method `name` that comes first in the MRO (past `after`), and its place."""
     order = cls.__mro__
-    for place in range(order.index(after) + 1 if after else 0, len(order)):
+    start = 0
+    if after is not None:
+        start = order.index(after) + 1
+    for place in range(start, len(order)):
         method = vars(order[place]).get(name)
         method = getattr(method, "raw", method)
         if method is not None and order[place] not in (Dataset, IterableDataset):
@@ -121,7 +228,7 @@ def unwrapped(cls: type, name: str, after: type | None = None) -> tuple[Any, int
     return None, len(order)
 
 
-def wrap(cls: type, name: str, outermost: Callable[..., Any]) -> None:
+def wrap(cls: type, name: str, outermost: Method) -> None:
     """Put `outermost(self, users_method, ...)` in front of a method, be it defined or inherited.
 
     Every subclass gets a wrapper of its own, and only that of the instance's class checks. So
@@ -131,13 +238,16 @@ def wrap(cls: type, name: str, outermost: Callable[..., Any]) -> None:
     own = getattr(own, "raw", own)
     first = unwrapped(cls, name)[0]
 
-    def wrapper(self: Any, *arguments: Any, **keywords: Any) -> Any:
+    def wrapper(self: object, *arguments: Any, **keywords: Any) -> Any:
         if type(self) is cls:
             return outermost(self, first, *arguments, **keywords)
         method = own or unwrapped(type(self), name, cls)[0]
-        return method(self, *arguments, **keywords) if method else outermost(self, None, *arguments)
+        if method is None:
+            return outermost(self, None, *arguments)
+        return method(self, *arguments, **keywords)
 
-    if own is not None:
-        functools.update_wrapper(wrapper, own)
+    shown = own or vars(TypedBase).get(name)
+    if shown is not None:
+        functools.update_wrapper(wrapper, shown)
     wrapper.__name__, wrapper.raw = name, own  # type: ignore[attr-defined]
     setattr(cls, name, wrapper)

@@ -19,14 +19,21 @@ FEW_SAMPLES = 8
 """Fewer are checked faster one by one than as columns."""
 
 
-class TypedDataset(TypedBase, Dataset[S]):
-    """Subclass this, and `__getitem__` is checked against the schema.
+class TypedDataset(TypedBase[S], Dataset[S]):
+    """Subclass this, and what `__getitem__` returns is checked against the schema.
 
     ```python
     class Pascal(TypedDataset[Scene]):  # or (TypedDataset, schema="schemas/scene.yaml")
         def __len__(self): ...
         def __getitem__(self, i): ...   # a Scene, a mapping, a dataclass or a tuple
+
+    scene = Pascal()[0]
+    loader = Pascal().dataloader(batch_size=16, shuffle=True)
     ```
+
+    Args:
+        schema: A class keyword, in place of `TypedDataset[Scene]`: a `Schema` class, or the path of
+            a schema file. If it is known only at run time, set `self.schema` in `__init__`.
     """
 
     __module__ = "typedata"

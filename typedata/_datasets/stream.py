@@ -1,7 +1,7 @@
 """`TypedIterableDataset`: a stream whose every sample is checked, dealt over workers and ranks."""
 
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from itertools import count, islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -9,15 +9,21 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from typedata._datasets.base import TypedBase, unwrapped, wrap
 from typedata._errors import SampleError, SampleId, TypedataError, read_error
-from typedata._frames import user_frames
-from typedata._loader import ranks
+from typedata._integrations import accelerate
+from typedata._integrations.torch_workers import watching_worker_info
+from typedata._loader.protocols import Stateful, Typed
+from typedata._loader.ranks import ALONE, Share
+from typedata._mapping import Sample
+from typedata._memory.shared import in_worker_process
 from typedata._placement import placement_of_axes
+from typedata._schema.schema import Schema
+from typedata._sources.stream import StreamSource
 
 S = TypeVar("S", covariant=True)
 _END = object()
 
 
-class TypedIterableDataset(TypedBase, IterableDataset[S]):
+class TypedIterableDataset(TypedBase[S], IterableDataset[S]):
     """Subclass this, and what `__iter__` yields is checked against the schema.
 
     ```python
@@ -25,8 +31,16 @@ class TypedIterableDataset(TypedBase, IterableDataset[S]):
         def __iter__(self): ...
     ```
 
-    With several workers or ranks it must say who deals the samples out: True if the stream takes
-    its own part, and False if every copy yields the whole stream and typedata should.
+    With several workers or ranks it must say who deals the samples out, since a guess would repeat
+    or lose them. If it has `state_dict` and `load_state_dict`, a loader resumes it by those.
+
+    Args:
+        schema: A class keyword, in place of `TypedIterableDataset[Text]`: a `Schema` class, or the
+            path of a schema file.
+        splits_workers: A class keyword. True if the stream takes its own part, by
+            `get_worker_info()`. False if each worker's copy yields the same whole stream, and
+            typedata should deal it out.
+        splits_ranks: The same, for the ranks of `torch.distributed`.
     """
 
     __module__ = "typedata"
@@ -42,96 +56,132 @@ class TypedIterableDataset(TypedBase, IterableDataset[S]):
         **keywords: Any,
     ) -> None:
         super().__init_subclass__(**keywords)
-        cls.splits_workers = cls.splits_workers if splits_workers is None else splits_workers
-        cls.splits_ranks = cls.splits_ranks if splits_ranks is None else splits_ranks
+        if splits_workers is not None:
+            cls.splits_workers = splits_workers
+        if splits_ranks is not None:
+            cls.splits_ranks = splits_ranks
         wrap(cls, "__iter__", _iterate)
 
     if TYPE_CHECKING:
 
         def __iter__(self) -> Iterator[Any]: ...
 
-    def _share(self, place: tuple[int, int], option: str, among: str) -> tuple[int, int]:
+    def _share(self, place: Share, option: str, among: str) -> Share:
+        """The items that are ours to keep, of those that the stream yields at `place`."""
         splits = getattr(self, option)
-        if place[1] > 1 and splits is None:
+        if place.count > 1 and splits is None:
             raise TypedataError(
-                f"{self._typedata_name} is read by {place[1]} {among}, and a guess would repeat or "
-                f"lose data. Say {option}=True if the stream takes its own part, or {option}=False "
-                "to have it dealt out: as a class keyword, or as an argument of typed()."
+                f"{self._typedata_name} is read by {place.count} {among}, and a guess would repeat "
+                f"or lose data. Say {option}=True if the stream takes its own part, or "
+                f"{option}=False to have it dealt out: as a class keyword, or as an argument of "
+                "typed()."
             )
-        return (0, 1) if splits else place
+        if splits:
+            return ALONE
+        if place.count > 1 and self._known_splitting().get(option):
+            raise self._splits_itself(option, among)
+        return place
 
-    def _share_of_workers(self, place: tuple[int, int]) -> tuple[int, int]:
+    def _share_of_workers(self, place: Share) -> Share:
         return self._share(place, "splits_workers", "workers")
 
-    def _share_of_ranks(self, place: tuple[int, int]) -> tuple[int, int]:
+    def _share_of_ranks(self, place: Share) -> Share:
         return self._share(place, "splits_ranks", "ranks")
 
-    def _origin(self, position: int) -> SampleId:
-        parts, info = [], get_worker_info()
-        if self.splits_workers and info is not None and info.num_workers > 1:
-            parts.append(f"worker {info.id}")
-        if self.splits_ranks and (place := self._typedata_epoch.place())[1] > 1:
-            parts.append(f"rank {place[0]}")
-        remark = f" (in the part of {', '.join(parts)})" if parts else ""
-        return SampleId(self._typedata_name, position, remark)
+    def _known_splitting(self) -> dict[str, bool]:
+        """Whether the stream splits itself, by option, where that shows without reading it."""
+        return {}
 
-    def _raw_items(self, start: int) -> Iterator[Any]:
+    def _splits_itself(self, option: str, among: str) -> TypedataError:
+        return TypedataError(
+            f"{self._typedata_name} looks at the number of {among}, as a stream does that takes "
+            f"its own part. Dealt out again, most of it would be lost. Say {option}=True."
+        )
+
+    @contextmanager
+    def _refusing_own_split(self) -> Iterator[None]:
+        with watching_worker_info() as info:
+            yield
+        if info.count_was_read:
+            raise self._splits_itself("splits_workers", "workers")
+
+    def _origin(self, position: int) -> SampleId:
+        worker, rank = worker_place(), self._typedata_epoch.place()
+        owners = []
+        if self.splits_workers and worker.count > 1:
+            owners.append(f"worker {worker.number}")
+        if self.splits_ranks and rank.count > 1:
+            owners.append(f"rank {rank.number}")
+        if not owners:
+            return SampleId(self._typedata_name, position)
+        return SampleId(self._typedata_name, position, f" (in the part of {', '.join(owners)})")
+
+    def _raw_items(self, start: int) -> Iterator[object]:
         """What the user's `__iter__` yields. Errors count its items from `start`."""
         iterate = unwrapped(type(self), "__iter__")[0]
         if iterate is None:
             raise NotImplementedError(f"{self._typedata_name} must define __iter__")
-        items = None
-        for position in count(start):
+        dealt = self.splits_workers is False and worker_place().count > 1 and in_worker_process()
+        watched = dealt and not self._known_splitting()
+        with self._refusing_own_split() if watched else nullcontext():
             try:
-                items = iterate(self) if items is None else items
+                items = iterate(self)
                 item = next(items, _END)
             except Exception as error:
-                raise read_error(self._origin(position), error) from error
+                raise read_error(self._origin(start), error) from error
+        for position in count(start + 1):
             if item is _END:
                 return
             yield item
+            try:
+                item = next(items, _END)
+            except Exception as error:
+                raise read_error(self._origin(position), error) from error
 
-    def _stateful(self) -> Any:
+    def _source(self, start: int) -> StreamSource:
+        return StreamSource(self, start)
+
+    def _typed_parts(self) -> Sequence[Typed]:
+        return [self]
+
+    def _stateful(self) -> Stateful | None:
         """Whatever has the stream's own `state_dict`, if it has one."""
-        return self if hasattr(self, "state_dict") and hasattr(self, "load_state_dict") else None
+        return as_stateful(self)
 
     def _transformed(self, item: object, position: int) -> object:
         """The raw sample that an item of the stream stands for, or a `SampleError`."""
         return item
 
 
-def _warn_if_sliced(stream: Any) -> None:
-    """accelerate cuts every tensor of a stream's batch to the batch size, packed or not."""
-    fields = stream._typedata_schema.__compiled__.layout.fields
-    cut = [
-        f.name
-        for f in fields
-        if f.kind == "tensor" and (f.listed or not placement_of_axes(f.axes).lead)
-    ]
-    if cut and any("DataLoaderDispatcher" in f.f_code.co_qualname for f in user_frames()):
-        warnings.warn(
-            f"accelerate slices the batches of a stream along axis 0, which cuts off part of "
-            f"{', '.join(cut)}. Set dispatch_batches=False in its dataloader_config, or in the "
-            "Trainer's accelerator_config.",
-            stacklevel=2,
-        )
+def as_stateful(stream: Any) -> Any:
+    if hasattr(stream, "state_dict") and hasattr(stream, "load_state_dict"):
+        return stream
+    return None
 
 
-def _iterate(stream: Any, _: Any) -> Iterator[Any]:
+def worker_place() -> Share:
     info = get_worker_info()
+    if info is None:
+        return ALONE
+    return Share(info.id, info.num_workers)
+
+
+def _fields_without_batch_axis(schema: type[Schema]) -> list[str]:
+    tensors = [field for field in schema.__compiled__.layout.fields if field.kind == "tensor"]
+    return [each.name for each in tensors if each.listed or not placement_of_axes(each.axes).lead]
+
+
+def _iterate(stream: Any, _: object) -> Iterator[Sample]:
+    """For any reader but a `TypedLoader`."""
     rank, world = stream._share_of_ranks(stream._typedata_epoch.place())
-    worker, workers = stream._share_of_workers((info.id, info.num_workers) if info else (0, 1))
-    if world > 1 and ranks.accelerate_deals():
-        raise TypedataError(
-            "accelerate deals out a prepared loader's stream, and so would splits_ranks=False: "
-            f"most of {stream._typedata_name} would be lost. Say splits_ranks=True, or use a "
-            "TypedLoader with distributed=True and leave it out of prepare."
-        )
-    _warn_if_sliced(stream)
+    worker, workers = stream._share_of_workers(worker_place())
+    if world > 1:
+        accelerate.refuse_dealing_twice(stream._typedata_name)
+    accelerate.warn_if_slicing(_fields_without_batch_axis(stream._typedata_schema))
     stream._follow_epoch()
     validate = stream._typedata_schema.__compiled__.checker.validate
 
-    def checked(position: int, item: Any) -> Any:
+    def checked(position: int, item: object) -> Sample:
         sample = stream._transformed(item, position)
         if type(sample) is SampleError:
             raise sample

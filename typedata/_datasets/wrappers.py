@@ -1,35 +1,98 @@
 """`typed`: the same checks for a dataset, list or stream that exists already."""
 
 import os
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, TypeVar, overload
 
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from typedata._datasets.dataset import TypedDataset
-from typedata._datasets.stream import TypedIterableDataset
+from typedata._datasets.stream import TypedIterableDataset, as_stateful, worker_place
 from typedata._errors import TypedataError, read_error
 from typedata._files.load import find_schema
 from typedata._frames import user_frames
+from typedata._integrations import accelerate, hugging_face, torch_datapipes, webdataset
+from typedata._loader.dataset_epoch import READING
+from typedata._loader.protocols import Stateful
+from typedata._loader.ranks import ALONE, Share
+from typedata._loader.seeds import mix
+from typedata._memory.shared import in_worker_process
+from typedata._schema.schema import Schema
 from typedata._sources.composed import typed_parts
+from typedata._sources.source import Key, name_of
+
+S = TypeVar("S", covariant=True)
+Transform = Callable[[Any], object]
+
+if TYPE_CHECKING:
+    Row = TypeVar("Row", bound=Schema)
+
+    class Indexable(Protocol):
+        def __len__(self) -> int: ...
+        def __getitem__(self, index: Any, /) -> object: ...
+
+
+if TYPE_CHECKING:
+
+    @overload
+    def typed(
+        dataset: IterableDataset[Any],
+        schema: type[Row],
+        transform: Transform | None = None,
+        *,
+        splits_workers: bool | None = None,
+        splits_ranks: bool | None = None,
+    ) -> "WrappedStream[Row]": ...
+    @overload
+    def typed(
+        dataset: Indexable, schema: type[Row], transform: Transform | None = None
+    ) -> "Wrapped[Row]": ...
+    @overload
+    def typed(
+        dataset: Iterable[object],
+        schema: type[Row],
+        transform: Transform | None = None,
+        *,
+        splits_workers: bool | None = None,
+        splits_ranks: bool | None = None,
+    ) -> "WrappedStream[Row]": ...
+    @overload
+    def typed(
+        dataset: object,
+        schema: type | str | os.PathLike[str],
+        transform: Transform | None = None,
+        *,
+        splits_workers: bool | None = None,
+        splits_ranks: bool | None = None,
+    ) -> Any: ...
 
 
 def typed(
     dataset: Any,
     schema: type | str | os.PathLike[str],
-    transform: Callable[[Any], Any] | None = None,
+    transform: Transform | None = None,
     *,
     splits_workers: bool | None = None,
     splits_ranks: bool | None = None,
 ) -> Any:
-    """Check every sample of `dataset` against `schema`, a class or a schema file's path.
+    """Check every sample of a dataset, list or stream that exists already.
 
     ```python
     train = typed(load_dataset("squad", split="train"), Answer, transform=tokenize)
+    answer = train[0]
+    loader = train.dataloader(batch_size=32)
     ```
 
-    `transform` runs before the check. A stream gives a `TypedIterableDataset`, where the last two
-    arguments are explained; anything with a length and indices gives a `TypedDataset`.
+    The result keeps the original as `.dataset`, and shows its data attributes, such as `classes`.
+
+    Args:
+        dataset: Anything with a length and indices, which gives a `TypedDataset`; or anything else
+            that can be iterated, which gives a `TypedIterableDataset`.
+        schema: A `Schema` class, or the path of a schema file.
+        transform: Makes a sample from an item of `dataset`. It runs before the check.
+        splits_workers: For a stream. True if it takes its own part in each worker. False if each
+            worker's copy yields the same whole stream, and typedata should deal it out.
+        splits_ranks: The same, for the ranks of `torch.distributed`.
     """
     schema = find_schema(schema, next(user_frames()).f_globals.get("__name__"))
     if isinstance(dataset, type):
@@ -40,30 +103,54 @@ def typed(
     if indexed and (hasattr(dataset, "__len__") or not hasattr(dataset, "__iter__")):
         if not hasattr(dataset, "__len__"):
             raise TypeError(f"This {type(dataset).__name__} has indices but no __len__.")
-        batched = callable(getattr(dataset, "__getitems__", None))
-        return (WrappedBatches if batched else Wrapped)(dataset, schema, transform)
+        if callable(getattr(dataset, "__getitems__", None)):
+            return WrappedBatches(dataset, schema, transform)
+        return Wrapped(dataset, schema, transform)
     if not hasattr(dataset, "__iter__"):
         raise TypeError(
             f"typed takes a dataset, a list or a stream, not a {type(dataset).__name__}."
         )
-    if splits_workers is False and type(dataset).__module__.startswith("datasets."):
-        raise TypedataError(
-            "A Hugging Face stream splits itself among workers: say splits_workers=True."
-        )
-    stream = WrappedStream(dataset, schema, transform)
+    if splits_workers is False:
+        hugging_face.refuse_dealing(dataset)
+    stream: WrappedStream[Any] = WrappedStream(dataset, schema, transform)
     stream.splits_workers, stream.splits_ranks = splits_workers, splits_ranks
     return stream
 
 
 class _Wrapper:
-    """No attribute is forwarded: one such as `__getitems__` would bypass the check."""
+    """Shows the wrapped dataset's data. Its methods stay hidden: they would bypass the check."""
 
-    def __init__(self, dataset: Any, schema: Any, transform: Callable[[Any], Any] | None) -> None:
-        self.dataset, self.schema, self.transform = dataset, schema, transform
+    def __init__(self, dataset: Any, schema: type | None, transform: Transform | None) -> None:
+        vars(self).update(dataset=dataset, schema=schema, transform=transform)
+
+    dataset: Any
+    schema: Any
+    transform: Transform | None
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or "dataset" not in vars(self):  # as while it is unpickled
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        value = getattr(self.dataset, name)
+        if callable(value):
+            raise AttributeError(
+                f"{self!r} hides {name}, which would give unchecked data. Use .dataset.{name}."
+            )
+        return value
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """A `worker_init_fn` sets up `get_worker_info().dataset`, and means the wrapped one."""
+        ours = name.startswith("_") or name in vars(self) or hasattr(type(self), name)
+        if not ours and self._passes_writes_on() and hasattr(self.dataset, name):
+            setattr(self.dataset, name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def _passes_writes_on(self) -> bool:
+        return in_worker_process()
 
     @property
     def _typedata_name(self) -> str:
-        return str(getattr(self.dataset, "_typedata_name", type(self.dataset).__name__))
+        return name_of(self.dataset)
 
     def __repr__(self) -> str:
         return f"typed({self._typedata_name}, {self.schema.__name__})"
@@ -71,49 +158,93 @@ class _Wrapper:
     def __len__(self) -> int:
         return len(self.dataset)
 
-    def set_epoch(self, epoch: int) -> None:
-        for inner in (
-            [self.dataset] if hasattr(self.dataset, "set_epoch") else typed_parts(self.dataset)
-        ):
+    def set_epoch(self, epoch: SupportsIndex) -> None:
+        """Set the epoch for `rng`, for the wrapped dataset, and for the next pass of each loader.
+
+        Args:
+            epoch: A whole number from 0.
+        """
+        if hasattr(self.dataset, "set_epoch"):
+            self.dataset.set_epoch(epoch)
+            return
+        for inner in typed_parts(self.dataset):
             inner.set_epoch(epoch)
 
 
-class Wrapped(_Wrapper, TypedDataset[Any]):
-    def __getitem__(self, index: Any) -> Any:
-        sample = self.dataset[index]
-        return sample if self.transform is None else self.transform(sample)
+class Wrapped(_Wrapper, TypedDataset[S]):
+    if TYPE_CHECKING:
 
-    def _raw_reader(self) -> Callable[[Any], object]:
+        def __getitem__(self, index: Key) -> S: ...
+
+    else:
+
+        def __getitem__(self, index: Key) -> object:
+            if self.transform is None:
+                return self.dataset[index]
+            return self.transform(self.dataset[index])
+
+    def _raw_reader(self) -> Callable[[Key], object]:
         read = super()._raw_reader()
         if self.transform is None:  # spares a Python call for each sample
             return self.dataset.__getitem__
         return read
 
 
-class WrappedBatches(Wrapped):
-    def __getitems__(self, indices: list[Any]) -> Any:
+class WrappedBatches(Wrapped[S]):
+    def __getitems__(self, indices: list[Key]) -> Any:
         samples = self.dataset.__getitems__(indices)
-        return samples if self.transform is None else list(map(self.transform, samples))
+        if self.transform is None:
+            return samples
+        return list(map(self.transform, samples))
 
 
-class WrappedStream(_Wrapper, TypedIterableDataset[Any]):
+class WrappedStream(_Wrapper, TypedIterableDataset[S]):
     _spent = False
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[S]:
         if self._spent:
             raise TypedataError("an iterator gives one epoch only. Wrap an object with __iter__.")
+        if torch_datapipes.is_datapipe(self.dataset):
+            torch_datapipes.prepare(self.dataset, *self._own_part(), self._seed_of_all_copies())
         items: Iterator[Any] = iter(self.dataset)
         self._spent = items is self.dataset and not isinstance(items, IterableDataset)
         return items
 
+    def _own_part(self) -> Share:
+        """The part that this copy has promised to take by itself."""
+        worker = rank = ALONE
+        if self.splits_workers:
+            worker = worker_place()
+        if self.splits_ranks and (READING.get() or not accelerate.deals_batches()):
+            rank = self._typedata_epoch.place()
+        return Share(worker.number * rank.count + rank.number, worker.count * rank.count)
+
+    def _seed_of_all_copies(self) -> int | None:
+        """One that all workers and ranks of a pass agree on. `None` if nobody else reads."""
+        info, seed = get_worker_info(), mix(*self._typedata_epoch.get())
+        if READING.get() or self._typedata_epoch.place().count > 1:
+            return seed
+        if info is not None:  # a stock loader has no epochs, but draws a seed for each pass
+            return mix(seed, info.seed - info.id)
+        return None
+
     def __bool__(self) -> bool:
         return True
 
-    def _stateful(self) -> Any:
-        return TypedIterableDataset._stateful(self.dataset)
+    def _passes_writes_on(self) -> bool:
+        # Copies that we deal from must stay alike.
+        return in_worker_process() and (self.splits_workers or worker_place().count == 1)
+
+    def _known_splitting(self) -> dict[str, bool]:
+        return webdataset.splitting(self.dataset)
+
+    def _stateful(self) -> Stateful | None:
+        return as_stateful(self.dataset)
 
     def _transformed(self, item: object, position: int) -> object:
+        if self.transform is None:
+            return item
         try:
-            return item if self.transform is None else self.transform(item)
+            return self.transform(item)
         except Exception as error:
             return read_error(self._origin(position), error)

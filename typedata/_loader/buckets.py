@@ -20,18 +20,11 @@ JITTER = 0.1
 class Buckets:
     """Which dims to sort by, and what a batch may cost. Lengths are `[samples, dims]`."""
 
-    def __init__(self, layout: Layout, bucket_by: Any, max_tokens: int | None) -> None:
+    def __init__(
+        self, layout: Layout, bucket_by: str | Sequence[str] | None, max_tokens: int | None
+    ) -> None:
         ragged = {dim.name: dim for dim in layout.ragged}
-        if bucket_by is None and len(ragged) != 1:
-            raise TypedataError(
-                f"max_tokens needs bucket_by, the dim to count. {suggest('', ragged)}"
-            )
-        names = bucket_by.split() if isinstance(bucket_by, str) else list(bucket_by or ragged)
-        for name in names or [""]:
-            if name not in ragged:
-                message = f"bucket_by names {name!r}, which is no ragged dim of {layout.name}."
-                raise TypedataError(f"{message} {suggest(name, ragged)}")
-        self.names, self.max_tokens = list(dict.fromkeys(names)), max_tokens
+        self.names, self.max_tokens = _dim_names(layout, bucket_by), max_tokens
         dims = [ragged[name] for name in self.names]
         self.specs = [dim.ragged for dim in dims if dim.ragged is not None]
         self.places = [layout.ragged.index(dim) for dim in dims]
@@ -46,19 +39,19 @@ class Buckets:
 
     def padded(self, lengths: np.ndarray) -> np.ndarray:
         """The size that each sample takes up, after truncation and rounding."""
-        fits_int32 = lengths.max(initial=0) < 2**30 and all(s.padded(0) < 2**30 for s in self.specs)
-        result = lengths.astype(np.int32 if fits_int32 else np.int64)
+        greatest = max(lengths.max(initial=0), *(spec.padded(0) for spec in self.specs))
+        result = lengths.astype(np.int32 if greatest < 2**30 else np.int64)
         for column, spec in zip(result.T, self.specs, strict=True):
             if spec.truncate and spec.max_length is not None:
                 column[:] = np.minimum(column, np.int64(spec.max_length))
             if spec.sizes:
-                steps = np.searchsorted(spec.sizes, column).clip(max=len(spec.sizes) - 1)
-                column[:] = np.take(spec.sizes, steps)
+                nearest = np.searchsorted(spec.sizes, column).clip(max=len(spec.sizes) - 1)
+                column[:] = np.take(spec.sizes, nearest)
             elif spec.pad_to_multiple_of:
                 column += -column % spec.pad_to_multiple_of
         return result
 
-    def _area(self, sizes: Any) -> Any:
+    def _area(self, sizes: np.ndarray) -> Any:
         """Dims of one field multiply, as `h w` do. Those of different fields add up."""
         products = (
             math.prod(sizes[..., k].astype(np.int64) for k in group) for group in self.groups
@@ -112,27 +105,33 @@ class Buckets:
         indices: np.ndarray,
         sizes: np.ndarray,
         batch_size: int | None,
-        rng: Any,
+        rng: np.random.Generator,
         jitter: float,
     ) -> tuple[np.ndarray, np.ndarray]:
         """`indices` sorted by size, and the bounds of its batches. A short batch is the last."""
         if len(indices) and not (self.packed and self.max_tokens):  # packing has nothing to save
-            count = len(indices) / batch_size if batch_size else self._estimate(sizes)
+            count = self._rough_count(len(indices), sizes, batch_size)
             indices = indices[self._ranking(sizes[indices], count, rng, jitter)]
         if batch_size:
             return indices, np.append(np.arange(0, len(indices), batch_size), len(indices))
-        fit = self._fit(sizes[indices][::-1])
+        samples_from = self._batch_sizes(sizes[indices][::-1])
         ends, end = array.array("q", [0]), 0
         while end < len(indices):
-            end = min(end + fit(end), len(indices))
+            end = min(end + samples_from(end), len(indices))
             ends.append(end)
         return indices[::-1], np.frombuffer(ends, np.int64)
 
-    def _estimate(self, sizes: np.ndarray) -> float:
-        several = len(self.specs) > 1 and self.max_tokens
-        return float(self._area(sizes).sum() / self.max_tokens) if several else 1.0
+    def _rough_count(self, samples: int, sizes: np.ndarray, batch_size: int | None) -> float:
+        """About how many batches there will be, which only a sort on several dims needs to know."""
+        if batch_size:
+            return samples / batch_size
+        if len(self.specs) > 1 and self.max_tokens:
+            return float(self._area(sizes).sum() / self.max_tokens)
+        return 1.0
 
-    def _ranking(self, sizes: np.ndarray, batches: float, rng: Any, jitter: float) -> np.ndarray:
+    def _ranking(
+        self, sizes: np.ndarray, batches: float, rng: np.random.Generator, jitter: float
+    ) -> np.ndarray:
         keys = []
         for column, spec in zip(sizes.T, self.specs, strict=True):
             if jitter and not spec.sizes:
@@ -140,17 +139,19 @@ class Buckets:
                 stretch *= jitter
                 stretch *= column
                 column = column + stretch.astype(column.dtype)
-            # numpy sorts 16-bit keys by radix, many times faster than wider ones.
-            keys.append(column.astype(np.uint16) if column.max() < 2**16 else column)
+            if column.max() < 2**16:  # numpy sorts such keys by radix, many times faster
+                column = column.astype(np.uint16)
+            keys.append(column)
         ranking = np.argsort(keys[0], kind="stable")
         for level, key in enumerate(keys[1:], 1):
             # Slabs of like size on the dims so far, each sorted on the next, up and down in turn.
             slabs = math.ceil(max(batches, 1) ** (1 / len(keys))) ** level
             slab = np.arange(len(ranking)) * slabs // len(ranking)
-            ranking = ranking[np.lexsort((key[ranking] * (1 - slab % 2 * 2), slab))]
+            direction = 1 - slab % 2 * 2
+            ranking = ranking[np.lexsort((key[ranking] * direction, slab))]
         return ranking
 
-    def _fit(self, sizes: np.ndarray) -> Callable[[int], int]:
+    def _batch_sizes(self, sizes: np.ndarray) -> Callable[[int], int]:
         """For `sizes` in about falling order: how many samples from each place make a batch."""
         budget = self.max_tokens or 0
         if self.packed:
@@ -160,12 +161,12 @@ class Buckets:
             longest_left = np.maximum.accumulate(sizes[::-1, 0])[::-1]
             return lambda at: budget // (longest_left.item(at) or 1)
 
-        def fit(at: int) -> int:
+        def samples_from(at: int) -> int:
             window = sizes[at : at + budget // max(1, int(self._area(sizes[at])))]
             costs = self._area(np.maximum.accumulate(window)) * np.arange(1, len(window) + 1)
             return int(costs.searchsorted(budget, "right"))
 
-        return fit
+        return samples_from
 
 
 def _longest(size: int | tuple[int, ...]) -> int:
@@ -174,7 +175,22 @@ def _longest(size: int | tuple[int, ...]) -> int:
     return size
 
 
+def _dim_names(layout: Layout, bucket_by: str | Sequence[str] | None) -> list[str]:
+    ragged = [dim.name for dim in layout.ragged]
+    if bucket_by is None and len(ragged) != 1:
+        raise TypedataError(f"max_tokens needs bucket_by, the dim to count. {suggest('', ragged)}")
+    names = list(bucket_by or ragged)
+    if isinstance(bucket_by, str):
+        names = bucket_by.split()
+    for name in names or [""]:
+        if name not in ragged:
+            message = f"bucket_by names {name!r}, which is no ragged dim of {layout.name}."
+            raise TypedataError(f"{message} {suggest(name, ragged)}")
+    return list(dict.fromkeys(names))
+
+
 def _groups(layout: Layout, dims: list[Dim]) -> list[list[int]]:
+    """The places in `dims` of those that share a field."""
     groups = [[number] for number in range(len(dims))]
     for field in layout.fields:
         here = {k for k, dim in enumerate(dims) if any(axis.dim is dim for axis in field.axes)}

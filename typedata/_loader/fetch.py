@@ -15,9 +15,10 @@ from typedata._columns.rows import Rows
 from typedata._columns.sizes import Sizes
 from typedata._errors import SampleError, release_frames
 from typedata._loader.buckets import Buckets
-from typedata._loader.order import seeded
-from typedata._loader.sources import READING
+from typedata._loader.dataset_epoch import READING
+from typedata._loader.seeds import seeded
 from typedata._memory.pool import Allocator
+from typedata._schema.schema import Schema
 from typedata._sources import source_of
 from typedata._sources.source import IndexedSource, Key
 from typedata._validate.samples import checked_samples
@@ -38,7 +39,7 @@ class Task(NamedTuple):
 @dataclass
 class Fetcher:
     dataset: Any
-    schema: Any
+    schema: type[Schema]
     collate_fn: Callable[[Any], Any] | None
     batch_transform: Callable[[Any], Any] | None
     tolerant: bool
@@ -64,7 +65,9 @@ class Fetcher:
 
     def collate(self, rows: Rows, others: Callable[[], Sizes] | None = None) -> Collated:
         """Bad samples are listed in their order, or else the first that is found raises."""
-        budget = self.buckets.over_budget if self.buckets and self.buckets.max_tokens else None
+        budget = None
+        if self.buckets is not None and self.buckets.max_tokens:
+            budget = self.buckets.over_budget
         own_collate = self.collate_fn is not None or self.single
         if own_collate:
             collated = self._as_samples(rows, budget)
@@ -106,7 +109,7 @@ class Fetcher:
         """The same samples for every worker, read without moving any global generator."""
         count = len(self.dataset) if hasattr(self.dataset, "__len__") else 0
         keys = sorted({number * count // WITNESSES for number in range(min(count, 1) * WITNESSES)})
-        with seeded(None, 0):
+        with seeded(0):
             rows = self.source.read(keys)
         return self.schema.__compiled__.screen.check(rows).columns.sizes
 
@@ -115,7 +118,7 @@ class Fetcher:
         assert self.buckets is not None
         lengths = np.zeros((len(indices), len(self.buckets.names)), np.int64)
         # Every rank and every run must find the same sizes, even behind a random crop.
-        with seeded(None, indices[0]):
+        with seeded(indices[0]):
             for number, index in enumerate(indices):  # one by one: samples may be large
                 rows = self.source.read([index])
                 if self.tolerant and type(rows.samples[0]) is SampleError:  # it may be transient

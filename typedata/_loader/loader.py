@@ -1,49 +1,141 @@
 """`TypedLoader`: a `DataLoader` on the outside, so that every trainer takes it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import fields, replace
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import fields
+from functools import partial
+from multiprocessing.context import BaseContext
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypeVar, Unpack, overload
 
 import torch
-from torch.utils.data import BatchSampler, DataLoader, IterableDataset
+from torch.utils.data import BatchSampler, DataLoader, Dataset, IterableDataset, default_collate
 
+from typedata._batch.batch import Batch
 from typedata._errors import SampleError, TypedataError
-from typedata._loader.adapters import Collation, EpochSampler, PlanSampler, is_read_ahead
-from typedata._loader.buckets import Buckets
-from typedata._loader.clock import Clock
-from typedata._loader.engine import Engine, Pass, Setup
-from typedata._loader.fetch import Fetcher
-from typedata._loader.map_engine import MapEngine
-from typedata._loader.options import Options
-from typedata._loader.order import InOrder, Shuffled
-from typedata._loader.plan import BucketPlan, GivenPlan, Plan
-from typedata._loader.policy import Stats
-from typedata._loader.stream_engine import StreamEngine
-from typedata._loader.streams import StreamFetcher
+from typedata._integrations import lightning
+from typedata._integrations.rebuilt_loaders import EpochSampler, LoaderBatchSampler, LoaderCollate
+from typedata._loader.arguments import AllOptions, LoaderOptions
+from typedata._loader.combined import as_typed_stream, is_stacked, no_schema
+from typedata._loader.config import Config, as_output, whole_number
+from typedata._loader.error_policy import ErrorLog, Stats
+from typedata._loader.iterator import BatchIterator
+from typedata._loader.map_runner import MapRunner
+from typedata._loader.protocols import Typed
+from typedata._loader.runner import Runner
+from typedata._loader.samplers import InOrder, Shuffled, warn_of_missing_weights
+from typedata._loader.stream_runner import StreamRunner
+from typedata._schema.schema import Schema
 from typedata._sources.composed import typed_parts
 
+B = TypeVar("B", covariant=True)
+S = TypeVar("S")
+Output = TypeVar("Output", bound=Batch[Any])
 
-class TypedLoader(DataLoader[Any]):
-    """A `DataLoader` for a typed dataset. It takes all of a `DataLoader`'s arguments, and:
+
+class TypedLoader(DataLoader[B]):
+    """A `DataLoader` for a typed dataset. `dataset.dataloader(...)` makes one too.
+
+    ```python
+    loader = TypedLoader(train, batch_size=32, shuffle=True, num_workers=4, on_error="skip")
+    for batch in loader:
+        loss = model(batch.image, batch.label)
+    ```
+
+    Each argument is an attribute too. One that is set takes effect at the next pass.
 
     Args:
-        device: `None`, `"auto"` or a device. On CUDA, batches are copied one step ahead.
+        dataset: A typed dataset or stream; a `Subset`, `ConcatDataset` or `StackDataset` of typed
+            datasets; or a sum of typed streams.
+        batch_size: The samples in a batch. `None` yields checked samples one by one.
+        shuffle: Give each epoch a new random order.
+        sampler: Gives the indices, in place of `shuffle`. With a `DistributedSampler`, batches are
+            dealt out over its ranks.
+        batch_sampler: Gives each batch's indices, in place of `batch_size`, `shuffle`, `sampler`
+            and `drop_last`.
+        num_workers: How many workers read and collate. With 0, the caller does.
+        collate_fn: Makes a batch from a list of checked samples, in place of the schema's collate.
+        pin_memory: Put batches in pinned memory. A CUDA `device` does not need it.
+        drop_last: Leave out the epoch's last batch if it is short.
+        timeout: The seconds to wait for a worker before `next` raises. 0 waits for ever.
+        worker_init_fn: Called in each worker with its number, before it reads.
+        multiprocessing_context: `"fork"`, `"spawn"`, `"forkserver"` or a context: how worker
+            processes start.
+        generator: Without `seed`, the order and the workers' seeds are drawn from it, in place of
+            torch's global generator.
+        prefetch_factor: The batches that each worker makes ahead. The default is 2.
+        persistent_workers: Keep the workers from one pass to the next.
+        pin_memory_device: Ignored, as it is by `DataLoader`.
+        in_order: Ignored: batches always come in order, which resuming needs.
+        device: Where batches arrive: `None` to leave them, `"auto"`, or a device.
         worker_method: `"process"`, or `"thread"` for a dataset that is safe to read from threads.
-        output: `"batch"`, `"dict"`, `"tuple"` or a subclass of `Batch`.
+        output: `"batch"`, `"dict"`, `"tuple"` or a subclass of `Batch`: what is yielded.
         batch_transform: Runs in the worker, on the collated batch. Its result is not checked.
-        seed: Fixes the order and `dataset.rng`. Each pass is the next epoch, with a new order.
+        seed: Fixes the order, `dataset.rng` and the workers' seeds. Each epoch still has its own.
         on_error: `"raise"`, `"skip"` or `"replace"` a bad sample.
-        max_errors: The bad samples in an epoch past which it raises all the same.
+        max_errors: The bad samples in an epoch past which it raises all the same. `None` sets no
+            limit.
         bucket_by: The ragged dim, or dims, on which a batch's samples should be alike.
         max_tokens: A budget of padded or packed elements for a batch, in place of `batch_size`.
-        lengths: Each sample's size on those dims. Without it, one scan finds them.
+        lengths: Each sample's size on those dims: `[samples]`, `[samples, dims]`, or a dict by dim.
+            Without it, one scan finds them.
         distributed: Deal batches out over the ranks of `torch.distributed`.
         even_batches: Give all ranks as many steps. False gives each sample exactly once.
     """
 
     __module__ = "typedata"
 
-    def __init__(
+    if TYPE_CHECKING:
+
+        @overload
+        def __init__(
+            self: "TypedLoader[Batch[S]]",
+            dataset: Dataset[S],
+            batch_size: int = 1,
+            shuffle: bool | None = None,
+            *,
+            output: Literal["batch"] = "batch",
+            **options: Unpack[LoaderOptions],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: "TypedLoader[dict[str, Any]]",
+            dataset: Dataset[Any],
+            batch_size: int = 1,
+            shuffle: bool | None = None,
+            *,
+            output: Literal["dict"],
+            **options: Unpack[LoaderOptions],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: "TypedLoader[tuple[Any, ...]]",
+            dataset: Dataset[Any],
+            batch_size: int = 1,
+            shuffle: bool | None = None,
+            *,
+            output: Literal["tuple"],
+            **options: Unpack[LoaderOptions],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: "TypedLoader[Output]",
+            dataset: Dataset[Any],
+            batch_size: int = 1,
+            shuffle: bool | None = None,
+            *,
+            output: type[Output],
+            **options: Unpack[LoaderOptions],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: "TypedLoader[Any]",
+            dataset: object,
+            batch_size: int | None = 1,
+            shuffle: bool | None = None,
+            *arguments: Any,
+            **options: Unpack[AllOptions],
+        ) -> None: ...
+
+    def __init__(  # type: ignore[misc]  # the overloads are stricter, and take positions as `Any`
         self,
         dataset: Any,
         batch_size: int | None = 1,
@@ -52,145 +144,271 @@ class TypedLoader(DataLoader[Any]):
         batch_sampler: Iterable[Any] | None = None,
         num_workers: int = 0,
         collate_fn: Callable[[Any], Any] | None = None,
-        *arguments: Any,
-        device: str | int | torch.device | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], Any] | None = None,
+        multiprocessing_context: BaseContext | str | None = None,
+        generator: torch.Generator | None = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
+        device: torch.device | str | int | None = None,
         worker_method: str = "process",
         output: str | type = "batch",
         batch_transform: Callable[[Any], Any] | None = None,
-        seed: Any = None,
+        seed: SupportsIndex | None = None,
         on_error: str = "raise",
         max_errors: int | None = 100,
         bucket_by: str | Sequence[str] | None = None,
         max_tokens: int | None = None,
-        lengths: Any = None,
+        lengths: object = None,
         distributed: bool = False,
         even_batches: bool = True,
-        **keywords: Any,
     ) -> None:
-        options = Options(
-            device, worker_method, output, batch_transform, seed, on_error, max_errors,
-            bucket_by, max_tokens, lengths, distributed, even_batches,
-        )  # fmt: skip
         parts = list(typed_parts(dataset))
-        is_stream = isinstance(dataset, IterableDataset)
-        if not parts or (is_stream and parts[0] is not dataset):
-            name = type(dataset).__name__
-            raise TypeError(f"This {name} has no schema. Wrap it last: typed(dataset, MySchema).")
-        schema = parts[0]._typedata_schema
-        options.check(schema)
-        if isinstance(collate_fn, Collation):  # Lightning passes our own attribute back
-            collate_fn = collate_fn.collate_fn
-        collate_fn = None if collate_fn == schema.collate else collate_fn
+        if not parts:
+            raise no_schema(dataset)
         super().__init__(
-            dataset, batch_size, shuffle, sampler, batch_sampler, num_workers, collate_fn,
-            *arguments, **keywords,
-        )  # fmt: skip
-        if max_tokens is not None and batch_size not in (1, None):
-            raise TypedataError("Batches are sized by batch_size or by max_tokens: give only one.")
-        if options.bucket_by is not None and batch_size is None and max_tokens is None:
-            raise TypedataError("bucket_by needs a batch_size or max_tokens.")
-
-        layout = schema.__compiled__.layout
-        buckets = Buckets(layout, bucket_by, options.max_tokens) if options.bucketed else None
-        single = batch_size is None and max_tokens is None
-        fetcher = Fetcher(
-            dataset, schema, collate_fn, batch_transform, on_error != "raise", buckets, single
+            dataset,
+            batch_size,
+            shuffle,
+            sampler,
+            batch_sampler,
+            num_workers,
+            collate_fn,
+            pin_memory,
+            drop_last,
+            timeout,
+            worker_init_fn,
+            multiprocessing_context,
+            generator,
+            prefetch_factor=prefetch_factor,
+            persistent_workers=persistent_workers,
+            pin_memory_device=pin_memory_device,
+            in_order=in_order,
         )
-        if is_stream:
-            self._engine, ours = self._for_stream(fetcher, options)
+        _require_one_size(batch_size, max_tokens)
+        # Not by setattr, which `DataLoader` refuses for some, and trainers record for the rest.
+        vars(self).update(
+            collate_fn=collate_fn,
+            device=device,
+            worker_method=worker_method,
+            output=output,
+            batch_transform=batch_transform,
+            seed=seed,
+            on_error=on_error,
+            max_errors=max_errors,
+            bucket_by=bucket_by,
+            max_tokens=max_tokens,
+            lengths=lengths,
+            distributed=distributed,
+            even_batches=even_batches,
+        )
+        schema = parts[0]._typedata_schema
+        if isinstance(dataset, IterableDataset):
+            self._set_up_stream(schema)
         else:
-            default = Shuffled(dataset, generator=self.generator) if shuffle else InOrder(dataset)
-            chosen = default if sampler is None else sampler
-            self._engine, ours = self._for_map(fetcher, options, parts, chosen, batch_sampler)
-        lost = [] if isinstance(ours["batch_sampler"], PlanSampler) else options.lost_outside()
-        lost += ["bucket_by and max_tokens"] * (is_stream and options.bucketed)
-        collation = Collation(schema, collate_fn, batch_transform, output, single, lost)
-        # Lightning rebuilds a loader from the public attributes that are named as its arguments.
-        vars(self).update(vars(options), **ours, collate_fn=collation)
+            if sampler is None:
+                sampler = _default_sampler(dataset, shuffle, generator)
+            self._set_up_map(schema, parts, sampler, batch_sampler)
+        vars(self).update(collate_fn=self._collate_for_another_loader(self._read_config()))
 
-    def _setup(self) -> Setup:
-        return Setup(*(getattr(self, each.name) for each in fields(Setup)))
+    _runner: Runner
+    _batching: "_Batching"
+    if TYPE_CHECKING:
+        device: torch.device | str | int | None
+        worker_method: str
+        output: str | type
+        batch_transform: Callable[[Any], Any] | None
+        seed: int | None
+        on_error: str
+        max_errors: int | None
+        bucket_by: str | Sequence[str] | None
+        max_tokens: int | None
+        lengths: object
+        distributed: bool
+        even_batches: bool
 
-    def _for_stream(self, fetcher: Fetcher, options: Options) -> tuple[Engine, dict[str, Any]]:
-        if options.lengths is not None:
-            raise TypedataError("A stream is measured as it is read, so it takes no lengths.")
-        stream_fetcher = StreamFetcher(
-            **vars(fetcher),
-            batch_size=None if options.max_tokens else self.batch_size or 1,
-            drop_last=self.drop_last,
-            replace=options.on_error == "replace",
+    def _set_up_stream(self, schema: type[Schema]) -> None:
+        runner = StreamRunner(self.dataset, schema, as_typed_stream(self.dataset))
+        sampler = EpochSampler(self.sampler, runner.epochs.set_epoch)
+        vars(self).update(_runner=runner, _batching=_Batching(self.batch_sampler), sampler=sampler)
+
+    def _set_up_map(
+        self, schema: type[Schema], parts: list[Typed], sampler: Iterable[Any], given: object
+    ) -> None:
+        """`given` is the `batch_sampler` argument."""
+        ours, recorder = lightning.rebuilt_batch_sampler(given)
+        stock = None
+        if type(given) is BatchSampler:
+            stock = given
+            ours = LoaderBatchSampler(stock.sampler, stock.batch_size, stock.drop_last)
+        elif given is None and (self.batch_size or self.max_tokens):
+            ours = LoaderBatchSampler(sampler, self.batch_size, self.drop_last)
+        batched = ours is None and given is not None
+        if ours is not None:
+            sampler = ours.sampler
+        warn_of_missing_weights(getattr(given, "sampler", sampler), self.dataset)
+        runner = MapRunner(
+            self.dataset,
+            schema,
+            parts,
+            given if batched else sampler,
+            batched=batched,
+            generator=self.generator,
+            recorder=recorder,
         )
-        engine = StreamEngine(stream_fetcher, options, self._setup(), Clock([], [self.dataset]))
-        engine.lanes()
-        sampler = EpochSampler(self.sampler, engine.clock.set_epoch)
-        return engine, {"sampler": sampler, "batch_sampler": self.batch_sampler}
+        vars(self).update(_runner=runner, _batching=_Batching(ours, stock), sampler=sampler)
+        if ours is None:
+            return
+        ours.attach(runner, runner.epochs.set_epoch)
+        if recorder is None:
+            vars(self).update(batch_sampler=ours)
+        if self.max_tokens is not None:
+            vars(ours).update(batch_size=None)
+            vars(self).update(batch_size=None)
 
-    def _for_map(
-        self, fetcher: Fetcher, options: Options, parts: list[Any], sampler: Any, given: Any
-    ) -> tuple[Engine, dict[str, Any]]:
-        inner = getattr(given, "_batch_sampler", given)  # Lightning wraps it to predict
-        fresh = type(inner) is PlanSampler and inner.engine is None
-        batching = inner if fresh or type(given) is BatchSampler else self
-        batch_size = None if options.max_tokens else batching.batch_size or 1
-        plan: Plan
-        if given is not None and batching is self:
-            if options.bucketed:
-                raise TypedataError(
-                    "A batch_sampler makes the batches, so bucket_by has nothing to do."
-                )
-            plan = GivenPlan(given)
-        else:
-            sampler = sampler if batching is self else inner.sampler
-            arguments = sampler, batch_size, batching.drop_last
-            plan = BucketPlan(*arguments, fetcher.buckets) if fetcher.buckets else Plan(*arguments)
-        setup = self._setup()
-        setup = replace(
-            setup, generator=setup.generator or getattr(plan.sampler, "generator", None)
-        )
-        samplers = [plan.sampler, given] if isinstance(plan, GivenPlan) else [plan.sampler]
-        wrapper = given if fresh and given is not inner else None
-        engine = MapEngine(fetcher, options, setup, Clock(samplers, parts), plan, wrapper)
-        if not isinstance(plan, GivenPlan) and not fetcher.single:
-            inner = inner if fresh else PlanSampler(sampler, batch_size, batching.drop_last)
-            inner.attach(engine)
-            given = inner if wrapper is None else wrapper
-        size = None if options.max_tokens else self.batch_size
-        return engine, {"sampler": sampler, "batch_sampler": given, "batch_size": size}
+    def _read_config(self) -> Config:
+        """The settings as they are now."""
+        runner = self._runner
+        collate_fn: Callable[[Any], Any] | None = self.collate_fn
+        if isinstance(collate_fn, LoaderCollate):
+            collate_fn = collate_fn.own_collate_fn
+        if collate_fn == runner.schema.collate:
+            collate_fn = None
+        max_tokens = whole_number("max_tokens", self.max_tokens, least=1)
+        batch_size, drop_last = self._batching.read()
+        _require_one_size(batch_size, max_tokens)
+        special = {
+            "batch_size": None if max_tokens else batch_size,
+            "drop_last": drop_last,
+            "unbatched": self.batch_sampler is None and max_tokens is None,
+            "collate_fn": collate_fn,
+            "seed": whole_number("seed", self.seed, least=0),
+            "max_errors": whole_number("max_errors", self.max_errors, least=0),
+            "max_tokens": max_tokens,
+        }
+        names = [each.name for each in fields(Config) if each.name not in special]
+        config = Config(**special, **{name: getattr(self, name) for name in names})  # type: ignore[arg-type]
+        runner.check(config)
+        runner.config = config
+        return config
 
-    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        if not isinstance(self.collate_fn, Collation):  # it was assigned after we were made
-            self._engine.fetcher.collate_fn = self.collate_fn
-        generator = self._engine.setup.generator
-        self._engine.setup = replace(self._setup(), generator=generator)
-        return Pass(self._engine)
+    def _collate_for_another_loader(self, config: Config) -> LoaderCollate:
+        stages: list[Callable[[Any], Any]] = []
+        if config.collate_fn is not None:
+            stages.append(config.collate_fn)
+        elif is_stacked(self.dataset) and not config.unbatched:
+            stages.append(default_collate)
+        elif not config.unbatched:
+            stages.append(self._runner.schema.collate)
+        if config.batch_transform is not None:
+            stages.append(config.batch_transform)
+        stages.append(partial(as_output, output=config.output))
+        dropped = []
+        if not isinstance(self.batch_sampler, LoaderBatchSampler):
+            dropped = config.options_of_ours()
+        if isinstance(self._runner, StreamRunner) and config.bucketed:
+            dropped.append("bucket_by and max_tokens")
+        return LoaderCollate(config.collate_fn, stages, dropped)
+
+    def __iter__(self) -> BatchIterator[B]:  # type: ignore[override]
+        return BatchIterator(self._runner, self._read_config())
 
     def __len__(self) -> int:
-        return self._engine.count()
+        return self._runner.count(self._read_config())
+
+    def _log(self) -> ErrorLog:
+        current = self._runner.epochs.current
+        if current is None:
+            return ErrorLog()
+        return current.log
 
     @property
     def errors(self) -> list[SampleError]:
-        """The bad samples that this epoch has skipped or replaced so far."""
-        return self._engine.ledger.errors
+        """The bad samples that were skipped or replaced so far, in the pass that yielded last."""
+        return self._log().errors
 
     @property
     def stats(self) -> Stats:
-        """This epoch's samples, padding, skips, repairs and truncations, and time waited."""
-        return self._engine.ledger.stats
+        """The counts of the pass that yielded last, on this rank.
 
-    def set_epoch(self, epoch: int) -> None:
-        """Make `epoch` the next pass. It reaches the sampler, `dataset.rng` and `set_epoch`."""
-        self._engine.clock.set_epoch(epoch)
+        `samples` and `batches` count what was yielded. `elements`, `padding` and `padding_share`
+        cover the tensors with a ragged dim. `skipped`, `replaced`, `repaired` and `truncated` count
+        samples. `wait_seconds` is the time that the loop spent waiting for batches.
+        """
+        return self._log().stats
+
+    def set_epoch(self, epoch: SupportsIndex) -> None:
+        """Choose the epoch of the next pass. Without this, each pass is the next epoch.
+
+        ```python
+        for epoch in range(first_epoch, 10):
+            loader.set_epoch(epoch)
+            train(loader)
+        ```
+
+        Args:
+            epoch: It fixes the order, and reaches the sampler, `dataset.rng` and the dataset's own
+                `set_epoch`. Naming the epoch of a state that was just loaded keeps its position.
+        """
+        self._runner.epochs.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        """Plain data from which a loader resumes after the last batch that this one yielded."""
-        engine = self._engine
-        if engine.lent_out:
-            raise TypedataError(
-                "Another loader, such as the one from accelerator.prepare, is reading these "
-                "batches, so this one does not know how far it has come."
-            )
-        return engine.clock.state(engine.fits(), list(engine.seeds), is_read_ahead(self))
+        """Plain data from which a loader resumes after the last batch that this one yielded.
+
+        ```python
+        torch.save({"model": model.state_dict(), "loader": loader.state_dict()}, "run.pt")
+        ```
+        """
+        return self._runner.save(self._read_config(), behind=lightning.reads_one_ahead(self))
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Resume from `state`. That of another dataset, batch size or world size is refused."""
-        self._engine.seeds = self._engine.clock.load(state, self._engine.fits())
+        """Have the next pass go on where a checkpoint was taken.
+
+        ```python
+        loader.load_state_dict(torch.load("run.pt")["loader"])
+        ```
+
+        Args:
+            state: What `state_dict` gave, with any number of workers and on any rank. That of
+                another dataset length, batching or world size is refused, with the cause.
+        """
+        self._runner.restore(self._read_config(), state)
+
+
+class _Batching:
+    """Reads the batch size off `loader.batch_sampler`, where a program may set it."""
+
+    def __init__(self, own: Any, replaced: BatchSampler | None = None) -> None:
+        """`replaced` is the stock one that `own` stands for. A user who made it may set it too."""
+        self._own, self._replaced = own, replaced
+        self._seen = _sizing(replaced)
+
+    def read(self) -> tuple[int | None, bool]:
+        if _sizing(self._replaced) != self._seen:
+            self._seen = self._own.batch_size, self._own.drop_last = _sizing(self._replaced)
+        batch_size, drop_last = _sizing(self._own)
+        return whole_number("batch_size", batch_size, least=1), drop_last
+
+
+def _sizing(batch_sampler: BatchSampler | None) -> tuple[int | None, bool]:
+    if batch_sampler is None:
+        return None, False
+    return batch_sampler.batch_size, batch_sampler.drop_last
+
+
+def _default_sampler(
+    dataset: Any, shuffle: bool | None, generator: torch.Generator | None
+) -> Iterable[int]:
+    if shuffle:
+        return Shuffled(dataset, generator=generator)
+    return InOrder(dataset)
+
+
+def _require_one_size(batch_size: int | None, max_tokens: int | None) -> None:
+    if max_tokens is not None and batch_size not in (1, None):
+        raise TypedataError("Batches are sized by batch_size or by max_tokens: give only one.")

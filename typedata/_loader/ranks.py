@@ -1,75 +1,90 @@
 """`torch.distributed`: who we are, who gets which batch, and staying in step."""
 
-import sys
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import cycle, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
 
 from typedata._errors import TypedataError
+from typedata._integrations.torch_distributed import first_offer
 
-_SIDE_GROUPS: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
+_side_groups: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
 _subjects_seen: Counter[str] = Counter()
 
 
-def place() -> tuple[int, int]:
+class Share(NamedTuple):
+    """One of several ranks or workers."""
+
+    number: int
+    count: int  # type: ignore[assignment]  # hides tuple.count
+
+
+ALONE = Share(0, 1)
+
+
+def place() -> Share:
     """This process's rank, and the number of ranks."""
     if dist.is_available() and dist.is_initialized():
-        return dist.get_rank(), dist.get_world_size()
-    return 0, 1
-
-
-def accelerate_deals() -> bool:
-    """Whether accelerate runs several processes. A loader that it prepared is then dealt by it."""
-    module = sys.modules.get("accelerate.state")
-    return module is not None and module.PartialState._shared_state.get("num_processes", 1) > 1
+        return Share(dist.get_rank(), dist.get_world_size())
+    return ALONE
 
 
 def require_agreement(subject: str, value: int, message: str) -> None:
     """Ranks that plan from different inputs each take a share of another plan, and lose samples."""
-    if place()[1] == 1:
+    if place().count == 1:
         return
     _subjects_seen[subject] += 1
-    key = f"typedata/{subject}/{_subjects_seen[subject]}"
     # Through the store, not a collective: a rank that peeks at a batch alone must not hang.
-    first = dist.distributed_c10d._get_default_store().compare_set(key, "", str(value)).decode()
-    if first != str(value):
+    if first_offer(f"typedata/{subject}/{_subjects_seen[subject]}", str(value)) != str(value):
         raise TypedataError(message)
 
 
 def deal(
-    batches: Iterable[list[Any]], rank: int, world: int, *, even: bool, may_split: bool
+    batches: Iterator[list[Any]], share: Share, *, even: bool, may_split: bool
 ) -> Iterator[list[Any]]:
     """This rank's share of a plan for all ranks. Sharding before batching gives unequal steps."""
-    batches, first = iter(batches), None
-    while turn := list(islice(batches, world)):
-        first = first or list(turn)
-        if even and len(turn) < world:
-            while may_split and len(turn) < world and len(largest := max(turn, key=len)) > 1:
-                at, half = turn.index(largest), len(largest) // 2
-                turn[at : at + 1] = largest[:half], largest[half:]
-            repeats = [[index] for batch in first for index in batch] if may_split else first
-            turn += islice(cycle(repeats), world - len(turn))
-        if rank < len(turn):
-            yield turn[rank]
+    rank, world = share
+    first_step: list[list[Any]] = []
+    while step := list(islice(batches, world)):
+        first_step = first_step or list(step)
+        if even and len(step) < world:
+            repeats = first_step
+            if may_split:
+                _split_largest(step, world)
+                repeats = [[key] for batch in first_step for key in batch]
+            step += islice(cycle(repeats), world - len(step))
+        if rank < len(step):
+            yield step[rank]
+
+
+def _split_largest(step: list[list[Any]], count: int) -> None:
+    """Halve batches, in place, until there are `count` or each holds one sample."""
+    while len(step) < count:
+        largest = max(step, key=len)
+        if len(largest) < 2:
+            return
+        at, half = step.index(largest), len(largest) // 2
+        step[at : at + 1] = largest[:half], largest[half:]
 
 
 def in_step(batch: Any, has_batch: bool) -> tuple[Any, bool]:
     """One step of all ranks. A rank without a batch borrows one, until no rank has any."""
-    if dist.group.WORLD not in _SIDE_GROUPS:
+    if dist.group.WORLD not in _side_groups:
         # A group of our own keeps these messages out of the order of the gradients'.
-        _SIDE_GROUPS[dist.group.WORLD] = dist.new_group(backend="gloo")
-    group, (rank, world) = _SIDE_GROUPS[dist.group.WORLD], place()
+        _side_groups[dist.group.WORLD] = dist.new_group(backend="gloo")
+    group = _side_groups[dist.group.WORLD]
+    rank, world = place()
     having = torch.zeros(world, dtype=torch.int32, device="cpu")
     having[rank] = has_batch
     dist.all_reduce(having, group=group)
     if having.any() and not having.all():
         lender = int(having.argmax())
-        parcel = [batch if rank == lender else None]
+        parcel = [batch]
         dist.broadcast_object_list(parcel, lender, group=group, device=torch.device("cpu"))
-        batch = batch if has_batch else parcel[0]
+        if not has_batch:
+            batch = parcel[0]
     return batch, bool(having.any())

@@ -1,4 +1,4 @@
-"""Worker processes, each with a pipe of its own.
+"""Worker processes, each with a pipe of its own, as their parent sees them.
 
 torch's workers share one queue, where a worker that is killed in the middle of a message leaves
 the reader waiting for ever. A pipe with one writer ends when its writer does.
@@ -7,180 +7,209 @@ the reader waiting for ever. A pipe with one writer ends when its writer does.
 import itertools
 import os
 import pickle
-import random
+import select
 import signal
 import sys
-import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from multiprocessing.context import BaseContext
 from multiprocessing.util import register_after_fork
 from typing import Any
 
-import numpy as np
 import torch
-from torch.utils.data._utils import worker as torch_worker
 
-from typedata._errors import portable
-from typedata._loader.fetch import Fetcher, Task
-from typedata._memory import handover, libc
-from typedata._memory.shared import WorkerGoneError, worker_allocator
-from typedata._runtime.workers import JOIN_SECONDS, Failure, attempt, timed_out
+from typedata._memory.shared import WorkerGoneError
+from typedata._runtime.worker_main import Assignment, serve
+from typedata._runtime.workers import (
+    JOIN_SECONDS,
+    BackgroundPool,
+    Failure,
+    ResultT,
+    TaskT,
+    WorkerTimeoutError,
+)
 
-WATCH_SECONDS = 1.0
 PIPE_BYTES = 64 * 1024 if sys.platform == "linux" else 4096
 """Tasks that fit in a pipe's buffer, each counted with the kernel's overhead for a message."""
 MESSAGE_OVERHEAD = 1024
-_PENDING = object()
 
 
-class Processes:
+class WorkerDiedError(RuntimeError):
+    how = ""
+    """Such as "it was killed by SIGSEGV."."""
+
+
+class _Worker:
+    """One process, our end of its pipe, and the tasks that it has not answered."""
+
+    def __init__(self, context: BaseContext | None, assignment: Assignment) -> None:
+        starter: Any = context or torch.multiprocessing
+        self.number = assignment.number
+        self.pipe, their_end = starter.Pipe()
+        # Were our end open in a forked worker too, closing it would not end the pipe.
+        register_after_fork(self.pipe, type(self.pipe).close)
+        self.process = starter.Process(target=serve, args=(their_end, assignment), daemon=True)
+        with their_end:
+            self.process.start()
+        self.unsent: deque[bytes] = deque()
+        self.unanswered: deque[int] = deque()
+        self._poller = None
+        if hasattr(select, "poll"):  # the pipe's own `poll` builds a selector for each call
+            self._poller = select.poll()
+            self._poller.register(self.pipe, select.POLLIN)
+
+    def send_what_fits(self) -> None:
+        # Were we to block on a full pipe while the worker blocks on a reply, neither would go on.
+        while self.unsent:
+            size = len(self.unsent[0]) + MESSAGE_OVERHEAD
+            if self.unanswered and size + sum(self.unanswered) > PIPE_BYTES:
+                return
+            self.unanswered.append(size)
+            self.pipe.send_bytes(self.unsent.popleft())
+
+    def wait(self, seconds: float) -> bool:
+        """Whether a reply has begun within `seconds`. 0 waits for ever."""
+        if self._poller is None:
+            return self.pipe.poll(seconds or None)
+        return bool(self._poller.poll(seconds * 1000 or None))
+
+    def death(self) -> WorkerDiedError:
+        how = _describe_exit(self.process.exitcode)
+        error = WorkerDiedError(
+            f"DataLoader worker {self.number} (pid {self.process.pid}) exited unexpectedly: {how}"
+        )
+        error.how = how
+        return error
+
+
+def _describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"it ended with status {code}."
+    names = {each.value: each.name for each in signal.Signals}  # real-time signals have none
+    name = names.get(-code, f"signal {-code}")
+    if name == "SIGKILL":
+        return "it was killed by SIGKILL. The system may have run out of memory."
+    return f"it was killed by {name}."
+
+
+class Processes(BackgroundPool[TaskT, ResultT]):
+    """Processes that are set up as torch's workers are.
+
+    Args:
+        run: What each process calls for a task.
+        count: How many processes the dataset is told that there are.
+        dataset: What `get_worker_info().dataset` gives.
+        seed: Each process seeds its global generators with this plus its number.
+        init_fn: Called once in each process, with its number.
+        timeout: The seconds to wait for a result. 0 waits for ever.
+        context: The way to start processes.
+        only: Start the process with this number alone.
+    """
+
     def __init__(
         self,
-        fetcher: Fetcher,
+        run: Callable[[TaskT], ResultT],
         count: int,
-        initialise: Callable[[int], Any] | None,
-        timeout: float,
-        context: Any,
-        seed: int,
+        *,
+        dataset: object,
+        seed: int = 0,
+        init_fn: Callable[[int], object] | None = None,
+        timeout: float = 0,
+        context: BaseContext | None = None,
+        only: int | None = None,
     ) -> None:
-        self.count, self.timeout, self.closed = count, timeout, False
+        self._timeout = timeout
         self._owner = os.getpid()
-        self._workers: list[tuple[Any, Any]] = []
-        self._results: dict[int, Any] = {}
-        self._unanswered: list[deque[int]] = [deque() for _ in range(count)]
-        self._serials = itertools.count()
-        context = context or torch.multiprocessing
+        self._tickets = itertools.count()
+        self._workers: list[_Worker] = []
+        self._awaited: dict[int, _Worker] = {}
+        self._results: dict[int, ResultT | Failure] = {}
         try:
             for number in range(count):
-                ours, theirs = context.Pipe()
-                # Were this end open in a forked worker too, closing it would not end the pipe.
-                register_after_fork(ours, type(ours).close)
-                arguments = (theirs, fetcher, initialise, number, count, seed + number)
-                process = context.Process(target=_serve, args=arguments, daemon=True)
-                with theirs:
-                    process.start()
-                self._workers.append((process, ours))
+                if only in (None, number):
+                    assignment = Assignment(run, init_fn, dataset, number, count, seed + number)
+                    self._workers.append(_Worker(context, assignment))
         except BaseException:
             self.close()
             raise
 
-    def submit(self, task: Task, worker: int) -> tuple[int, int]:
-        serial, worker = next(self._serials), worker % self.count
-        message = pickle.dumps((serial, *task))
-        size, unanswered = len(message) + MESSAGE_OVERHEAD, self._unanswered[worker]
-        # Were we to block on a full pipe while the worker blocks on a reply, neither would go on.
-        while unanswered and size + sum(unanswered) > PIPE_BYTES:
-            self._receive(worker)
-        unanswered.append(size)
+    def submit(self, task: TaskT, worker: int) -> int:
+        self._require_open()
+        ticket = next(self._tickets)
+        chosen = self._workers[worker % len(self._workers)]
+        chosen.unsent.append(pickle.dumps((ticket, task)))
+        self._awaited[ticket] = chosen
         try:
-            self._workers[worker][1].send_bytes(message)
-        except OSError as error:
-            raise self._death(worker) from error
-        self._results[serial] = _PENDING
-        return serial, worker
-
-    def result(self, ticket: tuple[int, int]) -> Any:
-        serial, worker = ticket
-        while self._results[serial] is _PENDING:
-            self._receive(worker)
-        return self._results.pop(serial)
-
-    def _receive(self, worker: int) -> None:
-        pipe = self._workers[worker][1]
-        try:
-            if self.timeout and not pipe.poll(self.timeout):
-                raise timed_out(self.timeout)
-            # Even a discarded batch is unpickled: dropping it is what frees its segments.
-            serial, value = pickle.loads(pipe.recv_bytes())
-        except BaseException as error:  # after Ctrl-C too, a message may be half read
-            # A death shows as the end of the pipe, or when a segment's descriptor is fetched.
-            if isinstance(error, WorkerGoneError | EOFError | OSError):
-                self._workers[worker][0].join(JOIN_SECONDS)
-                if not self._workers[worker][0].is_alive():
-                    raise self._death(worker) from error
-            self.close(wait=False)
+            chosen.send_what_fits()
+        except BaseException as error:
+            self._fail(chosen, error)
             raise
-        self._unanswered[worker].popleft()
-        if serial in self._results:
-            self._results[serial] = value
+        return ticket
 
-    def _death(self, worker: int) -> RuntimeError:
-        process = self._workers[worker][0]
-        process.join(JOIN_SECONDS)
-        code = process.exitcode or 0
-        how = (
-            f"was killed by {signal.Signals(-code).name}"
-            if code < 0
-            else f"ended with status {code}"
-        )
-        hint = " The system may have run out of memory." if code == -9 else ""
-        message = f"DataLoader worker {worker} (pid {process.pid}) exited unexpectedly: it {how}."
+    def result(self, ticket: int) -> ResultT | Failure:
+        self._require_open()
+        while ticket not in self._results:
+            self._receive(self._awaited[ticket])
+        return self._results.pop(ticket)
+
+    def discard(self, ticket: int) -> None:
+        self._awaited.pop(ticket, None)
+        self._results.pop(ticket, None)
+
+    def has_result(self) -> bool:
+        oldest = min([*self._results, *self._awaited], default=None)
+        if oldest in self._awaited:
+            return self._awaited[oldest].pipe.poll()
+        return oldest is not None
+
+    def _require_open(self) -> None:
+        if self.closed:
+            raise RuntimeError("The loader's worker processes have been stopped.")
+
+    def _receive(self, worker: _Worker) -> None:
+        if not worker.wait(self._timeout):
+            raise WorkerTimeoutError(self._timeout)
+        try:
+            # Even a discarded batch is unpickled: dropping it is what frees its segments.
+            ticket, result = pickle.loads(worker.pipe.recv_bytes())
+            worker.unanswered.popleft()
+            if self._awaited.pop(ticket, None):
+                self._results[ticket] = result
+            worker.send_what_fits()
+        except BaseException as error:
+            self._fail(worker, error)
+            raise
+
+    def _fail(self, worker: _Worker, error: BaseException) -> None:
+        """Close the pool, since a message may be half way. Raises if the worker's death is why."""
+        death = None
+        # A death shows as the end of the pipe, or when a segment's descriptor is fetched.
+        if isinstance(error, WorkerGoneError | EOFError | OSError):
+            worker.process.join(JOIN_SECONDS)
+            if not worker.process.is_alive():
+                death = worker.death()
         self.close(wait=False)
-        return RuntimeError(message + hint)
-
-    def discard(self, ticket: tuple[int, int]) -> None:
-        self._results.pop(ticket[0], None)
+        if death is not None:
+            raise death from error
 
     def close(self, wait: bool = True) -> None:
         if self.closed or os.getpid() != self._owner:  # a forked child inherits this object
             return
         self.closed = True
-        for process, pipe in self._workers:
-            with pipe:
-                try:
-                    pipe.send_bytes(b"")
-                except OSError:
-                    process.kill()
-        deadline = time.monotonic() + (JOIN_SECONDS if wait else 0)
-        for process, _ in self._workers:
-            process.join(max(0, deadline - time.monotonic()))
-            process.kill()
-            process.join()
-            process.close()
+        deadline = time.monotonic()
+        if wait and not self.stalled:
+            deadline += JOIN_SECONDS
+        for worker in self._workers:
+            # An empty message ends the worker even if a process that we forked shares this end.
+            with worker.pipe, suppress(OSError):
+                worker.pipe.send_bytes(b"")
+        for worker in self._workers:
+            worker.process.join(max(0, deadline - time.monotonic()))
+            worker.process.kill()
+            worker.process.join()
+            worker.process.close()
         self._workers.clear()
+        self._awaited.clear()
         self._results.clear()
-
-
-def _serve(
-    pipe: Any, fetcher: Fetcher, initialise: Any, number: int, count: int, seed: int
-) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a trainer's handler is inherited by fork
-    torch.set_num_threads(1)
-    random.seed(seed)
-    torch.manual_seed(seed)
-    np.random.seed(np.random.SeedSequence(seed).generate_state(4))
-    libc.keep_freed_memory()
-    torch_worker._worker_info = torch_worker.WorkerInfo(
-        id=number, num_workers=count, seed=seed, dataset=fetcher.dataset
-    )
-    fetcher.memory = worker_allocator()
-    started = attempt(initialise, number) if initialise else None
-
-    threading.Thread(target=_watch_parent, daemon=True).start()
-    with suppress(EOFError, ConnectionError):  # the parent has closed its end
-        while message := pipe.recv_bytes():
-            serial, *task = pickle.loads(message)
-            value = started if isinstance(started, Failure) else attempt(fetcher, Task(*task))
-            reply = _reply(serial, value, fetcher)
-            del value  # so that the parent alone holds its segments
-            pipe.send_bytes(reply)
-
-
-def _reply(serial: int, value: Any, fetcher: Fetcher) -> bytes:
-    if not isinstance(value, Failure):
-        try:
-            return handover.dumps((serial, value), fetcher.memory)
-        except Exception as error:
-            error.add_note("This was raised while sending a batch from a worker process.")
-            value = Failure(error)
-    return pickle.dumps((serial, Failure(portable(value.error))))
-
-
-def _watch_parent() -> None:
-    watchdog = torch_worker.ManagerWatchdog()
-    while watchdog.is_alive():
-        time.sleep(WATCH_SECONDS)
-    os._exit(1)

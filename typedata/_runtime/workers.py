@@ -1,40 +1,38 @@
-"""Three ways to run tasks: in the caller, on threads, and in processes."""
+"""Pools that run a callable on tasks: what they share, and the pool without workers."""
 
-import queue
-import threading
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+import abc
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from itertools import islice
+from typing import Generic, NamedTuple, TypeVar
 
-from typedata._loader.fetch import Task
+TaskT = TypeVar("TaskT")
+ResultT = TypeVar("ResultT")
 
-JOIN_SECONDS = 2.0
-"""How long a worker is given to finish its task when the loader closes."""
+JOIN_SECONDS = 5.0
+"""How long workers are given to finish their tasks when a pool closes, as torch's are."""
 
 
 class Failure(NamedTuple):
-    """What a task raised. The pass goes on after it, as a stock loader's does."""
+    """What a task raised. The pool goes on with the next task."""
 
     error: BaseException
 
 
-@runtime_checkable
-class Workers(Protocol):
-    count: int
-    closed: bool
+class Interruption(NamedTuple):
+    """A timeout or Ctrl-C cut a wait short. The task is still under way."""
 
-    def submit(self, task: Task, worker: int) -> Any:
-        """Start a task, and return its ticket."""
-
-    def result(self, ticket: Any) -> Any:
-        """Wait for a task's value or `Failure`. Raises only if the workers themselves failed."""
-
-    def discard(self, ticket: Any) -> None: ...
-    def close(self) -> None: ...
+    error: BaseException
 
 
-def attempt(run: Callable[[Any], Any], argument: Any) -> Any:
+class WorkerTimeoutError(RuntimeError):
+    def __init__(self, seconds: object) -> None:
+        super().__init__(f"DataLoader timed out after {seconds} seconds")
+
+
+def attempt(run: Callable[[TaskT], ResultT], task: TaskT) -> ResultT | Failure:
     try:
-        return run(argument)
+        return run(task)
     except StopIteration as error:  # it would pass for the end of the epoch
         wrapped = RuntimeError("StopIteration was raised while making a batch")
         wrapped.__cause__ = error
@@ -43,97 +41,87 @@ def attempt(run: Callable[[Any], Any], argument: Any) -> Any:
         return Failure(error)
 
 
-def timed_out(seconds: float) -> RuntimeError:
-    return RuntimeError(f"DataLoader timed out after {seconds} seconds")
+def start_worker(init_fn: Callable[[int], object] | None, number: int) -> Failure | None:
+    """A worker whose `init_fn` fails answers every task with that failure."""
+    if init_fn is not None and isinstance(result := attempt(init_fn, number), Failure):
+        return result
+    return None
 
 
-class Inline:
-    """Runs each task when its result is asked for."""
+class WorkerPool(abc.ABC, Generic[TaskT, ResultT]):
+    closed = False
+    stalled = False
+    """Whether the last wait timed out, so that a worker may be stuck."""
 
-    count, closed = 1, False
+    @abc.abstractmethod
+    def map(
+        self, tasks: Iterable[tuple[int, TaskT]], ahead: int
+    ) -> Generator[tuple[TaskT, ResultT | Failure | Interruption], None, None]:
+        """Each task with its result, in order, while up to `ahead` more are under way.
 
-    def __init__(self, run: Callable[[Task], Any]) -> None:
-        self.run = run
+        A task comes with a number, which picks its worker. After an `Interruption` the same task
+        is yielded again. The generator itself raises only if the pool has failed and is closed.
+        """
 
-    def submit(self, task: Task, worker: int) -> Task:
-        return task
+    def has_result(self) -> bool:
+        """Whether the oldest task under way is done."""
+        return False
 
-    def result(self, ticket: Task) -> Any:
-        return attempt(self.run, ticket)
-
-    def discard(self, ticket: Task) -> None:
-        """It never started."""
-
-    def close(self) -> None:
+    def close(self, wait: bool = True) -> None:
         self.closed = True
 
 
-class _Ticket:
-    """A future with one reader, which costs far less than a `Future`."""
+class Inline(WorkerPool[TaskT, ResultT]):
+    """Runs each task in the caller, when its result is asked for."""
 
-    def __init__(self, task: Task) -> None:
-        self.task: Task | None = task
-        self.value: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    def __init__(self, run: Callable[[TaskT], ResultT]) -> None:
+        self._run = run
+
+    def map(
+        self, tasks: Iterable[tuple[int, TaskT]], ahead: int
+    ) -> Generator[tuple[TaskT, ResultT | Failure | Interruption], None, None]:
+        for _, task in tasks:
+            yield task, attempt(self._run, task)
 
 
-class Threads:
-    """Daemon threads that share one queue, so a read that is stuck cannot block the exit."""
+class BackgroundPool(WorkerPool[TaskT, ResultT]):
+    """A pool whose workers run while the caller does."""
 
-    def __init__(
-        self,
-        run: Callable[[Task], Any],
-        count: int,
-        initialise: Callable[[int], Any] | None,
-        timeout: float,
-    ) -> None:
-        self.count, self.timeout, self.closed = count, timeout, False
-        self._tickets: queue.SimpleQueue[_Ticket | None] = queue.SimpleQueue()
-        self._threads = [
-            threading.Thread(
-                target=_serve,
-                args=(run, self._tickets, initialise, n),
-                name="typedata",
-                daemon=True,
-            )
-            for n in range(count)
-        ]
-        for thread in self._threads:
-            thread.start()
+    @abc.abstractmethod
+    def submit(self, task: TaskT, worker: int) -> int:
+        """Start a task, and return its ticket. It never waits."""
 
-    def submit(self, task: Task, worker: int) -> _Ticket:
-        self._tickets.put(ticket := _Ticket(task))
-        return ticket
+    @abc.abstractmethod
+    def result(self, ticket: int) -> ResultT | Failure:
+        """Wait for a task. If this raises and the pool is still open, it may be called again."""
 
-    def result(self, ticket: _Ticket) -> Any:
+    @abc.abstractmethod
+    def discard(self, ticket: int) -> None:
+        """Give up a task's result."""
+
+    def map(
+        self, tasks: Iterable[tuple[int, TaskT]], ahead: int
+    ) -> Generator[tuple[TaskT, ResultT | Failure | Interruption], None, None]:
+        started = ((task, self.submit(task, worker)) for worker, task in tasks)
+        pending: deque[tuple[TaskT, int]] = deque()
+        # Results are popped as they are yielded: a paused generator must not hold a batch.
+        ready: list[ResultT | Failure | Interruption] = []
         try:
-            return ticket.value.get(timeout=self.timeout or None)
-        except queue.Empty:
-            self.close(wait=False)
-            raise timed_out(self.timeout) from None
-
-    def discard(self, ticket: _Ticket) -> None:
-        ticket.task = None
-
-    def close(self, wait: bool = True) -> None:
-        if not self.closed:
-            self.closed = True
-            for _ in self._threads:
-                self._tickets.put(None)
-            for thread in self._threads:
-                if wait and thread is not threading.current_thread():
-                    thread.join(JOIN_SECONDS)
-
-
-def _serve(
-    run: Callable[[Task], Any], tickets: Any, initialise: Callable[[int], Any] | None, number: int
-) -> None:
-    started = attempt(initialise, number) if initialise else None
-    while (ticket := tickets.get()) is not None:
-        if (task := ticket.task) is not None:
-            try:
-                ticket.value.put(started if isinstance(started, Failure) else attempt(run, task))
-            except (
-                BaseException
-            ) as error:  # such as SystemExit, which would leave the loader waiting
-                ticket.value.put(Failure(error))
-        del ticket  # an idle thread must not hold a batch's buffers
+            pending.extend(islice(started, ahead))
+            while pending:
+                task, ticket = pending[0]
+                try:
+                    ready.append(self.result(ticket))
+                except BaseException as error:
+                    if self.closed:
+                        raise
+                    self.stalled = isinstance(error, WorkerTimeoutError)
+                    ready.append(Interruption(error))
+                else:
+                    self.stalled = False
+                    pending.popleft()
+                    pending.extend(islice(started, 1))
+                yield task, ready.pop()
+        finally:
+            for _, ticket in pending:
+                self.discard(ticket)

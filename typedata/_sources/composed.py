@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from torch.utils.data import ConcatDataset, Dataset, Subset
+from torch.utils.data import ConcatDataset, Dataset, StackDataset, Subset
 
 from typedata._columns.rows import Rows, SampleIds
 from typedata._mapping import id_of
@@ -103,6 +103,10 @@ def _walk(dataset: object, seen: set[int], stop: Callable[[object], bool]) -> It
     yield dataset
     if stop(dataset):
         return
+    if isinstance(dataset, StackDataset):
+        stacked = dataset.datasets
+        for item in stacked.values() if isinstance(stacked, dict) else stacked:
+            yield from _walk(item, seen, stop)
     for name, value in getattr(dataset, "__dict__", {}).items():
         if isinstance(value, Dataset) or (name == "dataset" and _is_typed(dataset)):
             yield from _walk(value, seen, stop)

@@ -15,6 +15,7 @@ from typedata._sources.source import Key, Part
 class RawReadable(Protocol):
     """A typed dataset, beneath its checks."""
 
+    def _follow_epoch(self) -> None: ...
     def _raw_reader(self) -> Callable[[Key], object]: ...
     def _raw_batch_reader(self) -> Callable[[list[Key]], Sequence[object]] | None: ...
 
@@ -82,6 +83,9 @@ class TypedSource(Part):
         if not hasattr(key, "__index__"):
             return self, key
         index = int(operator.index(key))
+        if not -size <= index < size:
+            self.dataset._follow_epoch()  # it may grow in an epoch that this process has not seen
+            size = len(self.dataset)  # type: ignore[arg-type]
         if not -size <= index < size:
             raise IndexError(f"{self.name} has {size} samples, so it has no index {index}")
         return self, index % size

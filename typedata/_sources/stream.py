@@ -28,14 +28,15 @@ class StreamSource(Source):
         super().__init__(dataset)
         self.position = start
         """That of the next item."""
-        self._items = dataset._raw_items(start)
+        self.items = dataset._raw_items(start)
+        """Those still to come. A reader may put an iterator here that looks at them first."""
 
     def id_of(self, key: int) -> SampleId:
         return self.dataset._origin(key)
 
     def skip_to(self, position: int) -> bool:
         """Pass over the items before `position`. Returns whether there were that many."""
-        for _ in islice(self._items, max(0, position - self.position)):
+        for _ in islice(self.items, max(0, position - self.position)):
             self.position += 1
         return self.position >= position
 
@@ -45,7 +46,7 @@ class StreamSource(Source):
         for key in keys:
             if key > self.position and not self.skip_to(key):
                 break
-            item = next(self._items, self)
+            item = next(self.items, self)
             if item is self:
                 break
             self.position += 1

@@ -1,0 +1,97 @@
+"""What `iter(loader)` returns."""
+
+import weakref
+from collections.abc import Iterator
+from time import perf_counter
+from typing import Generic, Self, TypeVar
+
+from torch.profiler import record_function
+
+from typedata._integrations.torch_profiler import LOADER_LABEL, is_profiling
+from typedata._loader.config import Config, as_output
+from typedata._loader.passes import Pass, Step
+from typedata._loader.progress import Progress
+from typedata._loader.runner import Runner
+from typedata._runtime.device import on_device, resolve_device
+
+B = TypeVar("B", covariant=True)
+
+
+class BatchIterator(Generic[B]):
+    """One pass. It starts at the first `next`, since trainers set the epoch after `iter`."""
+
+    def __init__(self, runner: Runner, config: Config) -> None:
+        self._runner, self._config = runner, config
+        self._progress: Progress | None = None
+        self._pass: Pass | None = None
+        self._steps: Iterator[Step] = iter(())
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __len__(self) -> int:
+        return self._runner.count(self._config)
+
+    def __next__(self) -> B:
+        if is_profiling():
+            with record_function(LOADER_LABEL):
+                return self._next()
+        return self._next()
+
+    def _next(self) -> B:
+        started = perf_counter()
+        progress = self._progress
+        if progress is None or self._pass is None or progress is not self._runner.epochs.current:
+            progress = self._enter()
+        step = next(self._steps, None)
+        if step is None:
+            self._finish(progress)
+            raise StopIteration
+        batch = step.batch
+        if self._config.output != "batch":
+            batch = as_output(batch, self._config.output)
+        stats = progress.log.stats
+        stats.add(step.tally)
+        stats.wait_seconds += perf_counter() - started
+        progress.previous = progress.position, progress.stream
+        progress.position, progress.stream = step.position, step.stream
+        return batch
+
+    def _enter(self) -> Progress:
+        """Begin the pass, or take the loader back from another pass."""
+        runner, config = self._runner, self._config
+        if self._progress is None:
+            self._progress = runner.begin(config)
+            self._whole_epoch = self._progress.position == 0
+            self._summarize = weakref.finalize(
+                self, self._progress.log.summarize, self._progress.epoch
+            )
+        progress = self._progress
+        if progress.finished:
+            raise StopIteration
+        if progress is not runner.epochs.current:
+            runner.enter(progress)
+        if self._pass is None:
+            opened = runner.open(config, progress)
+            self._steps = on_device(opened, resolve_device(config.device), config.pin_memory)
+            self._pass = opened
+        else:
+            self._pass.after_another_pass()
+        return progress
+
+    def _finish(self, progress: Progress) -> None:
+        self._runner.epochs.finish(progress)
+        self._close()
+        self._summarize()
+        log = progress.log
+        # One rank's share may be all bad while the epoch is not.
+        alone = self._runner.share(self._config).count == 1
+        if log.errors and not log.stats.batches and self._whole_epoch and alone:
+            raise log.no_good_sample()
+
+    def _close(self) -> None:
+        if self._pass is not None:
+            self._pass.close()
+        self._pass, self._steps = None, iter(())
+
+    __del__ = _close

@@ -1,0 +1,177 @@
+"""One pass over a map-style dataset: batches of keys go out ahead, and come back in order."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from itertools import chain, cycle, islice
+from typing import Any
+
+from typedata._collate.collator import Collated
+from typedata._errors import SampleError, TypedataError, describe_exception
+from typedata._integrations.lightning import IndexRecorder
+from typedata._loader.config import Config
+from typedata._loader.fetch import Task
+from typedata._loader.passes import Pass, Pool, Step, Workers
+from typedata._loader.plans import Plan
+from typedata._loader.progress import Progress
+from typedata._loader.ranks import Share
+from typedata._loader.samplers import Keys
+from typedata._loader.seeds import Seeds, mix
+from typedata._runtime.workers import Failure, Interruption
+
+SPARE_TRIES = 1000
+"""How many spare samples are tried against `max_tokens` before a place is left empty."""
+
+
+class Schedule:
+    """This rank's batches of keys. Each is kept until it is done, so an interrupt loses none."""
+
+    def __init__(
+        self, plan: Plan, keys: Keys, seeds: Seeds, position: int, recorder: IndexRecorder | None
+    ) -> None:
+        self.plan, self.keys, self.seeds = plan, keys, seeds
+        self.position = position
+        """The batches that are done."""
+        self._recorder = recorder
+        self._under_way: deque[list[Any]] = deque()
+        self._undrawn: Iterator[list[Any]] | None = None
+        self._sampler_error = ""
+
+    def remaining(self) -> Iterator[list[Any]]:
+        yield from list(self._under_way)
+        if self._sampler_error:
+            raise TypedataError(f"This pass cannot go on: its sampler raised {self._sampler_error}")
+        while True:
+            try:
+                if self._undrawn is None:
+                    self._undrawn = self._start()
+                batch = next(self._undrawn, None)
+                if batch is None:
+                    return
+                self._under_way.append(batch)
+            except BaseException as error:
+                self._start_over(error)
+                raise
+            yield batch
+
+    def finish_batch(self) -> None:
+        self._under_way.popleft()
+        self.position += 1
+
+    def _start(self) -> Iterator[list[Any]]:
+        batches = self.plan.batches(self.keys, self.seeds.order)
+        if self._recorder is not None:
+            batches = self._recorder.record(batches)
+        return islice(batches, self.position + len(self._under_way), None)
+
+    def _start_over(self, error: BaseException) -> None:
+        """An exception ends a generator, and the epoch would seem to be over."""
+        order = self.plan.order
+        self._undrawn = None
+        repeatable = not isinstance(error, Exception) and not isinstance(order.sampler, Iterator)
+        if order.stateless or repeatable:
+            self.keys = order.keys(self.seeds)
+        else:
+            self._sampler_error = describe_exception(error)
+
+
+class MapPass(Pass):
+    def __init__(
+        self,
+        config: Config,
+        progress: Progress,
+        hire: Callable[[], Workers],
+        schedule: Schedule,
+        share: Share,
+        too_large: Iterator[tuple[int, SampleError]],
+    ) -> None:
+        super().__init__(config, progress, hire)
+        self._schedule, self._rank, self._too_large = schedule, share.number, too_large
+        self._never_empty = schedule.plan.even and share.count > 1
+        """Other ranks will take each step, so a batch that was emptied is replaced."""
+
+    def _task(self, keys: list[Any]) -> Task:
+        return Task("fetch", self._schedule.seeds.rng, self.progress.epoch, keys)
+
+    def _remaining(self, pool: Pool) -> Iterator[Step | Failure | Interruption]:
+        yield from self._refuse_too_large()
+        schedule = self._schedule
+        tasks = enumerate(map(self._task, schedule.remaining()))
+        for task, fetched in pool.map(tasks, self.config.prefetch):
+            if isinstance(fetched, Interruption):
+                yield fetched
+                continue
+            if type(fetched) is Collated and fetched.bad:
+                fetched = yield from self._mend(pool, task.argument, fetched)
+            schedule.finish_batch()
+            if isinstance(fetched, Failure):
+                yield fetched
+            elif fetched.tally.samples:
+                yield Step(fetched.batch, fetched.tally, schedule.position)
+            del fetched  # its buffers should be free when the next batch is made
+
+    def _refuse_too_large(self) -> Iterator[Failure]:
+        log = self.progress.log
+        for index, error in self._too_large:
+            if self.config.on_error == "raise":
+                yield Failure(error)
+                continue
+            log.record(index, error)
+            log.stats.skipped += 1
+            if log.over_limit:
+                yield Failure(log.too_many(error))
+
+    def _mend(
+        self, pool: Pool, keys: list[Any], fetched: Collated
+    ) -> Generator[Interruption, None, Collated | Failure]:
+        """Record the bad samples, and read the batch again with spares in their places if due."""
+        log = self.progress.log
+        wanted, lost = len(keys), len(fetched.bad)
+        emptied = self._never_empty and not fetched.tally.samples
+        refill = self.config.on_error == "replace" or emptied
+        spares = self._spares()
+        while fetched.bad:
+            for place, error in fetched.bad:
+                if log.record(keys[place], error) and log.over_limit:
+                    return Failure(log.too_many(error))
+            holes = {place for place, _ in fetched.bad}
+            if not refill:
+                break
+            filled = self._filled(keys, holes, spares)
+            if len(filled) == len(keys) - len(holes):
+                break
+            keys = filled
+            again = yield from self._fetch(pool, keys)
+            if isinstance(again, Failure):
+                return again
+            fetched = again
+        if refill and not fetched.tally.samples:
+            return Failure(log.no_good_sample())
+        skipped = wanted - fetched.tally.samples
+        log.stats.skipped += skipped
+        log.stats.replaced += lost - skipped
+        return fetched
+
+    def _fetch(self, pool: Pool, keys: list[Any]) -> Generator[Interruption, None, Any]:
+        for _, fetched in pool.map([(self._schedule.position + 1, self._task(keys))], 1):
+            if not isinstance(fetched, Interruption):
+                return fetched
+            yield fetched
+
+    def _spares(self) -> Iterator[Any]:
+        """Samples that may stand in for a bad one: never any that the sampler leaves out."""
+        schedule = self._schedule
+        position = schedule.position + 1
+        seed = mix(schedule.seeds.order, position, self._rank)
+        yield from schedule.keys.spares(seed, schedule.plan.taken_by(position))
+
+    def _filled(self, keys: list[Any], holes: set[int], spares: Iterator[Any]) -> list[Any]:
+        good = [key for place, key in enumerate(keys) if place not in holes]
+        # Only when no other sample is left does one come twice in a batch.
+        candidates = chain((spare for spare in spares if spare not in keys), cycle(good))
+        filled = list(good)
+        for place in sorted(holes):
+            for spare in islice(candidates, SPARE_TRIES if filled else None):
+                if self._schedule.plan.has_room_for([*filled, spare]):
+                    filled.insert(place, spare)
+                    break
+        return filled

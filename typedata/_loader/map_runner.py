@@ -1,0 +1,330 @@
+"""How a loader plans the epochs of a map-style dataset."""
+
+from collections.abc import Iterator, Sequence, Sized
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DistributedSampler
+
+from typedata._errors import SampleError, TypedataError
+from typedata._integrations import accelerate
+from typedata._integrations.lightning import IndexRecorder
+from typedata._loader import checkpoints, ranks
+from typedata._loader.buckets import Buckets
+from typedata._loader.combined import StackFetcher, is_stacked
+from typedata._loader.config import Config
+from typedata._loader.fetch import Fetcher
+from typedata._loader.lengths import SampleSizes, given_lengths, scan_lengths
+from typedata._loader.map_pass import MapPass, Schedule
+from typedata._loader.plans import BucketPlan, GivenPlan, Plan, StridedPlan
+from typedata._loader.progress import Progress, Settings
+from typedata._loader.protocols import Typed
+from typedata._loader.ranks import ALONE, Share
+from typedata._loader.runner import Runner
+from typedata._loader.samplers import Keys, Order
+from typedata._loader.seeds import Seeds, generators_of
+from typedata._schema.schema import Schema
+from typedata._sources import source_of
+
+_FOLLOW_FROM_LENGTH = ("dataset_length", "lengths", "batches")
+"""Settings that change when a dataset grows, which it may between epochs."""
+
+
+class MapRunner(Runner):
+    def __init__(
+        self,
+        dataset: Any,
+        schema: type[Schema],
+        parts: Sequence[Typed],
+        sampler: object,
+        *,
+        batched: bool,
+        generator: torch.Generator | None,
+        recorder: IndexRecorder | None,
+    ) -> None:
+        """`sampler` is a batch sampler if `batched`. `generator` is the loader's first."""
+        self._sampler, self._batched, self._recorder = sampler, batched, recorder
+        self._key_sampler = sampler
+        samplers = [sampler]
+        if batched:
+            self._key_sampler = getattr(sampler, "sampler", None)
+            samplers.insert(0, self._key_sampler)
+        super().__init__(dataset, schema, parts, samplers)
+        self._first_generator = generator
+        self._length_in_epoch_0 = None
+        if not any(part._typedata_epoch.announced for part in parts):
+            self._length_in_epoch_0 = _length_of(dataset)
+        self._sizes: SampleSizes | None = None
+        self._sizes_came_from: tuple[object, ...] = ()
+        self._drawn_early: dict[Seeds, Keys] = {}
+        """An epoch that had to be drawn for `len(loader)`, kept for its pass."""
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**super().__getstate__(), "_drawn_early": {}}
+
+    @property
+    def _sharder(self) -> DistributedSampler[Any] | None:
+        if isinstance(self._key_sampler, DistributedSampler):
+            return self._key_sampler
+        return None
+
+    def share(self, config: Config) -> Share:
+        if self._sharder is not None:
+            return Share(self._sharder.rank, self._sharder.num_replicas)
+        if config.distributed:
+            return ranks.place()
+        return ALONE
+
+    def check(self, config: Config) -> None:
+        super().check(config)
+        if config.bucketed and self._batched:
+            raise TypedataError(
+                "A batch_sampler makes the batches, so bucket_by has nothing to do."
+            )
+        if config.bucketed and is_stacked(self.dataset):
+            raise TypedataError("A StackDataset has several schemas, so it cannot be bucketed.")
+        if config.bucketed and not isinstance(self._sampler, Sized):
+            raise TypedataError(
+                "bucket_by and max_tokens sort a whole epoch: the sampler needs a len."
+            )
+
+    def count(self, config: Config) -> int:
+        return self._plan(config, self.epochs.to_save()).count()
+
+    def open(self, config: Config, progress: Progress) -> MapPass:
+        plan = self._plan(config, progress, begun=True)
+        settings = partial(_settings, plan, self.share(config), _length_of(self.dataset))
+        if progress.restored and progress.position:  # something may have changed since the load
+            checkpoints.require_same(progress, settings())
+        progress.settings = settings
+        seeds = _seeds_of(progress)
+        keys = self._keys(plan, seeds)
+        too_large = self._too_large(plan, keys)
+        schedule = Schedule(plan, keys, seeds, progress.position, self._recorder)
+        hire = partial(self._hire, config, progress)
+        return MapPass(config, progress, hire, schedule, self.share(config), too_large)
+
+    # Plans
+
+    def _plan(self, config: Config, progress: Progress, *, begun: bool = False) -> Plan:
+        plan = self._uncounted_plan(config, progress)
+        if isinstance(plan, BucketPlan) and plan.batch_size is None:
+            totals, length = plan.sizes.budgeted_totals, plan.order.length
+            if length not in totals:
+                keys = self._keys_for_trial(config, plan, progress, begun)
+                totals[length] = plan.count_by_trial(keys)
+            plan.budgeted_total = totals[length]
+        return plan
+
+    def _uncounted_plan(self, config: Config, progress: Progress) -> Plan:
+        share = self.share(config)
+        even = config.even_batches and self._recorder is None  # each prediction is due once
+        buckets = self._buckets(config)
+        if buckets is not None:
+            sizes = self._measure(config, buckets)
+            return BucketPlan(
+                Order(self._sampler), config.batch_size, config.drop_last, share, even, sizes
+            )
+        order = Order(self._sampler, batched=self._batched)
+        if self._batched:
+            if self._sharder is not None:  # its batches are this rank's already
+                share = ALONE
+            return GivenPlan(order, None, False, share, even)
+        unshuffled = self._sharder is not None and not getattr(self._sharder, "shuffle", True)
+        if unshuffled and not progress.deals_whole_batches:
+            return StridedPlan(order, config.batch_size or 1, config.drop_last, share, even)
+        return Plan(order, config.batch_size or 1, config.drop_last, share, even)
+
+    def _keys(self, plan: Plan, seeds: Seeds) -> Keys:
+        drawn, self._drawn_early = self._drawn_early, {}
+        return drawn.get(seeds) or plan.order.keys(seeds)
+
+    def _keys_for_trial(self, config: Config, plan: Plan, progress: Progress, begun: bool) -> Keys:
+        if plan.order.stateless:
+            return plan.order.keys(Seeds(0))
+        # A user's sampler is iterated once for each pass, so the pass will use this very draw.
+        seeds = progress.seeds or self.seeds(config)
+        if not begun:
+            self.epochs.announce(progress.epoch, seeds.rng)
+        seeds = seeds.of_epoch(progress.epoch)
+        keys = plan.order.keys(seeds)
+        keys.array()
+        self._drawn_early = {seeds: keys}
+        return keys
+
+    def _too_large(self, plan: Plan, keys: Keys) -> Iterator[tuple[int, SampleError]]:
+        if not isinstance(plan, BucketPlan):
+            return iter(())
+        return map(partial(self._over_budget, plan.sizes), plan.too_large(keys))
+
+    def _over_budget(self, sizes: SampleSizes, index: int) -> tuple[int, SampleError]:
+        problem = sizes.buckets.too_large_problem(sizes.padded[index])
+        checker = self.schema.__compiled__.checker
+        return index, checker.refusal(source_of(self.dataset).id_of(index), [problem])
+
+    # Lengths
+
+    def _measure(self, config: Config, buckets: Buckets) -> SampleSizes:
+        count, names = len(self.dataset), buckets.names
+        source = count, names, buckets.max_tokens, _Same(config.lengths)
+        if self._sizes is not None and source == self._sizes_came_from:
+            return self._sizes
+        if config.lengths is None:
+            sizes = SampleSizes(buckets, self._scan(config, count, len(names)))
+        else:
+            sizes = SampleSizes(buckets, given_lengths(config.lengths, count, names))
+        if self._ranks_share_order(config):
+            ranks.require_agreement(
+                f"lengths/{count}/{names}",
+                sizes.checksum,
+                "The ranks found different lengths, so each would bucket differently and samples "
+                "would be lost. Pass all of them the same lengths=.",
+            )
+        self._sizes, self._sizes_came_from = sizes, source
+        return sizes
+
+    def _scan(self, config: Config, count: int, dims: int) -> np.ndarray:
+        # Always as of epoch 0, so that a resumed run finds the same, unless it had other samples.
+        epoch = 0
+        if count != self._length_in_epoch_0:
+            epoch = self.parts[0]._typedata_epoch.announced
+        if config.threaded:  # a scan seeds the global generators, which threads would share
+            config = replace(config, num_workers=0)
+        # In the workers, if there are any: a read in the parent would open files that they inherit.
+        with closing(self._start_pool(config, seed=0)) as pool:
+            quiet = self.share(config).number > 0
+            return scan_lengths(pool, config.prefetch, (count, dims), epoch, quiet=quiet)
+
+    # Checkpoints
+
+    def settings(self, config: Config) -> Settings:
+        plan = self._plan(config, self.epochs.upcoming())
+        return _settings(plan, self.share(config), _length_of(self.dataset))
+
+    def _require_same_settings(self, config: Config, restored: Progress) -> None:
+        assert restored.seeds is not None and restored.settings is not None
+        self.epochs.announce(restored.epoch, restored.seeds.rng)  # it may set the dataset's length
+        plan, saved = self._uncounted_plan(config, restored), restored.settings()
+        length = _length_of(self.dataset)
+        ignored: tuple[str, ...] = ()
+        if restored.epoch and not restored.position:
+            ignored = _FOLLOW_FROM_LENGTH
+        # A trial with a user's sampler need not give the count that the saved run went by.
+        batches = saved.get("batches")
+        if isinstance(plan, BucketPlan) and plan.batch_size is None:
+            if plan.order.stateless or not isinstance(batches, int):
+                plan = self._plan(config, restored)
+            else:
+                plan.budgeted_total = batches
+        checkpoints.require_same(restored, _settings(plan, self.share(config), length), ignored)
+        if isinstance(plan, BucketPlan) and saved.get("lengths") == plan.sizes.checksum:
+            plan.sizes.budgeted_totals[plan.order.length] = plan.budgeted_total
+
+    # Seeds and workers
+
+    def _agreed_order_seed(self, config: Config) -> int | None:
+        if self._sharder is not None:
+            return int(getattr(self._sharder, "seed", 0))
+        if config.distributed and config.seed is not None:
+            ranks.require_agreement(
+                f"seed/{_length_of(self.dataset)}/{config.batch_size}",
+                config.seed,
+                f"This rank's loader has seed={config.seed}, and another's has not. With "
+                "distributed=True all ranks share one order, so give them one seed.",
+            )
+        return super()._agreed_order_seed(config)
+
+    def _order_generator(self, config: Config) -> torch.Generator | None:
+        own = getattr(self._key_sampler, "generator", None)
+        if isinstance(own, torch.Generator) and own is not self._first_generator:
+            return own
+        return config.generator
+
+    def _sampler_seeds(self) -> tuple[int, ...]:
+        if Order(self._sampler, batched=self._batched).plain:
+            return ()
+        return tuple(generator.as_seed() for generator in generators_of(self._sampler))
+
+    def _fetcher(self, config: Config) -> Fetcher:
+        fetcher = super()._fetcher(config)
+        if is_stacked(self.dataset):
+            return StackFetcher(**vars(fetcher))
+        return fetcher
+
+    def _worker_settings(self, config: Config) -> tuple[object, ...]:
+        lengths = [_length_of(each) for each in (self.dataset, *self.parts)]
+        return *config.worker_settings(), lengths
+
+    # For a loader that another library built around our batch sampler
+
+    def _plan_for_another_loader(self, config: Config, progress: Progress) -> Plan:
+        plan = self._plan(config, progress, begun=progress is self.epochs.current)
+        if accelerate.deals_batches():  # dealt twice, most samples would be lost
+            plan.share = ALONE
+        return plan
+
+    def count_for_another_loader(self, batch_size: int | None, drop_last: bool) -> int:
+        config = replace(self.config, batch_size=batch_size, drop_last=drop_last)
+        return self._plan_for_another_loader(config, self.epochs.to_save()).count()
+
+    def batches_for_another_loader(
+        self, batch_size: int | None, drop_last: bool
+    ) -> Iterator[list[Any]]:
+        config = replace(self.config, batch_size=batch_size, drop_last=drop_last)
+        dropped = config.options_of_ours()
+        if self.epochs.upcoming().restored:
+            dropped.append("load_state_dict")
+        accelerate.warn_of_dropped(dropped)
+        progress = self.begin(config)
+        self.lent_out = True
+        plan, seeds = self._plan_for_another_loader(config, progress), _seeds_of(progress)
+        keys = self._keys(plan, seeds)
+        for _, error in self._too_large(plan, keys):
+            raise error
+        yield from plan.batches(keys, seeds.order)
+
+
+class _Same:
+    """Equal only for the very same object, however that compares itself."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.value is self.value
+
+
+def _length_of(dataset: object) -> int | None:
+    if isinstance(dataset, Sized):
+        return len(dataset)
+    return None
+
+
+def _seeds_of(progress: Progress) -> Seeds:
+    assert progress.seeds is not None
+    return progress.seeds.of_epoch(progress.epoch)
+
+
+def _settings(plan: Plan, share: Share, dataset_length: int | None) -> Settings:
+    settings: Settings = {
+        "dataset_length": dataset_length,
+        "batch_size": plan.batch_size,
+        "drop_last": plan.drop_last,
+        "shuffle": plan.order.random,
+        "world_size": share.count,
+        "even_batches": plan.even or share.count == 1,
+        "bucket_by": None,
+        "max_tokens": None,
+        "batches": None,
+    }
+    if isinstance(plan, BucketPlan):
+        settings["bucket_by"] = " ".join(plan.sizes.buckets.names)
+        settings["max_tokens"] = plan.sizes.buckets.max_tokens
+        settings["lengths"] = plan.sizes.checksum
+    if plan.order.sized:
+        settings["batches"] = plan.total()
+    return settings

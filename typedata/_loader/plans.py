@@ -1,0 +1,191 @@
+"""Which samples make which batch of an epoch, and which rank takes it."""
+
+import logging
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from typedata._loader import ranks
+from typedata._loader.buckets import JITTER, split_up_to
+from typedata._loader.lengths import SampleSizes
+from typedata._loader.ranks import Share
+from typedata._loader.samplers import CHUNK, Keys, Order
+from typedata._loader.seeds import mix
+
+JITTERS = (JITTER, JITTER, JITTER, JITTER / 2, JITTER / 4, 0.0)
+"""The tries at fitting an epoch into `len(loader)` batches."""
+
+
+def count_batches(samples: int, batch_size: int, drop_last: bool) -> int:
+    if drop_last:
+        return samples // batch_size
+    return -(-samples // batch_size)
+
+
+@dataclass
+class Plan:
+    """Batches of `batch_size` in the sampler's order, dealt out to the ranks in turn."""
+
+    order: Order
+    batch_size: int | None
+    drop_last: bool
+    share: Share
+    even: bool
+    """Whether all ranks take as many steps."""
+
+    def total(self) -> int:
+        """The batches of an epoch, for all ranks together."""
+        assert self.batch_size is not None
+        return count_batches(self.order.length, self.batch_size, self.drop_last)
+
+    def count(self) -> int:
+        """This rank's batches."""
+        first = 0 if self.even else self.share.number
+        return len(range(first, self.total(), self.share.count))
+
+    def batches(self, keys: Keys, seed: int) -> Iterator[list[Any]]:
+        """This rank's batches."""
+        batches = self._all_batches(keys, seed)
+        if self.share.count == 1:
+            return batches
+        return ranks.deal(batches, self.share, even=self.even, may_split=self._may_split())
+
+    def _all_batches(self, keys: Keys, seed: int) -> Iterator[list[Any]]:
+        assert self.batch_size is not None
+        while batch := keys.take(self.batch_size):
+            if len(batch) == self.batch_size or not self.drop_last:
+                yield batch
+
+    def _may_split(self) -> bool:
+        return not (self.drop_last and self.batch_size)
+
+    def taken_by(self, position: int) -> int:
+        """At least this many keys have been taken once this rank has `position` batches."""
+        return position * (self.batch_size or 1)
+
+    def has_room_for(self, batch: list[Any]) -> bool:
+        return True
+
+    def too_large(self, keys: Keys) -> list[int]:
+        """The epoch's samples that no batch can hold."""
+        return []
+
+
+class StridedPlan(Plan):
+    """An unshuffled `DistributedSampler`'s own order, which gathering predictions relies on."""
+
+    def count(self) -> int:
+        assert self.batch_size is not None
+        first = 0 if self.even else self.share.number
+        samples = len(range(first, self.order.length, self.share.count))
+        return count_batches(samples, self.batch_size, self.drop_last)
+
+    def batches(self, keys: Keys, seed: int) -> Iterator[list[Any]]:
+        assert self.batch_size is not None
+        rank, world = self.share
+        first: list[Any] = []
+        while step := keys.take(self.batch_size * world):
+            first = first or step[:world]
+            if self.even:  # the epoch's first samples fill its last round
+                step += (first * world)[: -len(step) % world]
+            batch = step[rank::world]
+            if len(batch) == self.batch_size or (batch and not self.drop_last):
+                yield batch
+
+
+class GivenPlan(Plan):
+    """The batches of a user's own batch sampler, which are never split."""
+
+    def total(self) -> int:
+        return self.order.length
+
+    def _all_batches(self, keys: Keys, seed: int) -> Iterator[list[Any]]:
+        while batches := keys.take(1):
+            yield batches[0]
+
+    def _may_split(self) -> bool:
+        return False
+
+
+@dataclass
+class BucketPlan(Plan):
+    """Batches of like size, by count or by a budget of elements."""
+
+    sizes: SampleSizes
+    budgeted_total: int = 0
+    """With `max_tokens`: the count that every epoch is cut to, from `count_by_trial`."""
+
+    def total(self) -> int:
+        if self.batch_size is None:
+            return self.budgeted_total
+        return super().total()
+
+    def count_by_trial(self, keys: Keys) -> int:
+        """One count for every epoch and every seed: that of a trial, with room for chance."""
+        indices, bounds = self._cut(keys.array(0), 0, JITTER)
+        count = len(bounds) - 1
+        if count < 2 or not self.order.random:
+            return count
+        buckets = self.sizes.buckets
+        # Plain sorting on one dim is the best that can be done, so the last try is sure to fit.
+        if self.order.plain and len(buckets.names) == 1 and not buckets.packed:
+            room = count / 500
+        else:
+            room = math.sqrt(count) / 2
+        return min(len(indices), count + math.ceil(room))
+
+    def _all_batches(self, keys: Keys, seed: int) -> Iterator[list[Any]]:
+        if self.batch_size is None:
+            indices, bounds = self._cut_to_total(keys, seed)
+        else:
+            indices, bounds = self._cut(keys.array(), seed, JITTER)
+        turns = np.arange(len(bounds) - 1)
+        if self.order.random:
+            shuffled = turns
+            if self.batch_size and len(indices) % self.batch_size:
+                shuffled = turns[:-1]  # other loaders take a short batch for the epoch's last
+            np.random.default_rng([seed, 2]).shuffle(shuffled)
+        return (indices[bounds.item(turn) : bounds.item(turn + 1)].tolist() for turn in turns)
+
+    def _cut_to_total(self, keys: Keys, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        indices, bounds = self._cut(keys.array(), seed, JITTERS[0])
+        for attempt in range(1, len(JITTERS)):
+            if len(bounds) - 1 > self.budgeted_total:
+                other = mix(seed, attempt)
+                indices, bounds = self._cut(keys.array(other), other, JITTERS[attempt])
+        if len(bounds) - 1 > self.budgeted_total:
+            logging.getLogger("typedata").warning(
+                "This epoch needs %d batches to stay within max_tokens, and len(loader) counts %d. "
+                "All are yielded, but a trainer that stops at len(loader) will miss the last.",
+                len(bounds) - 1,
+                self.budgeted_total,
+            )
+        return indices, split_up_to(bounds, self.budgeted_total)
+
+    def _cut(self, indices: np.ndarray, seed: int, jitter: float) -> tuple[np.ndarray, np.ndarray]:
+        if len(self.sizes.too_large):
+            indices = indices[~np.isin(indices, self.sizes.too_large)]
+        if self.drop_last and self.batch_size:  # before sorting, or the longest would always go
+            indices = indices[: len(indices) - len(indices) % self.batch_size]
+        if not self.order.random:
+            jitter = 0.0
+        rng = np.random.default_rng([seed, 1])
+        return self.sizes.buckets.cut(indices, self.sizes.padded, self.batch_size, rng, jitter)
+
+    def taken_by(self, position: int) -> int:
+        return self.order.length
+
+    def has_room_for(self, batch: list[Any]) -> bool:
+        buckets = self.sizes.buckets
+        if buckets.max_tokens is None:
+            return True
+        return buckets.cost(self.sizes.padded[batch]) <= buckets.max_tokens
+
+    def too_large(self, keys: Keys) -> list[int]:
+        found = self.sizes.too_large
+        if len(found) and not self.order.plain:
+            found = np.intersect1d(found, keys.array())
+        return found[:CHUNK].tolist()

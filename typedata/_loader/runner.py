@@ -1,0 +1,232 @@
+"""What a loader keeps from one pass to the next, and how it begins each."""
+
+import abc
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+
+from typedata._errors import TypedataError
+from typedata._integrations import accelerate
+from typedata._loader import checkpoints, ranks
+from typedata._loader.buckets import Buckets
+from typedata._loader.config import Config
+from typedata._loader.epochs import Epochs
+from typedata._loader.error_policy import ErrorLog
+from typedata._loader.fetch import Fetcher
+from typedata._loader.passes import Pass, Pool, Workers
+from typedata._loader.progress import Progress, Settings
+from typedata._loader.protocols import Typed
+from typedata._loader.ranks import Share
+from typedata._loader.seeds import Seeds, draw_seed, mix
+from typedata._memory import pool
+from typedata._runtime.processes import Processes
+from typedata._runtime.replies import REPLY_MEMORY
+from typedata._runtime.threads import Threads
+from typedata._runtime.workers import Inline
+from typedata._schema.schema import Schema
+
+
+class Runner(abc.ABC):
+    """It does not refer to its loader, so dropping a loader ends its workers at once."""
+
+    config: Config
+    """The settings as they were last read, for another loader that has only our batch sampler."""
+
+    def __init__(
+        self, dataset: Any, schema: type[Schema], parts: Sequence[Typed], samplers: Sequence[object]
+    ) -> None:
+        self.dataset, self.schema, self.parts = dataset, schema, parts
+        self.epochs = Epochs(samplers, parts)
+        self.lent_out = False
+        """Whether another loader took the last epoch's batches, so that we know no position."""
+        self._memory = pool.Pool()
+        self._persistent: Workers | None = None
+        self._seeds: Seeds | None = None
+        self._seeds_came_from: tuple[object, ...] = ()
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_persistent": None}
+
+    @abc.abstractmethod
+    def count(self, config: Config) -> int:
+        """`len(loader)`."""
+
+    @abc.abstractmethod
+    def share(self, config: Config) -> Share:
+        """Our rank, and the number of ranks that share an epoch."""
+
+    @abc.abstractmethod
+    def settings(self, config: Config) -> Settings:
+        """Those of a pass that would begin now."""
+
+    @abc.abstractmethod
+    def open(self, config: Config, progress: Progress) -> Pass:
+        """The steps of a pass that has begun."""
+
+    def check(self, config: Config) -> None:
+        """Refuse settings that cannot work, without reading anything."""
+        config.check(self.schema)
+        self._buckets(config)
+
+    def _buckets(self, config: Config) -> Buckets | None:
+        if not config.bucketed:
+            return None
+        return Buckets(self.schema.__compiled__.layout, config.bucket_by, config.max_tokens)
+
+    # Epochs and checkpoints
+
+    def begin(self, config: Config) -> Progress:
+        """Make the next epoch the current one."""
+        drawn = None
+        if config.seed is None:  # one draw for each pass, whatever the workers
+            drawn = draw_seed(config.generator)
+        seeds = self.epochs.upcoming().seeds or self.seeds(config, drawn)
+        progress = self.epochs.begin()
+        progress.seeds, progress.log = seeds, ErrorLog(config.max_errors)
+        progress.worker_seed = _worker_seed(config.seed, drawn, progress.epoch)
+        self.enter(progress)
+        return progress
+
+    def enter(self, progress: Progress) -> None:
+        assert progress.seeds is not None
+        self.epochs.current, self.lent_out = progress, False
+        self.epochs.announce(progress.epoch, progress.seeds.rng)
+
+    def save(self, config: Config, *, behind: bool) -> dict[str, Any]:
+        if self.lent_out:
+            raise TypedataError(accelerate.POSITION_UNKNOWN)
+        progress = self.epochs.to_save()
+        settings = progress.settings or partial(self.settings, config)
+        seeds = progress.seeds or self.seeds(config)
+        return checkpoints.dump(progress, seeds, settings(), behind=behind)
+
+    def restore(self, config: Config, state: object) -> None:
+        progress = checkpoints.load(state)
+        assert progress.seeds is not None
+        self._require_same_settings(config, progress)
+        self._seeds, self._seeds_came_from = progress.seeds, self._seed_sources(config)
+        self.epochs.restore(progress)
+
+    def _require_same_settings(self, config: Config, restored: Progress) -> None:
+        checkpoints.require_same(restored, self.settings(config))
+
+    # Seeds
+
+    def seeds(self, config: Config, drawn: int | None = None) -> Seeds:
+        """They are made once, and again only if the user sets another seed or generator."""
+        sources = self._seed_sources(config)
+        if self._seeds is None or sources != self._seeds_came_from:
+            self._seeds, self._seeds_came_from = self._new_seeds(config, drawn), sources
+        return self._seeds
+
+    def _seed_sources(self, config: Config) -> tuple[object, ...]:
+        return config.seed, config.generator, self._order_generator(config)
+
+    def _new_seeds(self, config: Config, drawn: int | None) -> Seeds:
+        order = self._agreed_order_seed(config)
+        sampler_seeds: tuple[int, ...] = ()
+        generator = self._order_generator(config)
+        if order is None:
+            if drawn is None or generator is not config.generator:
+                drawn = draw_seed(generator)
+            order, sampler_seeds = drawn, self._sampler_seeds()
+        if config.seed is not None:
+            rng = config.seed
+        elif self.share(config).count > 1:
+            rng = order  # one rank's checkpoint must serve all, however each has seeded torch
+        else:
+            generator = config.generator or generator or torch.default_generator
+            rng = generator.initial_seed() % 2**63
+        return Seeds(order, rng, sampler_seeds)
+
+    def _agreed_order_seed(self, config: Config) -> int | None:
+        """`None` if the order is to be drawn."""
+        if config.seed is None and self._ranks_share_order(config):
+            return 0
+        return config.seed
+
+    def _ranks_share_order(self, config: Config) -> bool:
+        return self.share(config).count > 1 or accelerate.deals_batches()
+
+    def _order_generator(self, config: Config) -> torch.Generator | None:
+        return config.generator
+
+    def _sampler_seeds(self) -> tuple[int, ...]:
+        return ()
+
+    # Workers
+
+    def _fetcher(self, config: Config) -> Fetcher:
+        return Fetcher(
+            self.dataset,
+            self.schema,
+            config.collate_fn,
+            config.batch_transform,
+            config.on_error != "raise",
+            self._buckets(config),
+            config.unbatched,
+            self._memory,
+        )
+
+    def _hire(self, config: Config, progress: Progress) -> Workers:
+        """Workers for a pass: the persistent ones, if they are still what it would start."""
+        settings = self._worker_settings(config)
+        kept = self._persistent
+        if kept and kept.settings == settings and not (kept.pool.closed or kept.pool.stalled):
+            return kept
+        self._persistent = kept = None
+        workers = Workers(self._start_pool(config, progress.worker_seed), settings)
+        progress.worker_seed = mix(progress.worker_seed)  # their successors must not repeat them
+        if self._keeps_workers(config):
+            self._persistent = workers
+        return workers
+
+    def _worker_settings(self, config: Config) -> tuple[object, ...]:
+        return config.worker_settings()
+
+    def _keeps_workers(self, config: Config) -> bool:
+        return config.persistent_workers and config.num_workers > 0
+
+    def _thread_count(self, config: Config) -> int:
+        return config.num_workers
+
+    def _start_pool(self, config: Config, seed: int) -> Pool:
+        fetcher = self._fetcher(config)
+        if config.num_workers == 0:
+            return Inline(fetcher)
+        if config.threaded:
+            count = self._thread_count(config)
+            return Threads(fetcher, count, init_fn=config.worker_init_fn, timeout=config.timeout)
+        return Processes(
+            fetcher,
+            config.num_workers,
+            dataset=self.dataset,
+            seed=seed,
+            init_fn=_ProcessStart(fetcher, config.worker_init_fn),
+            timeout=config.timeout,
+            context=config.multiprocessing_context,
+        )
+
+
+@dataclass
+class _ProcessStart:
+    fetcher: Fetcher
+    worker_init_fn: Callable[[int], object] | None
+
+    def __call__(self, number: int) -> None:
+        self.fetcher.memory = REPLY_MEMORY
+        if self.worker_init_fn is not None:
+            self.worker_init_fn(number)
+
+
+def _worker_seed(seed: int | None, drawn: int | None, epoch: int) -> int:
+    rank = ranks.place().number
+    if seed is not None:
+        return mix(seed, epoch, rank) >> 1
+    assert drawn is not None
+    if rank == 0:
+        return drawn
+    return mix(drawn, rank)  # ranks often seed torch alike, and should not augment alike
