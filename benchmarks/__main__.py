@@ -6,7 +6,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = ("checks", "collators", "loaders", "scaling", "long_runs", "audit")
+NAMES = (
+    "checks",
+    "collators",
+    "small_samples",
+    "loaders",
+    "scaling",
+    "growth",
+    "long_runs",
+    "audit",
+)
 
 
 def main() -> None:

@@ -28,11 +28,11 @@ def by_jaxtyping(
 def main() -> None:
     samples = [dict(Scene.example(seed)) for seed in range(50)] * 40
     arguments = [tuple(sample.values()) for sample in samples]
-    scan = Scene.__compiled__.checker.scan
-    assert all(map(scan, samples))
+    measure = Scene.__compiled__.checker.measure
+    assert all(map(measure, samples))
     runs = {
         "`jaxtyped` with beartype": per_call(lambda values: by_jaxtyping(*values), arguments),
-        "The check that a loader runs on each sample": per_call(scan, samples),
+        "Our check of shapes and dtypes alone": per_call(measure, samples),
         "`Scene.validate`, which also builds the sample": per_call(Scene.validate, samples),
     }
     times = interleaved(runs, 31)

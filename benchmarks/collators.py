@@ -85,7 +85,8 @@ def main(data: Path | None) -> None:
     from torch_geometric.data import Batch, Data
 
     graphs = molecules(data) * 16
-    lists = [{"input_ids": s["ids"], "labels": s["ids"]} for s in token_lists().samples]
+    tokens = token_lists(data, BATCH_SIZE).samples
+    lists = [{"input_ids": s["ids"], "labels": s["ids"]} for s in tokens]
     masked = [{**sample, "attention_mask": [1] * len(sample["labels"])} for sample in lists]
     vocabulary = tokenizers.Tokenizer(tokenizers.models.WordLevel({"<pad>": 0}, "<pad>"))
     tokenizer = hf.PreTrainedTokenizerFast(tokenizer_object=vocabulary, pad_token="<pad>")

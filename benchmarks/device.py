@@ -7,7 +7,8 @@ import torch
 from torch.utils.data import DataLoader
 
 from benchmarks.harness import duration, epoch, interleaved, table
-from benchmarks.workloads import Workload, audio, detection, images, token_tensors
+from benchmarks.loaders import fastest_collate
+from benchmarks.workloads import WORKLOADS, Workload, audio, detection, images, token_tensors
 
 WEIGHT_SIDE = 4096
 
@@ -20,10 +21,11 @@ def compare(work: Workload, workers: int, weight: torch.Tensor | None) -> list[s
             total = total + (weight @ weight).sum()
         total.item()
 
+    collate = fastest_collate(work)
     options = {"batch_size": work.batch_size, "shuffle": True, "num_workers": workers}
 
     def stock() -> Any:
-        return DataLoader(work.unchecked(), collate_fn=work.collate, pin_memory=True, **options)
+        return DataLoader(work.unchecked(), collate_fn=collate, pin_memory=True, **options)
 
     def ours() -> Any:
         return work.checked().dataloader(device="cuda", **options)
@@ -47,7 +49,9 @@ def main() -> None:
     weight = torch.randn(WEIGHT_SIDE, WEIGHT_SIDE, device="cuda")
     rows = (
         compare(work, workers, load)
-        for work in (build() for build in (token_tensors, audio, images, detection))
+        for work in (
+            build(None, WORKLOADS[build][0]) for build in (token_tensors, audio, images, detection)
+        )
         for workers in (0, 2)
         for load in (None, weight)
     )

@@ -18,9 +18,9 @@ def data_folder() -> Path | None:
     return Path(sys.argv[1]) if len(sys.argv) > 1 else None
 
 
-def interleaved(runs: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, Any]:
+def interleaved(runs: Mapping[Any, Callable[[], Any]], rounds: int) -> dict[Any, Any]:
     """Each run's median result. A round runs each once, so that noise falls on all alike."""
-    results: dict[str, list[Any]] = {name: [] for name in runs}
+    results: dict[Any, list[Any]] = {name: [] for name in runs}
     for number in range(rounds):
         names = list(runs)
         for name in names[number % len(names) :] + names[: number % len(names)]:

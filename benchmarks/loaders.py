@@ -1,4 +1,4 @@
-"""Our loader with every check on, against unchecked ones with a hand-written collate."""
+"""Our loader at its best setting, with every check on, against each unchecked peer at its best."""
 
 import argparse
 import itertools
@@ -6,123 +6,131 @@ import multiprocessing
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch.utils.data import BatchSampler, DataLoader, RandomSampler
 
 from benchmarks.harness import duration, epoch, interleaved, per_call, table
-from benchmarks.workloads import WORKLOADS, Workload
+from benchmarks.workloads import WORKLOADS, Collate, Workload
 
-ROUNDS = 7
+ROUNDS = 5
 WORKERS = 2
-PEERS = ("grain", "torchdata.nodes")
+PEERS = ("DataLoader", "grain", "torchdata.nodes")
 
 Maker = Callable[[], Iterable[Any]]
+Setting = tuple[str, str]
+"""A loader's name, and how it is set up."""
 
 
-def contenders(work: Workload) -> dict[str, Maker]:
+class Result(NamedTuple):
+    name: str
+    collate: str
+    seconds: dict[Setting, float]
+    """For a batch, in the steady state."""
+
+    def best(self, loader: str) -> Setting:
+        return min((key for key in self.seconds if key[0] == loader), key=self.seconds.__getitem__)
+
+    def speed_up(self, peer: str) -> float:
+        return self.seconds[self.best(peer)] / self.seconds[self.best("typedata")]
+
+
+def contenders(work: Workload, collate: Collate) -> dict[Setting, Maker]:
     import grain
     import torchdata.nodes as nodes
 
     plain, size = work.unchecked(), work.batch_size
 
     def stock(workers: int) -> Maker:
-        return lambda: DataLoader(plain, size, True, num_workers=workers, collate_fn=work.collate)
+        return lambda: DataLoader(plain, size, True, num_workers=workers, collate_fn=collate)
 
     def ours(**options: Any) -> Maker:
         return lambda: work.checked().dataloader(size, shuffle=True, **options)
 
     def fetch(indices: list[int]) -> Any:
-        return work.collate([plain[i] for i in indices])
+        return collate([plain[i] for i in indices])
 
-    def with_grain() -> Iterable[Any]:
+    def sampler() -> BatchSampler:
+        return BatchSampler(RandomSampler(plain), size, False)
+
+    def with_grain(threads: int) -> Maker:
         # Over batches of indices, which spares grain its own cost for each sample.
-        batches = grain.MapDataset.source(list(BatchSampler(RandomSampler(plain), size, False)))
-        return batches.map(fetch).to_iter_dataset(grain.ReadOptions(WORKERS, 2 * WORKERS))
+        options = grain.ReadOptions(threads, 2 * threads)
+        return lambda: grain.MapDataset.source(list(sampler())).map(fetch).to_iter_dataset(options)
 
-    def with_nodes() -> Iterable[Any]:
-        batches = nodes.SamplerWrapper(BatchSampler(RandomSampler(plain), size, False))
-        return nodes.Loader(nodes.ParallelMapper(batches, fetch, WORKERS, method="thread"))
+    def with_nodes(threads: int) -> Maker:
+        return lambda: nodes.Loader(
+            nodes.ParallelMapper(nodes.SamplerWrapper(sampler()), fetch, threads, method="thread")
+        )
 
     return {
-        "stock": stock(0),
-        "ours": ours(),
-        "stock, workers": stock(WORKERS),
-        "processes": ours(num_workers=WORKERS),
-        "threads": ours(num_workers=WORKERS, worker_method="thread"),
-        "grain": with_grain,
-        "torchdata.nodes": with_nodes,
+        ("typedata", "no workers"): ours(),
+        ("typedata", "processes"): ours(num_workers=WORKERS),
+        ("typedata", "threads"): ours(num_workers=WORKERS, worker_method="thread"),
+        ("DataLoader", "no workers"): stock(0),
+        ("DataLoader", "processes"): stock(WORKERS),
+        ("grain", "no workers"): with_grain(0),
+        ("grain", "threads"): with_grain(WORKERS),
+        ("torchdata.nodes", "no workers"): with_nodes(0),
+        ("torchdata.nodes", "threads"): with_nodes(WORKERS),
     }
 
 
-def references(work: Workload) -> dict[str, Callable[[], float]]:
-    """A bare copy of a batch's bytes, and tensordict's collate where it can pad these samples."""
-    import tensordict
-
-    first = work.collate([work.unchecked()[i] for i in range(work.batch_size)])
-    target = np.ones(sum(tensor.nbytes for tensor in first.values()), np.uint8)
-    sources = [np.ones_like(target) for _ in range(8)]
-    runs = {"memcpy": per_call(lambda source: np.copyto(target, source), sources * 4)}
-    if work.name in ("Token tensors", "Audio", "Images"):
-        dicts = [tensordict.TensorDict(sample) for sample in work.samples[:512]]
-        groups = [dicts[at : at + work.batch_size] for at in range(0, 512, work.batch_size)]
-        collate = torch.stack if work.name == "Images" else tensordict.pad_sequence
-        runs["tensordict"] = per_call(collate, groups)
-    return runs
+def fastest_collate(work: Workload) -> Collate:
+    data, size = work.unchecked(), work.batch_size
+    groups = [[data[i] for i in range(at * size, (at + 1) * size)] for at in range(4)]
+    for collate in work.collates:
+        assert work.schema.collate(groups[0]) == collate(groups[0]), "all must make the same batch"
+    times = interleaved({collate: per_call(collate, groups) for collate in work.collates}, ROUNDS)
+    return min(work.collates, key=times.__getitem__)
 
 
-def measure(build: Callable[[Path | None], Workload], data: Path | None) -> tuple[str, Any]:
-    multiprocessing.set_start_method(None, force=True)  # the platform's own, for both loaders
+def measure(build: Callable[..., Workload], batch_size: int, data: Path | None) -> Result:
+    multiprocessing.set_start_method(None, force=True)  # the platform's own, for all loaders
     torch.manual_seed(0)
-    work = build(data)
-    samples = [work.unchecked()[i] for i in range(work.batch_size)]
-    assert work.schema.collate(samples) == work.collate(samples), "the two must make the same batch"
-    runs = {name: epoch(make) for name, make in contenders(work).items()}
-    return work.name, interleaved(runs | references(work), ROUNDS)
+    work = build(data, batch_size)
+    collate = fastest_collate(work)
+    runs = {key: epoch(make) for key, make in contenders(work, collate).items()}
+    seconds = {key: steady for key, (steady, _) in interleaved(runs, ROUNDS).items()}
+    return Result(f"{work.name}, {batch_size}", collate.__name__, seconds)
 
 
-def report(results: dict[str, Any]) -> None:
-    for column, title in enumerate(("in the steady state", "over whole epochs")):
-        rows = []
-        for name, result in results.items():
-            time = {key: value[column] for key, value in result.items() if isinstance(value, list)}
-            best = min(time["processes"], time["threads"])
-            ratios = [time["stock"] / time["ours"]]
-            ratios += [time["stock, workers"] / time[way] for way in ("processes", "threads")]
-            ratios += [min(time[peer] for peer in PEERS) / best]
-            rows.append([name, *(f"{ratio:.2f}x" for ratio in ratios)])
-        header = ["Batch", "No workers", "2 processes", "2 threads", "Against the fastest peer"]
-        table(f"Batches a second, ours over theirs, {title}", header, rows)
+def report(results: list[Result]) -> None:
+    rows = []
+    for result in results:
+        alone = (
+            result.seconds["DataLoader", "no workers"] / result.seconds["typedata", "no workers"]
+        )
+        ratios = [alone, *map(result.speed_up, PEERS)]
+        rows.append([result.name, *(f"{ratio:.2f}x" for ratio in ratios)])
+    header = ["Batch", "`DataLoader`, both without workers", *(f"Best {peer}" for peer in PEERS)]
+    table("Speed-up over each unchecked peer", header, rows)
 
-    names = list(dict.fromkeys(itertools.chain(*results.values())))
+    settings = list(results[0].seconds)
     rows = [
-        [name, *(duration(np.ravel(result[n])[0]) if n in result else "" for n in names)]
-        for name, result in results.items()
+        [result.name, f"`{result.collate}`", *(duration(result.seconds[key]) for key in settings)]
+        for result in results
     ]
-    table("Time a batch, in the steady state", ["Batch", *names], rows)
+    table("Time for a batch", ["Batch", "Peers' collate", *map(", ".join, settings)], rows)
 
 
-def draw(results: dict[str, Any], path: Path) -> None:
+def draw(results: list[Result], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    series = {
-        "typedata, processes (checked)": ("processes", "#1f5fa8"),
-        "typedata, threads (checked)": ("threads", "#6fa8dc"),
-        "grain (unchecked)": ("grain", "#8a8a8a"),
-        "torchdata.nodes (unchecked)": ("torchdata.nodes", "#c4c4c4"),
-    }
-    figure = Figure((8, 3.8), layout="constrained")
+    figure = Figure((8, 5.5), layout="constrained")
     axes, places = figure.subplots(), np.arange(len(results))
-    for number, (label, (key, colour)) in enumerate(series.items()):
-        ratios = [result["stock, workers"][0] / result[key][0] for result in results.values()]
-        bars = axes.bar(places + (number - 1.5) * 0.21, ratios, 0.2, label=label, color=colour)
-        axes.bar_label(bars, fmt="%.1f", fontsize=7)
-    axes.axhline(1, color="black", linewidth=0.8, label="DataLoader (unchecked)")
-    axes.set_xticks(places, list(results))
-    axes.set_ylabel("Batches a second, DataLoader = 1")
-    axes.set_title("Two workers, steady state")
+    for number, (peer, colour) in enumerate(
+        zip(PEERS, ("#1f5fa8", "#6fa8dc", "#b8b8b8"), strict=True)
+    ):
+        ratios = [result.speed_up(peer) for result in results]
+        bars = axes.barh(places + (number - 1) * 0.28, ratios, 0.26, label=peer, color=colour)
+        axes.bar_label(bars, fmt="%.2f", fontsize=7, padding=2)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_yticks(places, [result.name for result in results])
+    axes.invert_yaxis()
+    axes.set_xlabel("Speed-up of typedata, checked, over the unchecked peer; each at its best")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(fontsize=8, frameon=False, loc="outside lower center", ncols=3)
     figure.savefig(path, dpi=130)
@@ -134,10 +142,16 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=[each.__name__ for each in WORKLOADS])
     parser.add_argument("--chart", type=Path, help="write a chart to this file")
     arguments = parser.parse_args()
-    builds = [each for each in WORKLOADS if each.__name__ in (arguments.only or [each.__name__])]
-    # A fresh process for each workload, since malloc adapts to what it has seen.
+    jobs = [
+        (build, size)
+        for build, sizes in WORKLOADS.items()
+        for size in sizes
+        if not arguments.only or build.__name__ in arguments.only
+    ]
+    # A fresh process for each, since malloc adapts to what it has seen.
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        results = dict(pool.map(measure, builds, itertools.repeat(arguments.data)))
+        builds, sizes = zip(*jobs, strict=True)
+        results = list(pool.map(measure, builds, sizes, itertools.repeat(arguments.data)))
     report(results)
     if arguments.chart:
         draw(results, arguments.chart)

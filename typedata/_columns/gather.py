@@ -99,11 +99,7 @@ class NumberGatherer:
     def _convert(self, value: object) -> object:
         if self.field.kind == "scalar":
             return self.converter.scalar(value)
-        converted = self.converter.arrays(value, self.field.depth)
-        rest = self.fixed_shape[1:]
-        if rest and not self.field.depth and converted.shape == (0,) and None not in rest:
-            return converted.reshape(0, *rest)  # an empty list takes the declared shape
-        return converted
+        return self.converter.arrays(value, self.field.depth)
 
     def _sizes_of(self, value: Any) -> Sequence[object]:
         shape = self.converter.nested_shape(value) if self.field.depth else tuple(value.shape)

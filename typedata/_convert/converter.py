@@ -36,6 +36,7 @@ class Converter:
         self.notation = field.spec.notation
         self.dtypes = field.spec.dtypes
         self.dtype_by_kind = {dtypes.kind_of(name): name for name in reversed(self.dtypes)}
+        self.empty_shape = _empty_shape(field)
         self.class_ids: dict[str, int] = {}
         if isinstance(self.spec.classes, tuple):
             self.class_ids = {name: number for number, name in enumerate(self.spec.classes)}
@@ -86,7 +87,10 @@ class Converter:
     def arrays(self, value: Any, depth: int) -> Any:
         """One array, or with `per`, lists of them that are `depth` deep."""
         if depth == 0:
-            return self._shaped_if_empty(self.array(value))
+            array = self.array(value)
+            if self.empty_shape is not None and array.shape == (0,):
+                return array.reshape(self.empty_shape)
+            return array
         if not isinstance(value, list | tuple) and not getattr(value, "shape", None):
             raise self._refuse("type", describe(value), "With per, give a list of tensors.")
         return [self.arrays(item, depth - 1) for item in value]
@@ -96,16 +100,6 @@ class Converter:
         if self.field.kind == "scalar":
             return self.scalar(value)
         return _as_tensors(self.arrays(value, self.field.depth))
-
-    def _shaped_if_empty(self, piece: Array) -> Array:
-        """An empty list among the lists of a field with `per` takes the fixed sizes behind."""
-        if not self.field.depth or piece.shape != (0,):
-            return piece
-        rest = [axis.size for axis in self.field.axes[self.field.depth + 1 :]]
-        known = [size for size in rest if size is not None]
-        if len(known) < len(rest):
-            return piece
-        return piece.reshape([0, *known])
 
     def nested_shape(self, value: list[Any]) -> NestedShape:
         """The shape of the converted lists of a field with `per`."""
@@ -198,7 +192,7 @@ class Converter:
                 return value
             value = value[0]
         got = f"lists that are more than {MAX_AXES} deep"
-        raise self._refuse("shape", got, "Does a list hold itself?")
+        raise self._refuse("shape", got, hints.HOLDS_ITSELF)
 
     def _stack(self, rows: Sequence[object]) -> Tensor:
         """Arrays in a list keep the rules for arrays: uint8 frames do not pass for floats."""
@@ -250,7 +244,7 @@ class Converter:
             if set(map(type, value)) == {str} and self.class_ids.keys() >= set(value):
                 return list(map(self.class_ids.__getitem__, value))
             if depth > MAX_AXES:
-                raise self._refuse("shape", "lists without end", "Does a list hold itself?")
+                raise self._refuse("shape", "lists without end", hints.HOLDS_ITSELF)
             return [self._with_class_ids(item, depth + 1) for item in value]
         if not isinstance(value, str):
             return value
@@ -258,6 +252,17 @@ class Converter:
             message = f"expected one of {len(self.class_ids)} class names, got {brief(str(value))}"
             raise Mismatch("classes", message, suggest(value, self.class_ids))
         return self.class_ids[value]
+
+
+def _empty_shape(field: Field) -> tuple[int, ...] | None:
+    """What an empty list stands for, such as `(0, 4)`, if the field alone says."""
+    axes = field.axes[field.depth :]
+    if len(axes) < 2 or axes[0].size is not None or axes[0].variadic:
+        return None
+    rest = [axis.size for axis in axes[1:] if axis.size is not None]
+    if len(rest) < len(axes) - 1:
+        return None
+    return 0, *rest
 
 
 def _packed(values: object) -> np.ndarray | None:

@@ -13,6 +13,7 @@ from typedata._spec.models import FieldSpec
 DETACH = "A sample must not hold a graph. Call .detach(), or compute it under torch.no_grad()."
 STAY_ON_CPU = "Samples stay on the CPU: call .cpu(), and let the loader's device= move batches."
 WIDER_DTYPE = "Correct the value, or declare a dtype that holds it."
+HOLDS_ITSELF = "Does a list hold itself?"
 FRACTION = "Round it yourself, or declare a float dtype."
 FLOAT_ID = "A pandas row makes ints floats beside a float column. Read the column on its own."
 UNEVEN = "For lists of lists, declare the inner dim as Ragged(name, per=outer)."

@@ -41,10 +41,13 @@ class ObjectCheck:
         """The value, or a `Mismatch`."""
         if self.annotation is str and type(value) is str:
             return value
-        if self.unwraps:
-            value = _unwrap(value)
         try:
+            if self.unwraps:
+                value = _unwrap(value)
             self._validate((value,), strict=True)
+        except RecursionError:
+            message = f"expected {self.notation}, got containers without end"
+            raise Mismatch("type", message, hints.HOLDS_ITSELF) from None
         except pydantic.ValidationError as error:
             raise self._mismatch(value, error) from None
         except Exception as error:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from typedata._columns.column import Pieces
 from typedata._columns.columns import ColumnReader, Columns
-from typedata._columns.rows import Rows, SampleIds
+from typedata._columns.rows import Rows
 from typedata._errors import Problem, SampleError, SampleId
 from typedata._mapping import Sample
 from typedata._memory.pool import Allocator
@@ -182,12 +182,12 @@ class Screening:
 
     def indices(self) -> list[Any] | None:
         """Each of the columns' samples' index in its dataset, if all are known."""
-        ids = self.rows.ids
-        if len(self.positions) < len(ids.indices):
-            ids = SampleIds.of(map(ids.__getitem__, self.positions))
-        if None in ids.indices:
+        indices = self.rows.ids.indices
+        if len(self.positions) < len(indices):
+            indices = [indices[position] for position in self.positions]
+        if None in indices:
             return None
-        return list(ids.indices)
+        return list(indices)
 
     def amendments(self) -> list[frozenset[str]]:
         """For each of the columns' samples, which of "truncated" and "repaired" happened to it.

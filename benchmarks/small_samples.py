@@ -1,0 +1,231 @@
+"""The commonest dataset there is, small `(x, y)` samples, in its many forms. No workers."""
+
+import argparse
+import dataclasses
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from jaxtyping import Float, Float32, UInt8
+from torch import Tensor
+from torch.utils.data import ConcatDataset, DataLoader, Subset, default_collate
+
+from benchmarks.harness import duration, epoch, interleaved, table
+from benchmarks.workloads import Checked, Unchecked, fill_one_array, token_lists
+from typedata import Schema, TypedLoader, field
+
+ROUNDS = 15
+SAMPLES = 8192
+CLASSES = [f"class {number}" for number in range(10)]
+
+
+class Digit(Schema):
+    x: Float32[Tensor, "1 28 28"]
+    y: int = field(classes=CLASSES)
+
+
+class AnyFloat(Digit):
+    x: Float[Tensor, "1 28 28"]
+
+
+class Photo(Schema):
+    x: UInt8[Tensor, "32 32 3"]
+    y: int | None = field(classes=10)
+    name: str
+
+
+class Thumbnail(Digit):
+    x: Float32[Tensor, "3 64 64"]
+
+
+class Image(Digit):
+    x: Float32[Tensor, "3 224 224"]
+
+
+class Features(Digit):
+    x: Float32[Tensor, "20"]
+
+
+class Nested(Schema):
+    inputs: Digit
+    weight: float
+
+
+class Pair(NamedTuple):
+    x: Tensor
+    y: int
+
+
+@dataclasses.dataclass
+class Record:
+    x: Tensor
+    y: int
+
+
+def stack_tensors(samples: list[tuple[Tensor, Any]]) -> Any:
+    images, labels = zip(*samples, strict=True)
+    return torch.stack(images), torch.tensor(labels)
+
+
+def stack_arrays(samples: list[tuple[Any, ...]]) -> Any:
+    images, labels, *others = zip(*samples, strict=True)
+    return torch.from_numpy(np.array(images)), torch.from_numpy(np.array(labels)), *others
+
+
+def stack_dicts(samples: list[dict[str, Any]]) -> Any:
+    return torch.stack([s["x"] for s in samples]), torch.tensor([s["y"] for s in samples])
+
+
+def stack_records(samples: list[Record]) -> Any:
+    return torch.stack([s.x for s in samples]), torch.tensor([s.y for s in samples])
+
+
+def stack_nested(samples: list[dict[str, Any]]) -> Any:
+    weights = torch.tensor([s["weight"] for s in samples])
+    return stack_tensors([s["inputs"] for s in samples]), weights
+
+
+def stack_both(samples: list[tuple[Tensor, Tensor]]) -> Any:
+    return tuple(map(torch.stack, zip(*samples, strict=True)))
+
+
+def stack_named(samples: list[tuple[Tensor, str]]) -> Any:
+    images, names = zip(*samples, strict=True)
+    return torch.stack(images), torch.tensor([CLASS_IDS[name] for name in names])
+
+
+CLASS_IDS = {name: number for number, name in enumerate(CLASSES)}
+
+
+@dataclasses.dataclass
+class Form:
+    schema: Any
+    sample: Callable[[int], Any]
+    by_hand: Callable[[list[Any]], Any]
+    """The fastest collate that we could write for it, with no check."""
+    stock: Callable[[list[Any]], Any] | None = default_collate
+    """`None` where torch's own collate cannot make this batch."""
+    compose: Callable[[Callable[[list[Any]], Any], list[Any]], Any] = lambda make, rows: make(rows)
+    loader: Any = TypedLoader
+    batch_sizes: tuple[int, ...] = (32, 256)
+    count: int = SAMPLES
+
+
+def digit() -> Tensor:
+    return torch.randn(1, 28, 28)
+
+
+def pair(i: int) -> tuple[Tensor, int]:
+    return digit(), i % 10
+
+
+def in_parts(count: int) -> Callable[..., Any]:
+    return lambda make, rows: ConcatDataset([make(rows[part::count]) for part in range(count)])
+
+
+def in_a_subset(make: Callable[[list[Any]], Any], rows: list[Any]) -> Any:
+    return Subset(make(rows), torch.randperm(len(rows)).tolist())
+
+
+def tokens() -> Form:
+    work = token_lists(None, 32)
+    return Form(work.schema, work.samples.__getitem__, fill_one_array, None, count=4096)
+
+
+def cut_tokens() -> Form:
+    def cut_and_fill(samples: list[dict[str, list[int]]]) -> Any:
+        return fill_one_array([{"ids": s["ids"][:96], "tags": s["tags"][:96]} for s in samples])
+
+    form = tokens()
+    cut = form.schema.replace(ragged={"seq": {"max_length": 96, "truncate": "right"}})
+    return dataclasses.replace(form, schema=cut, by_hand=cut_and_fill)
+
+
+FORMS: dict[str, Callable[[], Form]] = {
+    "Tensors in a dict": lambda: Form(Digit, lambda i: {"x": digit(), "y": i % 10}, stack_dicts),
+    "In a tuple": lambda: Form(Digit, pair, stack_tensors),
+    "In a named tuple": lambda: Form(Digit, lambda i: Pair(*pair(i)), stack_tensors),
+    "In a dataclass": lambda: Form(Digit, lambda i: Record(*pair(i)), stack_records, None),
+    "In a nested record": lambda: Form(
+        Nested, lambda i: {"inputs": pair(i), "weight": 0.5}, stack_nested
+    ),
+    "A dtype family": lambda: Form(AnyFloat, pair, stack_tensors),
+    "A `Subset`": lambda: Form(Digit, pair, stack_tensors, compose=in_a_subset),
+    "A `ConcatDataset` of 2": lambda: Form(Digit, pair, stack_tensors, compose=in_parts(2)),
+    "A `ConcatDataset` of 64": lambda: Form(Digit, pair, stack_tensors, compose=in_parts(64)),
+    "The label as a 0-d tensor": lambda: Form(
+        Digit, lambda i: (digit(), torch.tensor(i % 10)), stack_both
+    ),
+    "The label as a name": lambda: Form(
+        Digit, lambda i: (digit(), CLASSES[i % 10]), stack_named, None
+    ),
+    "numpy float32, numpy label": lambda: Form(
+        Digit, lambda i: (digit().numpy(), np.int64(i % 10)), stack_arrays
+    ),
+    "numpy float64, numpy label": lambda: Form(
+        Digit, lambda i: (digit().double().numpy(), np.int64(i % 10)), stack_arrays
+    ),
+    "uint8 32 x 32 x 3 arrays, optional label, `str`": lambda: Form(
+        Photo, lambda i: (np.full((32, 32, 3), i % 256, np.uint8), i % 10, f"{i}.png"), stack_arrays
+    ),
+    "Lists of 20 floats": lambda: Form(
+        Features, lambda i: (torch.randn(20).tolist(), i % 10), stack_arrays, None
+    ),
+    "Token lists": tokens,
+    "Token lists, truncated": cut_tokens,
+    "float32 3 x 64 x 64": lambda: Form(
+        Thumbnail, lambda i: (torch.randn(3, 64, 64), i % 10), stack_tensors, count=4096
+    ),
+    "float32 3 x 224 x 224": lambda: Form(
+        Image,
+        lambda i: (torch.randn(3, 224, 224), i % 10),
+        stack_tensors,
+        batch_sizes=(32,),
+        count=768,
+    ),
+    "Tensors in a dict, typed, in a stock `DataLoader`": lambda: Form(
+        Digit, lambda i: {"x": digit(), "y": i % 10}, stack_dicts, loader=DataLoader
+    ),
+}
+
+
+def measure(name: str) -> list[list[str]]:
+    torch.manual_seed(0)
+    form = FORMS[name]()
+    samples = list(map(form.sample, range(form.count)))
+    plain = form.compose(lambda rows: Unchecked(rows, len(rows), None), samples)
+    checked = form.compose(lambda rows: Checked.of(form.schema, rows, len(rows), None), samples)
+    rows = []
+    for size in form.batch_sizes:
+        loaders = {
+            "ours": form.loader(checked, size, shuffle=True),
+            "by hand": DataLoader(plain, size, shuffle=True, collate_fn=form.by_hand),
+        }
+        if form.stock is not None:
+            loaders["stock"] = DataLoader(plain, size, shuffle=True, collate_fn=form.stock)
+        runs = {key: epoch(lambda each=each: each, lambda _: None) for key, each in loaders.items()}
+        times = {key: whole for key, (_, whole) in interleaved(runs, ROUNDS).items()}
+        ratios = [
+            f"{times[key] / times['ours']:.2f}x" if key in times else ""
+            for key in ("stock", "by hand")
+        ]
+        rows.append([name, str(size), duration(times["ours"]), *ratios])
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", nargs="?", help="not used: these samples are made")
+    parser.add_argument("--only", default="", help="the rows whose name has this text")
+    names = [name for name in FORMS if parser.parse_args().only in name]
+    header = ["Samples", "Batch", "Ours", "Default collate", "Hand-written collate"]
+    # A fresh process for each form, since malloc adapts to what it has seen.
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        rows = (row for rows in pool.map(measure, names) for row in rows)
+        table("Speed-up over an unchecked DataLoader, with no workers", header, rows)
+
+
+if __name__ == "__main__":
+    main()

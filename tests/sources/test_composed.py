@@ -1,0 +1,70 @@
+"""`Subset` and `ConcatDataset`, in any nesting, name samples as their own datasets do."""
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import ConcatDataset, Dataset, Subset
+
+from tests.samples import Text, Texts, flat, ids, text
+from typedata import SampleError, TypedLoader, check, typed
+
+
+def nested(bad=()):
+    first = Subset(Texts(6, bad=bad), np.array([5, -2, 0]))
+    inner = ConcatDataset([first, Texts(0), typed([text(7), text(8)], Text)])
+    return Subset(ConcatDataset([Texts(1), inner]), torch.tensor([5, 1, 2, -2, 0]))
+
+
+def test_samples_and_indices_are_those_of_plain_indexing():
+    data = nested()
+    [batch] = TypedLoader(data, 5)
+    assert batch.id.tolist() == [data[k].id for k in range(5)] == [8, 5, 4, 7, 0]
+    assert batch.sample_indices == [1, 5, 4, 0, 0]
+
+
+def test_the_loader_and_the_audit_name_a_bad_sample_alike():
+    loader = TypedLoader(nested(bad=[4]), 5, on_error="skip")
+    assert ids(loader) == [[8, 5, 7, 0]]
+    [error] = check(nested(bad=[4])).errors
+    assert str(error) == str(loader.errors[0])
+    assert str(error).startswith("Texts[4] does not match Text")
+
+
+def test_a_part_with_another_schema_is_checked_by_that_too():
+    strict = typed([text(1), text(9)], Text.replace(fields={"tokens": {"max": 5}}))
+    loader = TypedLoader(ConcatDataset([Texts(10), strict]), 12, on_error="skip")
+    assert flat(ids(loader)) == [*range(10), 1]
+    assert "at most 5" in str(loader.errors[0])
+
+
+def test_a_part_without_a_schema_is_checked_by_the_firsts():
+    with pytest.raises(SampleError, match=r"list\[1\] does not match Text"):
+        list(TypedLoader(ConcatDataset([Texts(2), [text(1), text(-1)]]), 4))
+
+
+def test_a_users_wrapper_keeps_the_names_and_the_checks_of_its_samples():
+    class Reversed(Dataset):
+        def __init__(self, inner):
+            self.inner = inner
+
+        def __len__(self):
+            return len(self.inner)
+
+        def __getitem__(self, i):
+            sample = self.inner[-1 - i]
+            sample.tokens.neg_()  # after the check, as a normalisation would be
+            return sample
+
+    [batch] = TypedLoader(ConcatDataset([Reversed(Texts(3)), Texts(1)]), 4)
+    assert batch.sample_indices == [2, 1, 0, 0]
+    assert batch.tokens[0, 0] == -2
+
+
+def test_a_dataset_that_is_swapped_between_passes_is_the_one_read():
+    subset = Subset(ConcatDataset([Texts(2)]), [0, 1])
+    loader = TypedLoader(subset, 2)
+    assert ids(loader) == [[0, 1]]
+    subset.dataset.datasets[0] = typed([text(5), text(6)], Text)
+    assert ids(loader) == [[5, 6]]
+    subset.dataset = Texts(2)
+    assert ids(loader) == [[0, 1]]
