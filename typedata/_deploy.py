@@ -1,16 +1,17 @@
 """`flat_module`: a model of batches as a module of plain tensors, for tracing, export and C++."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils import _pytree as pytree
 
 from typedata._batch.batch import batch_class
 from typedata._batch.views import batch_axis, lookup
 from typedata._errors import TypedataError
+from typedata._integrations.torch_pytree import leaves_of
 from typedata._placement import placement_of, placement_of_axes
+from typedata._schema.schema import Schema
 from typedata._spec.layout import KeyPath, Record
 from typedata._spec.models import RaggedSpec
 from typedata._text import brief
@@ -25,7 +26,7 @@ Axes = dict[int, RaggedSpec | None]
 class FlatModule(nn.Module):
     """See `flat_module`."""
 
-    def __init__(self, model: nn.Module, schema: Any) -> None:
+    def __init__(self, model: nn.Module, schema: type[Schema]) -> None:
         super().__init__()
         self.model, self.training = model, model.training
         self._schema = schema
@@ -36,8 +37,12 @@ class FlatModule(nn.Module):
         }
         self.input_names = [".".join(path) for path in self._axes]
 
-    def inputs(self, batch: Any) -> tuple[Tensor, ...]:
-        """The arguments for `batch`, in the order of `input_names`."""
+    def inputs(self, batch: Mapping[str, object]) -> tuple[Tensor, ...]:
+        """The arguments for `batch`, in the order of `input_names`.
+
+        Args:
+            batch: A batch of the module's schema.
+        """
         tensors = tuple(lookup(batch, path) for path in self._axes)
         for name, tensor in zip(self.input_names, tensors, strict=True):
             if not isinstance(tensor, Tensor):
@@ -54,7 +59,7 @@ class FlatModule(nn.Module):
             batches[path[:-1]][path[-1]] = tensor
             for depth in range(1, len(path)):
                 batches[path[: depth - 1]][path[depth - 1]] = batches[path[:depth]]
-        leaves = [leaf for leaf in pytree.tree_leaves(self.model(batches[()])) if leaf is not None]
+        leaves = [leaf for leaf in leaves_of(self.model(batches[()])) if leaf is not None]
         for leaf in leaves:
             if not isinstance(leaf, Tensor):
                 raise TypedataError(
@@ -62,11 +67,12 @@ class FlatModule(nn.Module):
                 )
         return tuple(leaves)
 
-    def export(self, batch: Any = None) -> torch.export.ExportedProgram:
+    def export(self, batch: Mapping[str, object] | None = None) -> torch.export.ExportedProgram:
         """A `torch.export` program whose batch axis and ragged dims are dynamic.
 
-        It is traced on random samples, or on `batch`. Pass one if the model needs particular
-        sizes that the schema leaves open.
+        Args:
+            batch: What to trace on, in place of random samples. Pass one if the model needs
+                particular sizes that the schema leaves open.
         """
         inputs = self.inputs(self._example() if batch is None else batch)
         shapes = []
@@ -91,7 +97,7 @@ class FlatModule(nn.Module):
         return self._schema.collate(samples).to(device)
 
 
-def flat_module(model: nn.Module, schema: type) -> FlatModule:
+def flat_module(model: nn.Module, schema: type[Schema]) -> FlatModule:
     """Wrap a model that takes a `Batch` as a module that takes and returns tensors only.
 
     ```python
@@ -101,6 +107,10 @@ def flat_module(model: nn.Module, schema: type) -> FlatModule:
     ```
 
     Fields of Python objects are left out, and the model's output is flattened to a tuple.
+
+    Args:
+        model: A module whose `forward` takes one `Batch`.
+        schema: The schema of those batches. It may have no field with `collate="list"`.
     """
     return FlatModule(model, schema)
 

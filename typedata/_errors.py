@@ -17,7 +17,7 @@ _ILOC = "pandas looks up series[i] by label, and a filter leaves gaps. Use .iloc
 
 
 class TypedataError(ValueError):
-    """The base of typedata's own errors."""
+    """The base of typedata's own errors, and what a misused method or option raises."""
 
     __module__ = "typedata"
 

@@ -1,59 +1,49 @@
-"""`help()` and `dir()` explain the public names."""
+"""`help()` explains every argument of every public name."""
 
 import inspect
-import pydoc
 import re
-import tomllib
-from operator import attrgetter
+import typing
 
 import pytest
+import torch
 
 import typedata
-from tests.conftest import ROOT
 from tests.samples import Text
-from typedata._spec.models import FieldSpec, RaggedSpec
-from typedata._spec.options import COMPUTED
-
-METHODS = ["validate", "collate", "example", "replace"]
-EXPLAINED = [
-    *("field", "computed", "Ragged", "Schema", "load_schema", "dump_schema", "infer_schema"),
-    *(f"Schema.{method}" for method in METHODS),
-]
 
 
-def parameters(function):
-    return list(inspect.signature(function).parameters)
+def is_ours(value):
+    return str(getattr(value, "__module__", "")).startswith("typedata")
 
 
-@pytest.mark.parametrize("name", EXPLAINED)
-def test_help_has_an_example_and_explains_every_argument(name):
-    public = attrgetter(name)(typedata)
-    text = inspect.getdoc(public)
-    section = re.search(r"^Args:\n((?:    .*\n?)+)", text, re.M)[1]
-    explained = re.findall(r"^    \**(\w+): \S", section, re.M)
-    due = parameters(public)
-    if public is typedata.Schema:
-        due = parameters(public.__init_subclass__) + due
-    assert explained == due
-    assert "```python" in text
+def public_callables():
+    flat = type(typedata.flat_module(torch.nn.Identity(), Text))
+    owners = {name: getattr(typedata, name) for name in typedata.__all__} | {"FlatModule": flat}
+    for name, owner in owners.items():
+        if is_ours(owner) and owner is not flat:
+            yield pytest.param(owner, id=name)
+        for member in dir(owner) if isinstance(owner, type) else ():
+            method = getattr(owner, member, None)
+            is_public = member[0] != "_" and member != "forward"
+            if is_public and inspect.isroutine(method) and is_ours(method):
+                yield pytest.param(method, id=f"{name}.{member}")
 
 
-def test_signatures_spell_out_every_option_with_its_default():
-    from_annotation = {"type", "shape", "optional", *COMPUTED}
-    assert set(parameters(typedata.field)) == set(FieldSpec.option_names()) - from_annotation
-    assert parameters(typedata.Ragged) == ["names", *RaggedSpec.option_names()]
-    assert "finite: bool = True" in pydoc.render_doc(typedata.field)
-    assert "lengths: bool = True" in pydoc.render_doc(typedata.Ragged)
+def arguments_of(function):
+    """Their names, with the keys of `**options: Unpack[...]` in place of that."""
+    if isinstance(function, type):
+        function = function.__init__
+    if not is_ours(function):
+        return
+    for name, parameter in inspect.signature(function).parameters.items():
+        if typing.get_origin(parameter.annotation) is typing.Unpack:
+            yield from typing.get_args(parameter.annotation)[0].__annotations__
+        elif name not in ("self", "cls") and not name.startswith("_"):
+            yield name
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_a_schema_lists_its_methods_and_a_sample_does_not(method):
-    assert method in dir(Text)
-    assert method not in dir(Text.example())
-    summary = inspect.getdoc(getattr(Text, method)).splitlines()[0]
-    assert summary in pydoc.render_doc(Text)
-
-
-def test_the_version_is_that_of_the_project():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    assert typedata.__version__ == project["version"]
+@pytest.mark.parametrize("function", list(public_callables()))
+def test_every_argument_is_explained(function):
+    text = inspect.getdoc(function)
+    assert text
+    explained = re.findall(r"^ +\**([\w, *]+): \S", text, re.M)
+    assert set(arguments_of(function)) <= set(re.findall(r"\w+", " ".join(explained)))

@@ -26,13 +26,13 @@ class Fault(NamedTuple):
     """One problem of one sample. Unlike an exception, it holds on to no frames or data."""
 
     position: int
-    origin: SampleId
+    sample: SampleId
     verdict: str
     problem: Problem
 
 
-def faults_of(position: int, origin: SampleId, error: SampleError) -> list[Fault]:
-    return [Fault(position, origin, error._verdict, problem) for problem in error.problems]
+def faults_of(position: int, sample: SampleId, error: SampleError) -> list[Fault]:
+    return [Fault(position, sample, error._verdict, problem) for problem in error.problems]
 
 
 class Group(NamedTuple):
@@ -81,8 +81,10 @@ class ErrorLog(Sequence[SampleError]):
             "ORDER BY sum(count) DESC, min(rowid) LIMIT 1",
             (dim,),
         ).fetchone()
+        if usual is None:
+            return
         query = "SELECT part, positions, size FROM sizes WHERE dim = ? AND size != ?"
-        for part, *pickled in self._db.execute(query, (dim, *usual)) if usual else ():
+        for part, *pickled in self._db.execute(query, (dim, *usual)):
             positions, size, expected = map(pickle.loads, (*pickled, *usual))
             yield part, positions, size, expected
 

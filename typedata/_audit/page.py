@@ -59,9 +59,9 @@ def render(
 
 def _section(title: str, kind: str, items: list[str]) -> str:
     body = "\n".join(items)
-    return (
-        body and f'<section><h2>{escape(title)}</h2><div class="{kind}">\n{body}\n</div></section>'
-    )
+    if not body:
+        return ""
+    return f'<section><h2>{escape(title)}</h2><div class="{kind}">\n{body}\n</div></section>'
 
 
 def _finding(level: str, title: str, text: str) -> str:
@@ -118,9 +118,9 @@ def _bars(name: str, counts: dict[str, int]) -> str:
         f'<i style="width:{count / common[0][1]:.1%}"></i><span>{count:,}</span>'
         for label, count in common
     )
-    which = (
-        f"the {CLASS_BARS} commonest of {len(counts):,}" if len(counts) > CLASS_BARS else "by class"
-    )
+    which = "by class"
+    if len(counts) > CLASS_BARS:
+        which = f"the {CLASS_BARS} commonest of {len(counts):,}"
     return (
         f"<figure><figcaption><b>{escape(printable(name))}</b> {which}</figcaption>"
         f'<div class="bars">{rows}</div></figure>'

@@ -23,6 +23,14 @@ class Report:
     report = check(dataset, workers=4)
     bad = {error.index for error in report.errors}
     ```
+
+    Attributes:
+        dataset: The dataset's name.
+        schema: The schema's name.
+        samples: How many were read.
+        errors: A `SampleError` for each bad sample, in order, read from a temporary file on demand.
+        warnings: Doubts about the dataset as a whole. They do not change `ok`.
+        interrupted: Whether Ctrl-C ended the scan early.
     """
 
     __module__ = "typedata"
@@ -30,13 +38,9 @@ class Report:
     dataset: str
     schema: str
     samples: int
-    """How many were read."""
     errors: Sequence[SampleError]
-    """One for each bad sample, in order. They are read from a temporary file on demand."""
     warnings: list[Problem]
-    """Doubts about the dataset as a whole. They do not change `ok`."""
     interrupted: bool
-    """Whether Ctrl-C ended the scan early."""
     _groups: list[Group] = field(compare=False)
     _summary: Summary = field(compare=False)
     _pictures: list[Picture] = field(compare=False)
@@ -60,11 +64,14 @@ class Report:
 
     def _verdict(self) -> str:
         bad, total = len(self.errors), counted(self.samples, "sample")
-        outcome = f"{bad:,} of {total} {'is' if bad == 1 else 'are'} bad"
-        outcome = outcome if bad else f"no errors in {total}"
-        warnings = f", {counted(len(self.warnings), 'warning')}" if self.warnings else ""
-        early = " (interrupted before the end)" if self.interrupted else ""
-        return printable(f"{self.dataset} against {self.schema}: {outcome}{warnings}{early}")
+        outcome = f"no errors in {total}"
+        if bad:
+            outcome = f"{bad:,} of {total} {'is' if bad == 1 else 'are'} bad"
+        if self.warnings:
+            outcome += f", {counted(len(self.warnings), 'warning')}"
+        if self.interrupted:
+            outcome += " (interrupted before the end)"
+        return printable(f"{self.dataset} against {self.schema}: {outcome}")
 
     def _findings(self) -> list[tuple[str, str, str]]:
         """The level, title and text of each group of errors and each warning."""
@@ -75,7 +82,11 @@ class Report:
         return errors + [("warning", f"warning: {each.kind}", str(each)) for each in self.warnings]
 
     def write_html(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained page: findings, bad images, histograms and tables."""
+        """Write one self-contained page: findings, bad images, histograms and tables.
+
+        Args:
+            path: The file to write.
+        """
         html = page.render(
             printable(self.dataset),
             self._verdict(),

@@ -3,11 +3,11 @@
 import time
 from dataclasses import dataclass, field
 
-from typedata._audit import probes
+from typedata._audit import rereading
 from typedata._audit.collector import Chunk, Collector
 from typedata._audit.collectors import new_collectors
 from typedata._audit.errorlog import Fault, faults_of
-from typedata._audit.holdings import Holdings
+from typedata._audit.held_objects import HeldObjects
 from typedata._audit.pictures import Picture, is_image, picture_of
 from typedata._audit.source import Ended, Indexed, Mark, Source
 from typedata._audit.substitutes import Substitutes
@@ -61,10 +61,10 @@ class Scanner:
 
     def __init__(self, source: Source, schema: type[Sample]) -> None:
         self.source, self.schema = source, schema
-        self.holdings = Holdings(source.given)
+        self.held = HeldObjects(source.given)
         self.pictures_left = PICTURES if any(map(is_image, self.checker.layout.fields)) else 0
         self.chunk_size = 1
-        self.watched: probes.Snapshot | None = None
+        self.watched: rereading.Snapshot | None = None
         self.read_count, self.next_watched = 0, 1
         self.reuses_buffers: bool | None = None
         """Unless it is known not to, each sample is screened before the next read."""
@@ -110,14 +110,14 @@ class Scanner:
     def _watch(self, found: Findings, raw: object) -> None:
         if self.watched is not None:
             overwritten = self.watched.changed()
-            found.warnings += map(probes.overwritten, overwritten)
+            found.warnings += map(rereading.overwritten, overwritten)
             self.reuses_buffers = bool(self.reuses_buffers or overwritten)
             self.watched = None
         self.read_count += 1
         if self.read_count < self.next_watched or type(raw) is SampleError:
             return
         try:
-            self.watched = probes.Snapshot(self.checker, raw)
+            self.watched = rereading.Snapshot(self.checker, raw)
         except Exception:  # a bad sample: the next one will do
             return
         self.next_watched = self.read_count * WATCH_RATIO
@@ -171,4 +171,4 @@ class Scanner:
 
     def reread(self, positions: list[int]) -> Findings:
         assert isinstance(self.source, Indexed)
-        return Findings(warnings=probes.reread(self.source, self.checker, self.holdings, positions))
+        return Findings(warnings=rereading.reread(self.source, self.checker, self.held, positions))

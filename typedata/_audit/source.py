@@ -34,7 +34,9 @@ class Mark:
 
     def get(self) -> tuple[int, int] | None:
         wanted, reading = self._cells
-        return None if wanted < 0 else (wanted, reading)
+        if wanted < 0:
+            return None
+        return wanted, reading
 
 
 class Indexed:
@@ -129,7 +131,7 @@ def source_of(dataset: Any) -> Source:
     return Streamed(dataset)
 
 
-def is_dataset(value: Any) -> bool:
+def is_dataset(value: object) -> bool:
     if isinstance(value, type | str | bytes):
         return False
     indexed = hasattr(value, "__getitem__") and hasattr(value, "__len__")

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 import jaxtyping
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
 
 from typedata._batch import convert, geometry, transfer
 from typedata._batch.unbatch import Unbatcher
 from typedata._batch.unpad import unpad
 from typedata._batch.views import DimView, Views, lookup
 from typedata._errors import TypedataError
+from typedata._integrations.torch_pytree import register_mapping
 from typedata._mapping import FieldMapping, Sample
 from typedata._memory import handover
 from typedata._spec.layout import KeyPath, Layout, Record
@@ -29,7 +29,7 @@ else:
 
 
 class _BatchMeta(ABCMeta):
-    def __instancecheck__(cls, value: Any) -> bool:
+    def __instancecheck__(cls, value: object) -> bool:
         if not super().__instancecheck__(value):
             return False
         return getattr(cls, "_schema", None) is None or _binds_dims(value)
@@ -44,7 +44,12 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
     model(**batch.to("cuda"))
     ```
 
-    `Batch[Scene]` is the annotation for a batch of that schema.
+    `Batch[Scene]` is the annotation for a batch of that schema. Batches come from a loader or from
+    `Scene.collate`; the constructor is for trainers that rebuild one, and checks nothing.
+
+    Args:
+        values: The keys and their values, as for `dict`.
+        **more: Further keys.
     """
 
     __module__ = "typedata"
@@ -55,13 +60,12 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
     _counted: ClassVar[tuple[KeyPath, ...]] = ()
     _indices: list[Any] | None = None
 
-    # Trainers call this with cast, sliced or gathered values, so it checks nothing.
     def __init__(
-        self, values: Mapping[str, Any] | Iterable[tuple[str, Any]] = (), /, **more: Any
+        self, values: Mapping[str, Any] | Iterable[tuple[str, Any]] = (), /, **more: object
     ) -> None:
         object.__setattr__(self, "_values", dict(values, **more))
 
-    def __init_subclass__(cls, *, annotation: bool = False, **kwargs: Any) -> None:
+    def __init_subclass__(cls, *, annotation: bool = False, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         if cls._schema is not None and cls._views is None and not annotation:
             layout = cls._schema.__compiled__.layout
@@ -70,12 +74,12 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
 
     if not TYPE_CHECKING:
 
-        def __class_getitem__(cls, schema: Any) -> Any:
+        def __class_getitem__(cls, schema: object) -> Any:
             if cls is Batch and isinstance(schema, type) and issubclass(schema, Sample):
                 return annotation_for(schema)
             return super().__class_getitem__(schema)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         if isinstance(key, int | slice):
             raise KeyError(
                 f"A Batch is read by field name, not by {key!r}. To unpack it as a tuple, pass "
@@ -83,15 +87,20 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
             )
         if key in self._values:
             return self._values[key]
-        if (
-            isinstance(key, str)
-            and (found := lookup(self._values, tuple(key.split(".")))) is not None
-        ):
-            return found
+        if isinstance(key, str):
+            found = lookup(self._values, tuple(key.split(".")))
+            if found is not None:
+                return found
         raise KeyError(key)
 
-    def get(self, key: Any, default: Any = None) -> Any:
-        return self._values.get(key, default)
+    def get(self, key: object, default: object = None) -> Any:
+        """As `dict.get`.
+
+        Args:
+            key: A key of the batch.
+            default: What to return if there is no such key.
+        """
+        return self._values.get(key, default)  # type: ignore[call-overload]
 
     @property
     def batch_size(self) -> Size:
@@ -112,27 +121,51 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
         return self._indices
 
     def lengths_of(self, dim: str) -> Tensor:
-        """Each sample's size on a ragged dim: int64 `[B]`, or `[B, outer]` with `per`."""
+        """Each sample's size on a ragged dim: int64 `[B]`, or `[B, outer]` with `per`.
+
+        Args:
+            dim: The name of a ragged dim.
+        """
         return geometry.lengths(self._values, geometry.ragged_view(self._dims, dim))
 
     def mask_of(self, dims: str) -> Tensor:
-        """True on data and False on padding: `"seq"` gives `[B, S]`, `"h w"` gives `[B, H, W]`."""
+        """True on data and False on padding: `"seq"` gives `[B, S]`, `"h w"` gives `[B, H, W]`.
+
+        Args:
+            dims: The names of padded dims, separated by spaces.
+        """
         return geometry.mask(self._values, self._dims, dims)
 
     def offsets_of(self, dim: str) -> Tensor:
-        """Where each sample starts when they are laid end to end, then the total: int32 `[B+1]`."""
+        """Where each sample starts when they are laid end to end, then the total: int32 `[B+1]`.
+
+        Args:
+            dim: The name of a ragged dim.
+        """
         return geometry.offsets(self.lengths_of(dim).flatten()).int()
 
     def positions_of(self, dim: str) -> Tensor:
-        """Each element's position within its sample, laid out like the dim. Padding holds 0."""
+        """Each element's position within its sample, laid out like the dim. Padding holds 0.
+
+        Args:
+            dim: The name of a ragged dim.
+        """
         return geometry.positions(self._values, geometry.ragged_view(self._dims, dim))
 
     def segments_of(self, dim: str) -> Tensor:
-        """The number of the sample that each element of a packed dim belongs to."""
+        """The number of the sample that each element of a packed dim belongs to.
+
+        Args:
+            dim: The name of a packed dim.
+        """
         return geometry.segments(self._values, geometry.ragged_view(self._dims, dim))
 
     def jagged(self, name: str) -> Tensor:
-        """A field with one ragged axis, as a `torch.nested` jagged tensor."""
+        """A field with one ragged axis, as a `torch.nested` jagged tensor.
+
+        Args:
+            name: The field's name, dotted if it is in a record.
+        """
         known = _JAGGED_OFFSETS.get(id(self))
         if known is None:
             known = _JAGGED_OFFSETS[id(self)] = {}
@@ -140,7 +173,14 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
         return convert.jagged(self._unbatcher(), name, known)
 
     def boxes_as(self, name: str, format: str, normalized: bool | None = None) -> Any:
-        """A field's boxes in another format. `normalized` scales them by each image's own size."""
+        """A field's boxes in another format.
+
+        Args:
+            name: A field that is declared with `boxes`.
+            format: `"xyxy"`, `"xywh"` or `"cxcywh"`.
+            normalized: True gives 0..1 and False pixels, by each image's own size. `None` keeps
+                the declared scale.
+        """
         return convert.boxes_as(self._unbatcher(), name, format, normalized)
 
     def unbatch(self) -> list[S]:
@@ -149,7 +189,12 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
         return unbatcher.samples(unbatcher.views.record)
 
     def unpad(self, tensor: Tensor, shape: str) -> list[Any]:
-        """A model's output, one unpadded piece a sample: `batch.unpad(logits, "time//4 _")`."""
+        """A model's output, one unpadded piece a sample: `batch.unpad(logits, "time//4 _")`.
+
+        Args:
+            tensor: The output, with the batch axis first unless a dim is packed.
+            shape: Its axes after the batch axis, in the schema's notation. `_` is any other axis.
+        """
         return unpad(self._unbatcher(), tensor, shape)
 
     def _unbatcher(self) -> Unbatcher:
@@ -159,17 +204,24 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
 
     def to(
         self,
-        device: Any = None,
+        device: torch.device | str | int | torch.dtype | None = None,
         dtype: torch.dtype | None = None,
         non_blocking: bool | None = None,
     ) -> Self:
-        """Move every tensor, and cast the floats. Python objects stay as they are."""
+        """Move every tensor, and cast the floats. Python objects stay as they are.
+
+        Args:
+            device: Where to, as for `Tensor.to`. A dtype in this place is taken as `dtype`.
+            dtype: A float dtype. Integers and bools keep theirs.
+            non_blocking: Copy asynchronously. By default, only from pinned memory to CUDA.
+        """
         if isinstance(device, torch.dtype):
             device, dtype = None, device
         moved: Self = transfer.move(self, device, dtype, non_blocking)
         return moved
 
     def pin_memory(self) -> Self:
+        """The same batch in page-locked memory, from which copies to a GPU are faster."""
         pinned: Self = transfer.pin(self)
         return pinned
 
@@ -191,25 +243,26 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
 _JAGGED_OFFSETS: dict[int, dict[str, Tensor]] = {}
 
 
-def new_batch(cls: Any, values: dict[str, Any], indices: list[Any] | None) -> Any:
-    batch = object.__new__(cls)
+def new_batch(cls: type, values: dict[str, Any], indices: list[Any] | None) -> Any:
+    batch: Batch[Any] = object.__new__(cls)
     state = batch.__dict__
     state["_values"], state["_indices"] = values, indices
     return batch
 
 
-def annotation_for(schema: Any) -> Any:
+def annotation_for(schema: type[Sample]) -> Any:
     """`Batch[schema]`. No batch is of exactly this class, or `isinstance` would skip our check."""
     classes = schema.__compiled__.batch_classes
     if None not in classes:
         namespace = {"_schema": schema, "__module__": "typedata"}
-        bases = [annotation_for(b) for b in schema.__bases__ if hasattr(b, "__compiled__")]
+        parents: list[Any] = [base for base in schema.__bases__ if hasattr(base, "__compiled__")]
+        bases = list(map(annotation_for, parents))
         name = f"Batch[{schema.__name__}]"
         classes[None] = _BatchMeta(name, (*bases, Batch), namespace, annotation=True)
     return classes[None]
 
 
-def batch_class(schema: Any, path: KeyPath | None) -> Any:
+def batch_class(schema: type[Sample], path: KeyPath | None) -> Any:
     """The class of the batches of `schema`, or of the record at `path` inside it."""
     if path is None:
         return annotation_for(schema)
@@ -224,7 +277,7 @@ def batch_class(schema: Any, path: KeyPath | None) -> Any:
     return classes[path]
 
 
-def as_class(batch: Any, cls: Any) -> Any:
+def as_class(batch: Any, cls: type) -> Any:
     """The same batch as an instance of a user's subclass of `Batch`."""
     if cls.__module__ == "typedata":
         return batch
@@ -233,7 +286,7 @@ def as_class(batch: Any, cls: Any) -> Any:
     )
 
 
-def output_class(schema: Any, cls: Any) -> Any:
+def output_class(schema: type[Sample], cls: type) -> Any:
     """A subclass of `cls`, which only names the fields, with the layout of `schema`."""
     classes = schema.__compiled__.batch_classes
     if cls not in classes:
@@ -259,17 +312,8 @@ def _binds_dims(batch: Any) -> bool:
     return isinstance(torch.empty(list(known.values()), device="meta"), hint)  # type: ignore[misc, arg-type, unused-ignore]
 
 
-def _register(cls: Any) -> None:
-    def flatten(batch: Any) -> tuple[list[Any], Any]:
-        return list(batch._values.values()), list(batch._values)
-
-    def flatten_with_keys(batch: Any) -> tuple[list[tuple[Any, Any]], Any]:
-        return [(pytree.MappingKey(k), v) for k, v in batch._values.items()], list(batch._values)
-
-    def unflatten(values: Iterable[Any], keys: Any) -> Any:
-        return cls(dict(zip(keys, values, strict=True)))
-
-    pytree.register_pytree_node(cls, flatten, unflatten, flatten_with_keys_fn=flatten_with_keys)
+def _register(cls: type) -> None:
+    register_mapping(cls)
     handover.register(cls)
 
 

@@ -24,14 +24,15 @@ SEARCHED_ITEMS = 16
 """Of each list or dict. What the first few samples hold, the rest do too."""
 
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, torch.Generator)
+_GLOBAL_RANDOM = random.random.__self__  # type: ignore[attr-defined]
 _HANDLES = (np.memmap, mmap.mmap, sqlite3.Connection)
 _OPAQUE = (type, types.ModuleType, logging.Logger, np.ndarray, torch.Tensor, io.IOBase, str, bytes)
 
 
-class Holdings:
+class HeldObjects:
     """Found before any sample is read: what a dataset opens on first use is each worker's own."""
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: object) -> None:
         self.generators: dict[str, Any] = {}
         self.warnings: list[Problem] = []
         for path, value in _reachable(dataset, "dataset"):
@@ -56,7 +57,7 @@ def repeated_draws(path: str) -> Problem:
     )
 
 
-def _open_handle(path: str, value: Any) -> Problem:
+def _open_handle(path: str, value: object) -> Problem:
     harm = "Forked workers share its position and state, and spawned ones cannot be sent it."
     if isinstance(value, np.memmap):
         harm = "A spawned worker is sent a copy of all its data."
@@ -68,13 +69,13 @@ def _open_handle(path: str, value: Any) -> Problem:
     )
 
 
-def _state_of(generator: Any) -> bytes:
+def _state_of(generator: object) -> bytes:
     if isinstance(generator, torch.Generator):
         return generator.get_state().numpy().tobytes()
     return pickle.dumps(generator)
 
 
-def _is_open(value: Any) -> bool:
+def _is_open(value: object) -> bool:
     if isinstance(value, io.IOBase):
         with contextlib.suppress(OSError, ValueError):  # in memory, or closed
             return value.readable() and value.fileno() > 2
@@ -87,7 +88,7 @@ def _is_open(value: Any) -> bool:
     return isinstance(value, _HANDLES) and not getattr(value, "closed", False)
 
 
-def _reachable(root: Any, name: str) -> Iterator[tuple[str, Any]]:
+def _reachable(root: object, name: str) -> Iterator[tuple[str, Any]]:
     """Objects by their path from `root`, nearest first. No property or `__getattr__` runs."""
     queue, seen = deque([(name, root)]), {id(root)}
     while queue and len(seen) < SEARCHED_OBJECTS:
@@ -110,7 +111,9 @@ def _children(value: Any) -> list[tuple[str, Any]]:
     if isinstance(value, functools.partial):
         return [(".func", value.func), (".args", value.args), (".keywords", value.keywords)]
     if isinstance(value, types.MethodType | types.BuiltinMethodType):
-        return [] if value.__self__ is random.random.__self__ else [("", value.__self__)]  # type: ignore[attr-defined]
+        if value.__self__ is _GLOBAL_RANDOM:
+            return []
+        return [("", value.__self__)]
     try:
         attributes = object.__getattribute__(value, "__dict__")
     except AttributeError:

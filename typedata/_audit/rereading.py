@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from typedata._arrays import numbers
-from typedata._audit.holdings import Holdings, repeated_draws
+from typedata._audit.held_objects import HeldObjects, repeated_draws
 from typedata._audit.source import Indexed
 from typedata._errors import Problem
 from typedata._spec.layout import Field, Record
@@ -29,12 +29,12 @@ Random augmentation passes for that less than once in a million tries."""
 class Snapshot:
     """A raw sample's numeric fields as they are now, and a way to see if they stay so."""
 
-    def __init__(self, checker: Checker, raw: Any) -> None:
+    def __init__(self, checker: Checker, raw: object) -> None:
         self._checker, self._raw = checker, raw
         self.given = dict(self._walk(checker.layout.root, raw))
         self.copies = {field: _copied(value) for field, value in self.given.items()}
 
-    def _walk(self, record: Record, raw: Any) -> Iterator[tuple[Field, Any]]:
+    def _walk(self, record: Record, raw: object) -> Iterator[tuple[Field, Any]]:
         values = self._checker.plan.records[record].as_dict(raw)
         for field in record.fields:
             if (value := values.get(field.key)) is None:
@@ -86,7 +86,7 @@ def overwritten(field: Field) -> Problem:
 
 
 def reread(
-    source: Indexed, checker: Checker, holdings: Holdings, positions: Sequence[int]
+    source: Indexed, checker: Checker, held: HeldObjects, positions: Sequence[int]
 ) -> list[Problem]:
     """Read good samples twice, with the global generators rewound, and explain what differs."""
     found: dict[Any, Problem] = {}
@@ -98,8 +98,8 @@ def reread(
             break
         read = _replayer(source, checker, position)
         try:
-            first, states = read(), holdings.generator_states()
-            second, states_after = read(), holdings.generator_states()
+            first, states = read(), held.generator_states()
+            second, states_after = read(), held.generator_states()
             spent += sum(copy.nbytes for copy in first.copies.values())
             differing = first.differences(second) - settled
             edited = differing & first.changed() if differing else set()
@@ -154,12 +154,12 @@ def _trending(
 
 def _total(snapshot: Snapshot, field: Field) -> float:
     copy = snapshot.copies.get(field, np.zeros(0))
-    return (
-        float(np.abs(copy[np.isfinite(copy)]).sum(dtype=float)) if copy.dtype.kind in "iuf" else 0
-    )
+    if copy.dtype.kind not in "iuf":
+        return 0.0
+    return float(np.abs(copy[np.isfinite(copy)]).sum(dtype=float))
 
 
-def _drift(field: Field, index: int) -> Problem:
+def _drift(field: Field, index: object) -> Problem:
     return Problem(
         field.name,
         "drift",
@@ -174,4 +174,6 @@ def _copied(value: Any) -> np.ndarray:
     elif isinstance(value, list | tuple) and value and not isinstance(value[0], int | float | str):
         return np.concatenate([_copied(item) for item in value])
     array = np.asarray(value)
-    return array.astype(str).ravel() if array.dtype == object else array.flatten("K")
+    if array.dtype == object:
+        return array.astype(str).ravel()
+    return array.flatten("K")
