@@ -77,3 +77,10 @@ def test_a_list_that_holds_itself_is_named(annotation, value):
     with pytest.raises(SampleError, match=r"list\[0\]") as caught:
         list(typed([(value,)], made).dataloader(1))
     assert caught.value.field == "x"
+
+
+def test_the_first_bad_sample_is_raised_wherever_its_fault_is_found():
+    large = torch.zeros(1, 100_000)
+    made = schema("time", id=int, audio=floats("channels time"))
+    with pytest.raises(SampleError, match="Sample 1 of"):
+        made.collate([(0, large), (1, large / 0), (2, None)])

@@ -43,7 +43,7 @@ class Collated(NamedTuple):
     tally: Tally
     """With no samples in it, there is no batch."""
     bad: list[BadSample]
-    """The samples that were left out, in the order in which they were found."""
+    """The samples that were left out: first those that are bad by themselves."""
 
 
 class Collator:

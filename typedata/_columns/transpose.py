@@ -13,6 +13,7 @@ _VALUES = attrgetter("_values")
 
 ByKey = dict[str, Sequence[Any]]
 """A key that no sample has may be left out."""
+Getters = Mapping[str, Callable[[Any], Any]]
 
 
 class Transposer:
@@ -23,6 +24,7 @@ class Transposer:
         fields = reader.record.fields
         self.required = [(f.key, itemgetter(f.key)) for f in fields if f.key in reader.required]
         self.others = [field for field in fields if field.key not in reader.required]
+        self._last_getters: tuple[object, Getters] = None, {}
 
     def transpose(
         self, rows: Sequence[Any], positions: Sequence[int], suspects: set[int]
@@ -46,12 +48,12 @@ class Transposer:
         [kind] = kinds
         if kind is not dict:
             if issubclass(kind, tuple):
-                return self._of_tuples(rows)
-            if issubclass(kind, Sample):
+                [length] = set(map(len, rows))
+                return self._by_getters(self._getters_of(rows[0], length), rows)
+            if Sample in kind.__mro__:
                 rows = list(map(_VALUES, rows))
             elif dataclasses.is_dataclass(kind) and not hasattr(kind, "keys"):
-                names = [each.name for each in dataclasses.fields(kind)]
-                return self._by_getters({name: attrgetter(name) for name in names}, rows)
+                return self._by_getters(self._getters_of(rows[0], 0), rows)
             else:
                 return None
         by_key = self._of_dicts(rows)
@@ -72,17 +74,22 @@ class Transposer:
                 by_key[key] = [row[key] if key in row else default_of(field) for row in rows]
         return by_key
 
-    def _of_tuples(self, rows: Sequence[Any]) -> ByKey | None:
-        if len(set(map(len, rows))) != 1:
-            return None
-        keys = self.reader.keys_of_tuple(rows[0])
-        return self._by_getters({key: itemgetter(place) for place, key in enumerate(keys)}, rows)
-
-    def _by_getters(
-        self, getters: Mapping[str, Callable[[Any], Any]], rows: Sequence[Any]
-    ) -> ByKey | None:
+    def _getters_of(self, row: Any, length: int) -> Getters:
+        """For tuples or dataclasses like `row`. The last ones are kept: the next batch is alike."""
+        form, getters = self._last_getters
+        if form == (type(row), length):
+            return getters
+        if isinstance(row, tuple):
+            keys = self.reader.keys_of_tuple(row)
+            getters = {key: itemgetter(place) for place, key in enumerate(keys)}
+        else:
+            getters = {each.name: attrgetter(each.name) for each in dataclasses.fields(row)}
         if not self._allows(getters):
-            return None
+            raise KeyError("there is a key too many")
+        self._last_getters = (type(row), length), getters
+        return getters
+
+    def _by_getters(self, getters: Getters, rows: Sequence[Any]) -> ByKey:
         by_key: ByKey = {}
         for key, _ in self.required:
             by_key[key] = list(map(getters[key], rows))

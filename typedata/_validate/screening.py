@@ -4,6 +4,7 @@ A step never stops at a fault: it marks the sample as a suspect and goes on. The
 looks at the suspects alone, so every error is the one that `validate` gives.
 """
 
+from bisect import insort
 from collections.abc import Collection, Iterable, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
@@ -53,11 +54,6 @@ class Screen:
 class Screening:
     """Rows on their way to sound columns. Bad samples leave them, and are listed in `bad`."""
 
-    __slots__ = (
-        "bad", "columns", "memory", "passed", "pending", "positions", "rows", "samples", "screen",
-        "truncated",
-    )  # fmt: skip
-
     columns: Columns
     pending: dict[Field, Sequence[Rule]]
     """Rules that columns of `Pieces` have yet to pass: best checked as each piece is copied."""
@@ -71,6 +67,8 @@ class Screening:
         self.positions: Sequence[int] = range(len(self.samples))
         """The rows that are in the columns."""
         self.bad: list[BadSample] = []
+        """Those that are bad by themselves, in order, and then those that were in conflict."""
+        self.conflicts = 0
         self.passed: set[int] = set()
         """The rows that have passed the full check, whose values are not judged again."""
         checker = screen.checker
@@ -128,29 +126,27 @@ class Screening:
         return not suspects
 
     def _diagnose(self, suspects: Collection[int]) -> None:
-        known = len(self.bad)
-        replaced = self._validate([self.positions[number] for number in sorted(suspects)])
-        gone = {each.position for each in self.bad[known:]}
-        if replaced:  # good after all, as one that needed repair is
+        gone = self._validate([self.positions[number] for number in sorted(suspects)])
+        if len(gone) == len(suspects):
+            self._drop(gone)
+        else:  # some are good after all, as one that needed repair is
             self.positions = [position for position in self.positions if position not in gone]
             self._read()
-        else:
-            self._drop(gone)
 
-    def _validate(self, positions: list[int]) -> bool:
-        """Each row is listed as bad, or gives way to its checked sample. True if any did."""
-        self.samples, known = list(self.samples), len(self.bad)
+    def _validate(self, positions: list[int]) -> set[int]:
+        """Each row gives way to its checked sample, or else is bad. Returns those that are."""
+        self.samples, gone = list(self.samples), set()
         for position in positions:
             raw = self.samples[position]
             try:
                 if type(raw) is SampleError:
                     raise raw
                 self.samples[position] = self.screen.checker.validate(raw, self.rows.ids[position])
-                self.passed.add(position)
             except SampleError as error:
-                self.bad.append(BadSample(position, error))
-                self.passed.discard(position)
-        return len(self.bad) - known < len(positions)
+                insort(self.bad, BadSample(position, error), hi=len(self.bad) - self.conflicts)
+                gone.add(position)
+        self.passed = self.passed.union(positions) - gone
+        return gone
 
     def refuse(self, conflicts: Iterable[Conflict]) -> None:
         """Leave these samples out, unless a bad piece that may be the real cause goes first."""
@@ -164,6 +160,7 @@ class Screening:
                 gone.add(position)
                 error = self.screen.checker.refusal(self.rows.ids[position], [problem])
                 self.bad.append(BadSample(position, error))
+                self.conflicts += 1
         self._drop(gone)
 
     def _drop(self, gone: set[int]) -> None:
