@@ -14,7 +14,7 @@ from typedata._infer.consensus import Draft, Outliers, draft_record
 from typedata._infer.dims import name_axes
 from typedata._infer.guesses import guess
 from typedata._infer.observe import Seen, SeenRecord, observe
-from typedata._schema.schema import Schema, derive
+from typedata._schema.schema import Schema, build_once, derive
 from typedata._schema.variants import declared_inside
 from typedata._spec.models import RECORD, FieldSpec, RaggedSpec, SchemaSpec
 from typedata._text import counted, listed, printable
@@ -71,7 +71,7 @@ class Inference:
         }
         try:
             self.schema = _schema(self._root, name or _sample_name(self.source), ragged)
-            self.schema.__compiled__.build()
+            build_once(self.schema)
         except DeclarationError as error:
             raise error.at(f"The schema inferred for {self.source.name}") from None
 
