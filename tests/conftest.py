@@ -22,7 +22,7 @@ ROOT = Path(__file__).parent.parent
 
 torch.set_num_threads(1)
 # From Python 3.14 workers come from a fork server, and each would take seconds to import these.
-multiprocessing.set_forkserver_preload(["torch", "typedata"])
+multiprocessing.set_forkserver_preload(["__main__", "hypothesis", "pytest", "tests.samples"])
 # A shell's background job ignores Ctrl-C, and so would the processes that tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile(

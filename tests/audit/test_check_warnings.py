@@ -185,5 +185,5 @@ def test_a_value_that_no_worker_could_send():
     class Tagged(Schema):
         tag: Any
 
-    data = [{"tag": threading.Lock() if i == 6 else i} for i in range(9)]
-    assert "1 sample (6)" in warned(data, 1, schema=Tagged)["unpicklable", "tag"]
+    data = typed(range(9), Tagged, lambda i: {"tag": threading.Lock() if i == 6 else i})
+    assert "1 sample (6)" in warned(data, 1)["unpicklable", "tag"]

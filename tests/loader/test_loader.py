@@ -188,9 +188,13 @@ class Carrier(Schema):
     extra: Any
 
 
+def with_extra(number):
+    return number, threading.Lock() if number else "fine"
+
+
 @pytest.mark.parametrize("loader_type", [TypedLoader, DataLoader])
 def test_an_object_that_cannot_leave_the_worker_is_named(loader_type):
-    data = typed([(0, "fine"), (1, threading.Lock())], Carrier)
+    data = typed(range(2), Carrier, transform=with_extra)
     with pytest.raises(SampleError, match=r"(?s)list\[1\].*extra: a lock cannot leave"):
         list(loader_type(data, batch_size=2, num_workers=1, timeout=20))
 

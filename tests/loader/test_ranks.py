@@ -18,10 +18,11 @@ from typedata import TypedataError, TypedIterableDataset, typed
 
 class Uneven(TypedIterableDataset[Text], splits_ranks=True, splits_workers=False):
     def __init__(self, *sizes):
-        self.sizes = sizes
+        self.rank = dist.get_rank()  # a worker that was not forked has no process group
+        self.size = sizes[self.rank]
 
     def __iter__(self):
-        return (text(100 * dist.get_rank() + i) for i in range(self.sizes[dist.get_rank()]))
+        return (text(100 * self.rank + i) for i in range(self.size))
 
 
 class MeanToken(torch.nn.Module):

@@ -147,11 +147,12 @@ def test_a_stream_that_is_now_shorter_than_the_position_is_refused(batching, wor
         list(loader)
 
 
+class Denies(SplitStream, splits_workers=False):
+    pass
+
+
 @pytest.mark.parametrize("loader_type", [TypedLoader, DataLoader])
 def test_a_stream_that_splits_itself_is_not_dealt_out_again(loader_type):
-    class Denies(SplitStream, splits_workers=False):
-        pass
-
     assert flat(ids(loader_type(Denies(), num_workers=1))) == list(range(10))
     with pytest.raises(TypedataError, match=r"most of it would be lost\. Say splits_workers=True"):
         list(loader_type(Denies(), num_workers=2))
@@ -205,7 +206,8 @@ def plane(value):
 @pytest.mark.usefixtures("few_descriptors")
 def test_a_window_may_hold_more_large_fields_than_there_are_descriptors():
     samples = (([i] * (1 + i % 5), plane(i), plane(-i)) for i in range(300))
-    loader = typed(samples, TwoPlanes).dataloader(1, bucket_by="n", num_workers=1)
+    forked = {"num_workers": 1, "multiprocessing_context": "fork"}  # which inherits the limit
+    loader = typed(samples, TwoPlanes).dataloader(1, bucket_by="n", **forked)
     seen = [(int(b.tokens[0, 0]), int(b.first.min()), int(b.second.max())) for b in loader]
     assert sorted(seen) == [(i, i, -i) for i in range(300)]
 
