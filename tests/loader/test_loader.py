@@ -194,7 +194,7 @@ def with_extra(number):
 
 @pytest.mark.parametrize("loader_type", [TypedLoader, DataLoader])
 def test_an_object_that_cannot_leave_the_worker_is_named(loader_type):
-    data = typed(range(2), Carrier, transform=with_extra)
+    data = typed([0, 1], Carrier, transform=with_extra)
     with pytest.raises(SampleError, match=r"(?s)list\[1\].*extra: a lock cannot leave"):
         list(loader_type(data, batch_size=2, num_workers=1, timeout=20))
 
