@@ -12,6 +12,7 @@ from pathlib import Path
 import torch.distributed as dist
 
 ROOT = Path(__file__).parent.parent
+LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
 
 
 def on_two_ranks(function, *arguments):
@@ -31,7 +32,7 @@ def on_two_ranks(function, *arguments):
                     **dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE"), "2"),
                     "MASTER_ADDR": "127.0.0.1",
                     "MASTER_PORT": str(port),
-                    "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
+                    "GLOO_SOCKET_IFNAME": LOOPBACK,
                     "OMP_NUM_THREADS": "1",
                     "TEST_STORE": f"{folder}/store",
                 },

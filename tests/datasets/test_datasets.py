@@ -288,3 +288,16 @@ def test_a_copied_dataset_has_an_epoch_of_its_own(clone):
     assert torch.equal(copied[0].tokens, data[0].tokens)
     copied.set_epoch(4)
     assert data[0].tokens[0] == 3
+
+
+def test_typed_shows_the_wrapped_datasets_data_and_hides_its_methods():
+    class Folder(list):
+        classes = ["cat", "dog"]
+
+    data = typed(Folder([text(0)]), Text)
+    assert data.classes == ["cat", "dog"]
+    with pytest.raises(AttributeError, match=r"unchecked data\. Use \.dataset\.pop"):
+        data.pop()
+    data.classes = ["bird"]
+    assert (data.classes, data.dataset.classes) == (["bird"], ["cat", "dog"])
+    assert not hasattr(data, "targets")

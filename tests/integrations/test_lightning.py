@@ -16,6 +16,7 @@ pytestmark = [
 
 import lightning as L  # noqa: E402
 from lightning.pytorch.callbacks import BasePredictionWriter, ModelCheckpoint  # noqa: E402
+from lightning.pytorch.utilities import CombinedLoader  # noqa: E402
 
 
 class Model(L.LightningModule):
@@ -178,3 +179,12 @@ def test_ddp_resumes_exactly(ranks):
     for rest, resumed, weight, resumed_weight in (rank["resumed"] for rank in ranks):
         assert rest
         assert (resumed, resumed_weight) == (rest, weight)
+
+
+def test_only_lightnings_own_question_leaves_out_the_batch_that_it_holds():
+    loader = Stream(9).dataloader(2)
+    combined = CombinedLoader(loader)
+    batches = iter(combined)
+    next(batches), next(batches)
+    assert [state["position"] for state in combined._state_dicts()] == [1]
+    assert loader.state_dict()["position"] == 2

@@ -212,3 +212,23 @@ def test_a_script_that_ends_in_the_middle_of_passes_exits_quietly():
     command = [sys.executable, "-W", "ignore:This DataLoader", "-c", textwrap.dedent(script)]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=120)
     assert (run.returncode, run.stderr) == (0, "")
+
+
+def test_nothing_asks_the_accelerator_before_the_workers_have_forked():
+    """Even asking whether CUDA is available makes it unusable in a child that is forked later."""
+    questions, others = [], set(multiprocessing.active_children())
+
+    def watch(frame, event, _):
+        in_torch = frame.f_globals.get("__name__") in ("torch.cuda", "torch.accelerator")
+        asks = frame.f_code.co_name in ("is_available", "device_count", "_lazy_init")
+        if event == "call" and in_torch and (asks or frame.f_locals.get("check_available")):
+            questions.append(len(set(multiprocessing.active_children()) - others))
+
+    sys.setprofile(watch)
+    try:
+        loader = Texts().dataloader(max_tokens=30, num_workers=2, device="auto", pin_memory=True)
+        len(loader), loader.state_dict()
+        next(iter(loader))
+    finally:
+        sys.setprofile(None)
+    assert set(questions) == {2}

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from torch.utils.data import DistributedSampler, WeightedRandomSampler
 
 from tests.conftest import ROOT
+from tests.release.loaders import Drawing
 from tests.samples import (
     WORKERS,
     Draws,
@@ -115,6 +116,52 @@ def test_foreign_damaged_and_newer_states_are_refused():
     ]:
         with pytest.raises(TypedataError, match=words):
             loader.load_state_dict(wrong)
+
+
+PART = {"unit": 1, "consumed": 2, "state": None, "ended": False}
+
+
+@pytest.mark.parametrize(
+    ("kind", "damage", "key"),
+    [
+        (Texts, {"typedata": 0}, "typedata"),
+        (Texts, {"position": -1}, "position"),
+        (Texts, {"position": True}, "position"),
+        (Texts, {"position": 6}, "position"),
+        (Texts, {"epoch": -1}, "epoch"),
+        (Texts, {"seeds": []}, "seeds"),
+        (Texts, {"seeds": [1, "2"]}, "seeds"),
+        (Texts, {"sampler_seeds": [-1]}, "sampler_seeds"),
+        (Texts, {"fits": None}, "fits"),
+        (Stream, {"stream": [1]}, "stream"),
+        (Stream, {"stream": {"rank": 0, "lanes": [], "within": 0}}, "lanes"),
+        (Stream, {"stream": {"rank": 0, "lanes": [PART]}}, "within"),
+        (Stream, {"stream": {"rank": 0, "lanes": [{**PART, "unit": -1}], "within": 0}}, "unit"),
+    ],
+)
+def test_a_damaged_state_is_refused_by_its_entry_and_changes_nothing(kind, damage, key):
+    loader = kind().dataloader(2)
+    with pytest.raises(TypedataError, match=f"damaged: its '{key}' is"):
+        loader.load_state_dict({**interrupted(kind().dataloader(2), 1)[1], **damage})
+    assert flat(ids(loader)) == list(range(10))
+
+
+FORMAT_2_LOADERS = {
+    "sampler": lambda: Texts(30).dataloader(3, sampler=Drawing("python")),
+    "unshuffled rank": lambda: Texts(15).dataloader(
+        2, sampler=DistributedSampler(range(15), 2, 1, shuffle=False)
+    ),
+    "stream": lambda: Stream(12).dataloader(2),
+    "bucketed stream": lambda: Stream(20).dataloader(4, bucket_by="seq"),
+}
+
+
+@pytest.mark.parametrize("name", FORMAT_2_LOADERS)
+def test_stored_states_of_format_2_keep_giving_the_same_batches(name):
+    stored = json.loads((ROOT / "tests" / "fixtures" / "loader_states_2.json").read_text())[name]
+    loader = FORMAT_2_LOADERS[name]()
+    loader.load_state_dict(stored["state"])
+    assert [ids(loader), ids(loader)] == stored["then"]
 
 
 STORED_LOADERS = {

@@ -75,3 +75,11 @@ def test_large_requests_and_large_replies_do_not_deadlock():
     data = typed([(bytes(8),)] * 400_000, Blob, transform=lambda sample: (os.urandom(8),))
     loader = data.dataloader(100_000, num_workers=1, shuffle=True)
     assert [batch.batch_size for batch in loader] == [100_000] * 4
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGRTMIN"), reason="needs real-time signals")
+def test_a_signal_without_a_name_is_given_by_its_number():
+    number = signal.SIGRTMIN + 3
+    loader = Texts().dataloader(num_workers=1, collate_fn=lambda _: os.kill(os.getpid(), number))
+    with pytest.raises(RuntimeError, match=f"killed by signal {number}"):
+        list(loader)

@@ -64,7 +64,7 @@ class TypedIterableDataset(TypedBase[S], IterableDataset[S]):
 
     if TYPE_CHECKING:
 
-        def __iter__(self) -> Iterator[Any]: ...
+        def __iter__(self) -> Iterator[S]: ...
 
     def _share(self, place: Share, option: str, among: str) -> Share:
         """The items that are ours to keep, of those that the stream yields at `place`."""

@@ -9,7 +9,7 @@ from torch.profiler import record_function
 
 from typedata._integrations.torch_profiler import LOADER_LABEL, is_profiling
 from typedata._loader.config import Config, as_output
-from typedata._loader.passes import Pass, Step
+from typedata._loader.passes import Loaded, Pass
 from typedata._loader.progress import Progress
 from typedata._loader.runner import Runner
 from typedata._runtime.device import on_device, resolve_device
@@ -24,7 +24,7 @@ class BatchIterator(Generic[B]):
         self._runner, self._config = runner, config
         self._progress: Progress | None = None
         self._pass: Pass | None = None
-        self._steps: Iterator[Step] = iter(())
+        self._batches: Iterator[Loaded] = iter(())
 
     def __iter__(self) -> Self:
         return self
@@ -43,18 +43,18 @@ class BatchIterator(Generic[B]):
         progress = self._progress
         if progress is None or self._pass is None or progress is not self._runner.epochs.current:
             progress = self._enter()
-        step = next(self._steps, None)
-        if step is None:
+        loaded = next(self._batches, None)
+        if loaded is None:
             self._finish(progress)
             raise StopIteration
-        batch = step.batch
+        batch = loaded.batch
         if self._config.output != "batch":
             batch = as_output(batch, self._config.output)
         stats = progress.log.stats
-        stats.add(step.tally)
+        stats.add(loaded.tally)
         stats.wait_seconds += perf_counter() - started
         progress.previous = progress.position, progress.stream
-        progress.position, progress.stream = step.position, step.stream
+        progress.position, progress.stream = loaded.position, loaded.stream
         return batch
 
     def _enter(self) -> Progress:
@@ -73,7 +73,7 @@ class BatchIterator(Generic[B]):
             runner.enter(progress)
         if self._pass is None:
             opened = runner.open(config, progress)
-            self._steps = on_device(opened, resolve_device(config.device), config.pin_memory)
+            self._batches = on_device(opened, resolve_device(config.device), config.pin_memory)
             self._pass = opened
         else:
             self._pass.after_another_pass()
@@ -92,6 +92,6 @@ class BatchIterator(Generic[B]):
     def _close(self) -> None:
         if self._pass is not None:
             self._pass.close()
-        self._pass, self._steps = None, iter(())
+        self._pass, self._batches = None, iter(())
 
     __del__ = _close

@@ -26,7 +26,12 @@ from typedata._loader.stream_runner import StreamRunner
 from typedata._schema.schema import Schema
 from typedata._sources.composed import typed_parts
 
-B = TypeVar("B", covariant=True)
+if TYPE_CHECKING:
+    import typing_extensions
+
+    B = typing_extensions.TypeVar("B", covariant=True, default=Any)
+else:
+    B = TypeVar("B", covariant=True)  # Python 3.11 knows no default
 S = TypeVar("S")
 Output = TypeVar("Output", bound=Batch[Any])
 
@@ -79,6 +84,7 @@ class TypedLoader(DataLoader[B]):
             Without it, one scan finds them.
         distributed: Deal batches out over the ranks of `torch.distributed`.
         even_batches: Give all ranks as many steps. False gives each sample exactly once.
+        **keywords: Passed on to `DataLoader`, for any argument that a newer torch has added.
     """
 
     __module__ = "typedata"
@@ -167,6 +173,7 @@ class TypedLoader(DataLoader[B]):
         lengths: object = None,
         distributed: bool = False,
         even_batches: bool = True,
+        **keywords: object,
     ) -> None:
         parts = list(typed_parts(dataset))
         if not parts:
@@ -189,6 +196,7 @@ class TypedLoader(DataLoader[B]):
             persistent_workers=persistent_workers,
             pin_memory_device=pin_memory_device,
             in_order=in_order,
+            **keywords,
         )
         _require_one_size(batch_size, max_tokens)
         # Not by setattr, which `DataLoader` refuses for some, and trainers record for the rest.

@@ -10,13 +10,14 @@ from typedata._errors import SampleError, TypedataError, describe_exception
 from typedata._integrations.lightning import IndexRecorder
 from typedata._loader.config import Config
 from typedata._loader.fetch import Task
-from typedata._loader.passes import Pass, Pool, Step, Workers
+from typedata._loader.passes import FetchPool, Loaded, Pass, Workers
 from typedata._loader.plans import Plan
 from typedata._loader.progress import Progress
 from typedata._loader.ranks import Share
 from typedata._loader.samplers import Keys
 from typedata._loader.seeds import Seeds, mix
 from typedata._runtime.workers import Failure, Interruption
+from typedata._sources.source import Key
 
 SPARE_TRIES = 1000
 """How many spare samples are tried against `max_tokens` before a place is left empty."""
@@ -32,11 +33,11 @@ class Schedule:
         self.position = position
         """The batches that are done."""
         self._recorder = recorder
-        self._under_way: deque[list[Any]] = deque()
-        self._undrawn: Iterator[list[Any]] | None = None
+        self._under_way: deque[list[Key]] = deque()
+        self._undrawn: Iterator[list[Key]] | None = None
         self._sampler_error = ""
 
-    def remaining(self) -> Iterator[list[Any]]:
+    def remaining(self) -> Iterator[list[Key]]:
         yield from list(self._under_way)
         if self._sampler_error:
             raise TypedataError(f"This pass cannot go on: its sampler raised {self._sampler_error}")
@@ -57,7 +58,7 @@ class Schedule:
         self._under_way.popleft()
         self.position += 1
 
-    def _start(self) -> Iterator[list[Any]]:
+    def _start(self) -> Iterator[list[Key]]:
         batches = self.plan.batches(self.keys, self.seeds.order)
         if self._recorder is not None:
             batches = self._recorder.record(batches)
@@ -79,20 +80,20 @@ class MapPass(Pass):
         self,
         config: Config,
         progress: Progress,
-        hire: Callable[[], Workers],
+        get_workers: Callable[[], Workers],
         schedule: Schedule,
         share: Share,
         too_large: Iterator[tuple[int, SampleError]],
     ) -> None:
-        super().__init__(config, progress, hire)
+        super().__init__(config, progress, get_workers)
         self._schedule, self._rank, self._too_large = schedule, share.number, too_large
         self._never_empty = schedule.plan.even and share.count > 1
         """Other ranks will take each step, so a batch that was emptied is replaced."""
 
-    def _task(self, keys: list[Any]) -> Task:
+    def _task(self, keys: list[Key]) -> Task:
         return Task("fetch", self._schedule.seeds.rng, self.progress.epoch, keys)
 
-    def _remaining(self, pool: Pool) -> Iterator[Step | Failure | Interruption]:
+    def _remaining(self, pool: FetchPool) -> Iterator[Loaded | Failure | Interruption]:
         yield from self._refuse_too_large()
         schedule = self._schedule
         tasks = enumerate(map(self._task, schedule.remaining()))
@@ -106,7 +107,7 @@ class MapPass(Pass):
             if isinstance(fetched, Failure):
                 yield fetched
             elif fetched.tally.samples:
-                yield Step(fetched.batch, fetched.tally, schedule.position)
+                yield Loaded(fetched.batch, fetched.tally, schedule.position)
             del fetched  # its buffers should be free when the next batch is made
 
     def _refuse_too_large(self) -> Iterator[Failure]:
@@ -121,7 +122,7 @@ class MapPass(Pass):
                 yield Failure(log.too_many(error))
 
     def _mend(
-        self, pool: Pool, keys: list[Any], fetched: Collated
+        self, pool: FetchPool, keys: list[Key], fetched: Collated
     ) -> Generator[Interruption, None, Collated | Failure]:
         """Record the bad samples, and read the batch again with spares in their places if due."""
         log = self.progress.log
@@ -151,20 +152,20 @@ class MapPass(Pass):
         log.stats.replaced += lost - skipped
         return fetched
 
-    def _fetch(self, pool: Pool, keys: list[Any]) -> Generator[Interruption, None, Any]:
+    def _fetch(self, pool: FetchPool, keys: list[Key]) -> Generator[Interruption, None, Any]:
         for _, fetched in pool.map([(self._schedule.position + 1, self._task(keys))], 1):
             if not isinstance(fetched, Interruption):
                 return fetched
             yield fetched
 
-    def _spares(self) -> Iterator[Any]:
+    def _spares(self) -> Iterator[Key]:
         """Samples that may stand in for a bad one: never any that the sampler leaves out."""
         schedule = self._schedule
         position = schedule.position + 1
         seed = mix(schedule.seeds.order, position, self._rank)
         yield from schedule.keys.spares(seed, schedule.plan.taken_by(position))
 
-    def _filled(self, keys: list[Any], holes: set[int], spares: Iterator[Any]) -> list[Any]:
+    def _filled(self, keys: list[Key], holes: set[int], spares: Iterator[Key]) -> list[Key]:
         good = [key for place, key in enumerate(keys) if place not in holes]
         # Only when no other sample is left does one come twice in a batch.
         candidates = chain((spare for spare in spares if spare not in keys), cycle(good))

@@ -29,6 +29,7 @@ from typedata._loader.samplers import Keys, Order
 from typedata._loader.seeds import Seeds, generators_of
 from typedata._schema.schema import Schema
 from typedata._sources import source_of
+from typedata._sources.source import Key
 
 _FOLLOW_FROM_LENGTH = ("dataset_length", "lengths", "batches")
 """Settings that change when a dataset grows, which it may between epochs."""
@@ -105,8 +106,8 @@ class MapRunner(Runner):
         keys = self._keys(plan, seeds)
         too_large = self._too_large(plan, keys)
         schedule = Schedule(plan, keys, seeds, progress.position, self._recorder)
-        hire = partial(self._hire, config, progress)
-        return MapPass(config, progress, hire, schedule, self.share(config), too_large)
+        get_workers = partial(self._get_workers, config, progress)
+        return MapPass(config, progress, get_workers, schedule, self.share(config), too_large)
 
     # Plans
 
@@ -273,7 +274,7 @@ class MapRunner(Runner):
 
     def batches_for_another_loader(
         self, batch_size: int | None, drop_last: bool
-    ) -> Iterator[list[Any]]:
+    ) -> Iterator[list[Key]]:
         config = replace(self.config, batch_size=batch_size, drop_last=drop_last)
         dropped = config.options_of_ours()
         if self.epochs.upcoming().restored:

@@ -4,7 +4,6 @@ import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from typedata._loader.lengths import SampleSizes
 from typedata._loader.ranks import Share
 from typedata._loader.samplers import CHUNK, Keys, Order
 from typedata._loader.seeds import mix
+from typedata._sources.source import Key
 
 JITTERS = (JITTER, JITTER, JITTER, JITTER / 2, JITTER / 4, 0.0)
 """The tries at fitting an epoch into `len(loader)` batches."""
@@ -46,14 +46,14 @@ class Plan:
         first = 0 if self.even else self.share.number
         return len(range(first, self.total(), self.share.count))
 
-    def batches(self, keys: Keys, seed: int) -> Iterator[list[Any]]:
+    def batches(self, keys: Keys, seed: int) -> Iterator[list[Key]]:
         """This rank's batches."""
         batches = self._all_batches(keys, seed)
         if self.share.count == 1:
             return batches
         return ranks.deal(batches, self.share, even=self.even, may_split=self._may_split())
 
-    def _all_batches(self, keys: Keys, seed: int) -> Iterator[list[Any]]:
+    def _all_batches(self, keys: Keys, seed: int) -> Iterator[list[Key]]:
         assert self.batch_size is not None
         while batch := keys.take(self.batch_size):
             if len(batch) == self.batch_size or not self.drop_last:
@@ -66,7 +66,7 @@ class Plan:
         """At least this many keys have been taken once this rank has `position` batches."""
         return position * (self.batch_size or 1)
 
-    def has_room_for(self, batch: list[Any]) -> bool:
+    def has_room_for(self, batch: list[Key]) -> bool:
         return True
 
     def too_large(self, keys: Keys) -> list[int]:
@@ -83,10 +83,10 @@ class StridedPlan(Plan):
         samples = len(range(first, self.order.length, self.share.count))
         return count_batches(samples, self.batch_size, self.drop_last)
 
-    def batches(self, keys: Keys, seed: int) -> Iterator[list[Any]]:
+    def batches(self, keys: Keys, seed: int) -> Iterator[list[Key]]:
         assert self.batch_size is not None
         rank, world = self.share
-        first: list[Any] = []
+        first: list[Key] = []
         while step := keys.take(self.batch_size * world):
             first = first or step[:world]
             if self.even:  # the epoch's first samples fill its last round
@@ -102,7 +102,7 @@ class GivenPlan(Plan):
     def total(self) -> int:
         return self.order.length
 
-    def _all_batches(self, keys: Keys, seed: int) -> Iterator[list[Any]]:
+    def _all_batches(self, keys: Keys, seed: int) -> Iterator[list[Key]]:
         while batches := keys.take(1):
             yield batches[0]
 
@@ -137,7 +137,7 @@ class BucketPlan(Plan):
             room = math.sqrt(count) / 2
         return min(len(indices), count + math.ceil(room))
 
-    def _all_batches(self, keys: Keys, seed: int) -> Iterator[list[Any]]:
+    def _all_batches(self, keys: Keys, seed: int) -> Iterator[list[Key]]:
         if self.batch_size is None:
             indices, bounds = self._cut_to_total(keys, seed)
         else:
@@ -178,7 +178,7 @@ class BucketPlan(Plan):
     def taken_by(self, position: int) -> int:
         return self.order.length
 
-    def has_room_for(self, batch: list[Any]) -> bool:
+    def has_room_for(self, batch: list[Key]) -> bool:
         buckets = self.sizes.buckets
         if buckets.max_tokens is None:
             return True

@@ -11,6 +11,7 @@ import torch.distributed as dist
 
 from typedata._errors import TypedataError
 from typedata._integrations.torch_distributed import first_offer
+from typedata._sources.source import Key
 
 _side_groups: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
 _subjects_seen: Counter[str] = Counter()
@@ -44,11 +45,11 @@ def require_agreement(subject: str, value: int, message: str) -> None:
 
 
 def deal(
-    batches: Iterator[list[Any]], share: Share, *, even: bool, may_split: bool
-) -> Iterator[list[Any]]:
+    batches: Iterator[list[Key]], share: Share, *, even: bool, may_split: bool
+) -> Iterator[list[Key]]:
     """This rank's share of a plan for all ranks. Sharding before batching gives unequal steps."""
     rank, world = share
-    first_step: list[list[Any]] = []
+    first_step: list[list[Key]] = []
     while step := list(islice(batches, world)):
         first_step = first_step or list(step)
         if even and len(step) < world:
@@ -61,7 +62,7 @@ def deal(
             yield step[rank]
 
 
-def _split_largest(step: list[list[Any]], count: int) -> None:
+def _split_largest(step: list[list[Key]], count: int) -> None:
     """Halve batches, in place, until there are `count` or each holds one sample."""
     while len(step) < count:
         largest = max(step, key=len)

@@ -16,7 +16,7 @@ from typedata._loader.config import Config
 from typedata._loader.epochs import Epochs
 from typedata._loader.error_policy import ErrorLog
 from typedata._loader.fetch import Fetcher
-from typedata._loader.passes import Pass, Pool, Workers
+from typedata._loader.passes import FetchPool, Pass, Workers
 from typedata._loader.progress import Progress, Settings
 from typedata._loader.protocols import Typed
 from typedata._loader.ranks import Share
@@ -64,7 +64,7 @@ class Runner(abc.ABC):
 
     @abc.abstractmethod
     def open(self, config: Config, progress: Progress) -> Pass:
-        """The steps of a pass that has begun."""
+        """The batches of a pass that has begun."""
 
     def check(self, config: Config) -> None:
         """Refuse settings that cannot work, without reading anything."""
@@ -171,7 +171,7 @@ class Runner(abc.ABC):
             self._memory,
         )
 
-    def _hire(self, config: Config, progress: Progress) -> Workers:
+    def _get_workers(self, config: Config, progress: Progress) -> Workers:
         """Workers for a pass: the persistent ones, if they are still what it would start."""
         settings = self._worker_settings(config)
         kept = self._persistent
@@ -193,7 +193,7 @@ class Runner(abc.ABC):
     def _thread_count(self, config: Config) -> int:
         return config.num_workers
 
-    def _start_pool(self, config: Config, seed: int) -> Pool:
+    def _start_pool(self, config: Config, seed: int) -> FetchPool:
         fetcher = self._fetcher(config)
         if config.num_workers == 0:
             return Inline(fetcher)

@@ -6,6 +6,7 @@ A user's sampler is iterated once for each pass, and no further than its keys ar
 import abc
 import copy
 import math
+import operator
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence, Sized
@@ -25,6 +26,7 @@ from torch.utils.data import (
 
 from typedata._errors import TypedataError
 from typedata._loader.seeds import PrivateRandomness, Seeds, generators_of, mix
+from typedata._sources.source import Key
 
 CHUNK = 1 << 16
 """A sampler's generators are seeded anew after this many draws. Stored checkpoints rely on it."""
@@ -63,7 +65,7 @@ class Keys(abc.ABC):
     """One epoch's keys. They are taken a few at a time, or as one array."""
 
     @abc.abstractmethod
-    def take(self, count: int) -> list[Any]:
+    def take(self, count: int) -> list[Key]:
         """The next keys, or batches of a batch sampler. Fewer than `count` mean the end."""
 
     @abc.abstractmethod
@@ -71,7 +73,7 @@ class Keys(abc.ABC):
         """All keys. With a `seed`, those of another draw, where it is harmless to make one."""
 
     @abc.abstractmethod
-    def spares(self, seed: int, taken: int) -> Iterator[Any]:
+    def spares(self, seed: int, taken: int) -> Iterator[Key]:
         """Keys that may stand in for a bad sample, once at least `taken` have been taken."""
 
 
@@ -165,19 +167,19 @@ class Draws(Keys):
         self._order, self._seeds = order, seeds
         self._sampler = _for_all_ranks(order)
         self._generators = generators_of(self._sampler)
-        self._iterator: Iterator[Any] = iter(())
+        self._iterator: Iterator[Key] = iter(())
         self._drawn = 0
         self._ended = False
         self._used_randomness = False
-        self._ahead: list[Any] = []
+        self._ahead: list[Key] = []
         self._taken_of_ahead = 0
-        self._first_keys: list[Any] = []
+        self._first_keys: list[Key] = []
         """Up to about `CHUNK` of them: spares come from these."""
         if order.sharded:
             self._ahead = self._draw(sys.maxsize)
             _require_whole(order, len(self._ahead))
 
-    def take(self, count: int) -> list[Any]:
+    def take(self, count: int) -> list[Key]:
         start = self._taken_of_ahead
         missing = start + count - len(self._ahead)
         if missing > 0:
@@ -204,7 +206,7 @@ class Draws(Keys):
         """A seed promises an order, and that order rests on draws beyond those that are due."""
         return self._order.stateless or not self._seeds.sampler
 
-    def spares(self, seed: int, taken: int) -> Iterator[Any]:
+    def spares(self, seed: int, taken: int) -> Iterator[Key]:
         if self._may_look_ahead or taken > CHUNK:
             taken = CHUNK
         self._draw_up_to(taken)
@@ -220,8 +222,8 @@ class Draws(Keys):
             self._ahead += self._draw(1 if self._order.batched else missing)
         return missing <= 0
 
-    def _draw(self, count: int) -> list[Any]:
-        draws: list[Any] = []
+    def _draw(self, count: int) -> list[Key]:
+        draws: list[Key] = []
         while len(draws) < count and not self._ended:
             chunk, within = divmod(self._drawn, CHUNK)
             wanted = min(count - len(draws), CHUNK - within)
@@ -229,7 +231,7 @@ class Draws(Keys):
                 self._randomness = self._randomness_of(chunk)
             if self._drawn == 0:
                 more = self._draw_first(wanted)
-            elif type(self._iterator) in _BUILT_IN_ITERATORS:  # none of the user's code runs
+            elif _has_ready(self._iterator, wanted):
                 more = self._copies(wanted)
             else:
                 with self._randomness:
@@ -247,7 +249,7 @@ class Draws(Keys):
         seeds += (self._seeds.order,) * (len(self._generators) - len(seeds))
         return PrivateRandomness(self._generators, [mix(seed, chunk) for seed in seeds])
 
-    def _draw_first(self, count: int) -> list[Any]:
+    def _draw_first(self, count: int) -> list[Key]:
         with self._randomness:
             before = {each: each.state_bytes() for each in self._generators}
             self._iterator = iter(self._sampler)
@@ -259,14 +261,20 @@ class Draws(Keys):
                 generator.advance()
         return draws
 
-    def _copies(self, count: int) -> list[Any]:
+    def _copies(self, count: int) -> list[Key]:
         draws = islice(self._iterator, count)
         if self._order.batched:  # each at once, since a sampler may refill the list that it gave
             return list(map(_plain_keys, draws))
         return _plain_keys(draws)
 
 
-def _plain_keys(keys: Iterable[Any]) -> list[Any]:
+def _has_ready(iterator: Iterator[Key], count: int) -> bool:
+    """Whether `count` more come from a finished list, so that none of the user's code will run."""
+    inner = getattr(iterator, "gi_yieldfrom", iterator)
+    return type(inner) in _BUILT_IN_ITERATORS and operator.length_hint(inner) >= count
+
+
+def _plain_keys(keys: Iterable[Key]) -> list[Key]:
     """An element of a tensor would take its whole storage along to a worker."""
     keys = list(keys)
     if torch.Tensor not in set(map(type, keys)):
@@ -274,7 +282,7 @@ def _plain_keys(keys: Iterable[Any]) -> list[Any]:
     return [key.tolist() if type(key) is torch.Tensor else key for key in keys]
 
 
-def _for_all_ranks(order: Order) -> Iterable[Any]:
+def _for_all_ranks(order: Order) -> Iterable[Key]:
     if not order.sharded:
         return order.sampler
     whole = copy.copy(order.sampler)
@@ -291,7 +299,7 @@ def _require_whole(order: Order, count: int) -> None:
         )
 
 
-def _scattered(keys: Sequence[Any], seed: int) -> Iterator[Any]:
+def _scattered(keys: Sequence[Key], seed: int) -> Iterator[Key]:
     """Each of `keys` once, from a random start and with a random stride."""
     count = len(keys)
     start, stride = np.random.default_rng(seed).integers(1, count + 1, 2).tolist()

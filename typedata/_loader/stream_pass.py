@@ -11,7 +11,7 @@ from typedata._loader import ranks
 from typedata._loader.config import Config
 from typedata._loader.fetch import Task
 from typedata._loader.fingerprints import combined
-from typedata._loader.passes import Pass, Pool, Step, Workers
+from typedata._loader.passes import FetchPool, Loaded, Pass, Workers
 from typedata._loader.progress import PartPosition, Progress, StreamPosition
 from typedata._loader.ranks import Share
 from typedata._loader.stream_reader import Request, Window
@@ -20,7 +20,7 @@ from typedata._runtime.workers import Failure, Interruption
 _readings = itertools.count()
 
 
-class Layout(NamedTuple):
+class Division(NamedTuple):
     """How a stream is divided in one pass."""
 
     name: str
@@ -39,40 +39,40 @@ class StreamPass(Pass):
         self,
         config: Config,
         progress: Progress,
-        hire: Callable[[], Workers],
-        layout: Layout,
+        get_workers: Callable[[], Workers],
+        division: Division,
         left_off: tuple[PartPosition, ...],
     ) -> None:
         """`left_off` is where an unfinished pass before this one stopped, if there was one."""
-        super().__init__(config, progress, hire)
-        self._layout, self._left_off = layout, left_off
-        self._steps_taken, self._steps_to_replay = progress.position, 0
+        super().__init__(config, progress, get_workers)
+        self._division, self._left_off = division, left_off
+        self._yielded, self._to_replay = progress.position, 0
         self._broken = ""
         self._batches_in_hand = 0
         position = progress.stream
-        if position is None or position.rank != layout.rank:
+        if position is None or position.rank != division.rank:
             # Another rank's place says nothing of our stream, so we replay as many steps.
-            position = StreamPosition(layout.rank, (PartPosition(),) * layout.parts)
-            self._steps_to_replay = progress.position
-        start = (PartPosition(),) * layout.parts
+            position = StreamPosition(division.rank, (PartPosition(),) * division.parts)
+            self._to_replay = progress.position
+        start = (PartPosition(),) * division.parts
         self._position = position._replace(left_off=left_off or start)
 
     def ready(self) -> bool:
         return self._batches_in_hand > 0 or super().ready()
 
     def after_another_pass(self) -> None:
-        if self._layout.shares_copies:
-            self._steps = None
+        if self._division.shares_copies:
+            self._batches = None
 
-    def _remaining(self, pool: Pool) -> Iterator[Step | Failure | Interruption]:
+    def _remaining(self, pool: FetchPool) -> Iterator[Loaded | Failure | Interruption]:
         if self._broken:
             raise TypedataError(f"This pass cannot go on, after {self._broken}")
         own = self._own_batches(pool)
         while True:
             item = next(own, None)
-            if item is not None and self._steps_to_replay:
+            if item is not None and self._to_replay:
                 if isinstance(item, Collated):
-                    self._steps_to_replay -= 1
+                    self._to_replay -= 1
                 if not isinstance(item, Interruption):
                     continue
             if isinstance(item, Failure | Interruption):
@@ -80,15 +80,15 @@ class StreamPass(Pass):
                 continue
             batch, tally, _ = item or (None, Tally(), [])
             goes_on = item is not None
-            if self._layout.in_step:
+            if self._division.in_step:
                 batch, goes_on = ranks.in_step(batch, goes_on)
             if not goes_on:
                 return
-            self._steps_taken += 1
-            yield Step(batch, tally, self._steps_taken, self._position)
+            self._yielded += 1
+            yield Loaded(batch, tally, self._yielded, self._position)
             del item, batch  # their buffers should be free when the next batch is made
 
-    def _own_batches(self, pool: Pool) -> Iterator[Collated | Failure | Interruption]:
+    def _own_batches(self, pool: FetchPool) -> Iterator[Collated | Failure | Interruption]:
         """`_position` follows each as it is yielded."""
         ahead = self.config.prefetch
         if self.config.bucketed:
@@ -122,7 +122,7 @@ class StreamPass(Pass):
                 return
             for part, start in enumerate(starts):
                 if window >= start.window and not self._position.parts[part].ended:
-                    share = self._layout.share
+                    share = self._division.share
                     request = Request(reading, part, window, share, start, left_off[part])
                     yield window * len(starts) + part, Task("window", seed, epoch, request)
 
@@ -133,9 +133,9 @@ class StreamPass(Pass):
         ]
         if any(None not in pair and pair[0] != pair[1] for pair in pairs):
             warnings.warn(
-                f"{self._layout.name} was replayed to resume it, and the replay differs from what "
-                "was read before. If its order has changed, samples are repeated and lost. Draw "
-                "its order from the epoch that set_epoch gives it, or give it state_dict and "
+                f"{self._division.name} was replayed to resume it, and the replay differs from "
+                "what was read before. If its order has changed, samples are repeated and lost. "
+                "Draw its order from the epoch that set_epoch gives it, or give it state_dict and "
                 "load_state_dict.",
                 stacklevel=2,
             )
@@ -162,7 +162,7 @@ class StreamPass(Pass):
         if within > count:
             self._broken = "a state that does not fit"
             raise TypedataError(
-                f"The state does not fit this loader: {self._layout.name} now ends before the "
+                f"The state does not fit this loader: {self._division.name} now ends before the "
                 "batch that was yielded last. Start that epoch afresh."
             )
         for done in range(within + 1, count):

@@ -31,6 +31,8 @@ from typedata._runtime.workers import Failure, attempt
 WINDOW_SAMPLES = 1024
 WINDOW_BATCHES = 8
 """A window to bucket in holds this many samples, or this many batches if that is more."""
+CHECKSUM_STRIDE = 16
+"""Of small windows, the first so many have a checksum, and then one in so many."""
 WITNESSES = 7
 """Where a batch is split evenly on a size, so many of the stream's first samples decide."""
 
@@ -84,9 +86,9 @@ class Cursor:
         end, checksum = start.window * self._size, None
         if self._state is None:
             checksum = 0
-            for position in range(self._size, end + 1, self._size):
-                self._mark_window()
-                if not self._source.skip_to(position):
+            for window in range(start.window):
+                self._mark_window(window)
+                if not self._source.skip_to((window + 1) * self._size):
                     break
                 checksum = combined(checksum, self._checksum)
         if not self._skip_to(end):
@@ -100,7 +102,7 @@ class Cursor:
         """This rank's rows, the position after them, and the window's checksum."""
         first, end = window * self._size, (window + 1) * self._size
         self._skip_to(first)
-        self._mark_window()
+        self._mark_window(window)
         rows = self._source.read(range(first + share.number, end, share.count))
         ended = not self._source.skip_to(end)
         return rows, self._position(window + 1, ended), self._checksum
@@ -119,9 +121,11 @@ class Cursor:
         self._source.items = self._items
         return self._source.skip_to(position)
 
-    def _mark_window(self) -> None:
+    def _mark_window(self, window: int) -> None:
         """Have the next window's first and last item make its checksum, as they pass."""
-        self._checksum = 0
+        self._checksum, self._source.items = 0, self._items
+        if window > CHECKSUM_STRIDE and window % CHECKSUM_STRIDE and self._size < WINDOW_SAMPLES:
+            return
         first = map(self._note, islice(self._items, 1))
         middle = islice(self._items, max(self._size - 2, 0))
         self._source.items = chain(first, middle, map(self._note, self._items))

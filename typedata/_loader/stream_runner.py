@@ -10,7 +10,7 @@ from typedata._loader.progress import PartPosition, Progress, Settings
 from typedata._loader.protocols import TypedStream
 from typedata._loader.ranks import Share
 from typedata._loader.runner import Runner
-from typedata._loader.stream_pass import Layout, StreamPass
+from typedata._loader.stream_pass import Division, StreamPass
 from typedata._loader.stream_reader import StreamFetcher
 from typedata._schema.schema import Schema
 
@@ -80,7 +80,7 @@ class StreamRunner(Runner):
             left_off = start
         self._left_off = left_off or start
         stateful = self.stream._stateful() is not None
-        layout = Layout(
+        division = Division(
             self.stream._typedata_name,
             parts,
             place.number,
@@ -88,7 +88,9 @@ class StreamRunner(Runner):
             in_step=config.distributed and config.even_batches and place.count > 1,
             shares_copies=self._keeps_workers(config) or (stateful and not config.num_workers),
         )
-        return StreamPass(config, progress, partial(self._hire, config, progress), layout, left_off)
+        return StreamPass(
+            config, progress, partial(self._get_workers, config, progress), division, left_off
+        )
 
     def _fetcher(self, config: Config) -> StreamFetcher:
         return StreamFetcher(

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.reduction import ForkingPickler
+from types import FunctionType
 from typing import Any, Protocol, runtime_checkable
 
 import cloudpickle
@@ -45,13 +46,9 @@ class Assignment:
     seed: int
 
     def __reduce__(self) -> tuple[object, ...]:
-        try:
-            content = bytes(ForkingPickler.dumps(vars(self)))
-        except (pickle.PicklingError, AttributeError):  # a lambda, or a class inside a function
-            file = io.BytesIO()
-            _CodePickler(file).dump(vars(self))
-            content = file.getvalue()
-        return _load_assignment, (content,)
+        file = io.BytesIO()
+        _CodePickler(file).dump(vars(self))
+        return _load_assignment, (file.getvalue(),)
 
 
 def _load_assignment(content: bytes) -> Assignment:
@@ -59,12 +56,19 @@ def _load_assignment(content: bytes) -> Assignment:
 
 
 class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Sends nameless code by value, and shared memory as multiprocessing does."""
+    """Sends lambdas and local code by value, and all else as multiprocessing does."""
 
     def __init__(self, file: io.BytesIO) -> None:
         shared: Any = ForkingPickler(io.BytesIO()).dispatch_table
         self.dispatch_table = ChainMap(shared, cloudpickle.Pickler.dispatch_table)
         super().__init__(file)
+
+    def reducer_override(self, value: object) -> object:
+        if not isinstance(value, FunctionType | type) or type(value) in self.dispatch_table:
+            return NotImplemented
+        if value.__module__ == "__main__" and "<" not in value.__qualname__:
+            return NotImplemented  # the worker imports the script, and must use its own classes
+        return super().reducer_override(value)
 
 
 def serve(pipe: Pipe, assignment: Assignment) -> None:
