@@ -77,3 +77,17 @@ def test_a_copy_is_equal_and_has_its_own_keys(clone):
         dataset[1]
     error = clone(raised.value)
     assert (str(error), error.index, error.field) == (str(raised.value), 1, "ids")
+
+
+def test_code_that_went_by_value_is_still_quoted_with_its_file():
+    class Even(Schema):
+        number: int
+
+        def __post_init__(self):
+            raise ValueError("odd")
+
+    script = "import pickle, sys; pickle.load(sys.stdin.buffer)(number=1)"
+    run = subprocess.run(
+        [sys.executable, "-c", script], input=pickle.dumps(Even), capture_output=True
+    )
+    assert f"at {__file__}:" in run.stderr.decode()

@@ -2,12 +2,16 @@
 
 import copyreg
 import hashlib
+import io
+import marshal
 import pickle
 import pkgutil
 import sys
 import uuid
 import weakref
+from collections import ChainMap
 from functools import partial
+from types import CodeType
 from typing import Any
 
 import cloudpickle
@@ -37,8 +41,20 @@ def reduce_schema(cls: type) -> str | tuple[Any, ...]:
         return cls.__qualname__
     compiled = vars(cls)["__compiled__"]
     if compiled.pickled is None:
-        compiled.pickled = cloudpickle.dumps(cls)
+        file = io.BytesIO()
+        _ByValue(file).dump(cls)
+        compiled.pickled = file.getvalue()
     return _restore, (vars(cls)["__fingerprint__"], compiled.pickled)
+
+
+def _reduce_code(code: CodeType) -> tuple[Any, ...]:
+    return marshal.loads, (marshal.dumps(code),)
+
+
+class _ByValue(cloudpickle.Pickler):  # type: ignore[misc]
+    """cloudpickle alone drops the file name from code, which an error in a worker should quote."""
+
+    dispatch_table = ChainMap({CodeType: _reduce_code}, cloudpickle.Pickler.dispatch_table)
 
 
 def _is_importable(cls: type) -> bool:
