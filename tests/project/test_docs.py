@@ -20,6 +20,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SLOW = {"frameworks.md", "command-line.md"}
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.S | re.M)
 COMMAND = re.compile(r"^\$ (typedata .*)\n((?:(?!\$ ).*\n)*)", re.M)
+# A page is no script with `if __name__ == "__main__":`, which a fork server's workers would need.
+PRELUDE = 'import multiprocessing; multiprocessing.set_start_method("fork")\n'
 SEPARATOR = "--- end of block ---\n"
 
 
@@ -56,7 +58,7 @@ def test_examples_run_and_print_what_the_page_says(page, tmp_path):
     environment = {**os.environ, "PATH": path, "COLUMNS": "100"}
     options = {"cwd": tmp_path, "env": environment, "capture_output": True}
     if script:
-        (tmp_path / "page.py").write_text("".join(script))
+        (tmp_path / "page.py").write_text("".join([PRELUDE, *script]))
         run = subprocess.run([sys.executable, "page.py"], text=True, **options)
         assert run.returncode == 0, run.stderr
         for printed, expected in zip(run.stdout.split(SEPARATOR)[:-1], due, strict=True):

@@ -51,14 +51,24 @@ def test_a_normalized_box_outside_the_unit_square(box, term):
     assert_named(made, ([0.5, 0.5, 1.0001, 1],), (box,), "box", term)
 
 
-def test_boxes_that_know_their_format_must_have_the_declared_one():
-    formats = enum.Enum("Format", "XYXY XYWH")
+class Format(enum.Enum):
+    XYXY = 1
+    XYWH = 2
 
-    def boxes(box_format):
-        subclass = type("BoundingBoxes", (torch.Tensor,), {"format": box_format})
+
+class BoundingBoxes(torch.Tensor):
+    format = Format.XYXY
+
+
+class XywhBoxes(BoundingBoxes):
+    format = Format.XYWH
+
+
+def test_boxes_that_know_their_format_must_have_the_declared_one():
+    def boxes(subclass):
         return IMAGE, torch.tensor([[1.0, 1, 5, 5]]).as_subclass(subclass), [1]
 
-    assert_named(scene(), boxes(formats.XYXY), boxes(formats.XYWH), "boxes", "in xywh")
+    assert_named(scene(), boxes(BoundingBoxes), boxes(XywhBoxes), "boxes", "in xywh")
 
 
 def test_repair_clips_and_drops_the_row_from_every_field():

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+import time
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -131,6 +132,23 @@ def test_a_collate_may_reuse_its_buffer(device, size):
 
     steps = list(through_side_stream(Refilled(range(20)), device))
     assert [step.batch.unique().tolist() for step in steps] == [[n] for n in range(20)]
+
+
+@pytest.mark.parametrize("workers", WORKERS)
+def test_a_loader_neither_counts_nor_loses_a_step_that_set_out_early(workers, monkeypatch):
+    def on_the_cpu(device, pin_memory):
+        return ThreadTransfer(lambda batch: begin_copy(batch, CPU), None)
+
+    monkeypatch.setattr("typedata._runtime.device.choose_transfer", on_the_cpu)
+    loader = Texts(8, bad=[4]).dataloader(2, pin_memory=True, **workers)
+    batches = iter(loader)
+    assert next(batches).sample_indices == [0, 1]
+    time.sleep(0.3)  # so that the workers are ahead
+    assert next(batches).id.tolist() == [2, 3]
+    assert (loader.state_dict()["position"], loader.stats.batches) == (2, 2)
+    with pytest.raises(SampleError):
+        next(batches)
+    assert ids(batches) == [[6, 7]]
 
 
 @pytest.mark.parametrize("ready", [False, True])
