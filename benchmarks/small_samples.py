@@ -7,9 +7,11 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
+import PIL.Image
 import torch
 from jaxtyping import Float, Float32, UInt8
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import ConcatDataset, DataLoader, Subset, default_collate
 
 from benchmarks.harness import duration, epoch, interleaved, table
@@ -44,6 +46,14 @@ class Image(Digit):
     x: Float32[Tensor, "3 224 224"]
 
 
+class Spectrogram(Digit, ragged="time"):
+    x: Float32[Tensor, "time 80"]
+
+
+class Picture(Digit):
+    x: UInt8[Tensor, "3 32 32"] = field(image_mode="RGB")
+
+
 class Features(Digit):
     x: Float32[Tensor, "20"]
 
@@ -72,6 +82,16 @@ def stack_tensors(samples: list[tuple[Tensor, Any]]) -> Any:
 def stack_arrays(samples: list[tuple[Any, ...]]) -> Any:
     images, labels, *others = zip(*samples, strict=True)
     return torch.from_numpy(np.array(images)), torch.from_numpy(np.array(labels)), *others
+
+
+def pad(samples: list[tuple[Tensor, int]]) -> Any:
+    frames, labels = zip(*samples, strict=True)
+    lengths = torch.tensor([each.shape[0] for each in frames])
+    return pad_sequence(frames, batch_first=True), torch.tensor(labels), lengths
+
+
+def stack_pictures(samples: list[tuple[Any, int]]) -> Any:
+    return stack_arrays([(np.asarray(image).transpose(2, 0, 1), y) for image, y in samples])
 
 
 def stack_dicts(samples: list[dict[str, Any]]) -> Any:
@@ -175,6 +195,12 @@ FORMS: dict[str, Callable[[], Form]] = {
     ),
     "Token lists": tokens,
     "Token lists, truncated": cut_tokens,
+    "Ragged float32, 100 to 300 x 80": lambda: Form(
+        Spectrogram, lambda i: (torch.randn(100 + i * 7 % 201, 80), i % 10), pad, None, count=2048
+    ),
+    "PIL images, 32 x 32": lambda: Form(
+        Picture, lambda i: (PIL.Image.new("RGB", (32, 32), i), i % 10), stack_pictures, None
+    ),
     "float32 3 x 64 x 64": lambda: Form(
         Thumbnail, lambda i: (torch.randn(3, 64, 64), i % 10), stack_tensors, count=4096
     ),

@@ -1,5 +1,6 @@
 """What holds for every schema. TYPEDATA_EXAMPLES sets how many are drawn for each property."""
 
+import contextlib
 import copy
 import os
 import pickle
@@ -15,7 +16,7 @@ from hypothesis import strategies as st
 from tests.generated import naive
 from tests.generated.samples import Truth, as_raw, pick
 from tests.generated.schemas import declare, schemas
-from typedata import SampleError, dump_schema, load_schema
+from typedata import SampleError, dump_schema, load_schema, typed
 from typedata._columns import join
 
 EXAMPLES = int(os.environ.get("TYPEDATA_EXAMPLES", 60))
@@ -175,3 +176,51 @@ def test_a_corrupted_sample_is_refused_alike_by_validate_and_collate(root, seed)
             case.schema.collate(raws)
         assert together.value.problems == alone.value.problems
         assert ".".join(field.path) in [problem.field for problem in alone.value.problems]
+
+
+MUTATIONS = [
+    lambda value: [],
+    lambda value: None,
+    lambda value: "text",
+    lambda value: value[1:],
+    lambda value: value[None],
+    lambda value: np.concatenate([value, value]),
+    lambda value: np.asarray(value).astype("float64"),
+    lambda value: np.asarray(value).tolist(),
+    lambda value: np.asarray(value) * -100,
+]
+
+
+def mutate(case, raw, truth):
+    """Change one value in a way that may or may not be allowed."""
+    field = pick(case.rng, list(truth.values))
+    for key in field.path[:-1]:
+        raw = raw[key]
+    with contextlib.suppress(Exception):
+        raw[field.key] = pick(case.rng, MUTATIONS)(raw[field.key])
+
+
+@for_any_schema
+def test_skipping_gives_the_batch_and_the_errors_that_single_samples_give(root, seed):
+    case = Case(root, seed)
+    assume(all(truth.values for truth in case.truths))
+    numbers = [number % len(case.raws) for number in range(9)]
+    raws = [copy.deepcopy(case.raws[number]) for number in numbers]
+    for position in case.rng.choice(9, 3, replace=False):
+        mutate(case, raws[position], case.truths[numbers[position]])
+    data, good, errors = typed(raws, case.schema), {}, {}
+    for index in range(9):
+        try:
+            good[index] = data[index]
+        except SampleError as error:
+            errors[index] = str(error)
+    assert_same(data.__getitems__(list(good)), list(good.values()))
+    loader = data.dataloader(9, on_error="skip")
+    [batch] = loader
+    conflicts = {e.index for e in loader.errors if e.index not in errors}
+    assert {e.index: str(e) for e in loader.errors if e.index not in conflicts} == errors
+    assert batch.sample_indices == [index for index in good if index not in conflicts]
+    assert_same(batch, case.schema.collate([good[index] for index in batch.sample_indices]))
+    if conflicts:
+        with pytest.raises(SampleError):
+            case.schema.collate(list(good.values()))

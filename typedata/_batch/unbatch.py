@@ -151,7 +151,8 @@ def _cut(piece: Tensor | None, length: int, place: int, axis: Axis) -> Any:
     if length > size:
         raise TypedataError(f"a sample has {axis.text} = {length}, but that axis has size {size}")
     assert isinstance(placement, Padded)
-    return piece[along(place, placement.data(length, size))]
+    data, _ = placement.parts(length, size)
+    return piece[along(place, data)]
 
 
 def _nest(piece: Tensor, axes: Sequence[Axis], sizes: Sequence[Tensor]) -> Any:

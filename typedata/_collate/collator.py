@@ -151,7 +151,7 @@ class Collator:
 
 def tally_of(screening: Screening, shapes: BatchShapes) -> Tally:
     tally = Tally(shapes.count, shapes.elements, shapes.padding)
-    for amended in screening.amendments():
+    for amended in filter(None, screening.amendments()):
         tally.truncated += "truncated" in amended
         tally.repaired += "repaired" in amended
     return tally

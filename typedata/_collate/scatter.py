@@ -6,7 +6,6 @@ import numpy as np
 
 from typedata._collate.shapes import Extent
 from typedata._placement.padded import Padded
-from typedata._placement.placement import along
 
 MANY_ROWS = 64
 
@@ -40,8 +39,10 @@ def put(row: np.ndarray, piece: np.ndarray, ragged: Mapping[int, Extent], pad: P
     for axis, extent in ragged.items():
         length, size, placement = piece.shape[axis], row.shape[axis], extent.placement
         if length < size and isinstance(placement, Padded):
-            _fill(row[along(axis, placement.padding(length, size))], pad)
-            row = row[along(axis, placement.data(length, size))]
+            data, padding = placement.parts(length, size)
+            before = (slice(None),) * (axis % row.ndim)
+            _fill(row[*before, padding], pad)
+            row = row[*before, data]
     if _has_short_rows(row) and piece.strides[-1] == piece.itemsize:
         row, piece = _as_rows(row), _as_rows(piece)
     row[...] = piece
@@ -57,7 +58,8 @@ def _fill(part: np.ndarray, pad: Pad) -> None:
 def _has_short_rows(part: np.ndarray) -> bool:
     """Whether `part` is many separate runs of memory, as an image is inside a wider one."""
     return (
-        part.ndim > 1
+        not part.flags.c_contiguous
+        and part.ndim > 1
         and part.size >= MANY_ROWS * part.shape[-1] > 0
         and part.strides[-2] != part.shape[-1] * part.itemsize
     )

@@ -135,11 +135,12 @@ class TensorWriter(Writer):
         shifts = self._shifts(job.shapes) if self.shifted_by else None
         pieces = column.for_all(column.values, job.shapes.count)
         for position, (row, piece) in enumerate(zip(shape.rows(out), pieces, strict=True)):
-            if piece is None or 0 in piece.shape:  # within a family, an empty one has any dtype
+            array = None if piece is None else bits(piece)
+            if array is None or not array.size:  # within a family, an empty one has any dtype
                 row[...] = pad
                 written += shape.elements_of(position)
                 continue
-            array = placed = bits(piece)
+            placed = array
             if shifts is not None:
                 placed = self._shifted(array, shifts[position])
             put(row, placed, shape.ragged, pad)

@@ -151,7 +151,9 @@ class Joined(Column):
             return []
         values, found = bits_as_numbers(self.array, self.dtype), []
         for rule in rules:
-            own = {axis.dim: self.broadcast(sizes[axis.dim]) for axis in rule.axes if axis.dim}
+            own = {}
+            for dim in rule.dims:
+                own[dim] = self.broadcast(sizes[dim])
             if not rule.holds(values, self.dtype, own):
                 found += self.owners(rule.faults(values, self.dtype, own))
         return found
@@ -169,12 +171,12 @@ class Joined(Column):
         super().cut(place, length, from_left)
         assert self.lengths is not None
         old = np.array(self.lengths)
-        new = np.minimum(old, length)
-        shifts = (old - new).cumsum()  # what is cut from this value and those before it
-        if not from_left:
-            shifts -= old - new
-        self.array = self.array.take(np.arange(new.sum()) + shifts.repeat(new), self.axis)
-        self.lengths = new.tolist()
+        kept = np.minimum(old, length)
+        runs = np.empty((len(old), 2), np.int64)  # for each value, what comes first and what last
+        runs[:, int(from_left)], runs[:, 1 - from_left] = kept, old - kept
+        stays = np.array([not from_left, from_left] * len(old)).repeat(runs.ravel())
+        self.array = self.array[along(self.axis, stays)]
+        self.lengths = kept.tolist()
 
 
 def passes(
@@ -182,7 +184,9 @@ def passes(
 ) -> bool:
     """Whether one sample's values keep every rule."""
     for rule in rules:
-        own = {axis.dim: sizes[axis.dim][position] or 0 for axis in rule.axes if axis.dim}
+        own = {}
+        for dim in rule.dims:
+            own[dim] = sizes[dim][position] or 0
         if not rule.holds(values, dtype, own):
             return False
     return True

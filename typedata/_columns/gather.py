@@ -1,20 +1,27 @@
 """From one field's raw values to its `Column`, with the sizes that they give each axis."""
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from typedata._arrays import as_tensor
+from typedata._arrays import TORCH, as_tensor
 from typedata._columns.column import Column, Joined, Pieces
 from typedata._columns.join import Joiner
 from typedata._convert.converter import Converter, chosen_dtype
+from typedata._convert.mismatch import Mismatch
 from typedata._convert.objects import ObjectCheck
 from typedata._memory.pool import Allocator
 from typedata._rules.rule import Rule
+from typedata._spec import dtypes
 from typedata._spec.layout import Axis, Field
 from typedata._spec.shapes import split_variadic
+
+_SHAPE = attrgetter("shape")
+_TRAITS = attrgetter("dtype", "layout", "is_cpu", "is_nested", "requires_grad")
 
 
 class ObjectGatherer:
@@ -43,6 +50,8 @@ class NumberGatherer:
         self.field, self.converter = field, converter
         self.joiner = Joiner(field, converter, rules)
         self.fixed_shape = tuple(axis.size for axis in field.axes)
+        real = [name for name in converter.dtypes if name not in dtypes.COMPLEX]
+        self.sound_traits = {(TORCH[name], torch.strided, True, False, False) for name in real}
         self.dtype_axis: Axis | None = None
         """The dtype within a family is bound and compared like a size."""
         if field.dtype_dim is not None:
@@ -59,16 +68,30 @@ class NumberGatherer:
         column = self.joined(values, positions, memory)
         if column is not None:
             return column
-        values, positions = _each(self._convert, values, positions, suspects)
         if self.field.kind == "scalar":
+            values, positions = _each(self.converter.scalar, values, positions, suspects)
             return self.joined(values, positions, memory) or Pieces(self.field, values, positions)
-        shapes, sound = _each(self._sizes_of, values, range(len(values)), set())
-        if len(sound) < len(values):
-            suspects.update(set(positions) - {positions[number] for number in sound})
-            values = [values[number] for number in sound]
-            positions = [positions[number] for number in sound]
-        return self.joined(self._of_one_form(values), positions, memory) or self._pieces(
-            values, positions, shapes
+        if not self._are_sound_tensors(values):
+            values, positions = _each(self._convert, values, positions, suspects)
+            if column := self.joined(self._of_one_form(values), positions, memory):
+                return column
+        if pieces := self._pieces(values, positions):
+            return pieces
+        values, positions = _each(self._require_shape, values, positions, suspects)
+        if column := self.joined(self._of_one_form(values), positions, memory):
+            return column
+        pieces = self._pieces(values, positions)
+        assert pieces is not None
+        return pieces
+
+    def _are_sound_tensors(self, values: Sequence[Any]) -> bool:
+        """Whether conversion would leave each as it is."""
+        if self.field.depth or set(map(type, values)) != {Tensor}:
+            return False
+        if self.converter.empty_shape is not None and 0 in map(Tensor.numel, values):
+            return False
+        return set(map(_TRAITS, values)) <= self.sound_traits and not any(
+            map(Tensor.is_neg, values)
         )
 
     def joined(
@@ -97,16 +120,21 @@ class NumberGatherer:
         return column
 
     def _convert(self, value: object) -> object:
-        if self.field.kind == "scalar":
-            return self.converter.scalar(value)
         return self.converter.arrays(value, self.field.depth)
 
-    def _sizes_of(self, value: Any) -> Sequence[object]:
-        shape = self.converter.nested_shape(value) if self.field.depth else tuple(value.shape)
-        sizes = self._matched(shape)
-        if sizes is None:
+    def _shapes(self, values: Sequence[Any]) -> list[tuple[Any, ...]]:
+        """For each value, a size for each declared axis."""
+        if self.field.depth:
+            return list(map(self.converter.nested_shape, values))
+        shapes = list(map(_SHAPE, values))
+        if (place := self.field.variadic_place) is None:
+            return shapes
+        return [split_variadic(tuple(shape), place, len(self.field.axes)) for shape in shapes]
+
+    def _require_shape(self, value: object) -> object:
+        if self._pieces([value], [0]) is None:
             raise ValueError("the shape is wrong")
-        return sizes
+        return value
 
     def _matched(self, shape: tuple[Any, ...]) -> Sequence[object] | None:
         """A size for each declared axis, if `shape` has the rank and the fixed sizes."""
@@ -123,13 +151,21 @@ class NumberGatherer:
             return list(map(as_tensor, values))
         return values
 
-    def _pieces(
-        self, values: Sequence[Any], positions: Sequence[int], shapes: Sequence[Sequence[object]]
-    ) -> Pieces:
+    def _pieces(self, values: Sequence[Any], positions: Sequence[int]) -> Pieces | None:
+        """`None` if some converted value has the wrong rank, or a wrong fixed size."""
+        try:
+            shapes = self._shapes(values)
+        except Mismatch:
+            return None
+        if not set(map(len, shapes)) <= {len(self.field.axes)}:
+            return None
         column = Pieces(self.field, values, positions, set(map(type, values)) == {Tensor})
         for place, axis in enumerate(self.field.axes):
+            sizes = list(map(itemgetter(place), shapes))
             if axis.size is None:
-                column.sizes[axis] = [shape[place] for shape in shapes]
+                column.sizes[axis] = sizes
+            elif sizes.count(axis.size) < len(sizes):
+                return None
         if self.dtype_axis is not None:
             depth = self.field.depth
             column.sizes[self.dtype_axis] = [chosen_dtype(value, depth) for value in values]

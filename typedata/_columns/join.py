@@ -29,6 +29,7 @@ JOIN_BYTES = 16 * 1024
 CHUNK_BYTES = 1024 * 1024
 """A stack is copied and checked in parts of about this size, which stay in the cache."""
 
+_TENSORS = {Tensor}
 _ARRAYS = {np.ndarray, np.memmap}
 _LISTS = {list, tuple}
 _NUMBERS = {int, float, bool}
@@ -54,7 +55,7 @@ class Joiner:
         self.rank = None if any(axis.variadic for axis in axes) else len(axes)
         self.rest_is_fixed = all(axis.size is not None for axis in axes[1:])
         self.is_scalar = field.kind == "scalar"
-        self.python_type = field.spec.python_type if self.is_scalar else None
+        self.python_types = {field.spec.python_type} if self.is_scalar else set()
 
     def join(
         self, values: Sequence[Any], positions: Sequence[int], memory: Allocator | None
@@ -76,23 +77,28 @@ class Joiner:
         self, values: Sequence[Any], positions: Sequence[int], memory: Allocator | None
     ) -> Joined | None:
         kinds = set(map(type, values))
+        if kinds == _TENSORS or kinds <= _ARRAYS:
+            return self._join_arrays(values, positions, memory)
         if kinds <= _NUMBERS or kinds == {str}:
             return self._join_numbers(values, positions, kinds)
         if kinds <= _LISTS:
             return self._join_lists(values, positions)
-        if kinds != {Tensor} and not kinds <= _ARRAYS:
-            if len(kinds) == 1 and isinstance(values[0], np.number | np.bool_):
-                return self._of_numpy_scalars(np.array(values), values, positions)
-            return None
-        if len(set(map(_DTYPE, values))) > 1:
-            return None
-        # With grad enabled, the join refuses a tensor that requires it.
-        if Tensor in kinds and not torch.is_grad_enabled() and any(map(_GRAD, values)):
+        if len(kinds) == 1 and isinstance(values[0], np.number | np.bool_):
+            array = np.fromiter(values, values[0].dtype, len(values))
+            return self._of_numpy_scalars(array, values, positions)
+        return None
+
+    def _join_arrays(
+        self, values: Sequence[Any], positions: Sequence[int], memory: Allocator | None
+    ) -> Joined | None:
+        [dtype] = set(map(_DTYPE, values))
+        # With grad enabled, the join itself refuses a tensor that requires it.
+        if not torch.is_grad_enabled() and type(values[0]) is Tensor and any(map(_GRAD, values)):
             return None
         if self.is_scalar:
-            return self._of_numpy_scalars(_stacked_numbers(values), values, positions)
+            return self._of_numpy_scalars(numbers(_stacked(values)), values, positions)
         if self.axis is None:
-            return self._stack(values, positions, memory)
+            return self._stack(values, positions, dtype, memory)
         return self._concatenate(values, positions, self.axis)
 
     def _column(
@@ -110,10 +116,15 @@ class Joiner:
     def _join_numbers(
         self, values: Sequence[Any], positions: Sequence[int], kinds: set[type]
     ) -> Joined | None:
-        if len(self.converter.dtype_by_kind) > 1 and len(kinds) > 1:
+        if len(kinds) > 1 and len(self.converter.dtype_by_kind) > 1:
             return None  # within such a family, 1 and 1.0 choose different dtypes
-        column = self._column(self.converter.from_python(list(values)), values, positions)
-        column.converted = kinds == {self.python_type}
+        converted = kinds == self.python_types
+        if converted and int in kinds:  # labels: the commonest column, and one that needs no cast
+            array = np.fromiter(values, np.int64, len(values))
+            column = Joined(self.field, values, positions, array, "int64")
+        else:
+            column = self._column(self.converter.from_python(list(values)), values, positions)
+        column.converted = converted
         return column
 
     def _of_numpy_scalars(
@@ -183,29 +194,32 @@ class Joiner:
         return column
 
     def _stack(
-        self, values: Sequence[Any], positions: Sequence[int], memory: Allocator | None
+        self,
+        values: Sequence[Any],
+        positions: Sequence[int],
+        given: torch.dtype | np.dtype,
+        memory: Allocator | None,
     ) -> Joined | None:
-        first = values[0]
-        is_large = first.nbytes > JOIN_BYTES
+        shape = tuple(values[0].shape)
+        is_large = math.prod(shape) * given.itemsize > JOIN_BYTES
         if is_large and (memory is None or self.field.listed):
             return None
-        if type(first) is Tensor:
-            dtype = NAMES.get(first.dtype)
-        else:
-            dtype = self.converter.copy_target(first.dtype)
-        if dtype is None or dtype not in self.converter.dtypes:
+        are_arrays = isinstance(given, np.dtype)
+        dtype = self.converter.copy_target(given)
+        if dtype is None:
             if is_large:
                 return None
-            joined = self.converter.array(_stacked(values))
-            return self._column(joined, values, positions)
+            return self._column(self.converter.array(_stacked(values)), values, positions)
 
-        tensor, array = (memory or FRESH).empty((len(values), *first.shape), dtype)
+        tensor, array = (memory or FRESH).empty((len(values), *shape), dtype)
         column = Joined(self.field, values, positions, array, dtype)
-        column.tensor, column.converted = tensor, type(first) is Tensor
-        if array.nbytes <= CHUNK_BYTES or not self.rules_in_copy:
-            _stack_into(values, tensor if column.converted else array)
+        column.tensor, column.converted = tensor, not are_arrays
+        if array.nbytes > CHUNK_BYTES and self.rules_in_copy:
+            column.checked = self._stack_and_check(column, array if are_arrays else tensor)
+        elif are_arrays:
+            _stack_arrays(values, array)
         else:
-            column.checked = self._stack_and_check(column, tensor if column.converted else array)
+            torch.stack(values, out=tensor)  # type: ignore[arg-type]
         return column
 
     def _stack_and_check(self, column: Joined, out: Array) -> bool:
@@ -254,16 +268,17 @@ def _stacked(values: Sequence[Any]) -> Array:
     return np.array(values)
 
 
-def _stacked_numbers(values: Sequence[Any]) -> np.ndarray:
-    return numbers(_stacked(values))
-
-
 def _stack_into(values: Sequence[Any], out: Array) -> None:
     if values[0].shape != out.shape[1:]:  # torch would resize `out`, and numpy would broadcast
         raise ValueError("the shapes differ")
     if isinstance(out, Tensor):
         torch.stack(values, out=out)  # type: ignore[arg-type]
-        return
+    else:
+        _stack_arrays(values, out)
+
+
+def _stack_arrays(values: Sequence[np.ndarray], out: np.ndarray) -> None:
+    """The first has the right shape. Several times faster than `np.stack`."""
     with np.errstate(over="raise"):
         if out.ndim == 1:
             out[...] = np.array(values).reshape(out.shape)

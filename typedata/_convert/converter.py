@@ -21,6 +21,7 @@ from typedata._spec.shapes import MAX_AXES
 from typedata._text import brief, suggest
 
 _KINDS = {"b": "bool", "i": "integer", "u": "integer", "f": "float", "c": "complex"}
+_PYTHON_VALUES = (list, tuple, range, int, float, complex, str, np.generic)
 _STRUCT_CODES = {int: ("q", np.dtype(np.int64)), float: ("d", np.dtype(np.float64))}
 
 NestedShape = tuple[int | tuple[int, ...] | None, ...]
@@ -58,7 +59,7 @@ class Converter:
             return self._from_array(np.asarray(value), value)
         if isinstance(value, np.generic) and NAMES.get(value.dtype) in self.dtypes:
             return np.asarray(value)
-        if isinstance(value, list | tuple | range | int | float | complex | str | np.generic):
+        if isinstance(value, _PYTHON_VALUES):
             return self.from_python(value)
         if is_pil_image(value):
             return self._from_array(pixels_of(value, self.field), value)
@@ -118,13 +119,15 @@ class Converter:
         rest = next(iter(rests), None) or [axis.size for axis in axes[depth + 1 :]]
         return (len(value), *inner, *rest)
 
-    def copy_target(self, dtype: np.dtype) -> str | None:
+    def copy_target(self, dtype: torch.dtype | np.dtype) -> str | None:
         """The dtype that arrays of `dtype` become, if a plain copy can convert them.
 
         Such a copy changes no value, or it rounds floats and must watch for overflow.
         """
-        if NAMES.get(dtype) in self.dtypes:
-            return NAMES[dtype]
+        if (name := NAMES.get(dtype)) in self.dtypes:
+            return name
+        if not isinstance(dtype, np.dtype):  # torch would not tell of an overflow
+            return None
         target = self.dtype_by_kind.get(_KINDS.get(dtype.kind, ""))
         if target is None or target == "bfloat16" or not dtype.isnative:
             return None

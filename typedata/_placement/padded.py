@@ -40,16 +40,11 @@ class Padded(Placement):
         starts = self.starts(lengths, steps.shape[0])
         return (steps - starts[..., None]) * self.mask(lengths, steps)
 
-    def data(self, length: int, size: int) -> slice:
-        """The part of one row that holds data."""
+    def parts(self, length: int, size: int) -> tuple[slice, slice]:
+        """The part of one row that holds data, and the part that holds padding."""
         if self.left:
-            return slice(size - length, size)
-        return slice(0, length)
-
-    def padding(self, length: int, size: int) -> slice:
-        if self.left:
-            return slice(0, size - length)
-        return slice(length, size)
+            return slice(size - length, size), slice(0, size - length)
+        return slice(0, length), slice(length, size)
 
 
 def crossed(masks: Sequence[A]) -> A:

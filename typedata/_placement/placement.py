@@ -7,6 +7,8 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from torch import Tensor
 
+_WHOLE = (slice(None),)
+
 A = TypeVar("A", np.ndarray, Tensor)
 """The collate computes with numpy, and a batch's methods with torch, from the same formulas."""
 
@@ -43,11 +45,11 @@ class Placement:
 
     def rows(self, batched: A, axis: int, lengths: Sequence[int]) -> list[A]:
         """Views of the part that each sample owns, with any padding. `axis` is a sample's."""
-        return [batched[row, ...] for row in range(len(batched))]
+        return [batched[row, ...] for row in range(batched.shape[0])]
 
 
 def along(axis: int, part: slice | np.ndarray | list[int]) -> tuple[Any, ...]:
     """The index that takes `part` of one axis. A negative axis counts from the end."""
     if axis < 0:
-        return (..., part, *[slice(None)] * (-axis - 1))
-    return (*[slice(None)] * axis, part)
+        return (..., part, *_WHOLE * (-axis - 1))
+    return (*_WHOLE * axis, part)

@@ -46,7 +46,7 @@ class Interval(Rule):
     def holds(self, values: np.ndarray, dtype: str, sizes: DimSizes) -> bool:
         if values.size == 0:
             return True
-        low, high = self.bounds(dtype)
+        low, high = self._bounds.get(dtype) or self.bounds(dtype)
         # argmax costs a third of max on a small array, and it too finds NaN.
         if values.item(values.argmax()) <= high:
             least = values.item(values.argmin())

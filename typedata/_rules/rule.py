@@ -4,6 +4,7 @@ import abc
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +55,11 @@ class Rule(abc.ABC):
 
     def __init__(self, field: Field) -> None:
         self.field, self.spec = field, field.spec
+
+    @cached_property
+    def dims(self) -> list[Dim]:
+        """The keys that `sizes` must have."""
+        return [axis.dim for axis in self.axes if axis.dim is not None]
 
     @classmethod
     @abc.abstractmethod

@@ -175,7 +175,7 @@ class Record:
     keys: tuple[str, ...] = ()
     """The keys of its batch, in order."""
 
-    @property
+    @cached_property
     def listed(self) -> bool:
         return self.listed_at is not None
 

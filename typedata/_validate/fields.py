@@ -28,7 +28,7 @@ class FieldCheck:
         self.rules = rules_of(field)
         for rule in self.rules:
             rule.check_layout(layout)
-        self.dims = [axis.dim for rule in self.rules for axis in rule.axes if axis.dim]
+        self.dims = [dim for rule in self.rules for dim in rule.dims]
         """Those whose sizes its rules need."""
         self.any_sizes: DimSizes = dict.fromkeys(self.dims, sys.maxsize)
         """For a value whose sample's sizes are not known yet."""

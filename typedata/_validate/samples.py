@@ -32,22 +32,18 @@ def checked_samples(screening: Screening) -> list[Sample]:
 def _samples_of(
     record: Record, plan: CheckPlan, columns: Columns, ids: Sequence[object]
 ) -> list[Sample]:
-    fields = plan.records[record].given
-    by_field: list[Sequence[Any]] = []
-    for field in fields:
-        column = columns.by_field[field]
+    dicts: list[dict[str, Any]] = [{} for _ in ids]
+    for field in plan.records[record].given:
+        key, column = field.key, columns.by_field[field]
         values = column.values
         if field.record is not None:
             nested = _samples_of(field.record, plan, columns, [None] * columns.count)
             values = [nested[position] for position in column.positions]
         elif not column.converted:
             values = list(map(plan.fields[field].convert, values))
-        by_field.append(column.for_all(values, columns.count))
-    keys = [field.key for field in fields]
-    dicts = map(dict, map(zip, repeat(keys), zip(*by_field, strict=True)))
-    if not fields:
-        dicts = map(dict, repeat(()))
+        for own, value in zip(dicts, column.for_all(values, columns.count), strict=True):
+            own[key] = value
     samples: list[Sample] = list(map(object.__new__, repeat(record.factory, columns.count)))
-    for sample, own, sample_id in zip(samples, dicts, ids, strict=False):
+    for sample, own, sample_id in zip(samples, dicts, ids, strict=True):
         set_state(sample, {"_values": own, "_checked": True, "_origin": sample_id})
     return samples
