@@ -73,6 +73,22 @@ def test_setting_another_epoch_drops_the_position():
     assert len(ids(batches)) == 5
 
 
+@pytest.mark.parametrize("epoch", range(1, 9))
+def test_a_budget_resumes_in_an_epoch_that_drops_other_samples_than_the_first(epoch):
+    def loader():
+        sampler = DistributedSampler(range(23), 6, 0, drop_last=True)
+        lengths = list(map(length_of, range(23)))
+        return Texts(23).dataloader(sampler=sampler, max_tokens=12, lengths=lengths)
+
+    running, resumed = loader(), loader()
+    list(running)
+    running.set_epoch(epoch)
+    batches = iter(running)
+    next(batches)
+    resumed.load_state_dict(saved(running))
+    assert ids(resumed) == ids(batches)
+
+
 def test_a_weighted_sampler_resumes():
     def loader():
         sampler = WeightedRandomSampler(torch.ones(10), 40, generator=torch.Generator())

@@ -214,10 +214,11 @@ class MapRunner(Runner):
         ignored: tuple[str, ...] = ()
         if restored.epoch and not restored.position:
             ignored = _FOLLOW_FROM_LENGTH
-        # A trial with a user's sampler need not give the count that the saved run went by.
-        batches = saved.get("batches")
+        # A trial need not give the saved run's count if the sampler has a state, or an epoch.
+        order, batches = plan.order, saved.get("batches")
+        same_trial = order.plain or (order.stateless and not order.sharded)
         if isinstance(plan, BucketPlan) and plan.batch_size is None:
-            if plan.order.stateless or not isinstance(batches, int):
+            if same_trial or not isinstance(batches, int):
                 plan = self._plan(config, restored)
             else:
                 plan.budgeted_total = batches
