@@ -113,9 +113,13 @@ def set_workers(loader):
     loader.num_workers, loader.prefetch_factor = 1, 2
 
 
+def backwards(samples):
+    return Text.collate(samples[::-1])
+
+
 def set_collate(loader):
     if not loader.persistent_workers:  # a stock loader's persistent workers keep the old one
-        loader.collate_fn = lambda samples: Text.collate(samples[::-1])
+        loader.collate_fn = backwards
 
 
 @settings(max_examples=60)
@@ -353,19 +357,24 @@ def differs_in_when_workers_start():
     return started(TypedLoader), started(DataLoader)
 
 
+def numpys_draw(samples):
+    return np.random.random()
+
+
 def differs_in_numpys_seed():
     def run(loader_type):
         torch.manual_seed(0)
-        return list(loader_type(Texts(1), num_workers=1, collate_fn=lambda _: np.random.random()))
+        return list(loader_type(Texts(1), num_workers=1, collate_fn=numpys_draw))
 
     return run(TypedLoader), run(DataLoader)
 
 
-def differs_in_in_order():
-    def first_is_slow(samples):
-        time.sleep(0.5 * (samples[0].id == 0))
-        return samples[0].id
+def first_is_slow(samples):
+    time.sleep(0.5 * (samples[0].id == 0))
+    return samples[0].id
 
+
+def differs_in_in_order():
     options = {"num_workers": 2, "in_order": False, "collate_fn": first_is_slow}
     return list(TypedLoader(Texts(2), **options)), list(DataLoader(Texts(2), **options))
 
