@@ -2,7 +2,7 @@
 
 import argparse
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
@@ -12,7 +12,13 @@ import torch
 from jaxtyping import Float, Float32, UInt8
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import ConcatDataset, DataLoader, Subset, default_collate
+from torch.utils.data import (
+    ConcatDataset,
+    DataLoader,
+    Subset,
+    WeightedRandomSampler,
+    default_collate,
+)
 
 from benchmarks.harness import duration, epoch, interleaved, table
 from benchmarks.workloads import Checked, Unchecked, fill_one_array, token_lists
@@ -129,6 +135,7 @@ class Form:
     """`None` where torch's own collate cannot make this batch."""
     compose: Callable[[Callable[[list[Any]], Any], list[Any]], Any] = lambda make, rows: make(rows)
     loader: Any = TypedLoader
+    order: Callable[[int], dict[str, Any]] = lambda count: {"shuffle": True}
     batch_sizes: tuple[int, ...] = (32, 256)
     count: int = SAMPLES
 
@@ -149,6 +156,19 @@ def in_a_subset(make: Callable[[list[Any]], Any], rows: list[Any]) -> Any:
     return Subset(make(rows), torch.randperm(len(rows)).tolist())
 
 
+def weighted(count: int) -> dict[str, Any]:
+    return {"sampler": WeightedRandomSampler(torch.ones(count), count)}
+
+
+@dataclasses.dataclass
+class Backwards:
+    count: int
+
+    def __iter__(self) -> Iterator[int]:
+        for step in range(self.count):
+            yield self.count - 1 - step
+
+
 def tokens() -> Form:
     work = token_lists(None, 32)
     return Form(work.schema, work.samples.__getitem__, fill_one_array, None, count=4096)
@@ -165,7 +185,7 @@ def cut_tokens() -> Form:
 
 FORMS: dict[str, Callable[[], Form]] = {
     "Tensors in a dict": lambda: Form(Digit, lambda i: {"x": digit(), "y": i % 10}, stack_dicts),
-    "In a tuple": lambda: Form(Digit, pair, stack_tensors),
+    "In a tuple": lambda: Form(Digit, pair, stack_tensors, batch_sizes=(4, 32, 256)),
     "In a named tuple": lambda: Form(Digit, lambda i: Pair(*pair(i)), stack_tensors),
     "In a dataclass": lambda: Form(Digit, lambda i: Record(*pair(i)), stack_records, None),
     "In a nested record": lambda: Form(
@@ -175,6 +195,10 @@ FORMS: dict[str, Callable[[], Form]] = {
     "A `Subset`": lambda: Form(Digit, pair, stack_tensors, compose=in_a_subset),
     "A `ConcatDataset` of 2": lambda: Form(Digit, pair, stack_tensors, compose=in_parts(2)),
     "A `ConcatDataset` of 64": lambda: Form(Digit, pair, stack_tensors, compose=in_parts(64)),
+    "A `WeightedRandomSampler`": lambda: Form(Digit, pair, stack_tensors, order=weighted),
+    "A sampler that is a generator": lambda: Form(
+        Digit, pair, stack_tensors, order=lambda count: {"sampler": Backwards(count)}
+    ),
     "The label as a 0-d tensor": lambda: Form(
         Digit, lambda i: (digit(), torch.tensor(i % 10)), stack_both
     ),
@@ -226,11 +250,13 @@ def measure(name: str) -> list[list[str]]:
     rows = []
     for size in form.batch_sizes:
         loaders = {
-            "ours": form.loader(checked, size, shuffle=True),
-            "by hand": DataLoader(plain, size, shuffle=True, collate_fn=form.by_hand),
+            "ours": form.loader(checked, size, **form.order(form.count)),
+            "by hand": DataLoader(plain, size, **form.order(form.count), collate_fn=form.by_hand),
         }
         if form.stock is not None:
-            loaders["stock"] = DataLoader(plain, size, shuffle=True, collate_fn=form.stock)
+            loaders["stock"] = DataLoader(
+                plain, size, **form.order(form.count), collate_fn=form.stock
+            )
         runs = {key: epoch(lambda each=each: each, lambda _: None) for key, each in loaders.items()}
         times = {key: whole for key, (_, whole) in interleaved(runs, ROUNDS).items()}
         ratios = [

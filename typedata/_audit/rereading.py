@@ -13,6 +13,7 @@ from typedata._arrays import numbers
 from typedata._audit.held_objects import HeldObjects, repeated_draws
 from typedata._audit.source import Indexed
 from typedata._errors import Problem
+from typedata._integrations import hugging_face
 from typedata._spec.layout import Field, Record
 from typedata._validate.checker import Checker
 
@@ -71,8 +72,7 @@ class Snapshot:
                     field.name,
                     "precision",
                     f"declared float64 but arrives as {dtype}, so digits were lost on the way",
-                    "Hugging Face's torch and numpy formats cast to float32. Read this column "
-                    "without a format.",
+                    hugging_face.FORMATS_NARROW,
                 )
 
 

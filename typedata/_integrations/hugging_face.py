@@ -1,6 +1,10 @@
-"""Streams from Hugging Face's `datasets`."""
+"""Hugging Face's `datasets`."""
 
 from typedata._errors import TypedataError
+
+FORMATS_NARROW = (
+    "Hugging Face's torch and numpy formats cast to float32. Read this column without a format."
+)
 
 
 def refuse_dealing(stream: object) -> None:
