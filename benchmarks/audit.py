@@ -23,7 +23,7 @@ from typedata import Schema, TypedDataset, check, field
 from typedata._memory import libc
 
 ROUNDS = 15
-SIZES = (100_000, 1_000_000)
+SIZES = (20_000, 200_000)
 
 _OBJECT = (
     "<object><name>RBC</name><bndbox><xmin>{}</xmin><ymin>{}</ymin>"

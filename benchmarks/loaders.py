@@ -15,7 +15,7 @@ from torch.utils.data import BatchSampler, DataLoader, RandomSampler
 from benchmarks.harness import duration, epoch, interleaved, per_call, table
 from benchmarks.workloads import WORKLOADS, Collate, Workload
 
-ROUNDS = 5
+ROUNDS = 3
 WORKERS = 2
 PEERS = ("DataLoader", "grain", "torchdata.nodes")
 

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
@@ -24,7 +25,7 @@ from benchmarks.harness import duration, epoch, interleaved, table
 from benchmarks.workloads import Checked, Unchecked, fill_one_array, token_lists
 from typedata import Schema, TypedLoader, field
 
-ROUNDS = 15
+ROUNDS = 9
 SAMPLES = 8192
 CLASSES = [f"class {number}" for number in range(10)]
 
@@ -243,6 +244,7 @@ FORMS: dict[str, Callable[[], Form]] = {
 
 def measure(name: str) -> list[list[str]]:
     torch.manual_seed(0)
+    logging.getLogger("typedata").disabled = True  # each epoch would report its truncations
     form = FORMS[name]()
     samples = list(map(form.sample, range(form.count)))
     plain = form.compose(lambda rows: Unchecked(rows, len(rows), None), samples)

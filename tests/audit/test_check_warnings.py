@@ -130,7 +130,7 @@ def test_honest_randomness_raises_no_alarm(read, workers):
 
 
 def test_float64_that_arrives_as_float32():
-    datasets = pytest.importorskip("datasets")
+    import datasets
 
     class Event(Schema):
         time: Float64[Tensor, ""]
@@ -160,7 +160,8 @@ def test_a_buffer_that_the_next_read_overwrites():
 
 
 def test_files_that_are_open_before_the_workers_start(tmp_path):
-    h5py = pytest.importorskip("h5py")
+    import h5py
+
     np.save(path := tmp_path / "rows.npy", np.zeros(4))
     with open(path, "rb") as file, h5py.File(tmp_path / "rows.h5", "w") as store:
         for held in (file, np.load(path, mmap_mode="r"), {"train": store}):

@@ -44,7 +44,8 @@ def test_findings_come_first_and_nothing_is_fetched(tmp_path):
 
 @pytest.mark.parametrize("workers", [0, 1])
 def test_the_image_is_drawn_and_only_the_bad_box_is_marked(tmp_path, workers):
-    image_module = pytest.importorskip("PIL.Image")
+    from PIL import Image as image_module
+
     sample = {**scene(0), "boxes": [[1, 1, 6, 6], [2, 3, 2, 9]]}
     page = Page(check([scene(1), sample], workers, schema=Scene), tmp_path)
     assert [(path["class"], path["d"]) for path in page.all("path")] == [

@@ -61,10 +61,11 @@ def assert_same(got, wanted, where="", dtypes=True):
 def test_collate_equals_the_naive_one(root, seed):
     case = Case(root, seed)
     before = copy.deepcopy(case.raws)
-    assert_same(case.schema.collate(case.raws), case.batch)
+    for _ in range(2):  # the second replays the first, where it can
+        assert_same(case.schema.collate(case.raws), case.batch)
     assert_same(case.schema.collate(list(map(case.schema.validate, case.raws))), case.batch)
     with mock.patch.object(join, "JOIN_BYTES", -1):  # the path that large samples take
-        assert_same(case.schema.collate(case.raws), case.batch)
+        assert_same(declare(root).collate(case.raws), case.batch)
     assert str(case.raws) == str(before)
 
 

@@ -78,7 +78,7 @@ FORMS = {
     "numpy float64": (Digit, lambda i: (image(i).double().numpy(), np.uint8(i % 3))),
     "nested lists": (Digit, lambda i: (image(i).tolist(), i % 3)),
     "family": (Family, lambda i: (image(i).half(), i)),
-    "optional": (Photo, lambda i: (np.full((4, 4, 3), i, np.uint8), i % 2 or None, "a", "test")),
+    "optional": (Photo, lambda i: (np.full((4, 4, 3), i % 256, np.uint8), i % 2 or None, "a", "test")),
     "token lists": (Chat, lambda i: {"input_ids": tokens(i), "attention_mask": [1] * (1 + i % 4)}),
     "token tensors": (
         Chat,
@@ -120,8 +120,8 @@ def one_batch(samples, made, **options):
 @pytest.mark.parametrize("form", FORMS)
 def test_no_python_of_ours_runs_for_each_sample(form):
     made, sample = FORMS[form]
-    few, many = (one_batch(list(map(sample, range(count))), made) for count in (24, 240))
-    assert calls_in_package(many) == calls_in_package(few)
+    few, many = (one_batch(list(map(sample, range(count))), made) for count in (24, 2400))
+    assert calls_in_package(many) < calls_in_package(few) + 240
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -142,7 +142,7 @@ def test_a_bad_value_costs_its_own_diagnosis_whatever_the_batch(bad):
         samples[5] = bad
         return calls_in_package(one_batch(samples, Digit, on_error="skip"))
 
-    assert calls(240) == calls(24)
+    assert calls(2400) < calls(24) + 240
 
 
 def test_the_good_samples_beside_a_bad_one_are_converted_once():

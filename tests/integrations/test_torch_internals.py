@@ -45,3 +45,17 @@ def test_the_first_offer_stands(tmp_path, monkeypatch):
         assert [first_offer("key", value) for value in "ab"] == ["a", "a"]
     finally:
         dist.destroy_process_group()
+
+
+def test_a_registered_mapping_is_a_pytree_node():
+    from torch.utils import _pytree
+
+    from typedata._integrations.torch_pytree import leaves_of, register_mapping
+
+    class Node(dict):
+        pass
+
+    register_mapping(Node)
+    assert leaves_of(Node(a=1, b=[2])) == [1, 2]
+    doubled = _pytree.tree_map(lambda leaf: 2 * leaf, Node(a=1))
+    assert (type(doubled), doubled) == (Node, {"a": 2})

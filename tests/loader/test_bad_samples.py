@@ -1,3 +1,4 @@
+import gc
 import logging
 
 import pytest
@@ -70,6 +71,9 @@ def test_the_odd_one_out_on_an_undeclared_dim_is_the_one_skipped():
 
 @pytest.mark.parametrize("workers", WORKERS)
 def test_repairs_truncations_and_padding_are_counted_and_logged(workers, caplog):
+    gc.collect()  # a pass that an earlier test abandoned logs its summary when it is freed
+    caplog.clear()
+
     class Both(Schema, ragged=["n", Ragged("t", max_length=2, truncate="right")]):
         boxes: Float32[Tensor, "n 4"] = field(boxes="xyxy", repair=True)
         signal: Float32[Tensor, "t"]

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 
 from typedata._audit import parallel
+from typedata._audit.reader import IndexedReader, reader_of
 from typedata._audit.report import Report
 from typedata._audit.scanner import Findings, Scanner
-from typedata._audit.source import Indexed, source_of
 from typedata._audit.totals import Totals
 from typedata._errors import TypedataError
 from typedata._files.load import find_schema
@@ -52,12 +52,12 @@ def check(
         )
     if workers < 0 or batch_size < 1 or (limit is not None and limit < 1):
         raise TypedataError("workers is at least 0, and limit and batch_size are at least 1.")
-    source = source_of(dataset)
+    source = reader_of(dataset)
     if schema is None:
         schema = _own_schema(source.given, source.name)
     scanner = Scanner(source, find_schema(schema, next(user_frames()).f_globals.get("__name__")))
     place = ranks.place() if distributed else ranks.ALONE
-    if not isinstance(source, Indexed) and source.dataset.splits_workers is None:
+    if not isinstance(source, IndexedReader) and source.dataset.splits_workers is None:
         workers = min(workers, 1)  # one worker gets the whole stream, whoever splits it
     totals = Totals(scanner, progress)
     extent = min(source.size, limit or source.size)
@@ -71,7 +71,7 @@ def check(
             if place[1] > 1:
                 found = parallel.of_all_ranks(found)
             totals.absorb(found)
-            if isinstance(source, Indexed) and not totals.interrupted:
+            if isinstance(source, IndexedReader) and not totals.interrupted:
                 # Last, since reading again harms a dataset that edits its cache.
                 reader = pool[0] if pool else scanner
                 totals.absorb([reader.reread(totals.good_positions(extent))])
@@ -99,14 +99,14 @@ def _scan(
     """This rank's findings."""
     source, owners = scanner.source, []
     rank, world = place
-    if not isinstance(source, Indexed):
+    if not isinstance(source, IndexedReader):
         rank, world = source.dataset._share_of_ranks(place)
         if world != place[1]:
             owners = [f"rank {place[0]}"]
     positions = range(extent)[rank::world]
     if not pool:
         return _of_part(parallel.scan_here(scanner, positions), owners)
-    if isinstance(source, Indexed):
+    if isinstance(source, IndexedReader):
         backlog = parallel.Backlog(positions)
         return parallel.in_turn([worker.scan(backlog) for worker in pool])
     scans = []

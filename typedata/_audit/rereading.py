@@ -11,7 +11,7 @@ from torch import Tensor
 
 from typedata._arrays import numbers
 from typedata._audit.held_objects import HeldObjects, repeated_draws
-from typedata._audit.source import Indexed
+from typedata._audit.reader import IndexedReader
 from typedata._errors import Problem
 from typedata._integrations import hugging_face
 from typedata._spec.layout import Field, Record
@@ -86,7 +86,7 @@ def overwritten(field: Field) -> Problem:
 
 
 def reread(
-    source: Indexed, checker: Checker, held: HeldObjects, positions: Sequence[int]
+    source: IndexedReader, checker: Checker, held: HeldObjects, positions: Sequence[int]
 ) -> list[Problem]:
     """Read good samples twice, with the global generators rewound, and explain what differs."""
     found: dict[Any, Problem] = {}
@@ -119,7 +119,7 @@ class _Unsound(Exception):
     """The sample was good in the scan, and cannot be read now."""
 
 
-def _replayer(source: Indexed, checker: Checker, position: int) -> Callable[[], Snapshot]:
+def _replayer(source: IndexedReader, checker: Checker, position: int) -> Callable[[], Snapshot]:
     python, numpy, ours = random.getstate(), np.random.get_state(), torch.get_rng_state()
 
     def read() -> Snapshot:

@@ -9,7 +9,7 @@ from typedata._audit.collectors import new_collectors
 from typedata._audit.errorlog import Fault, faults_of
 from typedata._audit.held_objects import HeldObjects
 from typedata._audit.pictures import Picture, is_image, picture_of
-from typedata._audit.source import Ended, Indexed, Mark, Source
+from typedata._audit.reader import Ended, IndexedReader, Mark, Reader
 from typedata._audit.substitutes import Substitutes
 from typedata._columns.rows import Rows, SampleIds
 from typedata._errors import Problem, SampleError, SampleId
@@ -59,7 +59,7 @@ class _Unscreened:
 class Scanner:
     """Lives in the caller, or as a copy in each worker."""
 
-    def __init__(self, source: Source, schema: type[Sample]) -> None:
+    def __init__(self, source: Reader, schema: type[Sample]) -> None:
         self.source, self.schema = source, schema
         self.held = HeldObjects(source.given)
         self.pictures_left = PICTURES if any(map(is_image, self.checker.layout.fields)) else 0
@@ -170,5 +170,5 @@ class Scanner:
             self.chunk_size = 1
 
     def reread(self, positions: list[int]) -> Findings:
-        assert isinstance(self.source, Indexed)
+        assert isinstance(self.source, IndexedReader)
         return Findings(warnings=rereading.reread(self.source, self.checker, self.held, positions))

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from typedata._audit.check import check as check_dataset
-from typedata._audit.source import Indexed, source_of
+from typedata._audit.reader import IndexedReader, reader_of
 from typedata._cli import terminal
 from typedata._cli.target import failure, joined_ranks, load_target, prints_to_stderr
 from typedata._errors import SchemaError, TypedataError
@@ -51,8 +51,8 @@ def _complain(message: str) -> None:
 
 
 def _samples_due(dataset: object, limit: int | None) -> int | None:
-    source = source_of(dataset)
-    if not isinstance(source, Indexed):
+    source = reader_of(dataset)
+    if not isinstance(source, IndexedReader):
         return limit
     return min(source.size, limit or source.size)
 

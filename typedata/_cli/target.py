@@ -13,7 +13,7 @@ from typing import Any
 import click
 import torch.distributed as dist
 
-from typedata._audit.source import is_dataset
+from typedata._audit.reader import is_dataset
 from typedata._errors import PACKAGE_FOLDER, QUOTED_FRAMES, TypedataError, describe_exception
 from typedata._memory import libc
 from typedata._schema.schema import Schema

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import torch
 
 from typedata._batch.batch import batch_class, new_batch
+from typedata._collate import steady
 from typedata._collate.computed import ComputedWriter, write_lengths
 from typedata._collate.conflicts import OtherSamples, odd_ones, too_long_for_memory
 from typedata._collate.lists import ListWriter, ObjectWriter
 from typedata._collate.shapes import BatchShapes
+from typedata._collate.steady_fields import Replay
 from typedata._collate.tensors import TensorWriter
 from typedata._collate.writer import Job, Writer
 from typedata._columns.columns import Columns
@@ -22,6 +24,9 @@ from typedata._memory.pool import Allocator
 from typedata._memory.shared import default_allocator
 from typedata._spec.layout import Field, Record
 from typedata._validate.screening import BadSample, Conflict, Screen, Screening
+
+UNSTEADY_BATCHES = 8
+"""Where a replay has failed or could not be learnt, so many batches pass before the next try."""
 
 Budget = Callable[[BatchShapes], list[Conflict]]
 """Names a sample that makes the batch larger than it may be."""
@@ -58,6 +63,8 @@ class Collator:
             for record in layout.records
             if not record.listed
         }
+        self._replay: Replay | None = None
+        self._unsteady_for = 0
 
     def __call__(self, samples: Sequence[Any]) -> Any:
         """The `collate_fn` for any loader."""
@@ -82,23 +89,43 @@ class Collator:
         others: OtherSamples | None = None,
     ) -> Collated:
         """The batch of the good samples, and the errors of the others."""
+        if (replay := self._replay) is not None:
+            shapes, indices = BatchShapes({}, len(rows.samples)), rows.ids.known_indices()
+            try:
+                batch = replay(rows.samples, Job(shapes, memory, indices, {}))
+                if budget is None or not budget(shapes):
+                    return Collated(batch, Tally(shapes.count, shapes.elements, shapes.padding), [])
+            except Exception:  # whatever it is, the full path meets it too
+                self._replay, self._unsteady_for = None, UNSTEADY_BATCHES
+        return self._collate_in_full(rows, memory, budget, others)
+
+    def _collate_in_full(
+        self, rows: Rows, memory: Allocator, budget: Budget | None, others: OtherSamples | None
+    ) -> Collated:
         screening = Screening(self.screen, rows, memory)
         while screening.positions:
             columns = screening.columns
             shapes = BatchShapes(columns.sizes, columns.count)
             conflicts = self._conflicts(screening, shapes, budget, others)
             if not conflicts:
-                job = Job(shapes, memory, screening.pending)
+                job = Job(shapes, memory, screening.indices(), screening.pending)
                 try:
-                    batch = self._write(self.layout.root, columns, job, screening.indices())
+                    batch = self._write(self.layout.root, columns, job)
                 except (MemoryError, OSError) as error:
                     conflicts = self._out_of_memory(columns, error)
                 else:
                     if not job.breaking or screening.resolve_pending(job.breaking):
+                        self._learn(screening)
                         return Collated(batch, tally_of(screening, shapes), screening.bad)
                     continue
             screening.refuse(conflicts)
         return Collated(None, Tally(), screening.bad)
+
+    def _learn(self, screening: Screening) -> None:
+        self._unsteady_for -= 1
+        if self._unsteady_for < 0 and not self.screen.checker.runs_user_code:
+            self._replay = steady.learn(screening, self.writers, self.classes)
+            self._unsteady_for = UNSTEADY_BATCHES
 
     def _conflicts(
         self,
@@ -126,14 +153,14 @@ class Collator:
             raise error
         return conflicts
 
-    def _write(self, record: Record, columns: Columns, job: Job, indices: list[Any] | None) -> Any:
+    def _write(self, record: Record, columns: Columns, job: Job) -> Any:
         values = dict.fromkeys(record.keys)
         for field in record.fields:
             column = columns.by_field[field]
             if field.record is None:
                 value = self.writers[field].write(column, job)
             else:
-                value = self._write(field.record, columns, job, indices)
+                value = self._write(field.record, columns, job)
                 if field.listed:
                     present = [value[position] for position in column.positions]
                     value = column.for_all(present, columns.count)
@@ -146,7 +173,7 @@ class Collator:
         for dim in record.ragged.values():
             if dim.lengths_key:
                 values[dim.lengths_key[-1]] = write_lengths(dim, job)
-        return new_batch(self.classes[record], values, indices)
+        return new_batch(self.classes[record], values, job.indices)
 
 
 def tally_of(screening: Screening, shapes: BatchShapes) -> Tally:

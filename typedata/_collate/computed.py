@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from typedata._arrays import element
+from typedata._arrays import NUMPY, element
 from typedata._collate.scatter import scatter_nested
 from typedata._collate.shapes import BatchShapes, FieldShape
 from typedata._collate.writer import Job, Writer
@@ -53,7 +53,7 @@ class ComputedWriter(Writer):
 def write_lengths(dim: Dim, job: Job, dtype: str = "int64") -> Tensor:
     lengths = job.shapes.of_dim(dim).lengths
     if dim.outer is None:
-        return torch.from_numpy(lengths.astype(dtype))
+        return torch.from_numpy(lengths.astype(NUMPY[dtype]))
     outers = [job.shapes.of_dim(outer) for outer in dim.outers]
     tensor, out = job.memory.empty(FieldShape(list(outers), job.shapes.count).batched, dtype)
     scatter_nested(out, lengths, outers, 0)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from typedata._columns.sizes import Sizes
-from typedata._placement import STACKED, placement_of
+from typedata._placement import STACKED, placement_of, placement_of_dim
 from typedata._placement.padded import Padded
 from typedata._placement.placement import Placement
 from typedata._spec.layout import Axis, Dim, Field
@@ -97,7 +97,7 @@ class BatchShapes:
             lengths: Sequence[int] = self.sizes[dim]
             if dim.outer is not None:
                 lengths = list(chain.from_iterable(self.sizes[dim]))
-            placement = placement_of([dim.ragged])
+            placement = placement_of_dim(dim)
             self._extents[dim] = Extent(
                 np.array(lengths, np.int64), placement.size(lengths), placement
             )

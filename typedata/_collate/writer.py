@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from typedata._arrays import element
 from typedata._collate.shapes import BatchShapes
@@ -17,12 +18,18 @@ from typedata._validate.screening import Conflict
 class Job:
     """The writing of one batch."""
 
-    __slots__ = ("breaking", "memory", "pending", "shapes")
+    __slots__ = ("breaking", "indices", "memory", "pending", "shapes")
 
     def __init__(
-        self, shapes: BatchShapes, memory: Allocator, pending: Mapping[Field, Sequence[Rule]]
+        self,
+        shapes: BatchShapes,
+        memory: Allocator,
+        indices: list[Any] | None,
+        pending: Mapping[Field, Sequence[Rule]],
     ) -> None:
         self.shapes, self.memory = shapes, memory
+        self.indices = indices
+        """Of the samples in their datasets, if all are known."""
         self.pending = pending
         """Rules to check on each piece just after its copy, while it is in the cache."""
         self.breaking: list[int] = []

@@ -132,11 +132,12 @@ class Joined(Column):
         """An entry for each value becomes one for each index on the joined axis."""
         if self.lengths is None:
             return np.asarray(per_value)
-        return np.repeat(per_value, self.lengths)
+        return np.asarray(per_value).repeat(self.lengths)
 
     def broadcast(self, per_sample: Sequence[int | None] | np.ndarray) -> np.ndarray:
         """Each sample's number, in a shape that broadcasts to `array`."""
-        if len(per_sample) > len(self.positions) or None in per_sample:
+        lacks_some = isinstance(per_sample, list) and None in per_sample
+        if lacks_some or len(per_sample) > len(self.positions):
             per_sample = [per_sample[position] or 0 for position in self.positions]
         trailing = [1] * (self.array.ndim - self.axis - 1)
         return self.repeated(per_sample).reshape(-1, *trailing)

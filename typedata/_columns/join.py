@@ -6,7 +6,7 @@ that are sparse or on a device. Whatever fails here is left to the conversion of
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import accumulate, pairwise
 from operator import attrgetter, itemgetter
@@ -152,17 +152,22 @@ class Joiner:
             rest.append(size)
         if rest and 0 in lengths and not self.rest_is_fixed:
             return None  # an empty list gives no size to the axes behind
+        flat = self._flat(lists)
+        if flat is None or flat.ndim != 1:
+            return None
+        if self.axis is not None:
+            if rest:
+                flat = flat.reshape(sum(lengths), *rest)
+            return self._column(flat, values, positions, 0, lengths)
+        [length] = set(lengths)
+        return self._column(flat.reshape(len(values), length, *rest), values, positions)
+
+    def _flat(self, lists: Sequence[Any]) -> Array | None:
         # A tensor of one element would pass for a number in another sample's company.
         firsts = set(map(type, map(_FIRST, filter(None, lists))))
         if not firsts <= _NUMBERS and not _is_one_scalar_type(firsts):
             return None
-        flat = self.converter.from_python(_chained(lists))
-        if flat.ndim != 1:
-            return None
-        if self.axis is not None:
-            return self._column(flat.reshape(sum(lengths), *rest), values, positions, 0, lengths)
-        [length] = set(lengths)
-        return self._column(flat.reshape(len(values), length, *rest), values, positions)
+        return self.converter.from_python(_chained(lists))
 
     def _concatenate(
         self, values: Sequence[Any], positions: Sequence[int], axis: int
@@ -217,19 +222,22 @@ class Joiner:
         if array.nbytes > CHUNK_BYTES and self.rules_in_copy:
             column.checked = self._stack_and_check(column, array if are_arrays else tensor)
         elif are_arrays:
-            _stack_arrays(values, array)
+            stack_arrays(values, array)
         else:
             torch.stack(values, out=tensor)  # type: ignore[arg-type]
         return column
 
     def _stack_and_check(self, column: Joined, out: Array) -> bool:
-        step = max(1, CHUNK_BYTES // column.array[0].nbytes)
+        step = CHUNK_BYTES // column.array[0].nbytes
+        if step < 2 and NAMES.get(column.values[0].dtype) == column.dtype:
+            copied = _copy_each(column.values, column.array)
+        else:
+            copied = _copy_in_chunks(column.values, out, max(1, step))
         good = True
-        for start in range(0, len(out), step):
-            part = slice(start, start + step)
-            _stack_into(column.values[part], out[part])
-            copied = bits_as_numbers(column.array[part], column.dtype)
-            good = good and all(rule.holds(copied, column.dtype, {}) for rule in self.rules_in_copy)
+        for part in copied:
+            values = bits_as_numbers(part, column.dtype)
+            for rule in self.rules_in_copy:
+                good = good and rule.holds(values, column.dtype, {})
         return good
 
     def _join_nested(self, values: Sequence[Any], positions: Sequence[int]) -> Joined | None:
@@ -268,16 +276,30 @@ def _stacked(values: Sequence[Any]) -> Array:
     return np.array(values)
 
 
-def _stack_into(values: Sequence[Any], out: Array) -> None:
-    if values[0].shape != out.shape[1:]:  # torch would resize `out`, and numpy would broadcast
-        raise ValueError("the shapes differ")
-    if isinstance(out, Tensor):
-        torch.stack(values, out=out)  # type: ignore[arg-type]
-    else:
-        _stack_arrays(values, out)
+def _copy_each(values: Sequence[Any], out: np.ndarray) -> Iterator[np.ndarray]:
+    """Yields each source just after its copy: at this size, only the source stays in the cache."""
+    for row, value in zip(out, values, strict=True):
+        array = bits(value)
+        if array.shape != row.shape:  # numpy would broadcast
+            raise ValueError("the shapes differ")
+        row[...] = array
+        yield array
 
 
-def _stack_arrays(values: Sequence[np.ndarray], out: np.ndarray) -> None:
+def _copy_in_chunks(values: Sequence[Any], out: Array, step: int) -> Iterator[np.ndarray]:
+    """Yields each part of `out` just after it is written."""
+    for start in range(0, len(out), step):
+        chunk, part = values[start : start + step], out[start : start + step]
+        if chunk[0].shape != out.shape[1:]:  # torch would resize `part`
+            raise ValueError("the shapes differ")
+        if isinstance(part, Tensor):
+            torch.stack(chunk, out=part)  # type: ignore[arg-type]
+        else:
+            stack_arrays(chunk, part)
+        yield bits(part)
+
+
+def stack_arrays(values: Sequence[np.ndarray], out: np.ndarray) -> None:
     """The first has the right shape. Several times faster than `np.stack`."""
     with np.errstate(over="raise"):
         if out.ndim == 1:

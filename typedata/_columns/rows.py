@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
+from operator import attrgetter, itemgetter
 from typing import Any, Self
 
 from typedata._errors import SampleId
 from typedata._mapping import Sample, id_of
+
+_ORIGIN = attrgetter("_origin")
 
 
 class SampleIds:
@@ -29,15 +32,22 @@ class SampleIds:
         known = [each or (None, None, "") for each in ids]
         if not known:
             return cls((), (), ())
-        return cls(*zip(*known, strict=True))
+        return cls(*(list(map(itemgetter(place), known)) for place in range(3)))
 
     @classmethod
     def of_samples(cls, samples: Sequence[object]) -> Self:
         """The names that checked samples carry."""
-        if any(issubclass(kind, Sample) for kind in set(map(type, samples))):
-            return cls.of(map(id_of, samples))
+        named = [Sample in kind.__mro__ for kind in set(map(type, samples))]
+        if any(named):
+            return cls.of(map(_ORIGIN if all(named) else id_of, samples))
         unknown = [None] * len(samples)
         return cls(unknown, unknown, [""] * len(samples))
+
+    def known_indices(self) -> list[Any] | None:
+        """A list for a batch to keep, unless some sample is from no dataset."""
+        if not all(self.datasets):
+            return None
+        return list(self.indices)
 
     def __getitem__(self, position: int) -> SampleId:
         dataset = self.datasets[position]

@@ -48,12 +48,13 @@ class Transposer:
         [kind] = kinds
         if kind is not dict:
             if issubclass(kind, tuple):
-                [length] = set(map(len, rows))
-                return self._by_getters(self._getters_of(rows[0], length), rows)
+                if len(set(map(len, rows))) > 1:
+                    return None
+                return self._by_getters(self.getters_of(rows[0]), rows)
             if Sample in kind.__mro__:
                 rows = list(map(_VALUES, rows))
             elif dataclasses.is_dataclass(kind) and not hasattr(kind, "keys"):
-                return self._by_getters(self._getters_of(rows[0], 0), rows)
+                return self._by_getters(self.getters_of(rows[0]), rows)
             else:
                 return None
         by_key = self._of_dicts(rows)
@@ -74,8 +75,9 @@ class Transposer:
                 by_key[key] = [row[key] if key in row else default_of(field) for row in rows]
         return by_key
 
-    def _getters_of(self, row: Any, length: int) -> Getters:
+    def getters_of(self, row: Any) -> Getters:
         """For tuples or dataclasses like `row`. The last ones are kept: the next batch is alike."""
+        length = len(row) if isinstance(row, tuple) else 0
         form, getters = self._last_getters
         if form == (type(row), length):
             return getters

@@ -20,6 +20,8 @@ def cast(array: np.ndarray, target: str, notation: str, hint: str = "") -> Array
 
     if NAMES.get(array.dtype) == target:
         return array
+    if target == "int64" and array.dtype.kind == "i":
+        return array.astype(np.int64)
     if dtypes.kind_of(target) in ("float", "complex"):
         result = _rounded(array, target)
         infinite = np.isinf(numbers(result))

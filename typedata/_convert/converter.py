@@ -180,6 +180,8 @@ class Converter:
             if isinstance(first, Tensor | np.ndarray) and first.ndim > 0:
                 return self._stack(value)
             array = self._read(self._with_class_ids(value))
+        elif NAMES[array.dtype] == self.spec.type:
+            return array
         return self.from_numbers(array, value)
 
     def from_numbers(self, array: np.ndarray, given: object) -> Array:

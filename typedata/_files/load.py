@@ -11,7 +11,7 @@ from typing import Any
 from typedata._errors import DeclarationError, SchemaError
 from typedata._files import FORMAT_VERSION
 from typedata._files.document import MAX_FIELDS, MAX_LEVELS, Document
-from typedata._schema.schema import Schema, build_once, derive
+from typedata._schema.schema import Schema, derive
 from typedata._schema.variants import declared_inside, inherit
 from typedata._spec.models import RECORD, FieldSpec, RaggedSpec, SchemaSpec, as_list
 from typedata._text import brief, suggest
@@ -49,7 +49,7 @@ def load_schema(path: str | os.PathLike[str]) -> type[Schema]:
         if len(spec.fields) > MAX_FIELDS:
             raise DeclarationError(f"a schema has at most {MAX_FIELDS:,} fields", "fields")
         schema: type[Schema] = derive(Schema, spec)
-        build_once(schema)
+        schema.__compiled__.build()
     return schema
 
 

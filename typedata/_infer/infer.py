@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from typedata._audit.collector import FIRST_INDICES
-from typedata._audit.source import Ended, Indexed, Source, source_of
+from typedata._audit.reader import Ended, IndexedReader, Reader, reader_of
 from typedata._errors import DeclarationError, SampleError, TypedataError, read_error
 from typedata._files.dump import as_data, styled, yaml_text
 from typedata._files.load import name_from
@@ -14,7 +14,7 @@ from typedata._infer.consensus import Draft, Outliers, draft_record
 from typedata._infer.dims import name_axes
 from typedata._infer.guesses import guess
 from typedata._infer.observe import Seen, SeenRecord, observe
-from typedata._schema.schema import Schema, build_once, derive
+from typedata._schema.schema import Schema, derive
 from typedata._schema.variants import declared_inside
 from typedata._spec.models import RECORD, FieldSpec, RaggedSpec, SchemaSpec
 from typedata._text import counted, listed, printable
@@ -57,7 +57,7 @@ class Inference:
         limit: int,
         progress: Callable[[int, int], object] | None = None,
     ) -> None:
-        self.source = source_of(dataset)
+        self.source = reader_of(dataset)
         self._outliers: Outliers = defaultdict(list)
         self.samples = 0
         records = self._read(limit, progress)
@@ -71,7 +71,7 @@ class Inference:
         }
         try:
             self.schema = _schema(self._root, name or _sample_name(self.source), ragged)
-            build_once(self.schema)
+            self.schema.__compiled__.build()
         except DeclarationError as error:
             raise error.at(f"The schema inferred for {self.source.name}") from None
 
@@ -105,7 +105,7 @@ class Inference:
     def _observations(self, limit: int) -> Iterator[tuple[int, Seen | SampleError | None]]:
         source = self.source
         positions: Sequence[int] = range(min(source.size, limit))
-        if isinstance(source, Indexed) and source.size > limit:
+        if isinstance(source, IndexedReader) and source.size > limit:
             positions = sorted(random.Random(0).sample(range(source.size), limit))
         for position in positions:
             try:
@@ -183,7 +183,7 @@ def _schema(record: Draft, name: str, ragged: dict[str, RaggedSpec]) -> type[Sch
     return derive(Schema, SchemaSpec(name=name, fields=fields, ragged=ragged))
 
 
-def _sample_name(source: Source) -> str:
+def _sample_name(source: Reader) -> str:
     stem = source.name.removesuffix("Dataset")
     if stem[:1].isupper() and stem not in ("Subset", "Concat", "Iterable", "Tensor"):
         return f"{stem}Sample"

@@ -1,11 +1,12 @@
 """Where each sample lies in a batch's tensor. The collate writes by it, and `unbatch` reads."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from typedata._placement.packed import Packed, PackedInRow
 from typedata._placement.padded import Padded
 from typedata._placement.placement import Placement
-from typedata._spec.layout import Axis
+from typedata._spec.layout import Axis, Dim
 from typedata._spec.models import RaggedSpec
 
 STACKED = Placement()
@@ -26,3 +27,8 @@ def placement_of(dims: Iterable[RaggedSpec | None]) -> Placement:
 
 def placement_of_axes(axes: Iterable[Axis]) -> Placement:
     return placement_of([axis.ragged for axis in axes])
+
+
+@lru_cache(maxsize=1024)
+def placement_of_dim(dim: Dim) -> Placement:
+    return placement_of([dim.ragged])

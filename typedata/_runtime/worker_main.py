@@ -47,7 +47,10 @@ class Assignment:
 
     def __reduce__(self) -> tuple[object, ...]:
         file = io.BytesIO()
-        _CodePickler(file).dump(vars(self))
+        pickler = _CodePickler(file)
+        pickler.dump(vars(self))
+        # It holds temporary tensors, whose descriptors must stay open until the worker has started.
+        vars(self)["_pickler"] = pickler
         return _load_assignment, (file.getvalue(),)
 
 

@@ -22,10 +22,14 @@ class Compiled:
         return Compiled, (self.schema, self.location)  # generated code is rebuilt, not sent
 
     def build(self) -> Checker:
-        """Resolve the schema on its own, or raise a `DeclarationError`."""
-        check_options(self.schema.__spec__)
-        checker = vars(self)["checker"] = Checker(resolve(self.schema))
-        return checker
+        """Resolve the schema on its own, or raise a `DeclarationError`.
+
+        It happens once: all other plans refer to this very layout.
+        """
+        if "checker" not in vars(self):
+            check_options(self.schema.__spec__)
+            self.checker = Checker(resolve(self.schema))
+        return self.checker
 
     @cached_property
     def checker(self) -> Checker:

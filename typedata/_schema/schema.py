@@ -138,7 +138,7 @@ class SchemaMeta(ABCMeta):
             variant = derive(cls, replaced(spec_of(cls), ragged or {}, fields or {}, derive))
             if not spec_of(variant).fields:
                 raise DeclarationError("replace would leave no field")
-            build_once(variant)
+            variant.__compiled__.build()
         except UnresolvedError:
             pass  # as for a class: it may yet be nested in a record that has the dim
         except DeclarationError as error:
@@ -189,15 +189,6 @@ def derive(base: type, spec: SchemaSpec) -> Any:
     if cls is not None and cls.__bases__ == (base,) and cls.__spec__ == spec:
         return cls
     return SchemaMeta(spec.name, (base,), {"__module__": __name__, "__spec__": spec})
-
-
-def build_once(schema: type[Schema]) -> None:
-    """Raise a `DeclarationError` if `schema` has no meaning on its own.
-
-    A class that `derive` reused keeps its layout, since its plans refer to that very one.
-    """
-    if "checker" not in vars(schema.__compiled__):
-        schema.__compiled__.build()
 
 
 def _has_code(cls: type) -> bool:

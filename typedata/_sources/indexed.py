@@ -1,6 +1,7 @@
 """Map-style datasets, typed or not."""
 
 import operator
+from array import array
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Protocol, runtime_checkable
@@ -29,17 +30,17 @@ class TypedSource(Part):
     def __init__(self, dataset: RawReadable) -> None:
         super().__init__(dataset)
         self.is_sized = hasattr(type(dataset), "__len__")
+        self.reads_batches = getattr(type(dataset), "_read_many", None) is not None
 
     def reader(self) -> Callable[[Key], object]:
         return self.dataset._raw_reader()
 
     def read(self, keys: Sequence[Key]) -> Rows:
         indices = self._indices(keys)
-        read_batch = self.dataset._raw_batch_reader()
-        if read_batch is None:
-            samples = self.read_each(indices)
-        else:
+        if self.reads_batches and (read_batch := self.dataset._raw_batch_reader()):
             samples = self._read_together(read_batch, indices)
+        else:
+            samples = self.read_each(indices)
         return Rows(samples, SampleIds.in_dataset(self.name, indices))
 
     def _read_together(
@@ -63,11 +64,11 @@ class TypedSource(Part):
         if not self.is_sized or not keys:
             return keys
         try:
-            indices = list(map(operator.index, keys))
-        except TypeError:
+            indices = array("Q", keys).tolist()  # plain ints from 0, or it raises
+        except (TypeError, OverflowError):
             pass
         else:
-            if min(indices) >= 0 and max(indices) < len(self.dataset):  # type: ignore[arg-type]
+            if max(indices) < len(self.dataset):  # type: ignore[arg-type]
                 return indices
         return [self.locate(key)[1] for key in keys]
 

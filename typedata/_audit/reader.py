@@ -1,4 +1,4 @@
-"""Any dataset as raw samples by position. A failed read is a value, not an exception."""
+"""A source, read one position at a time. Even a crash or an exit is traced to its sample."""
 
 import multiprocessing
 import sys
@@ -39,7 +39,7 @@ class Mark:
         return wanted, reading
 
 
-class Indexed:
+class IndexedReader:
     """A map-style dataset. `Subset` and `ConcatDataset` are seen through."""
 
     def __init__(self, dataset: Any) -> None:
@@ -68,7 +68,7 @@ class Indexed:
         return raw
 
 
-class Streamed:
+class ForwardReader:
     """A stream, read forward only. Past its end, or past an exception, `read` raises `Ended`."""
 
     size = ENDLESS
@@ -110,10 +110,10 @@ class Ended(Exception):
     """A stream has no more samples. If it broke off, the argument is the `SampleError`."""
 
 
-Source = Indexed | Streamed
+Reader = IndexedReader | ForwardReader
 
 
-def source_of(dataset: Any) -> Source:
+def reader_of(dataset: Any) -> Reader:
     if isinstance(dataset, DataLoader):
         dataset = dataset.dataset
     if not is_dataset(dataset):
@@ -127,8 +127,8 @@ def source_of(dataset: Any) -> Source:
         )
     indexed = hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")
     if indexed and not isinstance(dataset, IterableDataset):
-        return Indexed(dataset)
-    return Streamed(dataset)
+        return IndexedReader(dataset)
+    return ForwardReader(dataset)
 
 
 def is_dataset(value: object) -> bool:

@@ -1,0 +1,107 @@
+"""Replaying the last batch's decisions never lets another form, or a bad sample, through."""
+
+import numpy as np
+import pytest
+import torch
+
+from tests.columns.test_forms import FORMS, UNSOUND, Digit, calls_in_package, image
+from tests.declaring import floats, ints, schema
+from typedata import Ragged, SampleError, computed, field, typed
+
+
+def fresh(made):
+    """The same schema, with nothing learnt."""
+    return type(made)(made.__name__, (made,), {})
+
+
+def outcome(made, samples):
+    try:
+        return made.collate(samples).as_dict()
+    except SampleError as error:
+        return str(error)
+
+
+def assert_as_if_first(made, good, later):
+    taught = fresh(made)
+    taught.collate(good)
+    replayed, first = outcome(taught, later), outcome(fresh(made), later)
+    assert str(replayed) == str(first)
+    return first
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_later_batch_is_what_it_would_be_as_the_first(form):
+    made, sample = FORMS[form]
+    batch = assert_as_if_first(made, list(map(sample, range(1, 8, 2))), list(map(sample, range(7))))
+    assert isinstance(batch, dict)
+
+
+def test_a_later_batch_takes_fewer_steps():
+    made, samples = fresh(Digit), [(image(1), 0)] * 4
+    first = calls_in_package(lambda: fresh(Digit).collate(samples))
+    assert calls_in_package(lambda: made.collate(samples)) < first / 4
+
+
+@pytest.mark.parametrize("kind", UNSOUND)
+@pytest.mark.parametrize("ragged", ["n", ()])
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad])
+@pytest.mark.parametrize("good_ones", [0, 1])
+def test_an_unsound_tensor_in_a_later_batch_is_named(kind, ragged, mode, good_ones):
+    good, bad = torch.ones(3), UNSOUND[kind](torch.ones(3))
+    with mode():
+        later = [(good,)] * good_ones + [(bad,)]
+        error = assert_as_if_first(schema(ragged, x=floats("n")), [(good,)], later)
+    assert error.startswith(f"Sample {good_ones} of the batch")
+
+
+Chat = schema(
+    Ragged("seq", min_length=1, max_length=3),
+    ids=(ints("seq"), field(classes=9)),
+    tags=ints("seq"),
+    mask=(ints("seq"), computed(mask_of="seq")),
+    name=str,
+)
+GOOD = {"ids": [1, 2], "tags": [0, 0], "name": "a"}
+CHANGES = [
+    {"ids": [1, 9]},
+    {"ids": [1, 0.5]},
+    {"ids": [1]},
+    {"ids": [], "tags": []},
+    {"ids": [1] * 4, "tags": [1] * 4},
+    {"ids": [[1], [2]]},
+    {"mask": [1, 0]},
+    {"name": 3},
+    {"other": 3},
+]
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("brought", [{}, {"mask": [1, 1]}])
+@pytest.mark.parametrize("form", [list, torch.tensor, np.array])
+def test_sizes_keys_and_values_of_a_later_batch_are_checked(change, brought, form):
+    def formed(sample):
+        return {key: form(v) if type(v) is list else v for key, v in sample.items()}
+
+    good = formed(GOOD | brought)
+    error = assert_as_if_first(Chat, [good], [good, formed(GOOD | brought | change)])
+    assert error.startswith("Sample 1 of the batch")
+
+
+def test_a_mask_that_comes_only_later_is_checked_beside_ignored_keys():
+    made = type(Chat)("Loose", (Chat,), {}, extra="ignore")
+    error = assert_as_if_first(made, [GOOD | {"other": 1}], [GOOD | {"mask": [1, 0]}])
+    assert "padded already" in error
+
+
+def test_a_key_in_place_of_an_optional_one_is_named():
+    made = schema(x=int, y=int | None)
+    assert "no such field" in assert_as_if_first(made, [{"x": 1, "y": 2}], [{"x": 1, "z": 2}])
+
+
+def test_counts_go_on_through_later_batches():
+    made = schema(Ragged("n", max_length=2, truncate="right"), x=ints("n"))
+    rows = [([1],), ([1, 2],)] * 3 + [([1, 2, 3],), ([1],)]
+    for samples in (rows, list(map(made.validate, rows))):
+        loader = typed(samples, fresh(made) if samples is rows else made).dataloader(2)
+        list(loader)
+        assert (loader.stats.elements, loader.stats.padding, loader.stats.truncated) == (16, 4, 1)
