@@ -105,12 +105,14 @@ def show(fields: int) -> str:
 
 def main() -> None:
     logging.getLogger("typedata").disabled = True
+    # First, since a child process starts with its parent's peak memory as its own.
+    shown = [show(999), show(9999)]
     rows = []
     for name, (make, size) in ROWS.items():
         times = interleaved({"small": timed(make(size)), "large": timed(make(10 * size))}, ROUNDS)
         ratio = times["large"] / times["small"]
         rows.append([name, f"{size:,}", *map(duration, times.values()), f"{ratio:.1f}x"])
-    rows.append(["Fields in `typedata show`", "999", show(999), show(9999), ""])
+    rows.append(["Fields in `typedata show`", "999", *shown, ""])
     table("Growth", ["Ten times the", "From", "Time", "At ten times", "Ratio"], rows)
 
 

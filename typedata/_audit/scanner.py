@@ -19,7 +19,7 @@ from typedata._validate.checker import Checker
 WATCH_RATIO = 8
 """The 1st, 8th, 64th... samples are watched for what the next read does to them."""
 PICTURES = 12
-CHUNK_SECONDS = 0.01
+CHUNK_SECONDS = 0.03
 LARGEST_CHUNK = 128
 """Samples are screened together, as many as take so long: large ones are held one at a time."""
 
