@@ -78,7 +78,10 @@ FORMS = {
     "numpy float64": (Digit, lambda i: (image(i).double().numpy(), np.uint8(i % 3))),
     "nested lists": (Digit, lambda i: (image(i).tolist(), i % 3)),
     "family": (Family, lambda i: (image(i).half(), i)),
-    "optional": (Photo, lambda i: (np.full((4, 4, 3), i % 256, np.uint8), i % 2 or None, "a", "test")),
+    "optional": (
+        Photo,
+        lambda i: (np.full((4, 4, 3), i % 256, np.uint8), i % 2 or None, "a", "test"),
+    ),
     "token lists": (Chat, lambda i: {"input_ids": tokens(i), "attention_mask": [1] * (1 + i % 4)}),
     "token tensors": (
         Chat,

@@ -19,13 +19,10 @@ from typedata._errors import TypedataError
 from typedata._integrations.torch_pytree import register_mapping
 from typedata._mapping import FieldMapping, Sample
 from typedata._memory import handover
+from typedata._placement.placement import Size
 from typedata._spec.layout import KeyPath, Layout, Record
 
 S = TypeVar("S")
-if TYPE_CHECKING:
-    Size = int
-else:
-    Size = int | torch.SymInt | Tensor  # as it is under export and tracing
 
 
 class _BatchMeta(ABCMeta):

@@ -6,9 +6,8 @@ from itertools import accumulate, pairwise
 from typing import ClassVar
 
 import numpy as np
-from torch import Tensor
 
-from typedata._placement.placement import A, Placement, along
+from typedata._placement.placement import A, Placement, Size, along
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Packed(Placement):
     def size(self, lengths: Sequence[int]) -> int:
         return sum(lengths)
 
-    def starts(self, lengths: A, size: int | Tensor) -> A:
+    def starts(self, lengths: A, size: Size) -> A:
         return lengths.cumsum(0) - lengths
 
     def without_lead(self, batched: A) -> A:

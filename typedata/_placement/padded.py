@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from torch import Tensor
-
-from typedata._placement.placement import A, Placement
+from typedata._placement.placement import A, Placement, Size
 from typedata._spec.models import RaggedSpec
 
 
@@ -24,7 +22,7 @@ class Padded(Placement):
     def size(self, lengths: Sequence[int]) -> int:
         return self.spec.padded(max(lengths, default=0))
 
-    def starts(self, lengths: A, size: int | Tensor) -> A:
+    def starts(self, lengths: A, size: Size) -> A:
         if self.left:
             return size - lengths
         return lengths * 0

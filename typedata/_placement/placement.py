@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
 _WHOLE = (slice(None),)
+
+if TYPE_CHECKING:
+    Size = int
+else:
+    Size = int | torch.SymInt | Tensor  # as it is under export and tracing
 
 A = TypeVar("A", np.ndarray, Tensor)
 """The collate computes with numpy, and a batch's methods with torch, from the same formulas."""
@@ -39,7 +45,7 @@ class Placement:
         """The size of the axis that holds samples of these lengths."""
         return max(lengths, default=0)
 
-    def starts(self, lengths: A, size: int | Tensor) -> A:
+    def starts(self, lengths: A, size: Size) -> A:
         """Where on that axis each sample's data begins."""
         return lengths * 0
 
