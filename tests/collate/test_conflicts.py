@@ -44,10 +44,11 @@ def test_a_sample_that_is_bad_by_itself_has_no_vote():
 @pytest.mark.parametrize("workers", [0, 1])
 def test_the_sample_that_padding_runs_out_of_memory_for_is_named(workers):
     program = f"""
-        import resource, torch
+        import multiprocessing, resource, torch
         from tests.samples import Text
         from typedata import typed
 
+        multiprocessing.set_start_method("fork")  # a fork server takes too few descriptors
         rows = [(i, torch.ones(5_000_000 if i == 77 else 9).long()) for i in range(256)]
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + 2**31,) * 2)

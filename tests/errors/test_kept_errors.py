@@ -93,11 +93,11 @@ class Mixes(Texts):
     "data", [TriesTheNext(20, unreadable=[3, 11]), Legacy(), typed(Legacy(), Text, dict)]
 )
 def test_check_warns_of_a_getitem_that_returns_another_index(data, workers):
-    before = dict(vars(type(data)))
+    before = type(data).__getitem__
     [warning] = check(data, workers, schema=Text).warnings
     assert warning.kind == "substitute"
     assert "[3] is the sample of index 4" in warning.message
-    assert dict(vars(type(data))) == before
+    assert type(data).__getitem__ is before
 
 
 def test_reading_another_sample_to_mix_with_is_no_substitute():

@@ -16,7 +16,7 @@ def test_our_workers_answer_get_worker_info_with_torchs_own_class():
         info = get_worker_info()
         return type(info), info.id, info.num_workers, type(info.dataset), parent_watch()()
 
-    options = {"num_workers": 1, "collate_fn": describe}
+    options = {"num_workers": 1, "collate_fn": describe, "multiprocessing_context": "fork"}
     [ours], [stock] = Texts(1).dataloader(**options), DataLoader(Texts(1), **options)
     assert list(ours) == list(stock)
     assert ours[1:] == (0, 1, Texts, True)
@@ -29,7 +29,8 @@ def test_a_question_for_the_number_of_workers_is_seen():
             seen += [get_worker_info().num_workers, watched.count_was_read]
         return [*seen, get_worker_info() is watched]
 
-    assert list(DataLoader(Texts(1), num_workers=1, collate_fn=ask)) == [[0, False, 1, True, False]]
+    loader = DataLoader(Texts(1), num_workers=1, collate_fn=ask, multiprocessing_context="fork")
+    assert list(loader) == [[0, False, 1, True, False]]
 
 
 def test_a_running_profiler_is_noticed():

@@ -22,9 +22,13 @@ def shards(tmp_path):
     return paths
 
 
+def decode(item):
+    return text(int(item["txt"]))
+
+
 def stream(shards, splits_workers, **options):
     source = wds.WebDataset(shards, shardshuffle=False, **options)
-    return typed(source, Text, lambda item: text(int(item["txt"])), splits_workers=splits_workers)
+    return typed(source, Text, decode, splits_workers=splits_workers)
 
 
 @pytest.mark.parametrize("loader_type", [TypedLoader, DataLoader])

@@ -48,7 +48,7 @@ class Assignment:
     def __reduce__(self) -> tuple[object, ...]:
         file = io.BytesIO()
         pickler = _CodePickler(file)
-        pickler.dump(vars(self))
+        pickler.dump(dict(vars(self)))  # a copy, or holding the pickler would make a cycle
         # It holds temporary tensors, whose descriptors must stay open until the worker has started.
         vars(self)["_pickler"] = pickler
         return _load_assignment, (file.getvalue(),)
