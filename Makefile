@@ -4,8 +4,11 @@ PYTHON_3_14 ?= python3.14
 PYTHON_OLDEST ?= python3.11
 BIN := .venv/bin
 QUICK := -m "not slow" -n 2 --dist loadfile
+# Quick tests that lean on torch's private names and behaviour, which each release may change.
+NEAR_TORCH := tests/batch tests/memory tests/loader/test_like_dataloader.py \
+	tests/integrations/test_default_collate.py $(wildcard tests/integrations/test_torch_*.py)
 
-.PHONY: setup demo test test-all test-3.14 test-oldest lint bench cuda
+.PHONY: setup demo test test-all test-3.14 test-oldest test-vision lint bench cuda
 
 setup: .venv/dev
 
@@ -22,6 +25,10 @@ test-all: test
 # Compiling modules as they are imported, and not all when they are installed, saves minutes.
 test-3.14 test-oldest: test-%: .venv-%/ready
 	PYTHONDONTWRITEBYTECODE= .venv-$*/bin/pytest $(QUICK)
+
+# With torchvision, MONAI and albumentations, in an environment that has the newest torch.
+test-vision: .venv-vision/ready
+	PYTHONDONTWRITEBYTECODE= .venv-vision/bin/pytest $(QUICK) tests/vision $(NEAR_TORCH)
 
 lint: .venv/dev
 	$(BIN)/ruff check
@@ -55,4 +62,9 @@ cuda: .venv/dev
 	$(PYTHON_OLDEST) -m venv $(@D)
 	$(@D)/bin/python .ci/oldest_requirements.py > $(@D)/requirements.txt
 	$(@D)/bin/pip install --quiet --no-compile -r $(@D)/requirements.txt -e .
+	touch $@
+
+.venv-vision/ready: requirements-vision.txt pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-compile -r requirements-vision.txt -e .
 	touch $@

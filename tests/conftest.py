@@ -20,6 +20,9 @@ import torch
 
 ROOT = Path(__file__).parent.parent
 
+# It has an environment of its own, and runs only when it is named, as by `make test-vision`.
+collect_ignore = ["vision"]
+
 torch.set_num_threads(1)
 # From Python 3.14 workers come from a fork server, and each would take seconds to import these.
 multiprocessing.set_forkserver_preload(["__main__", "hypothesis", "pytest", "tests.samples"])

@@ -18,6 +18,8 @@ from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SLOW = {"frameworks.md", "command-line.md"}
+VISION = ["torchvision.md", "monai.md"]
+"""These run in tests/vision."""
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.S | re.M)
 COMMAND = re.compile(r"^\$ (typedata .*)\n((?:(?!\$ ).*\n)*)", re.M)
 # A page is no script with `if __name__ == "__main__":`, which a fork server's workers would need.
@@ -27,7 +29,7 @@ SEPARATOR = "--- end of block ---\n"
 
 def runnable():
     for page in PAGES:
-        if re.search("^```(python|console)", page.read_text(), re.M):
+        if page.name not in VISION and re.search("^```(python|console)", page.read_text(), re.M):
             yield pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name in SLOW))
 
 
@@ -37,6 +39,10 @@ def pattern_of(shown):
 
 @pytest.mark.parametrize("page", list(runnable()))
 def test_examples_run_and_print_what_the_page_says(page, tmp_path):
+    run_page(page, tmp_path)
+
+
+def run_page(page, tmp_path):
     shutil.copytree(ROOT / "schemas", tmp_path / "schemas")
     text, script, due, commands, python_end = page.read_text(), [], [], [], 0
     for block in BLOCK.finditer(text):
