@@ -2,7 +2,7 @@
 
 import abc
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -26,6 +26,8 @@ class Chunk(NamedTuple):
     """In their own datasets."""
     amendments: Sequence[frozenset[str]]
     """What the schema changed in each. Empty if it changes none."""
+    unknown: Mapping[str, int]
+    """For each field with an `unknown` class, the names that became that."""
 
 
 class Collector(abc.ABC):

@@ -15,6 +15,7 @@ from typedata._columns.rows import Rows, SampleIds
 from typedata._errors import Problem, SampleError, SampleId
 from typedata._mapping import Sample
 from typedata._validate.checker import Checker
+from typedata._validate.unknown import count_unknown
 
 WATCH_RATIO = 8
 """The 1st, 8th, 64th... samples are watched for what the next read does to them."""
@@ -136,7 +137,9 @@ class Scanner:
         if positions:
             indices = [chunk.ids[number].index for number in screening.positions]
             plan, amendments = self.checker.plan, screening.amendments()
-            self._collect(found, Chunk(plan, screening.columns, positions, indices, amendments))
+            unknown = count_unknown(screening)
+            good = Chunk(plan, screening.columns, positions, indices, amendments, unknown)
+            self._collect(found, good)
         found.samples += len(chunk.samples)
         self._adapt(chunk)
 

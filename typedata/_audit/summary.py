@@ -44,9 +44,13 @@ class Summary:
         return {**self.amended, "fields": self.fields, "sizes": self.sizes, "padding": padding}
 
     def notes(self) -> list[str]:
-        return [
+        notes = [
             f"{counted(count, 'sample')} {what}" for what, count in self.amended.items() if count
         ]
+        for name, figures in self.fields.items():
+            if count := figures.get("unknown"):
+                notes.append(f"{counted(count, 'unknown name')} in {printable(name)}")
+        return notes
 
     def tables(self) -> list[Table]:
         fields = [

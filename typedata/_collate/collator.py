@@ -24,6 +24,7 @@ from typedata._memory.pool import Allocator
 from typedata._memory.shared import default_allocator
 from typedata._spec.layout import Field, Record
 from typedata._validate.screening import BadSample, Conflict, Screen, Screening
+from typedata._validate.unknown import count_unknown
 
 UNSTEADY_BATCHES = 8
 """Where a replay has failed or could not be learnt, so many batches pass before the next try."""
@@ -41,6 +42,8 @@ class Tally:
     padding: int = 0
     truncated: int = 0
     repaired: int = 0
+    unknown: int = 0
+    """Names that became a field's `unknown` class."""
 
 
 class Collated(NamedTuple):
@@ -181,6 +184,7 @@ def tally_of(screening: Screening, shapes: BatchShapes) -> Tally:
     for amended in filter(None, screening.amendments()):
         tally.truncated += "truncated" in amended
         tally.repaired += "repaired" in amended
+    tally.unknown = sum(count_unknown(screening).values())
     return tally
 
 

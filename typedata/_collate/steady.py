@@ -33,6 +33,8 @@ def learn(
     checker, rows = screening.screen.checker, screening.rows.samples
     if screening.samples is not rows or screening.bad or screening.truncated:
         return None
+    if screening.screen.with_unknown:  # a replay does not count such names
+        return None
     try:
         return _Learner(screening, writers, classes).record(checker.layout.root, rows)
     except (Unsteady, LookupError):  # some sample lacks a key that the first has
@@ -48,7 +50,7 @@ class _Learner:
 
     def record(self, record: Record, rows: Sequence[Any]) -> Replay:
         kinds, first = set(map(type, rows)), rows[0]
-        if len(kinds) > 1 or record.listed:
+        if len(kinds) > 1 or record.listed or self.screen.plan.records[record].sourced:
             raise Unsteady
         getters = self._getters(record, first)
         are_samples = isinstance(first, Sample)

@@ -43,7 +43,7 @@ class Transposer:
 
     def _all_alike(self, rows: Sequence[Any]) -> ByKey | None:
         kinds = set(map(type, rows))
-        if len(kinds) != 1:
+        if len(kinds) != 1 or self.reader.sourced:
             return None
         [kind] = kinds
         if kind is not dict:

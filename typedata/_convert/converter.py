@@ -254,6 +254,8 @@ class Converter:
         if not isinstance(value, str):
             return value
         if value not in self.class_ids:
+            if self.spec.unknown is not None:
+                return self.class_ids[self.spec.unknown]
             message = f"expected one of {len(self.class_ids)} class names, got {brief(str(value))}"
             raise Mismatch("classes", message, suggest(value, self.class_ids))
         return self.class_ids[value]

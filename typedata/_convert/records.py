@@ -5,8 +5,10 @@ import dataclasses
 from typing import Any
 
 from typedata._convert.mismatch import Mismatch, describe
+from typedata._convert.sources import from_source
 from typedata._mapping import Sample
 from typedata._spec.layout import Field, Record
+from typedata._spec.models import spec_of
 from typedata._text import brief
 
 
@@ -17,7 +19,9 @@ class RecordReader:
         self.record = record
         self.given = [field for field in record.fields if field.kind != "computed"]
         """The fields that a sample holds."""
-        self.known = frozenset([*record.spec.fields, *record.spec.ignore])
+        self.sourced = [field for field in self.given if field.spec.source is not None]
+        sources = [key for field in self.sourced for key in field.spec.source_keys]
+        self.known = frozenset([*record.spec.fields, *record.spec.ignore, *sources])
         self.forbids_extra = record.spec.extra == "forbid"
         self.required = frozenset(
             field.key
@@ -26,6 +30,24 @@ class RecordReader:
         )
 
     def as_dict(self, raw: Any) -> dict[Any, Any]:
+        """Each field's value under the field's own key, beside the sample's other keys."""
+        values = self._by_own_keys(raw)
+        if not self.sourced:
+            return values
+        entries: dict[str, Any] = {}
+        for field in self.sourced:
+            if not self._has_read_source(raw, field):
+                entries |= from_source(field, values)
+        return values | entries
+
+    def _has_read_source(self, raw: object, field: Field) -> bool:
+        """Then a key with the source's name is another field, and no source."""
+        if isinstance(raw, Sample):
+            own = spec_of(type(raw)).fields.get(field.key)
+            return own is not None and own.source == field.spec.source
+        return isinstance(raw, tuple) and not self._goes_by_name(raw)
+
+    def _by_own_keys(self, raw: Any) -> dict[Any, Any]:
         if type(raw) is dict:
             return raw
         if isinstance(raw, Sample):
@@ -45,14 +67,18 @@ class RecordReader:
 
     def keys_of_tuple(self, raw: tuple[object, ...]) -> list[str]:
         """A named tuple's own names where they are the schema's, and else the fields in order."""
-        names = getattr(raw, "_fields", ())
-        if names and (self.known.issuperset(names) or self.required.issubset(names)):
-            return list(names)
+        if self._goes_by_name(raw):
+            return list(getattr(raw, "_fields", ()))
         keys = [field.key for field in self.given]
         if len(raw) > len(keys) or not self.required.issubset(keys[: len(raw)]):
             message = f"expected a tuple of {len(keys)} ({', '.join(keys)}), got one of {len(raw)}"
             raise Mismatch("sample", message, "A tuple gives the fields in their order.")
         return keys[: len(raw)]
+
+    def _goes_by_name(self, raw: tuple[object, ...]) -> bool:
+        names = set(getattr(raw, "_fields", ()))
+        sourced = {field.key for field in self.sourced if names >= set(field.spec.source_keys)}
+        return bool(names) and (names <= self.known or self.required <= names | sourced)
 
 
 def default_of(field: Field) -> Any:

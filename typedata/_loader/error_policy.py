@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from typedata._collate.collator import Tally
 from typedata._errors import SampleError
+from typedata._text import counted
 
 NAMED_IN_SUMMARY = 10
 
@@ -30,6 +31,7 @@ class Stats(Tally):
         self.padding += tally.padding
         self.truncated += tally.truncated
         self.repaired += tally.repaired
+        self.unknown += tally.unknown
 
 
 class ErrorLog:
@@ -69,6 +71,8 @@ class ErrorLog:
         for name in ("skipped", "replaced", "repaired", "truncated"):
             if count := getattr(self.stats, name):
                 changes.append(f"{count} {name}")
+        if self.stats.unknown:
+            changes.append(counted(self.stats.unknown, "unknown class name"))
         if not (self.errors or changes):
             return
         changed = ", ".join(changes) or "none skipped"

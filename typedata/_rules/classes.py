@@ -3,11 +3,13 @@
 import numpy as np
 
 from typedata._convert.mismatch import Mismatch
+from typedata._errors import DeclarationError
 from typedata._rules.interval import Interval, first_of, hint_for_id, remap_hint
 from typedata._rules.rule import DimSizes, kinds_of, require_to_fit
 from typedata._spec.layout import Field
 from typedata._spec.models import FieldSpec
 from typedata._spec.options import require
+from typedata._text import suggest
 
 BLURRED_MASK = "Was this mask saved as JPEG, or resized other than by 'nearest'?"
 
@@ -22,11 +24,17 @@ class Classes(Interval):
     @classmethod
     def options_for(cls, spec: FieldSpec) -> tuple[str, ...]:
         if kinds_of(spec) == {"integer"}:
-            return ("classes",)
+            return "classes", "unknown"
         return ()
 
     @classmethod
     def check_options(cls, spec: FieldSpec) -> None:
+        if spec.unknown is not None:
+            names = spec.classes
+            if not isinstance(names, tuple):
+                raise DeclarationError("unknown needs classes to be a list of names", "unknown")
+            message = f"unknown must be one of the classes. {suggest(spec.unknown, names)}"
+            require(spec.unknown in names, "unknown", message)
         count = spec.class_count
         if count is None:
             return

@@ -35,6 +35,8 @@ def _check_field(spec: FieldSpec) -> None:
     for name in spec.options():
         if name not in allowed:
             raise DeclarationError(f"{name} has no meaning for {_subject(spec)}", name)
+    if isinstance(spec.source, tuple):
+        _check_vector(spec, len(spec.source))
     if spec.computed or not spec.dtypes:
         return
     if spec.pad is not None:
@@ -52,7 +54,7 @@ def _allowed_options(spec: FieldSpec) -> set[str]:
     allowed = {"type", "shape", "doc"}
     if spec.computed:
         return allowed | {spec.computed}
-    allowed |= {"optional", "default", "collate"}
+    allowed |= {"optional", "default", "collate", "source"}
     if spec.dtypes:
         allowed |= {"pad", "cast"}
         allowed.update(name for rule in RULES for name in rule.options_for(spec))
@@ -67,6 +69,14 @@ def _subject(spec: FieldSpec) -> str:
     if spec.kind == "record":
         return "a record"
     return f"a field of type {spec.notation}"
+
+
+def _check_vector(spec: FieldSpec, count: int) -> None:
+    require(count, "source", "source needs at least one key")
+    axes = parse_shape(spec.shape or "")
+    holds_them = bool(axes) and (not isinstance(axes[0].formula, int) or axes[0].formula == count)
+    message = f"a list of keys makes a vector such as float32[{count}], not {spec.notation}"
+    require(holds_them, "source", message)
 
 
 def _check_image_mode(spec: FieldSpec, mode: str) -> None:

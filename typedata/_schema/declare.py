@@ -13,11 +13,13 @@ from typedata._spec.options import COMPUTED
 
 class FieldOptions(TypedDict, total=False):
     default: Any
+    source: str | Sequence[str] | None
     pad: float | None
     collate: Literal["pad", "list"] | None
     min: float | None
     max: float | None
     classes: int | Sequence[str] | None
+    unknown: str | None
     ignore_index: int | None
     ignore_first: bool
     finite: bool
@@ -64,12 +66,16 @@ def field(**options: Unpack[FieldOptions]) -> Any:
 
     Args:
         default: The value when a sample lacks the key. `weight: float = 1.0` is short for it.
+        source: Read the field from this key, or make a vector of these keys, in this order. The
+            field's own name is read only where the source is absent.
         pad: What padding and absent values hold. It is `ignore_index` if that is set, else 0.
         collate: `"list"` gives a list of unpadded values in place of one tensor. Inside a record
             that is listed, `"pad"` pads this field on the parent's ragged dims.
         min: The least value, inclusive.
         max: The greatest value, inclusive.
         classes: A count, or a list of names. With names, samples may give a name for an id.
+        unknown: The class that any name outside `classes` becomes, such as `"other"`.
+            `loader.stats` and `check` count those names.
         ignore_index: One more allowed value, such as -100 or 255.
         ignore_first: When the field is packed, write `ignore_index` over each sample's first
             element, so that no loss crosses from one document to the next.

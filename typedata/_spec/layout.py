@@ -179,6 +179,13 @@ class Record:
     def listed(self) -> bool:
         return self.listed_at is not None
 
+    @property
+    def lineage(self) -> "list[Record]":
+        """The records from the schema down to this one."""
+        if self.parent is None:
+            return [self]
+        return [*self.parent.lineage, self]
+
     def walk(self) -> Iterator[Field]:
         """Every field, each record before its own."""
         for each in self.fields:

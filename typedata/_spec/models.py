@@ -26,6 +26,7 @@ _WANTED = {
     "classes": "a count from 1, or a list of names as text (quote a name such as '1')",
     "pad_to": "a size from 1, or a list of such sizes",
     "ignore": "a list of keys",
+    "source": "a key, or a list of keys",
     "shape": "axes such as '3 h w'",
 }
 NON_FINITE = {"NaN": float("nan"), "Infinity": float("inf"), "-Infinity": -float("inf")}
@@ -212,6 +213,9 @@ class FieldSpec(_Model):
     shape: Words | None = Field(None, description="Axes, such as '3 h w'.")
     optional: bool = Field(False, description="The value may be None or absent.")
     default: Any = Field(None, description="The value when the key is absent.")
+    source: Annotated[str | tuple[str, ...] | None, BeforeValidator(_as_tuple)] = Field(
+        None, description="The key to read, or the keys that make a vector."
+    )
     pad: Annotated[bool | int | float | None, BeforeValidator(_as_number)] = Field(
         None, description="The fill value: by default ignore_index if set, else 0."
     )
@@ -223,6 +227,7 @@ class FieldSpec(_Model):
     classes: Annotated[Positive | tuple[str, ...] | None, BeforeValidator(_as_tuple)] = Field(
         None, description="A count of classes, or their names."
     )
+    unknown: str | None = Field(None, description="The class of any name that is not in classes.")
     ignore_index: int | None = Field(None, description="One more allowed value.")
     ignore_first: bool = Field(
         False, description="When packed, ignore_index replaces each sample's first element."
@@ -276,6 +281,12 @@ class FieldSpec(_Model):
     def computed(self) -> str | None:
         """Which of `COMPUTED` this field is, if any."""
         return next((name for name in COMPUTED if getattr(self, name) is not None), None)
+
+    @property
+    def source_keys(self) -> tuple[str, ...]:
+        if isinstance(self.source, str):
+            return (self.source,)
+        return self.source or ()
 
     @property
     def class_count(self) -> int | None:

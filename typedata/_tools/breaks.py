@@ -56,6 +56,12 @@ def by_field_option(option: str, old: FieldSpec, new: FieldSpec) -> Broken:
             return only_if(old.fill != new.fill, CONSUMERS)
         case "collate" | "ignore_first":
             return CONSUMERS
+        case "source":
+            return DATA
+        case "unknown" if was is None:
+            return NOBODY
+        case "unknown" if now is None:
+            return DATA
         case "cast" | "repair":
             return only_if(not now, DATA)
         case "within" | "boxes" | "min" | "max" if now is None:

@@ -47,7 +47,8 @@ def json_schema() -> dict[str, Any]:
         "doc": options["doc"],
         "$schema": _TEXT,
     }
-    of_records = {name: options[name] for name in ("optional", "default", "collate", "doc")}
+    record_options = ("optional", "default", "source", "collate", "doc")
+    of_records = {name: options[name] for name in record_options}
     dim = {"anyOf": [_object(_options(RaggedSpec)), {"type": "null"}]}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",

@@ -9,6 +9,7 @@ from typedata._columns.sizes import empty_size
 from typedata._convert import hints
 from typedata._convert.mismatch import Mismatch, describe
 from typedata._convert.records import default_of
+from typedata._convert.sources import Incomplete
 from typedata._errors import Problem
 from typedata._mapping import Sample, new_sample
 from typedata._rules.rule import DimSizes
@@ -95,10 +96,13 @@ class Diagnosis:
     def _name_missing(self, missing: list[Field], keys: list[Any], unknown: list[Any]) -> None:
         usual_hint = f"The sample has the keys {brief(keys)}." if missing else ""
         for number, field in enumerate(missing):
-            hint = usual_hint
-            if number < LISTED_KEYS and (near := nearest(field.key, unknown)) is not None:
+            key, got, hint = field.key, "no such key", usual_hint
+            if field.spec.source is not None:
+                key = field.spec.source_keys[0]
+                got = f"no key {key!r}"
+            if number < LISTED_KEYS and (near := nearest(key, unknown)) is not None:
                 hint = f"The sample has {near!r}: a misspelling?"
-            message = f"expected {field.spec.notation}, got no such key"
+            message = f"expected {field.spec.notation}, got {got}"
             self._fail(field, Mismatch("missing", message, hint))
 
     def _name_unknown(self, record: Record, keys: list[Any]) -> None:
@@ -109,6 +113,10 @@ class Diagnosis:
             self.problems.append(Problem(name, "unknown", message, hint))
 
     def _convert(self, field: Field, value: Any) -> None:
+        if isinstance(value, Incomplete):
+            message = f"expected {field.spec.notation}, got {value.got}"
+            self._fail(field, Mismatch("missing", message, value.hint))
+            return
         try:
             self.values[field] = self.plan.fields[field].convert(value)
         except Mismatch as mismatch:

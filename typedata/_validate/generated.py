@@ -40,6 +40,7 @@ if type({v}) is list and (not {v} or type({v}[0]) in (int, float, bool)):
 else:
 {conversion}"""
 _RECORD = "if type({v}) is not dict: {v} = {reader}.as_dict({v})"
+_SOURCED_RECORD = "{v} = {reader}.as_dict({v})"
 _NO_EXTRA = "if len({v}) != {required} and not {reader}.known.issuperset({v}): return None"
 _DEFAULT = "{v} = {record}[{key}] if {key} in {record} else default_of({check}.field)"
 _CONVERT = "{v} = {check}.convert({v})"
@@ -146,7 +147,8 @@ class _Writer:
     def _record(self, record: Record, v: str) -> list[str]:
         reader = self.plan.records[record]
         name = self._share("reader", reader)
-        lines = [_RECORD.format(v=v, reader=name)]
+        template = _SOURCED_RECORD if reader.sourced else _RECORD
+        lines = [template.format(v=v, reader=name)]
         if reader.forbids_extra:
             lines.append(_NO_EXTRA.format(v=v, reader=name, required=len(reader.required)))
         for field in record.fields:

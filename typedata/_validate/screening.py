@@ -43,6 +43,7 @@ class Screen:
         gatherers = {field: check.gatherer for field, check in checks.items() if check.gatherer}
         self.reader = ColumnReader(checker.layout, self.plan.records, gatherers)
         self.rules = {field: check.rules for field, check in checks.items() if check.rules}
+        self.with_unknown = [field for field in checks if field.spec.unknown is not None]
 
     def check(self, rows: Rows) -> "Screening":
         """The whole check, for a caller that makes no batch."""

@@ -34,6 +34,7 @@ class Values:
     absent: int = 0
     ignored: int = 0
     non_finite: int = 0
+    unknown: int = 0
 
     @property
     def seen(self) -> bool:
@@ -65,6 +66,7 @@ class Values:
         self.absent += other.absent
         self.ignored += other.ignored
         self.non_finite += other.non_finite
+        self.unknown += other.unknown
 
 
 class FieldValues(Collector):
@@ -74,6 +76,7 @@ class FieldValues(Collector):
     def add(self, chunk: Chunk) -> None:
         for field, column in chunk.columns.by_field.items():
             values = self.values[field.name]
+            values.unknown += chunk.unknown.get(field.name, 0)
             if field.spec.optional:
                 values.absent += chunk.columns.count - len(column.positions)
             for array in _arrays_of(column, chunk.plan.fields[field]):
@@ -104,6 +107,7 @@ def _figures(spec: FieldSpec, values: Values) -> dict[str, Any]:
     if values.seen:
         figures |= {"min": values.low, "max": values.high}
     counts = {"absent": values.absent, "ignored": values.ignored, "non_finite": values.non_finite}
+    counts["unknown"] = values.unknown
     figures |= {name: count for name, count in counts.items() if count}
     if (total := spec.class_count) is not None:
         names = spec.classes if isinstance(spec.classes, tuple) else range(total)

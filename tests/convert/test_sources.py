@@ -1,0 +1,105 @@
+"""`source` reads a field from other keys, and `unknown` takes the names that are no class."""
+
+from collections import namedtuple
+
+import numpy as np
+import pytest
+from jaxtyping import Float32, Int64
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from tests.declaring import as_lists, assert_named, floats, schema
+from typedata import Schema, SchemaError, check, dump_schema, field, load_schema, typed
+
+
+class Patient(Schema):
+    body: Float32[Tensor, "2"] = field(source=["age", "kg"])
+    label: bool = field(source="Survived")
+
+
+class Tagged(Schema, ragged="n"):
+    topic: int = field(classes=["news", "other"], unknown="other")
+    tags: Int64[Tensor, "n"] = field(classes=["NOUN", "X"], unknown="X")
+
+
+GOOD = {"kg": 70.5, "age": 30, "Survived": True}
+Named = namedtuple("Named", "Survived kg age")
+
+
+@pytest.mark.parametrize("row", [GOOD, Named(**GOOD), ([30, 70.5], True), Patient(**GOOD)])
+@pytest.mark.parametrize("make", [DataLoader, lambda data, size: data.dataloader(size)])
+def test_a_field_is_read_from_its_source(row, make):
+    for batch in make(typed([row] * 40, Patient), 10):
+        assert as_lists(batch) == {"body": [[30, 70.5]] * 10, "label": [True] * 10}
+
+
+def test_the_source_wins_and_the_own_name_serves_without_it():
+    assert Patient.validate({**GOOD, "label": False}).label is True
+    assert Patient.validate(dict(Patient.validate(GOOD))) == Patient.validate(GOOD)
+
+
+def test_checking_twice_swaps_once():
+    swapped = schema(a=(int, field(source="b")), b=(int, field(source="a")))
+    once = swapped.validate({"a": 1, "b": 2})
+    assert dict(once) == dict(swapped.validate(once)) == {"a": 2, "b": 1}
+    assert dict(swapped.validate((1, 2))) == {"a": 1, "b": 2}
+
+
+@pytest.mark.parametrize(
+    ("bad", "name", "term"),
+    [
+        ({"kg": 1, "age": 2, "survived": True}, "label", "no key 'Survived'"),
+        ({"kg": 1, "Survived": True}, "body", "no key 'age'"),
+        ({**GOOD, "kg": None}, "body", "None in 'kg'"),
+    ],
+)
+def test_a_key_that_is_lacking_is_named(bad, name, term):
+    assert_named(Patient, GOOD, bad, name, term)
+
+
+def test_an_optional_vector_is_absent_only_as_a_whole():
+    made = schema(body=(floats("2") | None, field(source=["age", "kg"])))
+    assert made.validate({"age": None, "kg": None}).body is None
+    assert_named(made, {"age": 1, "kg": 2}, {"age": 1}, "body", "no key 'kg'")
+
+
+@pytest.mark.parametrize(
+    ("declared", "message"),
+    [
+        ((float, field(source=["a", "b"])), r"makes a vector such as float32\[2\]"),
+        ((floats("3"), field(source=["a", "b"])), r"float32\[2\], not float32\[3\]"),
+        ((floats("n"), field(source=[])), "at least one key"),
+        ((int, field(source=3)), "a key, or a list of keys"),
+        ((int, field(classes=3, unknown="a")), "list of names"),
+        ((int, field(classes=["other"], unknown="othre")), "Did you mean 'other'"),
+        ((str, field(unknown="a")), "no meaning"),
+    ],
+)
+def test_options_without_a_meaning_are_refused(declared, message):
+    with pytest.raises(SchemaError, match=message):
+        schema(x=declared)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_unknown_names_become_their_class_and_are_counted(workers):
+    rows = [
+        {"topic": "sport", "tags": ["NOUN", "VERB", "ADJ"]},
+        {"topic": "other", "tags": np.array(["X", "DET"])},
+    ]
+    data = typed(rows * 20, Tagged)
+    loader = data.dataloader(2, num_workers=workers)
+    for batch in loader:
+        assert (batch.topic.tolist(), batch.tags.tolist()) == ([1, 1], [[0, 1, 1], [1, 1, 0]])
+    assert loader.stats.unknown == 80
+    notes = check(data, workers)._summary.notes()
+    assert notes == ["20 unknown names in topic", "60 unknown names in tags"]
+
+
+def test_a_number_outside_the_classes_is_still_bad():
+    assert_named(Tagged, ("news", [0]), (2, [0]), "topic", "a class from 0 to 1")
+
+
+@pytest.mark.parametrize("made", [Patient, Tagged])
+def test_both_options_are_kept_in_a_file(made, tmp_path):
+    dump_schema(made, tmp_path / "schema.yaml")
+    assert load_schema(tmp_path / "schema.yaml").__spec__.fields == made.__spec__.fields

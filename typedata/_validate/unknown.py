@@ -1,0 +1,38 @@
+"""How many names became the `unknown` class. Only the raw values can tell."""
+
+from collections.abc import Iterable, Iterator, Set
+
+import numpy as np
+
+from typedata._validate.screening import Screening
+
+
+def count_unknown(screening: Screening) -> dict[str, int]:
+    """For each field that has such a class, among the good samples."""
+    screen = screening.screen
+    if not screen.with_unknown:
+        return {}
+    rows = screening.rows.select(screening.positions).samples
+    counts = {}
+    for field in screen.with_unknown:
+        known = screen.plan.fields[field].converter.class_ids.keys()
+        counts[field.name] = _count(screen.reader.raw_values(field, rows), known)
+    return counts
+
+
+def _count(values: Iterable[object], known: Set[str]) -> int:
+    return sum(name not in known for name in _names(values))
+
+
+def _names(values: Iterable[object]) -> Iterator[str]:
+    for value in values:
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, list | tuple):
+            yield from _names(value)
+        elif hasattr(value, "__array__") and _may_hold_text(value):
+            yield from _names(np.asarray(value).ravel().tolist())
+
+
+def _may_hold_text(array: object) -> bool:
+    return getattr(getattr(array, "dtype", None), "kind", "") in ("O", "U", "T")
