@@ -28,10 +28,15 @@ def load(tmp_path):
     return load
 
 
+def test_the_stored_files_have_every_option():
+    files = [VERSION_1, VERSION_1.with_stem("version_1_later")]
+    text = "".join(dump_schema(load_schema(path)) for path in files)
+    options = {*FieldSpec.option_names(), *RaggedSpec.option_names()}
+    assert {name for name in options if f"{name}:" not in text} == set()
+
+
 def test_format_version_1_keeps_opening_whole():
     made = load_schema(VERSION_1)
-    options = {*FieldSpec.option_names(), *RaggedSpec.option_names()}
-    assert {name for name in options if f"{name}:" not in dump_schema(made)} == set()
     sample = {
         "id": 7,
         "image": Image.new("L", (3, 2), 9),

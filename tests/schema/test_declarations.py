@@ -40,7 +40,7 @@ LISTED = field(collate="list")
         (int, {"default": None}, "X | None"),
         (floats("2"), {"default": [1]}, "the default does not fit"),
         (floats("n 3"), {"boxes": "xyxy"}, "last axis of 4"),
-        (floats("n 4"), {"boxes": "ltrb"}, "'xyxy', 'xywh' or 'cxcywh'"),
+        (floats("n 4"), {"boxes": "ltrb"}, "'xyxy', 'xywh', 'cxcywh', 'xywhr'"),
         (floats("n 4"), {"within": "h w"}, "needs a box format"),
         (ints("n 4"), {"boxes": "xyxy", "normalized": True}, "float dtype"),
         (floats("h w 3"), {"image_mode": "RGB"}, "channels first"),

@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from typedata._arrays import numbers
 from typedata._errors import SampleError
 from typedata._rules.rule import Outline
-from typedata._spec.layout import Field
+from typedata._spec.layout import Dim, Field
 from typedata._text import printable
 from typedata._validate.checker import Checker
 
@@ -64,8 +65,12 @@ def picture_of(checker: Checker, raw: object, error: SampleError) -> Picture | N
         return None
     image = _channels_last(numbers(sound[images[0]]))
     height, width = image.shape[:2]
-    drawn = (rule.outlines(numbers(sound[rule.field]), height, width) for rule in rules)
-    outlines = sorted(next(filter(None, drawn), []), key=lambda outline: outline.bad)
+    drawn: dict[tuple[Dim | None, ...], list[Outline]] = defaultdict(list)
+    for rule in rules:
+        if shapes := rule.outlines(numbers(sound[rule.field]), height, width):
+            drawn[tuple(axis.dim for axis in rule.axes)] += shapes
+    # Those on another canvas than the first belong to another image.
+    outlines = sorted(next(iter(drawn.values()), []), key=lambda outline: outline.bad)
     title = printable(f"{error._sample} {error._verdict}")
     problem = printable(error.problems[0].headline)
     return Picture(title, problem, height, width, _reduced(image), outlines[-MOST_OUTLINES:])

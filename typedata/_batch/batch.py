@@ -174,7 +174,8 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
 
         Args:
             name: A field that is declared with `boxes`.
-            format: `"xyxy"`, `"xywh"` or `"cxcywh"`.
+            format: `"xyxy"`, `"xywh"` or `"cxcywh"`. For rotated boxes, `"xywhr"`, `"cxcywhr"` or
+                `"xyxyxyxy"`.
             normalized: True gives 0..1 and False pixels, by each image's own size. `None` keeps
                 the declared scale.
         """

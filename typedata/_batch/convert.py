@@ -1,11 +1,11 @@
 """A field in another form: as a jagged tensor, or its boxes in another format."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from typedata._arrays import flatten
 from typedata._batch import geometry
 from typedata._batch.unbatch import Unbatcher
 from typedata._batch.views import batch_axis
@@ -14,6 +14,7 @@ from typedata._placement import placement_of_axes
 from typedata._placement.packed import Packed
 from typedata._placement.padded import Padded
 from typedata._rules.boxes import FROM_CORNERS, TO_CORNERS
+from typedata._rules.rotated_boxes import ROTATED, convert_rotated, scales
 from typedata._text import suggest
 
 
@@ -52,37 +53,70 @@ def boxes_as(batch: Unbatcher, name: str, box_format: str, normalized: bool | No
     spec = field.spec
     if spec.boxes is None:
         raise TypedataError(f"{name!r} is not declared with boxes=.")
-    if box_format not in FROM_CORNERS:
-        raise TypedataError(f"{box_format!r} is no box format. {suggest(box_format, FROM_CORNERS)}")
-    scales: list[Any] = [None] * batch.count
-    if normalized is not None and normalized != spec.normalized:
+    source = spec.boxes
+    formats = ROTATED if spec.boxes in ROTATED else FROM_CORNERS
+    if box_format not in formats:
+        hint = f"Known: {', '.join(formats)}."
+        if box_format not in {*ROTATED, *FROM_CORNERS}:
+            raise TypedataError(f"{box_format!r} is no box format. {suggest(box_format, formats)}")
+        raise TypedataError(f"{name!r} holds {spec.boxes} boxes, and has no {box_format}. {hint}")
+    if normalized is None:
+        normalized = spec.normalized
+    # An angle has its meaning in pixels only.
+    turns = spec.boxes in ROTATED and spec.boxes != box_format
+    needs_pixels = normalized != spec.normalized or (turns and normalized)
+    canvases: list[Any] = [None] * batch.count
+    if needs_pixels:
         if not field.within:
             raise TypedataError(f"Scaling {name!r} needs its image's size: declare within='h w'.")
-        heights, widths = (batch.lengths(axis).tolist() for axis in field.within)
-        scales = [(width, height) * 2 for height, width in zip(heights, widths, strict=True)]
+        canvases = batch.canvases(field)
 
-    def converted(boxes: Tensor, scale: tuple[int, ...] | None) -> Tensor:
-        if spec.boxes != box_format:
-            corners = TO_CORNERS[spec.boxes or ""](*boxes.unbind(-1))
-            boxes = torch.stack(FROM_CORNERS[box_format](*corners), -1)
-        if scale is None:
-            return boxes
-        if 0 in scale and boxes.numel():
+    def scale(boxes: Tensor, its_format: str, canvas: tuple[int, int]) -> Tensor:
+        if 0 in canvas and boxes.numel():
             raise TypedataError(f"Scaling {name!r} needs each image's size, and one is absent.")
-        if normalized:
-            return boxes / boxes.new_tensor(scale)
-        return boxes * boxes.new_tensor(scale)
+        height, width = canvas
+        if its_format in ROTATED:
+            return boxes.new_tensor(scales(its_format, width, height))
+        return boxes.new_tensor([width, height] * 2)
 
-    def fresh(boxes: Any) -> Any:
-        if not isinstance(boxes, Tensor):
-            return boxes and list(map(fresh, boxes))
-        return boxes.clone() if boxes.is_floating_point() else boxes.float()
+    def converted(boxes: Tensor, canvas: tuple[int, int] | None) -> Tensor:
+        if canvas and spec.normalized:
+            boxes = boxes * scale(boxes, source, canvas)
+        boxes = _in_format(boxes, source, box_format)
+        if canvas and normalized:
+            boxes = boxes / scale(boxes, box_format, canvas)
+        return boxes
 
-    result = fresh(batch.value_of(field))
-    # Each sample's own rows are converted in place, so padding keeps its value.
-    for part, scale in zip(batch.parts(field, result), scales, strict=True):
-        if part is None:
-            continue
-        for boxes in flatten(part, field.depth):
-            boxes.copy_(converted(boxes, scale))
+    given = batch.value_of(field)
+    result = _blank(given, ROTATED.get(box_format, 4), spec.fill)
+    # Only each sample's own rows are written, so padding keeps its value.
+    parts = zip(batch.parts(field, given), batch.parts(field, result), canvases, strict=True)
+    for part, outs, canvas in parts:
+        for boxes, out in zip(_tensors_in(part), _tensors_in(outs), strict=True):
+            out.copy_(converted(boxes.to(out.dtype), canvas))
     return result
+
+
+def _in_format(boxes: Tensor, source: str, target: str) -> Tensor:
+    if source in ROTATED:
+        return convert_rotated(boxes, source, target)
+    if source == target:
+        return boxes
+    corners = TO_CORNERS[source](*boxes.unbind(-1))
+    return torch.stack(FROM_CORNERS[target](*corners), -1)
+
+
+def _blank(boxes: Any, width: int, pad: float) -> Any:
+    """Floats that hold only padding, laid out like `boxes` but for the last axis."""
+    if not isinstance(boxes, Tensor):
+        return boxes and [_blank(each, width, pad) for each in boxes]
+    dtype = boxes.dtype if boxes.is_floating_point() else torch.float32
+    return torch.full((*boxes.shape[:-1], width), pad, dtype=dtype, device=boxes.device)
+
+
+def _tensors_in(nested: Any) -> Iterator[Tensor]:
+    if isinstance(nested, Tensor):
+        yield nested
+    else:
+        for item in nested or ():
+            yield from _tensors_in(item)

@@ -29,6 +29,11 @@ class Unbatcher:
             return sizes.clamp(min=0)
         return torch.full([self.count], sizes)
 
+    def canvases(self, field: Field) -> list[tuple[int, int]]:
+        """The height and width of each sample's image, for a field with `within`."""
+        heights, widths = (self.lengths(axis).tolist() for axis in field.within)
+        return list(zip(heights, widths, strict=True))
+
     def _size_of(self, dim: Dim) -> Tensor | int:
         view = self.views.dims[self.views.name(dim)]
         is_on_record = view.lengths if view.ragged else view.carriers
@@ -126,22 +131,24 @@ class Unbatcher:
         return [item if there else None for item, there in zip(column, present, strict=True)]
 
     def _unshift(self, field: Field, column: list[Any]) -> list[Any]:
-        target = field.index_into
-        if target is None or target.ragged is None or target.dim is None:
+        if not any(placement_of([axis.ragged]).moves_starts for axis in field.index_into):
             return column
-        placement = placement_of([target.ragged])
-        if not placement.moves_starts:
-            return column
-        size = geometry.size(self.values, self.views.dims[self.views.name(target.dim)])
-        shifts = placement.starts(self.lengths(target), size)
 
-        def back(value: Any, shift: int) -> Any:
+        def back(value: Any, starts: tuple[int, ...]) -> Any:
             if not isinstance(value, Tensor):
-                return value and [back(item, shift) for item in value]
+                return value and [back(item, starts) for item in value]
             wide = value.long()
+            shift = starts[0] if len(starts) == 1 else wide.new_tensor(starts)[:, None]
             return torch.where(wide < 0, wide, wide - shift).to(value.dtype)  # < 0: ignore_index
 
-        return list(map(back, column, shifts.tolist()))
+        return list(map(back, column, zip(*map(self._starts, field.index_into), strict=True)))
+
+    def _starts(self, axis: Axis) -> list[int]:
+        placement = placement_of([axis.ragged])
+        if axis.dim is None or not placement.moves_starts:
+            return [0] * self.count
+        size = geometry.size(self.values, self.views.dims[self.views.name(axis.dim)])
+        return placement.starts(self.lengths(axis), size).tolist()
 
 
 def _cut(piece: Tensor | None, length: int, place: int, axis: Axis) -> Any:

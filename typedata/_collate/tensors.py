@@ -1,5 +1,7 @@
 """Fields that become one tensor: stacked, padded or packed, as their dims say."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from torch import Tensor
 
@@ -12,20 +14,22 @@ from typedata._errors import Problem
 from typedata._memory.pool import SMALL_BYTES
 from typedata._placement import placement_of
 from typedata._placement.placement import along
+from typedata._rules.indices import by_row
 from typedata._spec import dtypes
 from typedata._spec.layout import Field
 from typedata._validate.screening import Conflict
+
+Starts = Sequence[np.ndarray | np.integer]
+"""One entry for each dim that a field's values index."""
 
 
 class TensorWriter(Writer):
     def __init__(self, field: Field) -> None:
         super().__init__(field)
-        self.shifted_by = None
-        """The dim that its values index, if samples start past 0 on that."""
-        if field.index_into is not None and placement_of([field.index_into.ragged]).moves_starts:
-            self.shifted_by = field.index_into
+        self.shifts = any(placement_of([axis.ragged]).moves_starts for axis in field.index_into)
+        """Whether samples start past 0 on a dim that its values index."""
         self.ignores_first = self.spec.ignore_first and field.packed
-        self.may_overflow = self.shifted_by is not None and self.spec.dtypes != ("int64",)
+        self.may_overflow = self.shifts and self.spec.dtypes != ("int64",)
         self.may_conflict = self.may_overflow or len(self.pads) < len(self.spec.dtypes)
 
     def conflicts(self, column: Column, shapes: BatchShapes) -> list[Conflict]:
@@ -34,11 +38,10 @@ class TensorWriter(Writer):
             return self._pad_conflicts(column, [dtype] * shapes.count)
         if not self.may_overflow:
             return []
-        shifts, greatest = self._shifts(shapes), dtypes.range_of(dtype)[1]
+        starts, greatest = self._starts(shapes), dtypes.range_of(dtype)[1]
         for position, array in zip(column.positions, self._flat_arrays(column, dtype), strict=True):
-            if array.size and (index := int(array.max()) + int(shifts[position])) > greatest:
-                if array.max() < 0:  # all are ignore_index
-                    continue
+            shifted = array.astype(np.int64) + _offsets([each[position] for each in starts])
+            if (index := int(shifted[array >= 0].max(initial=0))) > greatest:  # < 0: ignore_index
                 message = f"an index becomes {index} in the batch, too much for {dtype}"
                 problem = Problem(self.field.name, "index", message, "Declare int64.")
                 return [Conflict(position, problem)]  # without it, the others start earlier
@@ -68,7 +71,7 @@ class TensorWriter(Writer):
 
     def _is_finished(self, column: Joined, count: int) -> bool:
         """A stack of every sample's value is the batch's tensor already."""
-        return column.lengths is None and len(column.values) == count and self.shifted_by is None
+        return column.lengths is None and len(column.values) == count and not self.shifts
 
     def _dtype(self, column: Column, shapes: BatchShapes) -> str:
         if isinstance(column, Joined):
@@ -105,8 +108,8 @@ class TensorWriter(Writer):
         self, out: np.ndarray, column: Joined, shape: FieldShape, shapes: BatchShapes
     ) -> int:
         joined, pad = column.array, self.pads[column.dtype]
-        if self.shifted_by is not None:
-            joined = self._shifted(joined, column.broadcast(self._shifts(shapes)))
+        if self.shifts:
+            joined = self._shifted(joined, list(map(column.broadcast, self._starts(shapes))))
         if len(column.values) < shapes.count:
             joined = self._with_absent(joined, column, shape, shapes)
         if self.field.depth:
@@ -132,7 +135,7 @@ class TensorWriter(Writer):
         self, out: np.ndarray, column: Column, shape: FieldShape, dtype: str, job: Job
     ) -> int:
         pad, rules, written = self.pads[dtype], job.pending.get(self.field), 0
-        shifts = self._shifts(job.shapes) if self.shifted_by else None
+        starts = self._starts(job.shapes) if self.shifts else None
         pieces = column.for_all(column.values, job.shapes.count)
         for position, (row, piece) in enumerate(zip(shape.rows(out), pieces, strict=True)):
             array = None if piece is None else bits(piece)
@@ -141,8 +144,8 @@ class TensorWriter(Writer):
                 written += shape.elements_of(position)
                 continue
             placed = array
-            if shifts is not None:
-                placed = self._shifted(array, shifts[position])
+            if starts is not None:
+                placed = self._shifted(array, [each[position] for each in starts])
             put(row, placed, shape.ragged, pad)
             written += array.size
             if rules:
@@ -151,12 +154,15 @@ class TensorWriter(Writer):
                     job.breaking.append(position)
         return written
 
-    def _shifts(self, shapes: BatchShapes) -> np.ndarray:
-        assert self.shifted_by is not None
-        return shapes.of_ragged_axis(self.shifted_by).starts
+    def _starts(self, shapes: BatchShapes) -> list[np.ndarray]:
+        """Where each sample starts, on each dim that its values index."""
+        return [
+            shapes.of_ragged_axis(axis).starts if axis.ragged else np.zeros(shapes.count, np.int64)
+            for axis in self.field.index_into
+        ]
 
-    def _shifted(self, indices: np.ndarray, by: np.ndarray | np.integer) -> np.ndarray:
-        shifted = indices.astype(np.int64, copy=False) + by
+    def _shifted(self, indices: np.ndarray, starts: Starts) -> np.ndarray:
+        shifted = indices.astype(np.int64, copy=False) + _offsets(starts)
         if self.spec.ignore_index is not None:
             shifted = np.where(indices == self.spec.ignore_index, indices, shifted)
         return np.asarray(shifted).astype(indices.dtype, copy=False)
@@ -168,3 +174,9 @@ class TensorWriter(Writer):
                 firsts = extent.starts[extent.lengths > 0]
                 index = along(extent.placement.batch_axis(axis), firsts)
                 out[index] = element(self.spec.ignore_index, dtype)
+
+
+def _offsets(starts: Starts) -> np.ndarray | np.integer:
+    if len(starts) == 1:
+        return starts[0]
+    return by_row(*starts)

@@ -37,6 +37,7 @@ class Converter:
         self.notation = field.spec.notation
         self.dtypes = field.spec.dtypes
         self.dtype_by_kind = {dtypes.kind_of(name): name for name in reversed(self.dtypes)}
+        self.holds_coordinates = bool(self.spec.boxes or self.spec.points)
         self.empty_shape = _empty_shape(field)
         self.class_ids: dict[str, int] = {}
         if isinstance(self.spec.classes, tuple):
@@ -167,7 +168,7 @@ class Converter:
         target = self.dtype_by_kind.get(kind, self.dtypes[0])
         if array.size == 0:  # numpy and torch make an empty list a float array
             return cast(np.zeros(array.shape), target, self.notation)
-        may_cross = self.spec.cast or (self.spec.boxes is not None and kind == "integer")
+        may_cross = self.spec.cast or (self.holds_coordinates and kind == "integer")
         if kind not in self.dtype_by_kind and (kind in ("", "complex") or not may_cross):
             raise self._refuse("dtype", describe(given), hints.for_dtype(self.spec, array))
         return cast(array, target, self.notation)

@@ -9,6 +9,7 @@ from typedata._rules.rule import DimSizes, Example, kinds_of, require_fixed_star
 from typedata._spec.layout import Field, Layout
 from typedata._spec.models import FieldSpec
 from typedata._spec.options import require
+from typedata._spec.shapes import parse_shape
 
 
 class Indices(Interval):
@@ -16,9 +17,7 @@ class Indices(Interval):
 
     def __init__(self, field: Field) -> None:
         super().__init__(field, low=0)
-        assert field.index_into is not None
-        self.target = field.index_into
-        self.axes = (self.target,)
+        self.axes = field.index_into
 
     @classmethod
     def options_for(cls, spec: FieldSpec) -> tuple[str, ...]:
@@ -28,24 +27,35 @@ class Indices(Interval):
 
     @classmethod
     def check_options(cls, spec: FieldSpec) -> None:
-        if spec.index_into is not None:
-            require(len(spec.index_into.split()) == 1, "index_into", "index_into names one dim")
+        if spec.index_into is None or len(spec.index_into.split()) == 1:
+            return
+        axes = parse_shape(spec.shape or "")
+        has_two_rows = len(axes) == 2 and axes[0].formula == 2 and not axes[1].variadic
+        require(
+            len(spec.index_into.split()) == 2 and has_two_rows,
+            "index_into",
+            "index_into names one dim, or one for each row of a shape such as '2 edges'",
+        )
 
     @classmethod
     def applies_to(cls, spec: FieldSpec) -> bool:
         return spec.index_into is not None
 
     def check_layout(self, layout: Layout) -> None:
-        require_fixed_start(self.target, "index_into")
-        if placement_of([self.target.ragged]).moves_starts:
-            require(
-                self.ignored is None or self.ignored < 0,
-                "ignore_index",
-                "a shifted index could equal ignore_index. Use a negative ignore_index",
-            )
+        for target in self.axes:
+            require_fixed_start(target, "index_into")
+            if placement_of([target.ragged]).moves_starts:
+                require(
+                    self.ignored is None or self.ignored < 0,
+                    "ignore_index",
+                    "a shifted index could equal ignore_index. Use a negative ignore_index",
+                )
 
     def faults(self, values: np.ndarray, dtype: str, sizes: DimSizes) -> np.ndarray:
-        return self.unless_ignored((values < 0) | (values >= size_of(self.target, sizes)), values)
+        limit = size_of(self.axes[0], sizes)
+        if len(self.axes) == 2:
+            limit = by_row(limit, size_of(self.axes[1], sizes))
+        return self.unless_ignored((values < 0) | (values >= limit), values)
 
     def holds(self, values: np.ndarray, dtype: str, sizes: DimSizes) -> bool:
         return not np.count_nonzero(self.faults(values, dtype, sizes))
@@ -56,11 +66,24 @@ class Indices(Interval):
         faults = self.faults(values, dtype, sizes)
         if not faults.any():
             return []
-        size = int(size_of(self.target, sizes))
-        wanted = f"an index into {self.spec.index_into} (size {size})"
+        target = self.axes[0]
+        if len(self.axes) == 2 and not faults[0].any():
+            target = self.axes[1]
+        size = int(size_of(target, sizes))
+        wanted = f"an index into {target.text} (size {size})"
         hint = hint_for_id(values[faults][0].item(), size) or remap_hint(size)
+        if len(self.axes) == 2 and self.holds(values[::-1], dtype, sizes):
+            hint = f"They fit with the rows swapped: is {self.axes[0].text} the first?\n{hint}"
         return [self.mismatch("index", wanted, first_of(values, faults) + where, hint)]
 
     def shape_example(self, example: Example) -> None:
         super().shape_example(example)
-        example.high = min(example.high, int(size_of(self.target, example.sizes)) - 1)
+        for target in self.axes:
+            example.high = min(example.high, int(size_of(target, example.sizes)) - 1)
+
+
+def by_row(
+    first: int | np.integer | np.ndarray, second: int | np.integer | np.ndarray
+) -> np.ndarray:
+    """A number for each row of a `2 edges` field, which broadcasts to one sample's or to many."""
+    return np.where([[True], [False]], first, second)

@@ -38,9 +38,10 @@ class Repair(NamedTuple):
 
 
 class Outline(NamedTuple):
-    """A rectangle to draw on the sample's image, in its pixels."""
+    """A shape to draw on the sample's image, in its pixels."""
 
     corners: tuple[float, ...]
+    """The x and y of two opposite corners, which are one for a point, or of all four."""
     bad: bool
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from typedata._errors import DeclarationError
 from typedata._frames import caller
-from typedata._spec.models import FieldSpec, RaggedSpec, as_list
+from typedata._spec.models import BoxFormat, FieldSpec, RaggedSpec, as_list
 from typedata._spec.options import COMPUTED
 
 
@@ -25,7 +25,8 @@ class FieldOptions(TypedDict, total=False):
     finite: bool
     cast: bool
     image_mode: str | None
-    boxes: Literal["xyxy", "xywh", "cxcywh"] | None
+    boxes: BoxFormat | None
+    points: Literal["xy", "xyv"] | None
     within: str | None
     normalized: bool
     repair: bool
@@ -83,11 +84,17 @@ def field(**options: Unpack[FieldOptions]) -> Any:
         cast: Convert arrays from integer to float, and whole floats to integer. It never scales.
         image_mode: Convert a PIL image to this mode, such as `"RGB"`, channels first and unscaled.
         boxes: The last axis holds boxes in this format: `"xyxy"`, `"xywh"` or `"cxcywh"`. Each
-            needs a positive width and height.
-        within: The dims of the image that the boxes lie in, height first: `"h w"`.
-        normalized: The boxes lie inside 0..1.
+            needs a positive width and height. Rotated boxes are `"xywhr"`, `"cxcywhr"` or
+            `"xyxyxyxy"`, with `r` in degrees.
+        points: The last axis holds points, as `"xy"` or `"xyv"`. `v` is 0, 1 or 2, and a point
+            whose `v` is 0 may lie anywhere.
+        within: The dims of the image that the boxes or points lie in, height first: `"h w"`. Of a
+            rotated box, only the centre must.
+        normalized: The boxes or points lie inside 0..1.
         repair: Clip boxes to the image, and drop those without area from every field on their dim.
+            Rotated boxes are dropped, and never clipped.
         index_into: The values index this dim. They are shifted when it is packed or left-padded.
+            `"users items"` names a dim for each row of a `2 edges` field.
         doc: A description, which schema files keep and `typedata show` prints.
     """
     return Declared(dict(options))

@@ -87,7 +87,8 @@ class Field:
     axes: tuple[Axis, ...] = ()
     dtype_dim: Dim | None = None
     within: tuple[Axis, ...] = ()
-    index_into: Axis | None = None
+    index_into: tuple[Axis, ...] = ()
+    """The one dim that its values index, or one for each of its two rows."""
     of: tuple[Dim, ...] = ()
     """The dims that a computed field describes."""
     slot: int = -1

@@ -74,6 +74,7 @@ Size = Annotated[int, Field(ge=0, lt=2**63)]
 Positive = Annotated[int, Field(ge=1, lt=2**63)]
 Words = Annotated[str, BeforeValidator(_as_words)]
 Number = Annotated[int | float, BeforeValidator(_as_number)]
+BoxFormat = Literal["xyxy", "xywh", "cxcywh", "xywhr", "cxcywhr", "xyxyxyxy"]
 
 
 class _Model(pydantic.BaseModel):
@@ -235,11 +236,14 @@ class FieldSpec(_Model):
     finite: bool = Field(True, description="False lets NaN and inf through.")
     cast: bool = Field(False, description="Allow conversion between kinds. Never scales.")
     image_mode: str | None = Field(None, description="The mode that a PIL image is converted to.")
-    boxes: Literal["xyxy", "xywh", "cxcywh"] | None = Field(None, description="The box format.")
+    boxes: BoxFormat | None = Field(None, description="The box format.")
+    points: Literal["xy", "xyv"] | None = Field(None, description="The format of keypoints.")
     within: Words | None = Field(None, description="The image's height and width, such as 'h w'.")
-    normalized: bool = Field(False, description="Boxes lie inside 0..1.")
+    normalized: bool = Field(False, description="Boxes or points lie inside 0..1.")
     repair: bool = Field(False, description="Clip boxes, and drop those left without area.")
-    index_into: Words | None = Field(None, description="The dim that the values index.")
+    index_into: Words | None = Field(
+        None, description="The dim that the values index, or one for each of two rows."
+    )
     mask_of: Words | None = Field(None, description="Computed: the mask of these dims.")
     lengths_of: Words | None = Field(None, description="Computed: the lengths on this dim.")
     positions_of: Words | None = Field(None, description="Computed: positions along this dim.")

@@ -147,7 +147,7 @@ class _DimNames:
 
     def resolve_references(self, field: Field) -> None:
         field.within = self._reference(field, "within")
-        field.index_into = next(iter(self._reference(field, "index_into")), None)
+        field.index_into = self._reference(field, "index_into")
         if option := field.spec.computed:
             for axis in self._reference(field, option):
                 if axis.dim is None or axis.ragged is None:

@@ -64,9 +64,9 @@ def by_field_option(option: str, old: FieldSpec, new: FieldSpec) -> Broken:
             return DATA
         case "cast" | "repair":
             return only_if(not now, DATA)
-        case "within" | "boxes" | "min" | "max" if now is None:
+        case "within" | "boxes" | "points" | "min" | "max" if now is None:
             return NOBODY
-        case "within" | "boxes" | "min" | "max" if was is None:
+        case "within" | "boxes" | "points" | "min" | "max" if was is None:
             return DATA
         case "min":
             return only_if(now > was, DATA)
