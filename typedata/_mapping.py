@@ -1,12 +1,15 @@
 """The mapping with attribute access that samples and batches both are."""
 
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from operator import attrgetter
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 
 from typedata._errors import SampleId
+from typedata._integrations.torch_pytree import register_record
+from typedata._integrations.torchvision_transforms import warn_of_unmoved
 from typedata._text import brief, suggest
 
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
@@ -69,16 +72,30 @@ class FieldMapping(MutableMapping[str, Any]):
         return restore, (type(self), {**vars(self), "_values": _picklable(self._values)})
 
 
-class Sample(FieldMapping):
+class Traced:
+    """A sample that may know where it came from."""
+
+    _origin: SampleId | None = None
+
+
+class Sample(FieldMapping, Traced):
     """What the layers below `Schema` know of a sample and of its class."""
 
     __compiled__: ClassVar[Any]
     """The class's layout, checker and collator, each built on first use."""
 
     _checked: bool = False
-    _origin: SampleId | None = None
     _amended: frozenset[str] = frozenset()
     """Which of `"truncated"` and `"repaired"` happened to this sample."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        register_record(cls, attrgetter("_values"), Sample._rebuilt)
+
+    def _rebuilt(self, values: dict[str, Any]) -> Self:
+        """What a transform made of this sample. It keeps its name, and is checked again."""
+        warn_of_unmoved(self, values)
+        return restore(type(self), {**vars(self), "_values": values, "_checked": False})
 
     def __setitem__(self, key: str, value: object) -> None:
         self._values[key] = value
@@ -120,7 +137,7 @@ set_state: Callable[[FieldMapping, dict[str, Any]], None] = vars(FieldMapping)["
 
 def id_of(sample: object) -> SampleId | None:
     """The name that a checked sample carries."""
-    if type(sample) is not dict and Sample in type(sample).__mro__:  # isinstance is slow on an ABC
+    if type(sample) is not dict and Traced in type(sample).__mro__:  # isinstance is slow on an ABC
         return sample._origin  # type: ignore[attr-defined]
     return None
 

@@ -27,7 +27,7 @@ def test_the_loader_and_the_audit_name_a_bad_sample_alike():
     assert ids(loader) == [[8, 5, 7, 0]]
     [error] = check(nested(bad=[4])).errors
     assert str(error) == str(loader.errors[0])
-    assert str(error).startswith("Texts[4] does not match Text")
+    assert str(error).startswith("part 1.0: Texts[4] does not match Text")
 
 
 def test_a_part_with_another_schema_is_checked_by_that_too():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 
 from typedata._audit import parallel
-from typedata._audit.reader import IndexedReader, reader_of
+from typedata._audit.reader import IndexedReader, Reader, reader_of
 from typedata._audit.report import Report
 from typedata._audit.scanner import Findings, Scanner
 from typedata._audit.totals import Totals
@@ -13,7 +13,8 @@ from typedata._errors import TypedataError
 from typedata._files.load import find_schema
 from typedata._frames import user_frames
 from typedata._loader import ranks
-from typedata._sources.composed import typed_parts
+from typedata._sources.agreement import require_agreement
+from typedata._sources.composed import leaves_of, typed_parts
 
 
 def check(
@@ -54,7 +55,7 @@ def check(
         raise TypedataError("workers is at least 0, and limit and batch_size are at least 1.")
     source = reader_of(dataset)
     if schema is None:
-        schema = _own_schema(source.given, source.name)
+        schema = _own_schema(source)
     scanner = Scanner(source, find_schema(schema, next(user_frames()).f_globals.get("__name__")))
     place = ranks.place() if distributed else ranks.ALONE
     if not isinstance(source, IndexedReader) and source.dataset.splits_workers is None:
@@ -80,17 +81,26 @@ def check(
     return totals.report(batch_size)
 
 
-def _own_schema(dataset: object, name: str) -> type:
+def _own_schema(source: Reader) -> type:
+    dataset, name = source.given, source.name
     schemas = list(dict.fromkeys(part._typedata_schema for part in typed_parts(dataset)))
     if not schemas:
         raise TypedataError(
             f"{name} has no schema. Name a schema file (--schema, or schema= in Python). "
             "`typedata infer` writes one from the data."
         )
-    if len(schemas) > 1:
+    have_other_fields = len({frozenset(schema.__spec__.fields) for schema in schemas}) > 1
+    if have_other_fields or any(_has_several_schemas(leaf) for _, leaf in leaves_of(dataset)):
         names = " and ".join(schema.__name__ for schema in schemas)
         raise TypedataError(f"The parts of {name} have the schemas {names}. Check them one by one.")
+    require_agreement(dataset)
+    if isinstance(source, IndexedReader):
+        source.check_parts_unlike(schemas[0])
     return schemas[0]
+
+
+def _has_several_schemas(dataset: object) -> bool:
+    return len({part._typedata_schema for part in typed_parts(dataset)}) > 1
 
 
 def _scan(

@@ -32,6 +32,8 @@ class Fault(NamedTuple):
 
 
 def faults_of(position: int, sample: SampleId, error: SampleError) -> list[Fault]:
+    if error._sample.remark.startswith("["):  # one of an item's samples
+        sample = error._sample
     return [Fault(position, sample, error._verdict, problem) for problem in error.problems]
 
 
@@ -57,8 +59,8 @@ class ErrorLog(Sequence[SampleError]):
         """`part` names the worker's or rank's own part of a stream that splits itself."""
         self._length = None
         rows = []
-        for position, (name, index, _), verdict, problem in faults:
-            fault = pickle.dumps(((name, index, part), verdict, problem))
+        for position, (name, index, remark), verdict, problem in faults:
+            fault = pickle.dumps(((name, index, remark + part), verdict, problem))
             rows.append((part, position, _likeness(problem), fault))
         self._db.executemany("INSERT INTO problems VALUES (?, ?, ?, ?)", rows)
 

@@ -47,6 +47,10 @@ class IndexedReader:
         self._source = _sources.source_of(dataset)
         self.name, self.size = self._source.name, len(dataset)
 
+    def check_parts_unlike(self, schema: type) -> None:
+        """Have each part that has another schema check its samples by that, as in a loader."""
+        self._source = _sources.source_of(self.dataset, schema)
+
     def origin(self, position: int) -> SampleId:
         return self._source.id_of(position)
 
@@ -63,7 +67,7 @@ class IndexedReader:
             [raw] = self._source.read([position]).samples
         except (Exception, SystemExit) as error:
             return _unreadable(self.origin(position), error)
-        if type(raw) is SampleError and raw._sample != self.origin(position):
+        if type(raw) is SampleError and raw._sample[:2] != self.origin(position)[:2]:
             return read_error(self.origin(position), raw)  # it is named for a dataset inside
         return raw
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from typedata._arrays import numbers
 from typedata._audit.held_objects import HeldObjects, repeated_draws
 from typedata._audit.reader import IndexedReader
+from typedata._convert.items import Item
 from typedata._errors import Problem
 from typedata._integrations import hugging_face
 from typedata._spec.layout import Field, Record
@@ -31,6 +32,8 @@ class Snapshot:
     """A raw sample's numeric fields as they are now, and a way to see if they stay so."""
 
     def __init__(self, checker: Checker, raw: object) -> None:
+        if type(raw) is Item:
+            raw = raw[0]
         self._checker, self._raw = checker, raw
         self.given = dict(self._walk(checker.layout.root, raw))
         self.copies = {field: _copied(value) for field, value in self.given.items()}

@@ -12,8 +12,10 @@ from typedata._audit.pictures import Picture, is_image, picture_of
 from typedata._audit.reader import Ended, IndexedReader, Mark, Reader
 from typedata._audit.substitutes import Substitutes
 from typedata._columns.rows import Rows, SampleIds
+from typedata._convert.items import Item
 from typedata._errors import Problem, SampleError, SampleId
 from typedata._mapping import Sample
+from typedata._sources.items import flattened
 from typedata._validate.checker import Checker
 from typedata._validate.unknown import count_unknown
 
@@ -127,15 +129,20 @@ class Scanner:
     def _screen(self, found: Findings, chunk: _Unscreened) -> None:
         if not chunk.samples:
             return
-        screening = self.schema.__compiled__.screen.check(
-            Rows(chunk.samples, SampleIds.of(chunk.ids))
-        )
+        rows, owners = Rows(chunk.samples, SampleIds.of(chunk.ids)), chunk.positions
+        if Item in map(type, chunk.samples):
+            rows, items = flattened(rows)
+            owners = [chunk.positions[item] for item in items]
+        screening = self.schema.__compiled__.screen.check(rows)
+        named = set()
         for number, error in sorted(screening.bad):
-            self._record(found, chunk.positions[number], chunk.ids[number], error)
-            self._draw(found, chunk.positions[number], chunk.samples[number], error)
-        positions = [chunk.positions[number] for number in screening.positions]
+            if owners[number] not in named:  # an item's first bad sample stands for it
+                named.add(owners[number])
+                self._record(found, owners[number], rows.ids[number], error)
+                self._draw(found, owners[number], rows.samples[number], error)
+        positions = [owners[number] for number in screening.positions]
         if positions:
-            indices = [chunk.ids[number].index for number in screening.positions]
+            indices = [rows.ids.indices[number] for number in screening.positions]
             plan, amendments = self.checker.plan, screening.amendments()
             unknown = count_unknown(screening)
             good = Chunk(plan, screening.columns, positions, indices, amendments, unknown)

@@ -77,7 +77,10 @@ class Totals:
         for dim in self.layout.dims.values():
             for part, positions, size, usual in self.errors.odd_sizes(dim.name):
                 problem = disagreement(self.layout, dim, size, usual)
-                faults = (Fault(p, self.source.origin(p), verdict, problem) for p in positions)
+                faults = (
+                    Fault(p, self.source.origin(p), verdict, problem)
+                    for p in dict.fromkeys(positions)
+                )
                 self.errors.add(part, faults)
 
     def report(self, batch_size: int) -> Report:

@@ -22,12 +22,17 @@ import numpy as np
 from torch.utils.data import Dataset, IterableDataset
 
 from typedata._batch.batch import Batch
-from typedata._errors import SchemaError
+from typedata._convert.items import as_item
+from typedata._convert.tuples import as_tuple
+from typedata._datasets.keywords import take_options
+from typedata._errors import SampleError, SampleId, SchemaError
 from typedata._files.load import find_schema
 from typedata._loader.arguments import AllOptions, LoaderOptions
 from typedata._loader.dataset_epoch import DatasetEpoch
 from typedata._loader.loader import Output, TypedLoader
 from typedata._schema.schema import Schema
+from typedata._sources.items import checked_item
+from typedata._sources.options import DEFAULTS
 
 S = TypeVar("S", covariant=True)
 Method = Callable[..., Any]
@@ -47,8 +52,13 @@ class TypedBase(Generic[S]):
         return dataset
 
     _typedata_epoch: DatasetEpoch
+    _typedata_options = DEFAULTS
 
     def __init_subclass__(cls, *, schema: object = None, **keywords: Any) -> None:
+        later_bases = cls.__mro__[cls.__mro__.index(TypedBase) + 1 :]
+        options = take_options(cls._typedata_options, keywords, later_bases)
+        if options != cls._typedata_options:
+            cls._typedata_options = options
         super().__init_subclass__(**keywords)
         if schema is None:
             schema = vars(cls).get("schema") or _schema_argument(cls)
@@ -58,7 +68,7 @@ class TypedBase(Generic[S]):
 
     @property
     def _typedata_name(self) -> str:
-        return type(self).__name__
+        return self._typedata_options.name or type(self).__name__
 
     @property
     def _typedata_schema(self) -> type[Schema]:
@@ -71,6 +81,18 @@ class TypedBase(Generic[S]):
         if not isinstance(self.schema, type):
             self.schema = find_schema(self.schema, type(self).__module__)
         return self.schema
+
+    def _checked_item(self, raw: object, sample_id: SampleId) -> Any:
+        """What indexing gives for `raw`."""
+        if type(raw) is SampleError:
+            raise raw
+        validate = self._typedata_schema.__compiled__.checker.validate
+        options = self._typedata_options
+        if options.many:
+            return checked_item(validate, as_item(raw), sample_id, options.output)
+        if options.output == "tuple":
+            return as_tuple(validate(raw, sample_id))
+        return validate(raw, sample_id)
 
     if TYPE_CHECKING:
 

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from torch.utils.data import Dataset
 
+from typedata._convert.items import as_item
+from typedata._convert.tuples import as_tuple
 from typedata._datasets.base import TypedBase, unwrapped, wrap
-from typedata._errors import SampleError, SampleId
-from typedata._mapping import Sample
+from typedata._errors import SampleId
 from typedata._sources.indexed import TypedSource
 from typedata._sources.source import Key
 from typedata._validate.samples import checked_samples
@@ -34,6 +35,10 @@ class TypedDataset(TypedBase[S], Dataset[S]):
     Args:
         schema: A class keyword, in place of `TypedDataset[Scene]`: a `Schema` class, or the path of
             a schema file. If it is known only at run time, set `self.schema` in `__init__`.
+        output: A class keyword. With `"tuple"`, samples are named tuples in field order, and
+            loaders give tuples too.
+        many: A class keyword. True if an item is a list of samples, which all go into the batch.
+        name: A class keyword. What errors and `batch.sample_sources` call this dataset.
     """
 
     __module__ = "typedata"
@@ -62,6 +67,8 @@ class TypedDataset(TypedBase[S], Dataset[S]):
         if read is None:
             raise NotImplementedError(f"{self._typedata_name} must define __getitem__")
         self._follow_epoch()
+        if self._typedata_options.many:
+            return lambda key: as_item(read(self, key))
         return MethodType(read, self)
 
     def _raw_batch_reader(self) -> Callable[[list[Key]], Sequence[object]] | None:
@@ -69,32 +76,30 @@ class TypedDataset(TypedBase[S], Dataset[S]):
         if read is None:
             return None
         self._follow_epoch()
+        if self._typedata_options.many:
+            return lambda keys: list(map(as_item, read(self, keys)))
         return MethodType(read, self)
 
 
-def _checked(dataset: TypedDataset[Any], raw: object, sample_id: SampleId) -> Sample:
-    if type(raw) is SampleError:
-        raise raw
-    return dataset._typedata_schema.__compiled__.checker.validate(raw, sample_id)
-
-
-def _get_item(dataset: TypedDataset[Any], _: object, key: Key) -> Sample:
+def _get_item(dataset: TypedDataset[Any], _: object, key: Key) -> object:
     source = TypedSource(dataset)
     index = source.locate(key)[1]
     [raw] = source.read_each([index])
-    return _checked(dataset, raw, SampleId(source.name, index))
+    return dataset._checked_item(raw, SampleId(source.name, index))
 
 
-def _get_items(dataset: TypedDataset[Any], _: object, keys: Iterable[Key]) -> list[Sample]:
-    rows = TypedSource(dataset).read(list(keys))
-    if len(rows.samples) < FEW_SAMPLES:
-        return [_checked(dataset, *pair) for pair in zip(rows.samples, rows.ids, strict=True)]
+def _get_items(dataset: TypedDataset[Any], _: object, keys: Iterable[Key]) -> list[Any]:
+    rows, options = TypedSource(dataset).read(list(keys)), dataset._typedata_options
+    if len(rows.samples) < FEW_SAMPLES or options.many:
+        return [dataset._checked_item(*pair) for pair in zip(rows.samples, rows.ids, strict=True)]
     screening = dataset._typedata_schema.__compiled__.screen.check(rows)
     if screening.bad:
         raise min(screening.bad).error
+    if options.output == "tuple":
+        return list(map(as_tuple, checked_samples(screening)))
     return checked_samples(screening)
 
 
-def _iterate(dataset: Any, _: object) -> Iterator[Sample]:
+def _iterate(dataset: Any, _: object) -> Iterator[object]:
     # By index, even past a base class's __iter__, so that each sample is checked and named.
     return (dataset[index] for index in range(len(dataset)))

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from torch.utils.data import IterableDataset, get_worker_info
 
+from typedata._convert.items import as_item
 from typedata._datasets.base import TypedBase, unwrapped, wrap
 from typedata._errors import SampleError, SampleId, TypedataError, read_error
 from typedata._integrations import accelerate
 from typedata._integrations.torch_workers import watching_worker_info
 from typedata._loader.protocols import Stateful, Typed
 from typedata._loader.ranks import ALONE, Share
-from typedata._mapping import Sample
 from typedata._memory.shared import in_worker_process
 from typedata._placement import placement_of_axes
 from typedata._schema.schema import Schema
@@ -41,6 +41,10 @@ class TypedIterableDataset(TypedBase[S], IterableDataset[S]):
             `get_worker_info()`. False if each worker's copy yields the same whole stream, and
             typedata should deal it out.
         splits_ranks: The same, for the ranks of `torch.distributed`.
+        output: A class keyword. With `"tuple"`, samples are named tuples in field order, and
+            loaders give tuples too.
+        many: A class keyword. True if an item is a list of samples, which all go into the batch.
+        name: A class keyword. What errors and `batch.sample_sources` call this dataset.
     """
 
     __module__ = "typedata"
@@ -150,7 +154,12 @@ class TypedIterableDataset(TypedBase[S], IterableDataset[S]):
 
     def _transformed(self, item: object, position: int) -> object:
         """The raw sample that an item of the stream stands for, or a `SampleError`."""
-        return item
+        if not self._typedata_options.many:
+            return item
+        try:
+            return as_item(item)
+        except SampleError as error:
+            return read_error(self._origin(position), error)
 
 
 def as_stateful(stream: Any) -> Any:
@@ -171,7 +180,7 @@ def _fields_without_batch_axis(schema: type[Schema]) -> list[str]:
     return [each.name for each in tensors if each.listed or not placement_of_axes(each.axes).lead]
 
 
-def _iterate(stream: Any, _: object) -> Iterator[Sample]:
+def _iterate(stream: Any, _: object) -> Iterator[object]:
     """For any reader but a `TypedLoader`."""
     rank, world = stream._share_of_ranks(stream._typedata_epoch.place())
     worker, workers = stream._share_of_workers(worker_place())
@@ -179,13 +188,8 @@ def _iterate(stream: Any, _: object) -> Iterator[Sample]:
         accelerate.refuse_dealing_twice(stream._typedata_name)
     accelerate.warn_if_slicing(_fields_without_batch_axis(stream._typedata_schema))
     stream._follow_epoch()
-    validate = stream._typedata_schema.__compiled__.checker.validate
-
-    def checked(position: int, item: object) -> Sample:
-        sample = stream._transformed(item, position)
-        if type(sample) is SampleError:
-            raise sample
-        return validate(sample, stream._origin(position))
-
     ours = islice(enumerate(stream._raw_items(0)), rank + worker * world, None, world * workers)
-    return (checked(position, item) for position, item in ours)
+    return (
+        stream._checked_item(stream._transformed(item, position), stream._origin(position))
+        for position, item in ours
+    )

@@ -1,11 +1,13 @@
 """`typed`: the same checks for a dataset, list or stream that exists already."""
 
+import inspect
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, Protocol, SupportsIndex, TypeVar, overload
 
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
+from typedata._convert.items import as_item
 from typedata._datasets.dataset import TypedDataset
 from typedata._datasets.stream import TypedIterableDataset, as_stateful, worker_place
 from typedata._errors import TypedataError, read_error
@@ -19,6 +21,7 @@ from typedata._loader.seeds import mix
 from typedata._memory.shared import in_worker_process
 from typedata._schema.schema import Schema
 from typedata._sources.composed import typed_parts
+from typedata._sources.options import DEFAULTS, DatasetOptions
 from typedata._sources.source import Key, name_of
 
 S = TypeVar("S", covariant=True)
@@ -42,10 +45,15 @@ if TYPE_CHECKING:
         *,
         splits_workers: bool | None = None,
         splits_ranks: bool | None = None,
+        name: str | None = None,
     ) -> "WrappedStream[Row]": ...
     @overload
     def typed(
-        dataset: Indexable, schema: type[Row], transform: Transform | None = None
+        dataset: Indexable,
+        schema: type[Row],
+        transform: Transform | None = None,
+        *,
+        name: str | None = None,
     ) -> "Wrapped[Row]": ...
     @overload
     def typed(
@@ -55,6 +63,7 @@ if TYPE_CHECKING:
         *,
         splits_workers: bool | None = None,
         splits_ranks: bool | None = None,
+        name: str | None = None,
     ) -> "WrappedStream[Row]": ...
     @overload
     def typed(
@@ -64,6 +73,9 @@ if TYPE_CHECKING:
         *,
         splits_workers: bool | None = None,
         splits_ranks: bool | None = None,
+        output: Literal["sample", "tuple"] = "sample",
+        many: bool = False,
+        name: str | None = None,
     ) -> Any: ...
 
 
@@ -74,6 +86,9 @@ def typed(
     *,
     splits_workers: bool | None = None,
     splits_ranks: bool | None = None,
+    output: str = "sample",
+    many: bool = False,
+    name: str | None = None,
 ) -> Any:
     """Check every sample of a dataset, list or stream that exists already.
 
@@ -93,8 +108,14 @@ def typed(
         splits_workers: For a stream. True if it takes its own part in each worker. False if each
             worker's copy yields the same whole stream, and typedata should deal it out.
         splits_ranks: The same, for the ranks of `torch.distributed`.
+        output: With `"tuple"`, samples are named tuples in field order, so `x, y = train[0]` works,
+            and loaders give tuples too.
+        many: True if an item is a list of samples, such as the crops of one scan. All go into the
+            batch, and `batch_size` counts items.
+        name: What errors and `batch.sample_sources` call this dataset, in place of its class.
     """
     schema = find_schema(schema, next(user_frames()).f_globals.get("__name__"))
+    options = DatasetOptions(output, many, name)
     if isinstance(dataset, type):
         raise TypeError(f"typed takes a dataset, not its class: call {dataset.__name__}() first.")
     if isinstance(dataset, DataLoader):
@@ -104,15 +125,15 @@ def typed(
         if not hasattr(dataset, "__len__"):
             raise TypeError(f"This {type(dataset).__name__} has indices but no __len__.")
         if callable(getattr(dataset, "__getitems__", None)):
-            return WrappedBatches(dataset, schema, transform)
-        return Wrapped(dataset, schema, transform)
+            return WrappedBatches(dataset, schema, transform, options)
+        return Wrapped(dataset, schema, transform, options)
     if not hasattr(dataset, "__iter__"):
         raise TypeError(
             f"typed takes a dataset, a list or a stream, not a {type(dataset).__name__}."
         )
     if splits_workers is False:
         hugging_face.refuse_dealing(dataset)
-    stream: WrappedStream[Any] = WrappedStream(dataset, schema, transform)
+    stream: WrappedStream[Any] = WrappedStream(dataset, schema, transform, options)
     stream.splits_workers, stream.splits_ranks = splits_workers, splits_ranks
     return stream
 
@@ -120,22 +141,35 @@ def typed(
 class _Wrapper:
     """Shows the wrapped dataset's data. Its methods stay hidden: they would bypass the check."""
 
-    def __init__(self, dataset: Any, schema: type | None, transform: Transform | None) -> None:
-        vars(self).update(dataset=dataset, schema=schema, transform=transform)
+    def __init__(
+        self,
+        dataset: Any,
+        schema: type | None,
+        transform: Transform | None,
+        options: DatasetOptions = DEFAULTS,
+    ) -> None:
+        vars(self).update(
+            dataset=dataset, schema=schema, transform=transform, _typedata_options=options
+        )
 
     dataset: Any
     schema: Any
     transform: Transform | None
+    _typedata_options: DatasetOptions
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or "dataset" not in vars(self):  # as while it is unpickled
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         value = getattr(self.dataset, name)
-        if callable(value):
+        if callable(value) and (hasattr(type(self.dataset), name) or inspect.isroutine(value)):
             raise AttributeError(
                 f"{self!r} hides {name}, which would give unchecked data. Use .dataset.{name}."
             )
         return value
+
+    def __dir__(self) -> list[str]:
+        shown = [name for name in getattr(self.dataset, "__dict__", ()) if hasattr(self, name)]
+        return sorted({*super().__dir__(), *shown})
 
     def __setattr__(self, name: str, value: object) -> None:
         """A `worker_init_fn` sets up `get_worker_info().dataset`, and means the wrapped one."""
@@ -150,7 +184,7 @@ class _Wrapper:
 
     @property
     def _typedata_name(self) -> str:
-        return name_of(self.dataset)
+        return self._typedata_options.name or name_of(self.dataset)
 
     def __repr__(self) -> str:
         return f"typed({self._typedata_name}, {self.schema.__name__})"
@@ -185,8 +219,8 @@ class Wrapped(_Wrapper, TypedDataset[S]):
 
     def _raw_reader(self) -> Callable[[Key], object]:
         read = super()._raw_reader()
-        if self.transform is None:  # spares a Python call for each sample
-            return self.dataset.__getitem__
+        if self.transform is None and not self._typedata_options.many:
+            return self.dataset.__getitem__  # spares a Python call for each sample
         return read
 
 
@@ -242,9 +276,11 @@ class WrappedStream(_Wrapper, TypedIterableDataset[S]):
         return as_stateful(self.dataset)
 
     def _transformed(self, item: object, position: int) -> object:
-        if self.transform is None:
-            return item
         try:
-            return self.transform(item)
+            if self.transform is not None:
+                item = self.transform(item)
+            if self._typedata_options.many:
+                return as_item(item)
         except Exception as error:
             return read_error(self._origin(position), error)
+        return item

@@ -13,3 +13,12 @@ def refuse_dealing(stream: object) -> None:
         raise TypedataError(
             "A Hugging Face stream splits itself among workers: say splits_workers=True."
         )
+
+
+def class_names(dataset: object, column: str) -> list[str] | None:
+    """Those of a column whose feature is a `ClassLabel`, or a list of them."""
+    features = getattr(dataset, "features", None)
+    if not type(features).__module__.startswith("datasets."):
+        return None
+    feature = features.get(column)  # type: ignore[union-attr]
+    return getattr(getattr(feature, "feature", feature), "names", None)

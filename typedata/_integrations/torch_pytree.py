@@ -1,6 +1,7 @@
 """torch's pytrees, which have no public name yet."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from torch.utils import _pytree
@@ -19,6 +20,47 @@ def register_mapping(cls: type[Any]) -> None:
         return cls(dict(zip(keys, values, strict=True)))
 
     _pytree.register_pytree_node(cls, flatten, unflatten, flatten_with_keys_fn=flatten_with_keys)
+
+
+@dataclass(frozen=True)
+class _Original:
+    """The record that was flattened. Two with the same keys have the same structure."""
+
+    keys: tuple[str, ...]
+    record: object = field(compare=False, repr=False)
+
+
+def register_record(
+    cls: type[Any],
+    values_of: Callable[[Any], Mapping[str, object]],
+    rebuild: Callable[[Any, dict[str, Any]], object],
+) -> None:
+    """Make a class a node that is rebuilt from the original and its new values."""
+
+    def flatten(record: object) -> tuple[list[object], _Original]:
+        values = values_of(record)
+        return list(values.values()), _Original(tuple(values), record)
+
+    def flatten_with_keys(record: object) -> tuple[list[Any], _Original]:
+        values, original = flatten(record)
+        key_type: Any = _pytree.GetAttrKey if isinstance(record, tuple) else _pytree.MappingKey
+        return list(zip(map(key_type, original.keys), values, strict=True)), original
+
+    def unflatten(values: Iterable[object], original: _Original) -> object:
+        return rebuild(original.record, dict(zip(original.keys, values, strict=True)))
+
+    _pytree.register_pytree_node(cls, flatten, unflatten, flatten_with_keys_fn=flatten_with_keys)
+
+
+def register_list(cls: type[Any]) -> None:
+    """Make a subclass of `list` a node, as `list` itself is."""
+    node = _pytree.SUPPORTED_NODES[list]
+    _pytree.register_pytree_node(
+        cls,
+        node.flatten_fn,
+        lambda values, _: cls(values),
+        flatten_with_keys_fn=node.flatten_with_keys_fn,
+    )
 
 
 def leaves_of(tree: object) -> list[Any]:

@@ -78,11 +78,13 @@ class StreamSum:
         number, position, raw = item
         stream = self.streams[number]
         sample, name = stream._transformed(raw, position), stream._origin(position)
-        schema = stream._typedata_schema
-        if schema is self.streams[0]._typedata_schema or type(sample) is SampleError:
+        if (
+            stream._typedata_schema is self.streams[0]._typedata_schema
+            or type(sample) is SampleError
+        ):
             return sample, name, False
         try:
-            return schema.__compiled__.checker.validate(sample, name), name, True
+            return stream._checked_item(sample, name), name, True
         except SampleError as error:
             return error, name, False
 

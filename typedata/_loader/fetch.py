@@ -1,25 +1,31 @@
 """The work that a worker does: read, check, collate and transform one batch."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from typedata._collate.collator import Budget, Collated, tally_of
+from typedata._collate.conflicts import OtherSamples
 from typedata._collate.shapes import BatchShapes
 from typedata._columns.rows import Rows
 from typedata._columns.sizes import Sizes
+from typedata._convert.items import samples_in
+from typedata._convert.tuples import as_tuple
 from typedata._errors import SampleError, release_frames
 from typedata._loader.buckets import Buckets
 from typedata._loader.dataset_epoch import READING
+from typedata._loader.items import collate_items
 from typedata._loader.seeds import seeded
 from typedata._memory.pool import Allocator
 from typedata._schema.schema import Schema
 from typedata._sources import source_of
+from typedata._sources.items import flattened
+from typedata._sources.options import DatasetOptions
 from typedata._sources.source import IndexedSource, Key
 from typedata._validate.samples import checked_samples
 
@@ -47,6 +53,8 @@ class Fetcher:
     single: bool
     """With `batch_size=None`, samples are yielded one by one."""
     memory: Allocator = field(default_factory=Allocator)
+    options: DatasetOptions | None = None
+    """The dataset's, if its items are tuples or lists of samples."""
 
     def __call__(self, task: Task) -> Any:
         reading = READING.set((task.seed, task.epoch))
@@ -69,7 +77,9 @@ class Fetcher:
         if self.buckets is not None and self.buckets.max_tokens:
             budget = self.buckets.over_budget
         own_collate = self.collate_fn is not None or self.single
-        if own_collate:
+        if self.options is not None:
+            collated = self._collate_items(rows, budget, others, own_collate)
+        elif own_collate:
             collated = self._as_samples(rows, budget)
         else:
             with self.memory.turn():
@@ -83,6 +93,30 @@ class Fetcher:
                 release_frames(error)
         if collated.tally.samples and (own_collate or self.batch_transform is not None):
             return collated._replace(batch=self._through_users_code(collated.batch))
+        return collated
+
+    def _collate_items(
+        self, rows: Rows, budget: Budget | None, others: OtherSamples | None, own_collate: bool
+    ) -> Collated:
+        """For a dataset whose items are lists of samples, or tuples."""
+        assert self.options is not None
+        collator = self.schema.__compiled__.collator
+        collate = partial(collator.collate, memory=self.memory, budget=budget, others=others)
+        if own_collate:
+            collate = partial(self._as_own_samples, budget=budget)
+        with nullcontext() if own_collate else self.memory.turn():
+            if self.options.many:
+                return collate_items(rows, collate, regroup=own_collate)
+            if rows.trusted:
+                rows = Rows(samples_in(rows.samples), rows.ids, rows.trusted)
+            return collate(rows)
+
+    def _as_own_samples(self, rows: Rows, budget: Budget | None) -> Collated:
+        """Checked samples, in the form in which the dataset gives them."""
+        assert self.options is not None
+        collated = self._as_samples(rows, budget)
+        if self.options.output == "tuple":
+            return collated._replace(batch=list(map(as_tuple, collated.batch)))
         return collated
 
     def _as_samples(self, rows: Rows, budget: Budget | None) -> Collated:
@@ -111,7 +145,7 @@ class Fetcher:
         keys = sorted({number * count // WITNESSES for number in range(min(count, 1) * WITNESSES)})
         with seeded(0):
             rows = self.source.read(keys)
-        return self.schema.__compiled__.screen.check(rows).columns.sizes
+        return self.schema.__compiled__.screen.check(flattened(rows)[0]).columns.sizes
 
     def measure(self, indices: Sequence[int]) -> np.ndarray:
         """The sizes to bucket by. A bad sample counts as empty, and fails again when it is due."""

@@ -24,7 +24,9 @@ from typedata._loader.runner import Runner
 from typedata._loader.samplers import InOrder, Shuffled, warn_of_missing_weights
 from typedata._loader.stream_runner import StreamRunner
 from typedata._schema.schema import Schema
+from typedata._sources.agreement import require_agreement
 from typedata._sources.composed import typed_parts
+from typedata._sources.options import options_of
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -34,6 +36,13 @@ else:
     B = TypeVar("B", covariant=True)  # Python 3.11 knows no default
 S = TypeVar("S")
 Output = TypeVar("Output", bound=Batch[Any])
+
+
+class _Default(str):
+    """An argument that was left out, which is not the same as one that was given this value."""
+
+
+_AS_THE_DATASET = _Default("batch")
 
 
 class TypedLoader(DataLoader[B]):
@@ -72,7 +81,8 @@ class TypedLoader(DataLoader[B]):
         in_order: Ignored: batches always come in order, which resuming needs.
         device: Where batches arrive: `None` to leave them, `"auto"`, or a device.
         worker_method: `"process"`, or `"thread"` for a dataset that is safe to read from threads.
-        output: `"batch"`, `"dict"`, `"tuple"` or a subclass of `Batch`: what is yielded.
+        output: `"batch"`, `"dict"`, `"tuple"` or a subclass of `Batch`: what is yielded. For a
+            dataset that gives tuples, the default is `"tuple"`.
         batch_transform: Runs in the worker, on the collated batch. Its result is not checked.
         seed: Fixes the order, `dataset.rng` and the workers' seeds. Each epoch still has its own.
         on_error: `"raise"`, `"skip"` or `"replace"` a bad sample.
@@ -163,7 +173,7 @@ class TypedLoader(DataLoader[B]):
         in_order: bool = True,
         device: torch.device | str | int | None = None,
         worker_method: str = "process",
-        output: str | type = "batch",
+        output: str | type = _AS_THE_DATASET,
         batch_transform: Callable[[Any], Any] | None = None,
         seed: SupportsIndex | None = None,
         on_error: str = "raise",
@@ -178,6 +188,9 @@ class TypedLoader(DataLoader[B]):
         parts = list(typed_parts(dataset))
         if not parts:
             raise no_schema(dataset)
+        require_agreement(dataset)
+        if output is _AS_THE_DATASET:
+            output = "tuple" if options_of(parts[0]).output == "tuple" else "batch"
         super().__init__(
             dataset,
             batch_size,

@@ -147,7 +147,7 @@ class MapPass(Pass):
             fetched = again
         if refill and not fetched.tally.samples:
             return Failure(log.no_good_sample())
-        skipped = wanted - fetched.tally.samples
+        skipped = wanted - (len(keys) - len(fetched.bad))
         log.stats.skipped += skipped
         log.stats.replaced += lost - skipped
         return fetched

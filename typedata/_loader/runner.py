@@ -27,6 +27,7 @@ from typedata._runtime.replies import REPLY_MEMORY
 from typedata._runtime.threads import Threads
 from typedata._runtime.workers import Inline
 from typedata._schema.schema import Schema
+from typedata._sources.options import joint_options
 
 
 class Runner(abc.ABC):
@@ -39,6 +40,7 @@ class Runner(abc.ABC):
         self, dataset: Any, schema: type[Schema], parts: Sequence[Typed], samplers: Sequence[object]
     ) -> None:
         self.dataset, self.schema, self.parts = dataset, schema, parts
+        self.options = joint_options(parts)
         self.epochs = Epochs(samplers, parts)
         self.lent_out = False
         """Whether another loader took the last epoch's batches, so that we know no position."""
@@ -69,6 +71,11 @@ class Runner(abc.ABC):
     def check(self, config: Config) -> None:
         """Refuse settings that cannot work, without reading anything."""
         config.check(self.schema)
+        if config.bucketed and self.options is not None and self.options.many:
+            raise TypedataError(
+                "bucket_by and max_tokens need one size for each index, and with many=True an "
+                "index gives several samples. Use batch_size, or give each sample its own index."
+            )
         self._buckets(config)
 
     def _buckets(self, config: Config) -> Buckets | None:
@@ -169,6 +176,7 @@ class Runner(abc.ABC):
             self._buckets(config),
             config.unbatched,
             self._memory,
+            self.options,
         )
 
     def _get_workers(self, config: Config, progress: Progress) -> Workers:

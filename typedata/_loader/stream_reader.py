@@ -27,6 +27,7 @@ from typedata._loader.ranks import Share
 from typedata._loader.seeds import seeded
 from typedata._loader.stream_copies import copy_of
 from typedata._runtime.workers import Failure, attempt
+from typedata._sources.items import flattened
 
 WINDOW_SAMPLES = 1024
 WINDOW_BATCHES = 8
@@ -230,7 +231,8 @@ class StreamFetcher(Fetcher):
 
     def _witness_sizes(self) -> Sizes:
         assert self._cursor is not None
-        return self.schema.__compiled__.screen.check(self._cursor.witness_rows()).columns.sizes
+        rows, _ = flattened(self._cursor.witness_rows())
+        return self.schema.__compiled__.screen.check(rows).columns.sizes
 
     def _bucketed(self, buckets: Buckets, rows: Rows, request: Request) -> list[list[int]]:
         sizes = buckets.padded(self.lengths_of(rows))

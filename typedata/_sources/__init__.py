@@ -5,8 +5,8 @@ from typing import Any
 
 from torch.utils.data import ConcatDataset, Subset
 
-from typedata._sources.composed import ConcatSource, SubsetSource
-from typedata._sources.indexed import PlainSource, TypedSource
+from typedata._sources.composed import ConcatSource, PartNames, SubsetSource, positional_names
+from typedata._sources.indexed import CheckedSource, PlainSource, TypedSource
 from typedata._sources.source import IndexedSource
 
 
@@ -16,11 +16,17 @@ def source_of(dataset: Any, schema: type | None = None) -> IndexedSource:
     A typed dataset gives its samples raw, for the caller to check by `schema`. One that has
     another schema checks them by that first.
     """
+    return _source_of(dataset, schema, positional_names(dataset))
+
+
+def _source_of(dataset: Any, schema: type | None, names: PartNames) -> IndexedSource:
     if type(dataset) is Subset:
-        return SubsetSource(dataset, partial(source_of, schema=schema))
+        return SubsetSource(dataset, partial(_source_of, schema=schema, names=names))
     if type(dataset) is ConcatDataset:
-        return ConcatSource(dataset, partial(source_of, schema=schema))
-    is_typed = hasattr(type(dataset), "_raw_reader")
-    if is_typed and schema in (None, dataset.schema):
-        return TypedSource(dataset)
-    return PlainSource(dataset)
+        return ConcatSource(dataset, partial(_source_of, schema=schema, names=names))
+    name, _ = names.get(id(dataset), (None, None))
+    if not hasattr(type(dataset), "_raw_reader"):
+        return PlainSource(dataset, name)
+    if schema in (None, dataset.schema):
+        return TypedSource(dataset, name)
+    return CheckedSource(dataset, name)

@@ -1,17 +1,21 @@
 """torch's `Subset` and `ConcatDataset`, which only map keys to other datasets' keys."""
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from torch.utils.data import ConcatDataset, Dataset, StackDataset, Subset
+from torch.utils.data import ChainDataset, ConcatDataset, Dataset, StackDataset, Subset
 
 from typedata._columns.rows import Rows, SampleIds
 from typedata._mapping import id_of
 from typedata._sources.indexed import PlainSource
-from typedata._sources.source import IndexedSource, Key, Part
+from typedata._sources.options import options_of
+from typedata._sources.source import IndexedSource, Key, Part, name_of
 
 SourceOf = Callable[[Any], IndexedSource]
+PartNames = dict[int, tuple[str, object]]
+"""By a dataset's `id`: its name, and itself, so that no other object can take that `id`."""
 
 
 class SubsetSource(IndexedSource):
@@ -79,6 +83,30 @@ class ConcatSource(IndexedSource):
             names.append(name)
             indices.append(index)
         return Rows(samples, SampleIds(names, indices, [""] * len(samples)), trusted)
+
+
+def leaves_of(dataset: object, place: tuple[int, ...] = ()) -> Iterator[tuple[str, object]]:
+    """The datasets that are joined end to end in this one, each with its position, as `1.0`."""
+    if type(dataset) is Subset:
+        yield from leaves_of(dataset.dataset, place)
+    elif type(dataset) is ConcatDataset or type(dataset) is ChainDataset:
+        for number, part in enumerate(dataset.datasets):
+            yield from leaves_of(part, (*place, number))
+    else:
+        yield ".".join(map(str, place)), dataset
+
+
+def positional_names(dataset: object) -> PartNames:
+    """For the parts that were given no name, and that their class does not tell apart."""
+    leaves: PartNames = {}
+    for place, leaf in leaves_of(dataset):
+        leaves.setdefault(id(leaf), (place, leaf))
+    counts = Counter(name_of(leaf) for _, leaf in leaves.values())
+    return {
+        key: (f"part {place}: {name_of(leaf)}", leaf)
+        for key, (place, leaf) in leaves.items()
+        if counts[name_of(leaf)] > 1 and options_of(leaf).name is None
+    }
 
 
 def typed_parts(dataset: object) -> Iterator[Any]:

@@ -17,6 +17,7 @@ class RawReadable(Protocol):
     """A typed dataset, beneath its checks."""
 
     def _follow_epoch(self) -> None: ...
+    def _checked_item(self, raw: object, sample_id: SampleId) -> object: ...
     def _raw_reader(self) -> Callable[[Key], object]: ...
     def _raw_batch_reader(self) -> Callable[[list[Key]], Sequence[object]] | None: ...
 
@@ -27,8 +28,8 @@ class TypedSource(Part):
     dataset: RawReadable
     trusted = False
 
-    def __init__(self, dataset: RawReadable) -> None:
-        super().__init__(dataset)
+    def __init__(self, dataset: RawReadable, name: str | None = None) -> None:
+        super().__init__(dataset, name)
         self.is_sized = hasattr(type(dataset), "__len__")
         self.reads_batches = getattr(type(dataset), "_read_many", None) is not None
 
@@ -90,6 +91,24 @@ class TypedSource(Part):
         if not -size <= index < size:
             raise IndexError(f"{self.name} has {size} samples, so it has no index {index}")
         return self, index % size
+
+
+class CheckedSource(TypedSource):
+    """A typed dataset whose schema is not the batch's, and that checks by its own first."""
+
+    def reader(self) -> Callable[[Key], object]:
+        return partial(self._read_checked, super().reader())
+
+    def read(self, keys: Sequence[Key]) -> Rows:
+        indices = self._indices(keys)
+        return Rows(self.read_each(indices), SampleIds.in_dataset(self.name, indices))
+
+    def _read_checked(self, read: Callable[[Key], object], index: Key) -> object:
+        raw = read(index)
+        try:
+            return self.dataset._checked_item(raw, SampleId(self.name, index))
+        except SampleError as error:
+            return error
 
 
 class PlainSource(Part):

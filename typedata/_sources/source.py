@@ -14,9 +14,9 @@ Key = Any
 class Source(abc.ABC):
     """A view of a dataset that keeps none of its data, so it follows every change to it."""
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: Any, name: str | None = None) -> None:
         self.dataset = dataset
-        self.name = name_of(dataset)
+        self.name = name or name_of(dataset)
 
     @abc.abstractmethod
     def read(self, keys: Sequence[Key]) -> Rows:
