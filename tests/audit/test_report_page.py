@@ -68,6 +68,19 @@ def test_normalized_boxes_on_a_large_float_image(tmp_path):
     assert (tmp_path / "report.html").stat().st_size < 2**21
 
 
+def test_rotated_boxes_and_marked_points_are_drawn(tmp_path):
+    class Harbour(Schema):
+        image: Float32[Tensor, "1 h w"]
+        ship: Float32[Tensor, "5"] = field(boxes="xywhr", within="h w")
+        masts: Float32[Tensor, "3 3"] = field(points="xyv", within="h w")
+
+    sample = (torch.ones(1, 32, 32), [5, 8, 4, 2, 90], [[3, 4, 2], [9, 9, 0], [33, 1, 1]])
+    page = Page(check([sample], schema=Harbour), tmp_path)
+    assert page.all("path")[0] == {"class": "good", "d": "M5 8L5 4L7 4L7 8Z"}
+    circles = [(circle["class"], circle["cx"]) for circle in page.all("circle")]
+    assert circles == [("good", "3"), ("bad", "33")]
+
+
 def test_text_from_the_data_stays_text(tmp_path):
     schema = Scene.replace(fields={"labels": {"classes": [HOSTILE[:-1], "b", "c", "d", "e"]}})
     data = [scene(0), {**scene(1), HOSTILE: 1}, {**scene(2), "weight": HOSTILE}]

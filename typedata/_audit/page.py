@@ -80,12 +80,8 @@ def _figure(picture: Picture) -> str:
     margin = max(width, height) / 16  # so that a box which sticks out shows
     shapes = []
     for corners, bad in picture.outlines:
-        x1, y1, x2, y2 = np.clip(corners, -margin, [width + margin, height + margin] * 2)
-        outline = f"M{x1:g} {y1:g}H{x2:g}V{y2:g}H{x1:g}Z"
-        shapes.append(f'<path class="{"bad" if bad else "good"}" d="{outline}"/>')
-        if bad and min(abs(x2 - x1), abs(y2 - y1)) < margin / 2:  # too thin to be seen alone
-            centre = f'cx="{(x1 + x2) / 2:g}" cy="{(y1 + y2) / 2:g}"'
-            shapes.append(f'<circle class="bad" {centre} r="{margin * 0.75:g}"/>')
+        points = np.clip(np.reshape(corners, (-1, 2)), -margin, [width + margin, height + margin])
+        shapes += _shapes(points, "bad" if bad else "good", margin)
     frame = f"{-margin:g} {-margin:g} {width + 2 * margin:g} {height + 2 * margin:g}"
     data = base64.b64encode(picture.png()).decode()
     return (
@@ -93,6 +89,21 @@ def _figure(picture: Picture) -> str:
         f'preserveAspectRatio="none" href="data:image/png;base64,{data}"/>{"".join(shapes)}</svg>'
         f"<figcaption><b>{escape(picture.title)}</b><br>{escape(picture.problem)}</figcaption></figure>"
     )
+
+
+def _shapes(points: np.ndarray, kind: str, margin: float) -> list[str]:
+    """Two points are opposite corners, or else one keypoint. More are a polygon."""
+    (x1, y1), (x2, y2) = points.min(0), points.max(0)
+    path = f"M{x1:g} {y1:g}H{x2:g}V{y2:g}H{x1:g}Z"
+    if len(points) > 2:
+        path = "M" + "L".join(f"{x:g} {y:g}" for x, y in points) + "Z"
+    shapes = [f'<path class="{kind}" d="{path}"/>']
+    centre = f'cx="{(x1 + x2) / 2:g}" cy="{(y1 + y2) / 2:g}"'
+    if kind == "bad" and min(x2 - x1, y2 - y1) < margin / 2:  # too thin to be seen alone
+        shapes.append(f'<circle class="bad" {centre} r="{margin * 0.75:g}"/>')
+    elif (x1, y1) == (x2, y2):
+        shapes.append(f'<circle class="good" {centre} r="{margin * 0.15:g}"/>')
+    return shapes
 
 
 def _histogram(name: str, lengths: np.ndarray) -> str:

@@ -4,7 +4,7 @@ import copy
 import copyreg
 import weakref
 from abc import ABCMeta
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import jaxtyping
@@ -56,6 +56,7 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
     _dims: ClassVar[dict[str, DimView]] = {}
     _counted: ClassVar[tuple[KeyPath, ...]] = ()
     _indices: list[Any] | None = None
+    _sources: Sequence[str | None] = ()
 
     def __init__(
         self, values: Mapping[str, Any] | Iterable[tuple[str, Any]] = (), /, **more: object
@@ -116,6 +117,15 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
     def sample_indices(self) -> list[Any] | None:
         """Each sample's index in its dataset, or `None` where that is not known."""
         return self._indices
+
+    @property
+    def sample_sources(self) -> list[Any] | None:
+        """The name of each sample's dataset, or `None` where that is not known."""
+        if "sample_sources" in self._values:  # a field wins
+            return self._values["sample_sources"]
+        if self._indices is None:
+            return None
+        return list(self._sources)
 
     def lengths_of(self, dim: str) -> Tensor:
         """Each sample's size on a ragged dim: int64 `[B]`, or `[B, outer]` with `per`.
@@ -241,10 +251,12 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
 _JAGGED_OFFSETS: dict[int, dict[str, Tensor]] = {}
 
 
-def new_batch(cls: type, values: dict[str, Any], indices: list[Any] | None) -> Any:
+def new_batch(
+    cls: type, values: dict[str, Any], indices: list[Any] | None, sources: Sequence[str | None] = ()
+) -> Any:
     batch: Batch[Any] = object.__new__(cls)
     state = batch.__dict__
-    state["_values"], state["_indices"] = values, indices
+    state["_values"], state["_indices"], state["_sources"] = values, indices, sources
     return batch
 
 
@@ -280,7 +292,10 @@ def as_class(batch: Any, cls: type) -> Any:
     if cls.__module__ == "typedata":
         return batch
     return new_batch(
-        output_class(batch._views.layout.root.factory, cls), batch._values, batch._indices
+        output_class(batch._views.layout.root.factory, cls),
+        batch._values,
+        batch._indices,
+        batch._sources,
     )
 
 

@@ -18,6 +18,7 @@ from typedata._collate.tensors import TensorWriter
 from typedata._collate.writer import Job, Writer
 from typedata._columns.columns import Columns
 from typedata._columns.rows import Rows, SampleIds
+from typedata._convert.items import samples_in
 from typedata._errors import TypedataError
 from typedata._mapping import Sample
 from typedata._memory.pool import Allocator
@@ -73,7 +74,7 @@ class Collator:
         """The `collate_fn` for any loader."""
         if isinstance(samples, Sample | dict):
             raise TypedataError("collate takes a list of samples, and this is one sample.")
-        samples = list(samples)
+        samples = samples_in(samples)
         if not samples:
             raise TypedataError("collate needs at least one sample.")
         memory = default_allocator()
@@ -95,7 +96,7 @@ class Collator:
         if (replay := self._replay) is not None:
             shapes, indices = BatchShapes({}, len(rows.samples)), rows.ids.known_indices()
             try:
-                batch = replay(rows.samples, Job(shapes, memory, indices, {}))
+                batch = replay(rows.samples, Job(shapes, memory, indices, rows.ids.datasets, {}))
                 if budget is None or not budget(shapes):
                     return Collated(batch, Tally(shapes.count, shapes.elements, shapes.padding), [])
             except Exception:  # whatever it is, the full path meets it too
@@ -111,7 +112,8 @@ class Collator:
             shapes = BatchShapes(columns.sizes, columns.count)
             conflicts = self._conflicts(screening, shapes, budget, others)
             if not conflicts:
-                job = Job(shapes, memory, screening.indices(), screening.pending)
+                sources = list(map(rows.ids.datasets.__getitem__, screening.positions))
+                job = Job(shapes, memory, screening.indices(), sources, screening.pending)
                 try:
                     batch = self._write(self.layout.root, columns, job)
                 except (MemoryError, OSError) as error:
@@ -176,7 +178,7 @@ class Collator:
         for dim in record.ragged.values():
             if dim.lengths_key:
                 values[dim.lengths_key[-1]] = write_lengths(dim, job)
-        return new_batch(self.classes[record], values, job.indices)
+        return new_batch(self.classes[record], values, job.indices, job.sources)
 
 
 def tally_of(screening: Screening, shapes: BatchShapes) -> Tally:

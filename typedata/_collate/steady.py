@@ -89,7 +89,7 @@ class _Learner:
                 values[key] = torch.from_numpy(np.ones(len(rows), bool))
             for key, dim in measured:
                 values[key] = write_lengths(dim, job)
-            return new_batch(cls, values, job.indices)
+            return new_batch(cls, values, job.indices, job.sources)
 
         return replay
 

@@ -18,18 +18,21 @@ from typedata._validate.screening import Conflict
 class Job:
     """The writing of one batch."""
 
-    __slots__ = ("breaking", "indices", "memory", "pending", "shapes")
+    __slots__ = ("breaking", "indices", "memory", "pending", "shapes", "sources")
 
     def __init__(
         self,
         shapes: BatchShapes,
         memory: Allocator,
         indices: list[Any] | None,
+        sources: Sequence[str | None],
         pending: Mapping[Field, Sequence[Rule]],
     ) -> None:
         self.shapes, self.memory = shapes, memory
         self.indices = indices
         """Of the samples in their datasets, if all are known."""
+        self.sources = sources
+        """The names of those datasets."""
         self.pending = pending
         """Rules to check on each piece just after its copy, while it is in the cache."""
         self.breaking: list[int] = []
