@@ -1,32 +1,23 @@
 """What a dataset object holds that does not survive being copied into workers."""
 
 import contextlib
-import functools
 import io
-import itertools
-import logging
 import mmap
-import pickle
 import random
 import sqlite3
-import types
-from collections import deque
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
 
 from typedata._errors import Problem
-
-SEARCHED_OBJECTS = 2000
-SEARCHED_ITEMS = 16
-"""Of each list or dict. What the first few samples hold, the rest do too."""
+from typedata._integrations.random_transforms import can_be_seeded
+from typedata._sources.held import reachable, state_of
 
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, torch.Generator)
-_GLOBAL_RANDOM = random.random.__self__  # type: ignore[attr-defined]
+_GLOBAL_GENERATORS = (np.random.mtrand._rand, torch.default_generator)
+"""Each worker seeds these anew."""
 _HANDLES = (np.memmap, mmap.mmap, sqlite3.Connection)
-_OPAQUE = (type, types.ModuleType, logging.Logger, np.ndarray, torch.Tensor, io.IOBase, str, bytes)
 
 
 class HeldObjects:
@@ -35,16 +26,17 @@ class HeldObjects:
     def __init__(self, dataset: object) -> None:
         self.generators: dict[str, Any] = {}
         self.warnings: list[Problem] = []
-        for path, value in _reachable(dataset, "dataset"):
+        for path, value in reachable(dataset, "dataset", stop=can_be_seeded):  # which workers do
             if isinstance(value, _GENERATORS):
-                is_global = value is np.random.mtrand._rand  # which each worker seeds anew
-                if not is_global and not isinstance(value, random.SystemRandom):
+                if not any(value is each for each in _GLOBAL_GENERATORS) and not isinstance(
+                    value, random.SystemRandom
+                ):
                     self.generators[path] = value
             elif _is_open(value) and not self.warnings:
                 self.warnings.append(_open_handle(path, value))
 
     def generator_states(self) -> dict[str, bytes]:
-        return {path: _state_of(generator) for path, generator in self.generators.items()}
+        return {path: state_of(generator) for path, generator in self.generators.items()}
 
 
 def repeated_draws(path: str) -> Problem:
@@ -69,12 +61,6 @@ def _open_handle(path: str, value: object) -> Problem:
     )
 
 
-def _state_of(generator: object) -> bytes:
-    if isinstance(generator, torch.Generator):
-        return generator.get_state().numpy().tobytes()
-    return pickle.dumps(generator)
-
-
 def _is_open(value: object) -> bool:
     if isinstance(value, io.IOBase):
         with contextlib.suppress(OSError, ValueError):  # in memory, or closed
@@ -86,36 +72,3 @@ def _is_open(value: object) -> bool:
     if isinstance(value, np.memmap):
         return value.filename is not None  # a copy of one keeps the class
     return isinstance(value, _HANDLES) and not getattr(value, "closed", False)
-
-
-def _reachable(root: object, name: str) -> Iterator[tuple[str, Any]]:
-    """Objects by their path from `root`, nearest first. No property or `__getattr__` runs."""
-    queue, seen = deque([(name, root)]), {id(root)}
-    while queue and len(seen) < SEARCHED_OBJECTS:
-        path, value = queue.popleft()
-        yield path, value
-        for step, child in _children(value):
-            if id(child) not in seen and not isinstance(child, int | float | str | None):
-                seen.add(id(child))
-                queue.append((path + step, child))
-    yield from queue
-
-
-def _children(value: Any) -> list[tuple[str, Any]]:
-    # Memory from multiprocessing is a mapped file that is meant to be shared.
-    if isinstance(value, _OPAQUE) or type(value).__module__.startswith("multiprocessing"):
-        return []
-    if isinstance(value, dict | list | tuple):
-        items = dict.items(value) if isinstance(value, dict) else enumerate(value)
-        return [(f"[{key!r}]", item) for key, item in itertools.islice(items, SEARCHED_ITEMS)]
-    if isinstance(value, functools.partial):
-        return [(".func", value.func), (".args", value.args), (".keywords", value.keywords)]
-    if isinstance(value, types.MethodType | types.BuiltinMethodType):
-        if value.__self__ is _GLOBAL_RANDOM:
-            return []
-        return [("", value.__self__)]
-    try:
-        attributes = object.__getattribute__(value, "__dict__")
-    except AttributeError:
-        return []
-    return [(f".{key}", item) for key, item in attributes.items()]

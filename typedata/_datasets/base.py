@@ -3,6 +3,7 @@
 import functools
 import inspect
 import operator
+import os
 import typing
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -30,6 +31,7 @@ from typedata._files.load import find_schema
 from typedata._loader.arguments import AllOptions, LoaderOptions
 from typedata._loader.dataset_epoch import DatasetEpoch
 from typedata._loader.loader import Output, TypedLoader
+from typedata._loader.transform_seeds import seed_for_worker
 from typedata._schema.schema import Schema
 from typedata._sources.items import checked_item
 from typedata._sources.options import DEFAULTS
@@ -177,9 +179,13 @@ class TypedBase(Generic[S]):
 
     def _follow_epoch(self) -> None:
         """Catch up with an epoch that was set in another process, or by another loader."""
-        seed, epoch = self._typedata_epoch.get()
-        if epoch != self._typedata_epoch.announced:
+        state = self._typedata_epoch
+        seed, epoch = state.get()
+        if epoch != state.announced:
             self._enter_epoch(seed, epoch)
+        if state.transforms_seeded != (os.getpid(), epoch):
+            state.transforms_seeded = os.getpid(), epoch
+            seed_for_worker([self], epoch)
 
     def set_epoch(self, epoch: SupportsIndex) -> None:
         """Set the epoch for `rng`, for workers, and for the next pass of each `TypedLoader`.

@@ -27,6 +27,7 @@ class LoaderOptions(TypedDict, total=False):
     device: torch.device | str | int | None
     worker_method: Literal["process", "thread"]
     seed: int | None
+    reproducible: bool
     on_error: Literal["raise", "skip", "replace"]
     max_errors: int | None
     bucket_by: str | Sequence[str] | None

@@ -119,8 +119,8 @@ class StackFetcher(Fetcher):
     """An item is a tuple or dict of samples, each checked by its own dataset and batched apart."""
 
     def fetch(self, keys: Sequence[Key]) -> Collated:
-        items, bad = [], []
-        for position, item in enumerate(self.source.read(keys).samples):
+        rows, items, bad = self.source.read(keys), [], []
+        for position, item in enumerate(rows.samples):
             if type(item) is not SampleError:
                 items.append(item)
             elif self.tolerant:
@@ -133,4 +133,4 @@ class StackFetcher(Fetcher):
         batch: object = items
         if self.collate_fn is None and not self.single:
             batch = default_collate(items)
-        return Collated(self._through_users_code(batch), Tally(len(items)), bad)
+        return Collated(self._through_users_code(batch, rows), Tally(len(items)), bad)

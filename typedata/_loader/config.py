@@ -18,6 +18,7 @@ _CHOICES = {
     "worker_method": ("process", "thread"),
     "on_error": ("raise", "skip", "replace"),
     "distributed": (False, True),
+    "reproducible": (False, True),
     "even_batches": (False, True),
 }
 _OUTPUTS = ("batch", "dict", "tuple")
@@ -47,6 +48,7 @@ class Config:
     output: str | type
     batch_transform: Callable[[Any], Any] | None
     seed: int | None
+    reproducible: bool
     on_error: str
     max_errors: int | None
     bucket_by: str | Sequence[str] | None
@@ -78,6 +80,7 @@ class Config:
             self.timeout,
             self.generator,
             self.seed,
+            self.reproducible,
             self.collate_fn,
             self.batch_transform,
             self.on_error,
@@ -92,6 +95,7 @@ class Config:
             "device": None,
             "worker_method": "process",
             "distributed": False,
+            "reproducible": False,
         }
         in_use = [name for name, default in defaults.items() if getattr(self, name) != default]
         return [f"{name}={getattr(self, name)!r}" for name in in_use]
@@ -108,6 +112,11 @@ class Config:
             raise TypedataError("lengths has no use without bucket_by or max_tokens.")
         if self.bucket_by is not None and self.unbatched:
             raise TypedataError("bucket_by needs a batch_size or max_tokens.")
+        if self.reproducible and self.threaded:
+            raise TypedataError(
+                "reproducible=True seeds the global generators for each read, and threads share "
+                "them. Use worker_method='process', or draw from dataset.rng(i)."
+            )
         resolve_device(self.device)
         _check_output(self.output, schema)
 

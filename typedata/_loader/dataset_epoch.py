@@ -26,6 +26,8 @@ class DatasetEpoch:
         self.value, self._shared, self._parents_place = value, shared, parents_place
         self.announced = 0
         """The epoch that the dataset's `set_epoch` was last called with in this process."""
+        self.transforms_seeded = 0, 0
+        """The process and the epoch that the dataset's transforms were last seeded for."""
         self.request: list[int] = []
         """The epoch that the user last set. Each call makes a new list, so a repeat shows too."""
 

@@ -20,6 +20,7 @@ from typedata._errors import SampleError, release_frames
 from typedata._loader.buckets import Buckets
 from typedata._loader.dataset_epoch import READING
 from typedata._loader.items import collate_items
+from typedata._loader.reproducible import BATCH, SeededSource, Seeder
 from typedata._loader.seeds import seeded
 from typedata._memory.pool import Allocator
 from typedata._schema.schema import Schema
@@ -55,6 +56,7 @@ class Fetcher:
     memory: Allocator = field(default_factory=Allocator)
     options: DatasetOptions | None = None
     """The dataset's, if its items are tuples or lists of samples."""
+    seeder: Seeder | None = None
 
     def __call__(self, task: Task) -> Any:
         reading = READING.set((task.seed, task.epoch))
@@ -66,7 +68,10 @@ class Fetcher:
 
     @cached_property
     def source(self) -> IndexedSource:
-        return source_of(self.dataset, self.schema)
+        source = source_of(self.dataset, self.schema)
+        if self.seeder is None:
+            return source
+        return SeededSource(source, self.seeder)
 
     def fetch(self, keys: Sequence[Key]) -> Collated:
         return self.collate(self.source.read(keys), self._witness_sizes)
@@ -92,7 +97,7 @@ class Fetcher:
             for _, error in collated.bad:
                 release_frames(error)
         if collated.tally.samples and (own_collate or self.batch_transform is not None):
-            return collated._replace(batch=self._through_users_code(collated.batch))
+            return collated._replace(batch=self._through_users_code(collated.batch, rows))
         return collated
 
     def _collate_items(
@@ -130,7 +135,9 @@ class Fetcher:
                 )
             screening.refuse(conflicts)
 
-    def _through_users_code(self, batch: Any) -> Any:
+    def _through_users_code(self, batch: Any, rows: Rows) -> Any:
+        if self.seeder is not None:
+            self.seeder.seed(BATCH, rows.ids.indices)
         if self.single:
             [batch] = batch
         if self.collate_fn is not None:

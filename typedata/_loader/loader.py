@@ -85,6 +85,9 @@ class TypedLoader(DataLoader[B]):
             dataset that gives tuples, the default is `"tuple"`.
         batch_transform: Runs in the worker, on the collated batch. Its result is not checked.
         seed: Fixes the order, `dataset.rng` and the workers' seeds. Each epoch still has its own.
+        reproducible: Seed the generators of torch, numpy and Python, and those of MONAI's and
+            albumentations' transforms, for each read and each batch. Any augmentation is then the
+            same for any number of workers, and after a resume.
         on_error: `"raise"`, `"skip"` or `"replace"` a bad sample.
         max_errors: The bad samples in an epoch past which it raises all the same. `None` sets no
             limit.
@@ -176,6 +179,7 @@ class TypedLoader(DataLoader[B]):
         output: str | type = _AS_THE_DATASET,
         batch_transform: Callable[[Any], Any] | None = None,
         seed: SupportsIndex | None = None,
+        reproducible: bool = False,
         on_error: str = "raise",
         max_errors: int | None = 100,
         bucket_by: str | Sequence[str] | None = None,
@@ -220,6 +224,7 @@ class TypedLoader(DataLoader[B]):
             output=output,
             batch_transform=batch_transform,
             seed=seed,
+            reproducible=reproducible,
             on_error=on_error,
             max_errors=max_errors,
             bucket_by=bucket_by,
@@ -245,6 +250,7 @@ class TypedLoader(DataLoader[B]):
         output: str | type
         batch_transform: Callable[[Any], Any] | None
         seed: int | None
+        reproducible: bool
         on_error: str
         max_errors: int | None
         bucket_by: str | Sequence[str] | None

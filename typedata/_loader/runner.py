@@ -20,7 +20,9 @@ from typedata._loader.passes import FetchPool, Pass, Workers
 from typedata._loader.progress import Progress, Settings
 from typedata._loader.protocols import Typed
 from typedata._loader.ranks import Share
+from typedata._loader.reproducible import Seeder, keeping_generators
 from typedata._loader.seeds import Seeds, draw_seed, mix
+from typedata._loader.transform_seeds import seed_for_worker
 from typedata._memory import pool
 from typedata._runtime.processes import Processes
 from typedata._runtime.replies import REPLY_MEMORY
@@ -177,7 +179,13 @@ class Runner(abc.ABC):
             config.unbatched,
             self._memory,
             self.options,
+            self._seeder(config),
         )
+
+    def _seeder(self, config: Config) -> Seeder | None:
+        if not config.reproducible:
+            return None
+        return Seeder(self.dataset, [config.collate_fn, config.batch_transform])
 
     def _get_workers(self, config: Config, progress: Progress) -> Workers:
         """Workers for a pass: the persistent ones, if they are still what it would start."""
@@ -203,6 +211,8 @@ class Runner(abc.ABC):
 
     def _start_pool(self, config: Config, seed: int) -> FetchPool:
         fetcher = self._fetcher(config)
+        if config.num_workers == 0 and config.reproducible:
+            return Inline(partial(keeping_generators, fetcher))
         if config.num_workers == 0:
             return Inline(fetcher)
         if config.threaded:
@@ -228,6 +238,8 @@ class _ProcessStart:
         self.fetcher.memory = REPLY_MEMORY
         if self.worker_init_fn is not None:
             self.worker_init_fn(number)
+        fetcher = self.fetcher
+        seed_for_worker([fetcher.dataset, fetcher.collate_fn, fetcher.batch_transform])
 
 
 def _worker_seed(seed: int | None, drawn: int | None, epoch: int) -> int:

@@ -24,8 +24,10 @@ from typedata._loader.fingerprints import combined, fingerprint
 from typedata._loader.progress import PartPosition
 from typedata._loader.protocols import TypedStream
 from typedata._loader.ranks import Share
+from typedata._loader.reproducible import Seeder, seed_stream
 from typedata._loader.seeds import seeded
 from typedata._loader.stream_copies import copy_of
+from typedata._loader.transform_seeds import seed_for_worker
 from typedata._runtime.workers import Failure, attempt
 from typedata._sources.items import flattened
 
@@ -64,7 +66,14 @@ class Window(NamedTuple):
 class Cursor:
     """One iteration of a stream, in windows of `size` items."""
 
-    def __init__(self, stream: TypedStream, request: Request, size: int, witnesses: int) -> None:
+    def __init__(
+        self,
+        stream: TypedStream,
+        request: Request,
+        size: int,
+        witnesses: int,
+        seeder: Seeder | None,
+    ) -> None:
         self.reading, self._size = request.reading, size
         self._stream, self._copy = stream, copy_of(stream)
         self._state, self._state_position = None, 0
@@ -76,6 +85,8 @@ class Cursor:
                 self._copy.return_to(request.left_off)
             self._copy.moved(self.reading)
         self._source = stream._source(self._state_position)
+        if seeder is not None:
+            seed_stream(self._source, seeder, request.part, request.share)
         self._first_items: list[object] = []
         self._witnesses, self._looked_ahead_to = witnesses, 0
         items = self._source.items
@@ -196,14 +207,16 @@ class StreamFetcher(Fetcher):
         return window
 
     def _open(self, request: Request) -> Cursor:
-        self.dataset._enter_epoch(*READING.get() or (0, 0))
+        seed, epoch = READING.get() or (0, 0)
+        self.dataset._enter_epoch(seed, epoch)
+        seed_for_worker([self.dataset], epoch)
         samples = self.batch_size or 1
         if self.buckets is not None:
             samples *= max(-(-WINDOW_SAMPLES // samples), WINDOW_BATCHES)
         witnesses = 0
         if self.schema.__compiled__.collator.must_agree:
             witnesses = WITNESSES
-        return Cursor(self.dataset, request, samples * request.share.count, witnesses)
+        return Cursor(self.dataset, request, samples * request.share.count, witnesses, self.seeder)
 
     def _add_batch(self, window: Window, rows: Rows, group: list[int]) -> int:
         """Returns how many bad samples were replaced."""
