@@ -93,7 +93,7 @@ class Collator:
         others: OtherSamples | None = None,
     ) -> Collated:
         """The batch of the good samples, and the errors of the others."""
-        if (replay := self._replay) is not None:
+        if (replay := self._replay) is not None and type(rows.samples) is list:
             shapes, indices = BatchShapes({}, len(rows.samples)), rows.ids.known_indices()
             try:
                 batch = replay(rows.samples, Job(shapes, memory, indices, rows.ids.datasets, {}))

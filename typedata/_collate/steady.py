@@ -31,7 +31,9 @@ def learn(
 ) -> Replay | None:
     """How to collate samples like those of this batch. `None` unless all were good and alike."""
     checker, rows = screening.screen.checker, screening.rows.samples
-    if screening.samples is not rows or screening.bad or screening.truncated:
+    if screening.samples is not rows or type(rows) is not list:
+        return None
+    if screening.bad or screening.truncated:
         return None
     if screening.screen.with_unknown:  # a replay does not count such names
         return None

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from typedata._arrays import NAMES, bits, bits_as_numbers, flatten, numbers
+from typedata._arrays import NAMES, Array, bits, bits_as_numbers, flatten, from_bits, numbers
+from typedata._columns.cells import Cells
 from typedata._placement.placement import along
 from typedata._rules.rule import Rule
 from typedata._spec.layout import Axis, Dim, Field, sample_axis
@@ -125,6 +126,12 @@ class Joined(Column):
         bounds = pairwise(accumulate(self.lengths, initial=0))
         return [self.array[along(self.axis, slice(start, end))] for start, end in bounds]
 
+    def pieces(self) -> Sequence[Array]:
+        """Each sample's part of `array`, as a value that needs no conversion."""
+        if self.dtype == "bfloat16":
+            return [from_bits(array, self.dtype) for array in self.arrays()]
+        return self.arrays()
+
     def each_numbers(self) -> Iterator[np.ndarray]:
         yield bits_as_numbers(self.array, self.dtype)
 
@@ -169,7 +176,9 @@ class Joined(Column):
         return column
 
     def cut(self, place: int, length: int, from_left: bool) -> None:
-        super().cut(place, length, from_left)
+        in_table = type(self.values) is Cells
+        if not in_table:
+            super().cut(place, length, from_left)
         assert self.lengths is not None
         old = np.array(self.lengths)
         kept = np.minimum(old, length)
@@ -178,6 +187,8 @@ class Joined(Column):
         stays = np.array([not from_left, from_left] * len(old)).repeat(runs.ravel())
         self.array = self.array[along(self.axis, stays)]
         self.lengths = kept.tolist()
+        if in_table:
+            self.values = self.pieces()
 
 
 def passes(

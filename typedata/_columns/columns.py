@@ -5,6 +5,7 @@ from itertools import compress, repeat
 from operator import is_not
 from typing import Any
 
+from typedata._columns.cells import Cells
 from typedata._columns.column import Column, Pieces
 from typedata._columns.gather import NumberGatherer, ObjectGatherer
 from typedata._columns.sizes import Sizes, bind, fill_absent, out_of_bounds
@@ -124,6 +125,11 @@ class ColumnReader:
 def _without_none(
     values: Sequence[Any], positions: Sequence[int]
 ) -> tuple[Sequence[Any], Sequence[int]]:
+    if type(values) is Cells:
+        mask = values.column.present(values.rows)
+        if mask is None or mask.all():
+            return values, positions
+        return values.select(mask), list(compress(positions, mask.tolist()))
     present = list(map(is_not, values, repeat(None)))
     if values and all(present):
         return values, positions

@@ -9,8 +9,10 @@ import torch
 from torch import Tensor
 
 from typedata._arrays import TORCH, as_tensor
+from typedata._columns.cells import Cells
 from typedata._columns.column import Column, Joined, Pieces
 from typedata._columns.join import Joiner
+from typedata._columns.join_cells import CellJoiner
 from typedata._convert.converter import Converter, chosen_dtype
 from typedata._convert.mismatch import Mismatch
 from typedata._convert.objects import ObjectCheck
@@ -37,10 +39,17 @@ class ObjectGatherer:
         memory: Allocator | None,
         suspects: set[int],
     ) -> Column:
-        checked = self.check.many(values)
+        if memory is None and self._is_text(values):  # with no batch to make, none is needed
+            return Column(self.field, values, positions)
+        checked = self.check.many(list(values))
         if checked is None:
             checked, positions = _each(self.check, values, positions, suspects)
         return Column(self.field, checked, positions)
+
+    def _is_text(self, values: Sequence[Any]) -> bool:
+        if type(values) is not Cells or self.check.annotation is not str:
+            return False
+        return values.column.is_text(values.rows)
 
 
 class NumberGatherer:
@@ -49,6 +58,7 @@ class NumberGatherer:
     def __init__(self, field: Field, converter: Converter, rules: Sequence[Rule]) -> None:
         self.field, self.converter = field, converter
         self.joiner = Joiner(field, converter, rules)
+        self.cell_joiner = CellJoiner(self.joiner)
         self.fixed_shape = tuple(axis.size for axis in field.axes)
         real = [name for name in converter.dtypes if name not in dtypes.COMPLEX]
         self.sound_traits = {(TORCH[name], torch.strided, True, False, False) for name in real}
@@ -68,6 +78,8 @@ class NumberGatherer:
         column = self.joined(values, positions, memory)
         if column is not None:
             return column
+        if type(values) is Cells:
+            return self.gather(self._out_of_table(values), positions, memory, suspects)
         if self.field.kind == "scalar":
             values, positions = _each(self.converter.scalar, values, positions, suspects)
             return self.joined(values, positions, memory) or Pieces(self.field, values, positions)
@@ -84,6 +96,11 @@ class NumberGatherer:
         assert pieces is not None
         return pieces
 
+    def _out_of_table(self, cells: Cells) -> Sequence[Any]:
+        """A value for each cell: an array, if that is sure to be judged as its lists would be."""
+        arrays = None if self.joiner.can_join else self.cell_joiner.split(cells)
+        return arrays or cells.tolist()
+
     def _are_sound_tensors(self, values: Sequence[Any]) -> bool:
         """Whether conversion would leave each as it is."""
         if self.field.depth or set(map(type, values)) != {Tensor}:
@@ -97,7 +114,12 @@ class NumberGatherer:
     def joined(
         self, values: Sequence[Any], positions: Sequence[int], memory: Allocator | None
     ) -> Joined | None:
-        column = self.joiner.join(values, positions, memory) if values else None
+        if not values:
+            return None
+        if type(values) is Cells:
+            column = self.cell_joiner.join(values, positions, memory)
+        else:
+            column = self.joiner.join(values, positions, memory)
         if column is None:
             return None
         shape = column.array.shape

@@ -35,7 +35,7 @@ _LISTS = {list, tuple}
 _NUMBERS = {int, float, bool}
 _SCALAR_KINDS = {"int": "biu", "float": "biuf", "bool": "b"}
 """The kinds of numpy dtype that each Python type takes without a look at each value."""
-_FAILURES = (Mismatch, TypeError, ValueError, RuntimeError, IndexError, ArithmeticError)
+FAILURES = (Mismatch, TypeError, ValueError, RuntimeError, IndexError, ArithmeticError)
 
 _DTYPE, _SHAPE, _GRAD = attrgetter("dtype"), attrgetter("shape"), attrgetter("requires_grad")
 _FIRST = itemgetter(0)
@@ -54,6 +54,7 @@ class Joiner:
         self.can_join = len(ragged) <= 1
         self.rank = None if any(axis.variadic for axis in axes) else len(axes)
         self.rest_is_fixed = all(axis.size is not None for axis in axes[1:])
+        self.joins_nested = self.rest_is_fixed and len(converter.dtypes) == 1
         self.is_scalar = field.kind == "scalar"
         self.python_types = {field.spec.python_type} if self.is_scalar else set()
 
@@ -70,7 +71,7 @@ class Joiner:
             if self.field.depth:
                 return self._join_nested(values, positions)
             return self._join(values, positions, memory)
-        except _FAILURES:
+        except FAILURES:
             return None
 
     def _join(
@@ -101,7 +102,7 @@ class Joiner:
             return self._stack(values, positions, dtype, memory)
         return self._concatenate(values, positions, self.axis)
 
-    def _column(
+    def column(
         self,
         joined: Array,
         values: Sequence[Any],
@@ -123,7 +124,7 @@ class Joiner:
             array = np.fromiter(values, np.int64, len(values))
             column = Joined(self.field, values, positions, array, "int64")
         else:
-            column = self._column(self.converter.from_python(list(values)), values, positions)
+            column = self.column(self.converter.from_python(list(values)), values, positions)
         column.converted = converted
         return column
 
@@ -133,10 +134,10 @@ class Joiner:
         if array.ndim != 1:
             return None
         if NAMES.get(array.dtype) in self.converter.dtypes:
-            return self._column(array, values, positions)
+            return self.column(array, values, positions)
         if array.dtype.kind not in _SCALAR_KINDS.get(self.field.spec.type, "biufc"):
             return None
-        return self._column(self.converter.from_numbers(array, values), values, positions)
+        return self.column(self.converter.from_numbers(array, values), values, positions)
 
     def _join_lists(self, values: Sequence[Any], positions: Sequence[int]) -> Joined | None:
         """Lists of numbers, or regular lists of such lists, converted in one call."""
@@ -158,9 +159,9 @@ class Joiner:
         if self.axis is not None:
             if rest:
                 flat = flat.reshape(sum(lengths), *rest)
-            return self._column(flat, values, positions, 0, lengths)
+            return self.column(flat, values, positions, 0, lengths)
         [length] = set(lengths)
-        return self._column(flat.reshape(len(values), length, *rest), values, positions)
+        return self.column(flat.reshape(len(values), length, *rest), values, positions)
 
     def _flat(self, lists: Sequence[Any]) -> Array | None:
         # A tensor of one element would pass for a number in another sample's company.
@@ -194,7 +195,7 @@ class Joiner:
         is_declared = NAMES.get(joined.dtype) in self.converter.dtypes
         if not is_declared:
             joined = self.converter.array(joined)
-        column = self._column(joined, values, positions, axis, lengths)
+        column = self.column(joined, values, positions, axis, lengths)
         column.converted = is_declared and type(first) is Tensor
         return column
 
@@ -214,7 +215,7 @@ class Joiner:
         if dtype is None:
             if is_large:
                 return None
-            return self._column(self.converter.array(_stacked(values)), values, positions)
+            return self.column(self.converter.array(_stacked(values)), values, positions)
 
         tensor, array = (memory or FRESH).empty((len(values), *shape), dtype)
         column = Joined(self.field, values, positions, array, dtype)
@@ -242,7 +243,7 @@ class Joiner:
 
     def _join_nested(self, values: Sequence[Any], positions: Sequence[int]) -> Joined | None:
         """A field with `per`: the innermost values of all samples are joined like any others."""
-        if not self.rest_is_fixed or len(self.converter.dtypes) > 1:
+        if not self.joins_nested:
             return None
         levels, items = [], values
         for _ in range(self.field.depth):
@@ -253,12 +254,17 @@ class Joiner:
         column = self._join(items, positions, None) if items else None
         if column is None or column.lengths is None:
             return None
+        column.values, column.converted = values, False
+        return self.with_levels(column, [*levels, column.lengths])
+
+    def with_levels(self, column: Joined, levels: Sequence[Sequence[int]]) -> Joined:
+        """Give a field with `per` its sizes, from the length of every list at each depth."""
         counts = column.sizes[self.field.axes[0]] = levels[0]
-        for axis, lengths in zip(self.field.axes[1:], [*levels[1:], column.lengths], strict=False):
+        for axis, lengths in zip(self.field.axes[1:], levels[1:], strict=False):
             bounds = pairwise(accumulate(counts, initial=0))
             column.sizes[axis] = [tuple(lengths[start:end]) for start, end in bounds]
             counts = list(map(sum, column.sizes[axis]))
-        column.values, column.lengths, column.converted = values, counts, False
+        column.lengths = counts
         return column
 
 

@@ -67,7 +67,7 @@ class Rows:
 
     __slots__ = ("ids", "samples", "trusted")
 
-    def __init__(self, samples: list[Any], ids: SampleIds, trusted: Sequence[int] = ()) -> None:
+    def __init__(self, samples: Sequence[Any], ids: SampleIds, trusted: Sequence[int] = ()) -> None:
         self.samples, self.ids = samples, ids
         self.trusted = trusted
         """The positions at which an earlier check counts, if the sample has passed one.

@@ -1,11 +1,13 @@
 """From rows to a list of raw values for each field, with no Python call for each sample."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, compress, repeat
 from operator import attrgetter, itemgetter
 from typing import Any
 
+from typedata._columns.cells import Cells, UnreadableFileError
+from typedata._columns.vectors import VectorColumn
 from typedata._convert.records import RecordReader, default_of
 from typedata._mapping import Sample
 
@@ -31,7 +33,9 @@ class Transposer:
     ) -> tuple[ByKey, Sequence[int]]:
         """The values by key, and the positions that they are from. The others become suspects."""
         try:
-            by_key = self._all_alike(rows)
+            by_key = self._of_table(rows) if type(rows) is Cells else self._all_alike(rows)
+        except UnreadableFileError:
+            raise
         except Exception:  # some row is bad
             by_key = None
         if by_key is not None:
@@ -40,6 +44,38 @@ class Transposer:
         sound = [each is not None for each in dicts]
         suspects.update(position for position, ok in zip(positions, sound, strict=True) if not ok)
         return self._of_dicts(list(compress(dicts, sound))), list(compress(positions, sound))
+
+    def _of_table(self, rows: Cells) -> ByKey | None:
+        keys = rows.column.keys
+        present = rows.column.present(rows.rows)
+        if keys is None or not (present is None or present.all()):
+            return None
+        if rows.column.positional:
+            names = self.reader.keys_of_tuple(tuple(keys))
+            by_key: ByKey = dict(zip(names, map(rows.field, keys), strict=True))
+        elif self._allows(keys):
+            by_key = dict(self._columns_of(rows, set(keys)))
+        else:
+            return None
+        for field in self.others:
+            if field.key not in by_key and field.spec.default is not None:
+                by_key[field.key] = [default_of(field) for _ in range(len(rows))]
+        if not by_key.keys() >= self.reader.required:
+            return None
+        return by_key
+
+    def _columns_of(self, rows: Cells, keys: set[str]) -> Iterator[tuple[str, Cells]]:
+        for field in self.reader.record.fields:
+            source = field.spec.source
+            if source is None or not keys.issuperset(field.spec.source_keys):
+                if field.key in keys:
+                    yield field.key, rows.field(field.key)
+                elif not keys.isdisjoint(field.spec.source_keys):
+                    raise KeyError("a part of a vector is lacking")
+            elif isinstance(source, str):
+                yield field.key, rows.field(source)
+            else:
+                yield field.key, Cells(VectorColumn(field, rows.column), rows.rows)
 
     def _all_alike(self, rows: Sequence[Any]) -> ByKey | None:
         kinds = set(map(type, rows))

@@ -12,7 +12,7 @@ GAP = "Fill the gap, as with fillna(), or give that key an optional field of its
 
 @dataclass(frozen=True)
 class Incomplete:
-    """Stands for a vector that cannot be made. No check passes it, and the diagnosis words it."""
+    """Stands for a value that cannot be made. No check passes it, and the diagnosis words it."""
 
     got: str
     hint: str

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from itertools import repeat
 from typing import Any
 
+from typedata._columns.cells import Cells
+from typedata._columns.column import Column, Joined
 from typedata._columns.columns import Columns
 from typedata._mapping import Sample, set_state
 from typedata._spec.layout import Record
@@ -40,10 +42,18 @@ def _samples_of(
             nested = _samples_of(field.record, plan, columns, [None] * columns.count)
             values = [nested[position] for position in column.positions]
         elif not column.converted:
-            values = list(map(plan.fields[field].convert, values))
+            values = list(map(plan.fields[field].convert, _nearest_to_done(column)))
         for own, value in zip(dicts, column.for_all(values, columns.count), strict=True):
             own[key] = value
     samples: list[Sample] = list(map(object.__new__, repeat(record.factory, columns.count)))
     for sample, own, sample_id in zip(samples, dicts, ids, strict=True):
         set_state(sample, {"_values": own, "_checked": True, "_origin": sample_id})
     return samples
+
+
+def _nearest_to_done(column: Column) -> Sequence[Any]:
+    """A table's tensors are parts of the joined array, and never become Python's lists."""
+    is_tensor = column.field.kind == "tensor" and not column.field.depth
+    if is_tensor and type(column.values) is Cells and isinstance(column, Joined):
+        return column.pieces()
+    return column.values

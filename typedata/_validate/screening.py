@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
+from typedata._columns.cells import Cells, selected
 from typedata._columns.column import Pieces
 from typedata._columns.columns import ColumnReader, Columns
 from typedata._columns.rows import Rows
@@ -81,9 +82,8 @@ class Screening:
         self._read()
 
     def _read(self) -> None:
-        screen, reader, samples = self.screen, self.screen.reader, self.samples
-        if len(self.positions) < len(samples):
-            samples = [samples[position] for position in self.positions]
+        screen, reader = self.screen, self.screen.reader
+        samples = selected(self.samples, self.positions)
         suspects: set[int] = set()
         columns = self.columns = reader.read(samples, self.memory, suspects)
         self.truncated, self.pending = set(), {}
@@ -136,16 +136,18 @@ class Screening:
 
     def _validate(self, positions: list[int]) -> set[int]:
         """Each row gives way to its checked sample, or else is bad. Returns those that are."""
-        self.samples, gone = list(self.samples), set()
+        checked, gone = {}, set()
         for position in positions:
             raw = self.samples[position]
             try:
                 if type(raw) is SampleError:
                     raise raw
-                self.samples[position] = self.screen.checker.validate(raw, self.rows.ids[position])
+                checked[position] = self.screen.checker.validate(raw, self.rows.ids[position])
             except SampleError as error:
                 insort(self.bad, BadSample(position, error), hi=len(self.bad) - self.conflicts)
                 gone.add(position)
+        if checked:
+            self.samples = [checked.get(p, raw) for p, raw in enumerate(self.samples)]
         self.passed = self.passed.union(positions) - gone
         return gone
 
@@ -168,6 +170,9 @@ class Screening:
         stays = [position not in gone for position in self.positions]
         self.positions = list(compress(self.positions, stays))
         self.passed -= gone
+        if type(self.samples) is Cells:  # taking the others again costs less than sifting
+            self._read()
+            return
         self.columns = self.screen.reader.select(self.columns, stays, self.memory)
         # A column that has become `Joined` is not copied piece by piece.
         joined = [f for f in self.pending if type(self.columns.by_field[f]) is not Pieces]
@@ -195,10 +200,11 @@ class Screening:
         found: list[frozenset[str]] = []
         if not self.screen.checker.amends:
             return found
+        samples = self.samples
         for position in self.positions:
-            sample, amended = self.samples[position], Sample._amended
-            if type(sample) is not dict and isinstance(sample, Sample):
-                amended = sample._amended
+            amended = Sample._amended
+            if type(samples) is not Cells and Sample in type(samples[position]).__mro__:
+                amended = samples[position]._amended
             if position in self.truncated:
                 amended |= {"truncated"}
             found.append(amended)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Set
 
 import numpy as np
 
+from typedata._columns.cells import Cells, selected
 from typedata._validate.screening import Screening
 
 
@@ -12,7 +13,7 @@ def count_unknown(screening: Screening) -> dict[str, int]:
     screen = screening.screen
     if not screen.with_unknown:
         return {}
-    rows = screening.rows.select(screening.positions).samples
+    rows = selected(screening.rows.samples, screening.positions)
     counts = {}
     for field in screen.with_unknown:
         known = screen.plan.fields[field].converter.class_ids.keys()
@@ -21,6 +22,12 @@ def count_unknown(screening: Screening) -> dict[str, int]:
 
 
 def _count(values: Iterable[object], known: Set[str]) -> int:
+    if type(values) is Cells:
+        if values.numbers() is not None:
+            return 0
+        if (found := values.column.names(values.rows)) is not None:
+            is_unknown = np.array([name not in known for name in found.names], bool)
+            return int(is_unknown.take(found.codes.read()).sum())
     return sum(name not in known for name in _names(values))
 
 

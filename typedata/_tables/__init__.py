@@ -1,0 +1,92 @@
+"""Tables and data files, as columns. Only the modules for Arrow need pyarrow."""
+
+import os
+from collections import UserDict
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from torch.utils.data import TensorDataset
+
+from typedata._errors import TypedataError
+from typedata._integrations import hugging_face, pandas, tensordict
+from typedata._tables.extra import require_pyarrow
+from typedata._tables.in_memory import DictTable, StructuredTable, TensorTable, is_column
+from typedata._tables.json_lines import JsonLines
+from typedata._tables.paths import data_files
+from typedata._tables.table import Table
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def gives_rows(value: Any) -> bool:
+    """Whether it is a table whose own indexing gives a sample."""
+    if isinstance(value, TensorDataset):
+        own = [getattr(type(value), name, None) for name in ("__getitem__", "__len__")]
+        is_plain = own == [TensorDataset.__getitem__, TensorDataset.__len__]
+        return is_plain and not hasattr(value, "__getitems__")
+    if type(value) in (np.ndarray, np.memmap, np.recarray):
+        return value.ndim == 1 and bool(value.dtype.names)
+    return hugging_face.is_dataset(value) or tensordict.is_table(value)
+
+
+def is_frame(value: object) -> bool:
+    """Whether it exports an Arrow stream of records. One column exports a stream too."""
+    kind = type(value)
+    is_one_column = hasattr(kind, "dtype") or hasattr(kind, "type")
+    exports = hasattr(kind, "__arrow_c_stream__") and not is_one_column
+    return pandas.is_frame(value) or (exports and not gives_rows(value))
+
+
+def holds_columns(value: object, required: Collection[Collection[Collection[str]]]) -> bool:
+    """Whether it is a dict of columns. For each required field, one set of keys must be there."""
+    if not isinstance(value, dict | UserDict) or not value:
+        return False
+    if not required:
+        return all(type(key) is str for key in value) and all(map(is_column, value.values()))
+    return all(any(all(key in value for key in keys) for keys in ways) for ways in required)
+
+
+def table_of(value: Any) -> Table | None:
+    """The columns of a table in memory. `None` if only its own code can make its rows."""
+    if isinstance(value, TensorDataset):
+        return TensorTable(value)
+    if isinstance(value, np.ndarray):
+        return StructuredTable(value)
+    if hugging_face.is_dataset(value):
+        if not hugging_face.has_plain_format(value):
+            return None
+        from typedata._tables.hugging_face import DatasetTable
+
+        return DatasetTable(value)
+    if not is_frame(value):
+        return DictTable(value)
+    require_pyarrow(f"A {type(value).__name__}")
+    from typedata._tables.arrow import exported
+
+    return exported(value)
+
+
+def returned_table(value: object) -> Table | None:
+    """For what a dataset's `__getitems__` returned."""
+    if gives_rows(value) or is_frame(value) or holds_columns(value, ()):
+        return table_of(value)
+    return None
+
+
+def open_files(given: str) -> Table | JsonLines:
+    kind, paths = data_files(given)
+    rows: Table | JsonLines
+    if kind == "JSON Lines":
+        rows = JsonLines(paths)
+    else:
+        require_pyarrow(f"Reading {given}")
+        from typedata._tables.arrow_files import ArrowFiles
+        from typedata._tables.parquet import ParquetFiles
+
+        rows = ParquetFiles(paths) if kind == "Parquet" else ArrowFiles(paths)
+    if not len(rows):
+        raise TypedataError(f"{given} is empty: it has no rows.")
+    return rows

@@ -1,0 +1,78 @@
+"""Tables whose columns are separate objects: a dict, a `TensorDataset`, a structured array."""
+
+from collections.abc import Mapping, Sized
+from operator import is_
+from typing import Any
+
+import numpy as np
+from torch.utils.data import TensorDataset
+
+from typedata._columns.cells import TableColumn
+from typedata._errors import TypedataError
+from typedata._integrations import pandas
+from typedata._tables.arrays import array_column
+from typedata._tables.extra import require_pyarrow
+from typedata._tables.table import Table
+
+
+class DictTable(Table):
+    """It follows every change to its columns' values, since it keeps no copy."""
+
+    def __init__(self, origin: Any) -> None:
+        self._origin = origin
+        self._items = dict(self._items_now())
+        lengths = {key: _length(items) for key, items in self._items.items()}
+        if len(set(lengths.values())) != 1 or None in lengths.values():
+            found = ", ".join(f"{key} has {length or 'none'}" for key, length in lengths.items())
+            raise TypedataError(f"A table's columns need one value for each row, but {found}.")
+        self._first = next(iter(self._items.values()))
+        super().__init__(list(self._items), len(self._first))
+
+    def _items_now(self) -> Mapping[str, Any]:
+        return self._origin
+
+    def is_current(self) -> bool:
+        now = self._items_now()
+        same_columns = all(map(is_, now.values(), self._items.values()))
+        return same_columns and len(now) == len(self._items) and len(self._first) == self.length
+
+    def _open_column(self, key: str) -> TableColumn:
+        return column_of_object(self._items[key])
+
+
+class TensorTable(DictTable):
+    positional = True
+    _origin: TensorDataset
+
+    def _items_now(self) -> Mapping[str, Any]:
+        return {str(place): tensor for place, tensor in enumerate(self._origin.tensors)}
+
+
+class StructuredTable(Table):
+    def __init__(self, array: np.ndarray) -> None:
+        super().__init__(array.dtype.names or (), len(array))
+        self._array = array
+
+    def _open_column(self, key: str) -> TableColumn:
+        return array_column(self._array[key])
+
+
+def is_column(items: object) -> bool:
+    return _length(items) is not None
+
+
+def _length(items: object) -> int | None:
+    is_one_value = isinstance(items, str | bytes) or getattr(items, "ndim", 1) == 0
+    if is_one_value or type(items) is dict or not isinstance(items, Sized):
+        return None
+    return len(items)
+
+
+def column_of_object(items: Any) -> TableColumn:
+    exports_arrow = hasattr(items, "__arrow_c_stream__") or hasattr(items, "__arrow_c_array__")
+    if not (exports_arrow or pandas.is_series(items)):
+        return array_column(items)
+    require_pyarrow(f"A column that is a {type(items).__name__}")
+    from typedata._tables import arrow
+
+    return arrow.column_of_series(items)

@@ -1,0 +1,132 @@
+"""Parquet files: decoded once for a loader, and a window at a time for a scan."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from typedata._columns.cells import Cells, TableColumn
+from typedata._tables.arrow import FileRows, chunks_of
+from typedata._tables.arrow_columns import column_of
+from typedata._tables.arrow_files import common_schema, reading
+from typedata._tables.concat import Concatenated
+from typedata._tables.paths import require_unchanged, stamp_of
+from typedata._tables.table import SCANNING, Table
+
+WINDOW_BYTES = 16 * 1024 * 1024
+WINDOW_ROWS = 1 << 17
+READ_BYTES = 1024 * 1024
+
+
+class RowGroup(NamedTuple):
+    path: Path
+    number: int
+    rows: int
+    window_rows: int
+
+
+class Window(NamedTuple):
+    start: int
+    end: int
+    column: TableColumn
+
+
+class ParquetFiles(Table):
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._stamps = {path: stamp_of(path) for path in paths}
+        self._metadata: dict[Path, pq.FileMetaData] = {}
+        schemas = []
+        for path in paths:
+            with reading(path, "Parquet"):
+                self._metadata[path] = pq.read_metadata(path)
+                schemas.append(_without_pandas_index(pq.read_schema(path)))
+        self._schema = common_schema(paths, schemas)
+        self._groups = [group for item in self._metadata.items() for group in _groups_of(*item)]
+        self._starts = list(accumulate((group.rows for group in self._groups), initial=0))
+        self._files = FileRows(paths, [each.num_rows for each in self._metadata.values()])
+        self._decoded: dict[str, pa.ChunkedArray] = {}
+        self._scans: dict[str, tuple[Window, Iterator[Window]]] = {}
+        super().__init__(self._schema.names, self._starts[-1])
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**super().__getstate__(), "_scans": {}}
+
+    def remark(self, row: int) -> str:
+        return self._files.remark(row)
+
+    def cells(self, key: str, rows: np.ndarray) -> Cells:
+        if key in self._decoded or not SCANNING.get():
+            return super().cells(key, rows)
+        if not len(rows):
+            return Cells(column_of([pa.nulls(0, self._schema.field(key).type)], None), rows)
+        window = self._window_at(key, int(rows.min()))
+        if rows.max() < window.end:
+            return Cells(window.column, rows - window.start)
+        return self._from_windows(key, rows)
+
+    def _open_column(self, key: str) -> TableColumn:
+        if key not in self._decoded:
+            pieces = [piece for path in self._metadata for piece in self._pieces(path, key, None)]
+            self._decoded[key] = pa.chunked_array(pieces, self._schema.field(key).type)
+            self._decoded[key] = pa.table([self._decoded[key]], [key]).combine_chunks()[key]
+        return column_of(chunks_of(self._decoded[key]), None)
+
+    def _pieces(self, path: Path, key: str, group: RowGroup | None) -> Iterator[pa.Array]:
+        """Those of one row group, or of the whole file."""
+        require_unchanged(path, self._stamps[path])
+        size, numbers = WINDOW_ROWS, None
+        if group is not None:
+            size, numbers = group.window_rows, [group.number]
+        options = {"metadata": self._metadata[path], "buffer_size": READ_BYTES, "pre_buffer": False}
+        with reading(path, "Parquet"), pq.ParquetFile(path, **options) as file:
+            for batch in file.iter_batches(size, numbers, [key], use_threads=False):
+                yield batch[key].cast(self._schema.field(key).type)
+
+    def _windows(self, key: str, first_group: int) -> Iterator[Window]:
+        start = self._starts[first_group]
+        for group in self._groups[first_group:]:
+            for piece in self._pieces(group.path, key, group):
+                yield Window(start, start + len(piece), column_of([piece], None))
+                start += len(piece)
+
+    def _window_at(self, key: str, row: int) -> Window:
+        """It goes on from the last one, unless the row lies behind that, or in a later group."""
+        group = bisect_right(self._starts, row) - 1
+        window, following = self._scans.pop(key, (None, iter(())))
+        if window is None or row < window.start or window.end < self._starts[group]:
+            following = self._windows(key, group)
+            window = next(following)
+        while row >= window.end:
+            window = next(following)
+        self._scans[key] = window, following
+        return window
+
+    def _from_windows(self, key: str, rows: np.ndarray) -> Cells:
+        order = rows.argsort(kind="stable")
+        left, parts = rows[order], []
+        while len(left):
+            window = self._window_at(key, int(left[0]))
+            inside, left = np.split(left, [left.searchsorted(window.end)])
+            parts.append(Cells(window.column, inside - window.start))
+        return Cells(Concatenated(parts), order.argsort(kind="stable"))
+
+
+def _groups_of(path: Path, metadata: pq.FileMetaData) -> Iterator[RowGroup]:
+    for number in range(metadata.num_row_groups):
+        group = metadata.row_group(number)
+        if group.num_rows:
+            # A dictionary makes values small in the file, so they are counted too.
+            values = sum(group.column(n).num_values for n in range(group.num_columns))
+            size = max(group.total_byte_size, 8 * values, 1)
+            fitting = WINDOW_BYTES * group.num_rows // size
+            yield RowGroup(path, number, group.num_rows, max(1, min(fitting, WINDOW_ROWS)))
+
+
+def _without_pandas_index(schema: pa.Schema) -> pa.Schema:
+    """A filtered frame is saved with its unnamed index, which is no column."""
+    return pa.schema(each for each in schema if not each.name.startswith("__index_level_"))

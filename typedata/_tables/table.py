@@ -1,0 +1,111 @@
+"""A table: the column of all samples, whose own columns are opened when they are first read."""
+
+import abc
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from typedata._columns.cells import Cells, TableColumn
+
+SCANNING = ContextVar("scanning", default=False)
+
+
+@contextmanager
+def scanning() -> Iterator[None]:
+    """Inside, rows are read in order and once, so that no file need be decoded as a whole."""
+    token = SCANNING.set(True)
+    try:
+        yield
+    finally:
+        SCANNING.reset(token)
+
+
+class Table(TableColumn):
+    keys: Sequence[str]
+    decoded_keys: frozenset[str] = frozenset()
+    """Those whose values another library's code makes, row by row."""
+
+    def __init__(self, keys: Sequence[str], length: int) -> None:
+        self.keys, self.length = keys, length
+        self._columns: dict[str, TableColumn] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_columns": {}}  # their views of a file would be sent as copies
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, row: int) -> dict[str, Any]:
+        return self.__getitems__([row])[0]
+
+    def __getitems__(self, rows: Sequence[int]) -> list[Any]:
+        """With every column, for a user's transform."""
+        records = self.values(np.array(rows, np.int64))
+        if self.positional:
+            return records
+        return list(map(dict, records))
+
+    def is_current(self) -> bool:
+        """False once the object that it was made from has other columns."""
+        return True
+
+    @abc.abstractmethod
+    def _open_column(self, key: str) -> TableColumn: ...
+
+    def cells(self, key: str, rows: np.ndarray) -> Cells:
+        column = self._columns.get(key)
+        if column is None:
+            column = self._columns[key] = self._open_column(key)
+        return Cells(column, rows)
+
+    def prepare(self, keys: Iterable[str]) -> None:
+        """Open these columns now, so that workers share them."""
+        for key in set(keys).intersection(self.keys):
+            self.cells(key, np.empty(0, np.int64))
+
+    def whole(self) -> Cells:
+        return Cells(self, np.arange(self.length))
+
+    def values(self, rows: np.ndarray) -> list[Any]:
+        if self.positional:
+            return list(zip(*(self.cells(key, rows) for key in self.keys), strict=True))
+        shared = _SharedColumns(self, rows)
+        return [Row(shared, position) for position in range(len(rows))]
+
+    def remark(self, row: int) -> str:
+        """Where a row lies, if its number alone would not find it."""
+        return ""
+
+
+class _SharedColumns(dict[str, list[Any]]):
+    """The values of some rows, read for all of them when one first asks."""
+
+    def __init__(self, table: Table, rows: np.ndarray) -> None:
+        self.table, self.rows = table, rows
+
+    def __missing__(self, key: str) -> list[Any]:
+        if key not in self.table.keys:
+            raise KeyError(key)
+        values = self[key] = self.table.cells(key, self.rows).tolist()
+        return values
+
+
+class Row(Mapping[str, Any]):
+    """A mapping, and no dict, so that a column which no field names is never read."""
+
+    __slots__ = ("_columns", "_position")
+
+    def __init__(self, columns: _SharedColumns, position: int) -> None:
+        self._columns, self._position = columns, position
+
+    def __getitem__(self, key: str) -> Any:
+        return self._columns[key][self._position]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns.table.keys)
+
+    def __len__(self) -> int:
+        return len(self._columns.table.keys)
