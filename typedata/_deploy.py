@@ -10,6 +10,7 @@ from typedata._batch.batch import batch_class
 from typedata._batch.views import batch_axis, lookup
 from typedata._errors import TypedataError
 from typedata._integrations.torch_pytree import leaves_of
+from typedata._integrations.torch_subclasses import plain
 from typedata._placement import placement_of, placement_of_axes
 from typedata._schema.schema import Schema
 from typedata._spec.layout import KeyPath, Record
@@ -47,7 +48,7 @@ class FlatModule(nn.Module):
         for name, tensor in zip(self.input_names, tensors, strict=True):
             if not isinstance(tensor, Tensor):
                 raise TypedataError(f"The batch has no tensor {name!r}.")
-        return tensors
+        return tuple(map(plain, tensors))
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         if len(tensors) != len(self._axes):

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence
 
+from typedata._integrations.torch_subclasses import is_subclassed, plain, with_class_of
 from typedata._mapping import FieldMapping
 
 _WITHOUT_TENSORS = frozenset({str, bytes, int, float, bool, type(None)})
@@ -104,6 +105,8 @@ def move(
 
     def move_leaf(leaf: Any, name: str) -> Any:
         if isinstance(leaf, Tensor):
+            if type(leaf) is not Tensor and is_subclassed(leaf):  # its own `to` may drop attributes
+                return with_class_of(leaf, move_leaf(plain(leaf), name))
             return _move_tensor(leaf, name, device, dtype, non_blocking)
         if device is None:
             return leaf
@@ -144,6 +147,8 @@ def _pin_leaf(leaf: Any, name: str) -> Any:
         return leaf.pin_memory()
     if not leaf.is_cpu:
         return leaf
+    if type(leaf) is not Tensor and is_subclassed(leaf):
+        return with_class_of(leaf, _pin_leaf(plain(leaf), name))
     # pin_memory() keeps the strides, and nothing can be written to an expanded tensor.
     if is_strided(leaf) and 0 in leaf.stride():
         leaf = leaf.contiguous()

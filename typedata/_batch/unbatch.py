@@ -8,7 +8,9 @@ from torch import Tensor
 
 from typedata._batch import geometry
 from typedata._batch.views import Values, Views, lookup
+from typedata._convert.array_types import ARRAY_TYPES
 from typedata._errors import TypedataError
+from typedata._integrations.torch_subclasses import plain, with_class_of
 from typedata._mapping import new_sample
 from typedata._placement import STACKED, placement_of
 from typedata._placement.padded import Padded
@@ -102,11 +104,23 @@ class Unbatcher:
         return value
 
     def _column(self, field: Field) -> list[Any]:
-        column = self.parts(field, self.value_of(field))
+        value = self.value_of(field)
         if field.listed or field.record is not None:
-            return column
-        column = self._unshift(field, column)
+            return self.parts(field, value)
+        column = self._unshift(field, self.parts(field, plain(value)))
+        if field.spec.array_type:
+            return self._wrapped(field, value, column)
         return [x if x is None or field.kind == "tensor" else x.item() for x in column]
+
+    def _wrapped(self, field: Field, batched: Tensor, pieces: list[Any]) -> list[Any]:
+        array_type = ARRAY_TYPES[field.spec.array_type or ""]
+        canvases = self.canvases(field) if field.within else [None] * self.count
+        wrapped = [
+            None if piece is None else array_type.wrap(piece, field.spec, canvas)
+            for piece, canvas in zip(pieces, canvases, strict=True)
+        ]
+        array_type.unbatch(batched, wrapped)
+        return wrapped
 
     def parts(self, field: Field, value: Any) -> list[Any]:
         """Each sample's part of a field's `value`, as views, or `None` where it is absent."""
@@ -159,7 +173,7 @@ def _cut(piece: Tensor | None, length: int, place: int, axis: Axis) -> Any:
         raise TypedataError(f"a sample has {axis.text} = {length}, but that axis has size {size}")
     assert isinstance(placement, Padded)
     data, _ = placement.parts(length, size)
-    return piece[along(place, data)]
+    return with_class_of(piece, piece[along(place, data)])
 
 
 def _nest(piece: Tensor, axes: Sequence[Axis], sizes: Sequence[Tensor]) -> Any:

@@ -9,6 +9,7 @@ import torch
 
 from typedata._batch.batch import batch_class, new_batch
 from typedata._collate import steady
+from typedata._collate.array_types import ArrayTypeWriter
 from typedata._collate.computed import ComputedWriter, write_lengths
 from typedata._collate.conflicts import OtherSamples, odd_ones, too_long_for_memory
 from typedata._collate.lists import ListWriter, ObjectWriter
@@ -193,6 +194,8 @@ def tally_of(screening: Screening, shapes: BatchShapes) -> Tally:
 def _writer_for(field: Field) -> Writer:
     if field.kind == "computed":
         return ComputedWriter(field)
+    if not field.listed and field.spec.array_type:
+        return ArrayTypeWriter(field)
     if not field.listed:
         return TensorWriter(field)
     if field.kind == "tensor":

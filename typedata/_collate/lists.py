@@ -13,6 +13,7 @@ from typedata._collate.writer import Job, Writer
 from typedata._columns.column import Column, Joined
 from typedata._convert.converter import Converter
 from typedata._errors import Problem, describe_exception
+from typedata._integrations.torch_subclasses import with_class_of
 from typedata._memory.shared import in_worker_process
 from typedata._spec.layout import Field, sample_axis
 from typedata._validate.screening import Conflict
@@ -49,7 +50,7 @@ class ObjectWriter(Writer):
 
 
 class ListWriter(Writer):
-    """Tensors are copied, and padded only with `collate="pad"`."""
+    """Tensors are copied with their class, and padded only with `collate="pad"`."""
 
     def __init__(self, field: Field) -> None:
         super().__init__(field)
@@ -74,12 +75,17 @@ class ListWriter(Writer):
             if isinstance(column, Joined):
                 values = list(map(self.converter.for_sample, values))
             copies = [self._copy_all(value, job) for value in values]
+        if self.spec.array_type:
+            copies = self.converter.wrapper.wrap_all(copies, column.positions, job.shapes.sizes)
         return list(column.for_all(copies, job.shapes.count))
 
     def _copy_all(self, value: Any, job: Job) -> Any:
         if isinstance(value, list):
             return [self._copy_all(item, job) for item in value]
-        return self._copy(bits(value), NAMES[value.dtype], job)
+        copy = self._copy(bits(value), NAMES[value.dtype], job)
+        if type(value) in (Tensor, np.ndarray):
+            return copy
+        return with_class_of(value, copy)
 
     def _copy(self, array: np.ndarray, dtype: str, job: Job) -> Tensor:
         shape, ragged = list(array.shape), {}

@@ -34,6 +34,8 @@ def learn_field(check: FieldCheck, column: Column, writer: Writer) -> Replay:
     field = check.field
     if field.spec.type == "str":
         return _texts
+    if field.spec.array_type:
+        raise Unsteady
     if not isinstance(column, Joined) or not isinstance(check.gatherer, NumberGatherer):
         raise Unsteady
     has_formula = any(axis.dims and not axis.dim for axis in field.axes)

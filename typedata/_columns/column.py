@@ -9,6 +9,7 @@ from torch import Tensor
 
 from typedata._arrays import NAMES, Array, bits, bits_as_numbers, flatten, from_bits, numbers
 from typedata._columns.cells import Cells
+from typedata._integrations.torch_subclasses import with_class_of
 from typedata._placement.placement import along
 from typedata._rules.rule import Rule
 from typedata._spec.layout import Axis, Dim, Field, sample_axis
@@ -207,7 +208,10 @@ def passes(
 def select_along(value: Any, axes: Sequence[Axis], place: int, part: slice | list[int]) -> Any:
     """`part` of the declared axis `place`, from an array or from lists of lists."""
     if not isinstance(value, list | tuple):
-        return value[along(sample_axis(axes, place), part)]
+        selected = value[along(sample_axis(axes, place), part)]
+        if type(value) in (Tensor, np.ndarray):
+            return selected
+        return with_class_of(value, selected)
     if place:
         return [select_along(item, axes[1:], place - 1, part) for item in value]
     if isinstance(part, slice):

@@ -11,9 +11,11 @@ from torch import Tensor
 
 from typedata._arrays import NAMES, NUMPY, Array, as_tensor, flatten, numbers
 from typedata._convert import hints
+from typedata._convert.array_types import Wrapper
 from typedata._convert.casts import cast
 from typedata._convert.images import is_pil_image, pixels_of
 from typedata._convert.mismatch import Mismatch, describe
+from typedata._integrations.torch_subclasses import is_subclassed, with_class_of
 from typedata._integrations.torchvision import box_format_of
 from typedata._spec import dtypes
 from typedata._spec.layout import Field
@@ -38,6 +40,7 @@ class Converter:
         self.dtypes = field.spec.dtypes
         self.dtype_by_kind = {dtypes.kind_of(name): name for name in reversed(self.dtypes)}
         self.holds_coordinates = bool(self.spec.boxes or self.spec.points)
+        self.wrapper = Wrapper(field)
         self.empty_shape = _empty_shape(field)
         self.class_ids: dict[str, int] = {}
         if isinstance(self.spec.classes, tuple):
@@ -87,11 +90,14 @@ class Converter:
         return converted
 
     def arrays(self, value: Any, depth: int) -> Any:
-        """One array, or with `per`, lists of them that are `depth` deep."""
+        """One array, or with `per`, lists of them that are `depth` deep. A subclass is kept."""
         if depth == 0:
             array = self.array(value)
             if self.empty_shape is not None and array.shape == (0,):
-                return array.reshape(self.empty_shape)
+                array = array.reshape(self.empty_shape)
+            if type(value) is not Tensor and isinstance(value, Tensor) and is_subclassed(value):
+                self.wrapper.check_class(value)
+                return with_class_of(value, as_tensor(array))
             return array
         if not isinstance(value, list | tuple) and not getattr(value, "shape", None):
             raise self._refuse("type", describe(value), "With per, give a list of tensors.")

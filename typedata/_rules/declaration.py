@@ -1,5 +1,6 @@
 """Options that have no meaning, whatever the rest of the schema says."""
 
+from typedata._convert.array_types import ARRAY_TYPES
 from typedata._errors import DeclarationError
 from typedata._rules import RULES
 from typedata._rules.rule import require_to_fit
@@ -48,6 +49,8 @@ def _check_field(spec: FieldSpec) -> None:
         rule.check_options(spec)
     if spec.image_mode is not None:
         _check_image_mode(spec, spec.image_mode)
+    if spec.array_type is not None:
+        ARRAY_TYPES[spec.array_type].check_options(spec)
 
 
 def _allowed_options(spec: FieldSpec) -> set[str]:
@@ -59,7 +62,7 @@ def _allowed_options(spec: FieldSpec) -> set[str]:
         allowed |= {"pad", "cast"}
         allowed.update(name for rule in RULES for name in rule.options_for(spec))
     if spec.kind == "tensor":
-        allowed |= {"ignore_first", "image_mode"}
+        allowed |= {"ignore_first", "image_mode", "array_type"}
     return allowed
 
 

@@ -13,6 +13,7 @@ import jaxtyping
 from pydantic.fields import FieldInfo
 from torch import LongTensor, Tensor
 
+from typedata._convert.array_types import ARRAY_TYPES
 from typedata._errors import DeclarationError, describe_exception
 from typedata._frames import user_frames
 from typedata._mapping import Sample
@@ -141,7 +142,7 @@ def _field_spec(declared: object, given: dict[str, Any]) -> FieldSpec:
         if name not in dtypes.MEMBERS:
             raise DeclarationError(f"jaxtyping's {annotation.dtype.__name__} is not supported")
         if annotation.array_type is not Tensor:
-            raise DeclarationError("annotate with torch's Tensor. A sample may still give arrays")
+            options["array_type"] = _array_type_named_by(annotation.array_type)
         return FieldSpec.of({**options, "type": name, "shape": annotation.dim_str}, checks=checks)
     if _is_schema(annotation):
         return FieldSpec.of({**options, "type": RECORD}, record=annotation, checks=checks)
@@ -175,6 +176,16 @@ def _unwrap(annotation: Any) -> tuple[Any, bool, tuple[Any, ...]]:
 
 def _is_array(annotation: object) -> bool:
     return isinstance(annotation, type) and issubclass(annotation, jaxtyping.AbstractArray)
+
+
+def _array_type_named_by(cls: object) -> str:
+    for name, array_type in ARRAY_TYPES.items():
+        if array_type.is_named_by(cls):
+            return name
+    raise DeclarationError(
+        f"annotate with torch's Tensor, or with one of {', '.join(ARRAY_TYPES)}. A sample may "
+        "still give arrays, and a subclass of Tensor keeps its class"
+    )
 
 
 def _is_schema(annotation: object) -> bool:

@@ -87,7 +87,7 @@ def _check_nesting(field: Field) -> None:
             plain = not axis.variadic and axis.ragged is None
             message = f"after a dim with per, axes have one size each, and {axis.text!r} has not"
             _require(plain, field, "shape", message)
-        for option in ("image_mode", "ignore_first"):
+        for option in ("image_mode", "ignore_first", "array_type"):
             message = f"{option} has no meaning for a list of tensors (per)"
             _require(not getattr(field.spec, option), field, option, message)
 

@@ -74,6 +74,7 @@ Size = Annotated[int, Field(ge=0, lt=2**63)]
 Positive = Annotated[int, Field(ge=1, lt=2**63)]
 Words = Annotated[str, BeforeValidator(_as_words)]
 Number = Annotated[int | float, BeforeValidator(_as_number)]
+ArrayTypeName = Literal["Image", "Video", "Mask", "BoundingBoxes", "KeyPoints", "MetaTensor"]
 BoxFormat = Literal["xyxy", "xywh", "cxcywh", "xywhr", "cxcywhr", "xyxyxyxy"]
 
 
@@ -212,6 +213,9 @@ class FieldSpec(_Model):
 
     type: str = Field(description="A dtype, a dtype family or a Python type.")
     shape: Words | None = Field(None, description="Axes, such as '3 h w'.")
+    array_type: ArrayTypeName | None = Field(
+        None, description="The class of the tensor: one of torchvision's, or MONAI's."
+    )
     optional: bool = Field(False, description="The value may be None or absent.")
     default: Any = Field(None, description="The value when the key is absent.")
     source: Annotated[str | tuple[str, ...] | None, BeforeValidator(_as_tuple)] = Field(

@@ -12,6 +12,7 @@ from typing import Any
 import jaxtyping
 
 from typedata._batch.batch import Batch
+from typedata._convert.array_types import ARRAY_TYPES
 from typedata._schema.schema import Schema
 from typedata._spec.dtypes import MEMBERS
 from typedata._spec.layout import Field, Record
@@ -112,7 +113,7 @@ def generate(schema: type[Schema], source: str) -> str:
         "schema": schema_name,
         "batch": batch_name,
     }
-    imports = _imports(_MODULE.format(imports="", **parts))
+    imports = _imports(_MODULE.format(imports="", **parts), _modules_of(records))
     return _MODULE.format(imports=imports, **parts)
 
 
@@ -130,6 +131,7 @@ class _Writer:
             self._taken.add(f"{self.batch_names[record]}Loader")
         used_in_bodies = {*_IMPORTED, *_BUILTIN_TYPES, *self.schema_names.values()}
         used_in_bodies.update(self.batch_names.values())
+        used_in_bodies.update(name.partition(".")[0] for name in _modules_of(records))
         # Without the methods of Schema's metaclass, which no field hides.
         self._reserved: dict[type, set[str]] = {
             base: {*used_in_bodies, *type.__dir__(base)} for base in (Schema, Batch)
@@ -156,7 +158,7 @@ class _Writer:
         if field.record is not None:
             return or_none(self.schema_names[field.record.factory], field)
         if spec.shape is not None:
-            return or_none(_tensor(spec.type, spec.shape), field)
+            return or_none(_tensor(spec.type, spec.shape, spec.array_type), field)
         return or_none(spec.type, field)
 
     def schema_class(self, record: Record) -> str:
@@ -198,8 +200,10 @@ class _Writer:
 
     def _batch_annotation(self, key: BatchKey) -> str:
         field = key.field
-        if field is None or key.shape is not None:
-            return _tensor(key.type, key.shape or "")
+        if field is None:
+            return _tensor(key.type, key.shape or "", None)
+        if key.shape is not None:
+            return _tensor(key.type, key.shape, field.spec.array_type)
         if field.record is None and field.depth:
             return "list[Any]"
         if field.record is None:
@@ -236,7 +240,7 @@ def _class_keywords(record: Record) -> list[str]:
 def _options_call(field: Field) -> str | None:
     """The call of `field` or `computed` with the options that the annotation does not carry."""
     options = field.spec.options()
-    for name in ("type", "shape", "optional"):
+    for name in ("type", "shape", "array_type", "optional"):
         options.pop(name, None)
     if not options:
         return None
@@ -245,8 +249,11 @@ def _options_call(field: Field) -> str | None:
     return f"field({_arguments(options)})"
 
 
-def _tensor(dtype: str, shape: str) -> str:
-    return f"{_JAXTYPING[dtype]}[Tensor, {_literal(shape)}]"
+def _tensor(dtype: str, shape: str, array_type: str | None) -> str:
+    cls = "Tensor"
+    if array_type is not None:  # with its module, since a record may well be named Image
+        cls = f"{ARRAY_TYPES[array_type].module}.{array_type}"
+    return f"{_JAXTYPING[dtype]}[{cls}, {_literal(shape)}]"
 
 
 def _arguments(options: dict[str, Any]) -> str:
@@ -275,7 +282,13 @@ def _indent(text: str, levels: int = 1) -> str:
     return textwrap.indent(text, "    " * levels)
 
 
-def _imports(module: str) -> str:
+def _modules_of(records: list[Record]) -> list[str]:
+    """Those that the fields' array types come from."""
+    names = {field.spec.array_type for record in records for field in record.fields}
+    return sorted({ARRAY_TYPES[name].module for name in names if name})
+
+
+def _imports(module: str, whole_modules: list[str]) -> str:
     """The import lines for the names that `module` uses."""
     code = _COMMENTS_AND_STRINGS.sub("", module)
     used = set(re.findall(r"\w+", code))
@@ -285,4 +298,5 @@ def _imports(module: str) -> str:
             if wanted := [name for name in names if name in used]:
                 yield f"from {source} import {', '.join(wanted)}"
 
-    return "\n\n".join("\n".join(lines(group)) for group in _IMPORTS)
+    standard, installed = (list(lines(group)) for group in _IMPORTS)
+    return "\n".join([*standard, "", *(f"import {name}" for name in whole_modules), *installed])

@@ -49,7 +49,9 @@ def _key(field: Field) -> BatchKey:
     spec = field.spec
     if field.listed:
         item = "dict" if field.record else spec.notation
-        return BatchKey(field.key, field, f"list[{or_none(item, field)}]", None, "")
+        return BatchKey(
+            field.key, field, f"list[{or_none(item, field)}]", None, spec.array_type or ""
+        )
     if field.record is not None:
         return BatchKey(field.key, field, f"Batch[{spec.notation}]", None, "")
     dims = tuple(dim for axis in field.axes for dim in axis.dims if dim.ragged)
@@ -71,6 +73,8 @@ def _remark(field: Field, ragged_dims: tuple[Dim, ...]) -> str:
     if spec.computed:
         return f"{spec.computed} {getattr(spec, spec.computed)}"
     remarks = [f"packed on {dim.name}" for dim in ragged_dims if dim.packed]
+    if spec.array_type:
+        remarks.insert(0, spec.array_type)
     if field.may_be_absent or not all(dim.packed for dim in ragged_dims):
         remarks.append(f"padded with {spec.fill}")
     return ", ".join(remarks)

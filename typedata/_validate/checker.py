@@ -36,6 +36,7 @@ class Checker:
     @cached_property
     def check(self) -> Callable[[object], Any]:
         """The checked sample, if it is good as it is. Else `None`."""
+        self.plan.import_array_types()
         return generate_check(self.plan)
 
     @cached_property

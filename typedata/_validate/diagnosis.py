@@ -11,6 +11,7 @@ from typedata._convert.mismatch import Mismatch, describe
 from typedata._convert.records import default_of
 from typedata._convert.sources import Incomplete
 from typedata._errors import Problem
+from typedata._integrations.torch_subclasses import with_class_of
 from typedata._mapping import Sample, new_sample
 from typedata._rules.rule import DimSizes
 from typedata._spec.layout import Axis, Dim, Field, Record
@@ -43,10 +44,12 @@ class Diagnosis:
         self._read(self.layout.root, raw)
         self._bind()
         self._check_brought()
+        self._check_canvases()
         if not self.failed:
             self._amend()
         self._check_lengths()
         self._check_rules()
+        self._wrap()
         self._run_user_checks()
         order = {field.name: field.slot for field in self.layout.fields}
         self.problems.sort(key=lambda problem: order.get(problem.field or "", len(order)))
@@ -181,7 +184,8 @@ class Diagnosis:
                 "Return an empty tensor of the full shape, such as torch.zeros(0, 4).",
             )
         if unknown or 0 in due:
-            self.values[field] = self.values[field].reshape([size or 0 for size in due])
+            value = self.values[field]
+            self.values[field] = with_class_of(value, value.reshape([size or 0 for size in due]))
 
     def _due(self, axis: Axis) -> Any:
         """The size that other fields give `axis`, or `None`."""
@@ -233,6 +237,21 @@ class Diagnosis:
                 sizes = [self.sizes[dim] for dim in field.of]
                 self.plan.brought[field].check(self.values[field], sizes)
 
+    def _check_canvases(self) -> None:
+        for field in self.sound("tensor"):
+            wrapper = self.plan.fields[field].wrapper
+            # An unknown size that another problem causes is no new one.
+            if field.within and (wrapper.canvas(self.sizes) or not self.failed):
+                with self._checking(field):
+                    wrapper.check_canvas(self.values[field], self.sizes)
+
+    def _wrap(self) -> None:
+        for field in self.sound("tensor"):
+            if field.spec.array_type or field.within:
+                self.values[field] = self.plan.fields[field].wrapper.wrap(
+                    self.values[field], self.sizes
+                )
+
     def _sizes_for(self, check: FieldCheck) -> DimSizes:
         """A dim that only absent fields have counts as 0."""
         return {dim: self.sizes.get(dim) or 0 for dim in check.dims}
@@ -255,7 +274,7 @@ class Diagnosis:
             if rule.holds(array, dtype, sizes):
                 continue
             if (repair := rule.repair(array, dtype, sizes)) is not None:
-                self.values[field] = as_tensor(repair.values).to(value.dtype)
+                self.values[field] = with_class_of(value, as_tensor(repair.values).to(value.dtype))
                 amend.keep_rows(self.sound("tensor"), self.values, field.axes[0].dim, repair.kept)
                 self.amended.add("repaired")
                 self._bind()

@@ -28,6 +28,9 @@ class FieldCheck:
         self.rules = rules_of(field)
         for rule in self.rules:
             rule.check_layout(layout)
+        self.wrapper = self.converter.wrapper
+        if self.wrapper.array_type is not None:
+            self.wrapper.array_type.check_layout(field, layout)
         self.dims = [dim for rule in self.rules for dim in rule.dims]
         """Those whose sizes its rules need."""
         self.any_sizes: DimSizes = dict.fromkeys(self.dims, sys.maxsize)

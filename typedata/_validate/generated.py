@@ -53,6 +53,10 @@ if type({v}) is not {type} or not {low} <= {v} <= {high}:
     {v} = {check}.convert({v})
     if not {low} <= {v} <= {high} and not {check}.holds({v}, {check}.any_sizes): return None"""
 _RULES = "if not {check}.holds({v}, {sizes}): return None"
+_CANVAS = "if type({v}) is not Tensor: {check}.wrapper.check_canvas({v}, {sizes})"
+_ARRAY_TYPE = """\
+{check}.wrapper.check_canvas({v}, {sizes})
+{v} = {check}.wrapper.wrap({v}, {sizes})"""
 _BIND_IF_UNKNOWN = """\
 if {d} is None: {d} = {size}
 elif {size} is not None and {d} != {size}: return None"""
@@ -262,12 +266,18 @@ class _Writer:
                 values = self.values(field.record)
                 steps.append(f"{v} = new_sample({factory}, {values}, checked=True)")
             if check.rules and (field.kind == "tensor" or check.dims):
-                sizes = [f"{self._share('dim', dim)}: d{dim.slot} or 0" for dim in check.dims]
-                steps.append(_RULES.format(v=v, check=name, sizes=f"{{{', '.join(sizes)}}}"))
+                steps.append(_RULES.format(v=v, check=name, sizes=self._sizes(check.dims)))
+            if field.spec.array_type or field.within:
+                template = _ARRAY_TYPE if field.spec.array_type else _CANVAS
+                steps.append(template.format(v=v, check=name, sizes=self._sizes(check.dims)))
             if check.user_check is not None:
                 steps.append(f"{name}.user_check({v})")
             lines += _if_present(field, steps)
         return lines
+
+    def _sizes(self, dims: list[Dim]) -> str:
+        entries = [f"{self._share('dim', dim)}: d{dim.slot} or 0" for dim in dims]
+        return f"{{{', '.join(entries)}}}"
 
     def _scalar(self, field: Field) -> str:
         """A number of the declared type that lies inside every bound needs no call."""

@@ -16,6 +16,12 @@ class CheckPlan:
         self.records = {record: RecordReader(record) for record in layout.records}
         self.brought = {f: BroughtCheck(f) for f in layout.fields if f.kind == "computed"}
 
+    def import_array_types(self) -> None:
+        """Before any sample is checked, or each would be blamed for a library that is missing."""
+        for check in self.fields.values():
+            if check.wrapper.array_type is not None:
+                _ = check.wrapper.array_type.cls
+
 
 def _field_check(field: Field, layout: Layout) -> FieldCheck:
     try:

@@ -43,6 +43,8 @@ def _samples_of(
             values = [nested[position] for position in column.positions]
         elif not column.converted:
             values = list(map(plan.fields[field].convert, _nearest_to_done(column)))
+        if field.spec.array_type:
+            values = plan.fields[field].wrapper.wrap_all(values, column.positions, columns.sizes)
         for own, value in zip(dicts, column.for_all(values, columns.count), strict=True):
             own[key] = value
     samples: list[Sample] = list(map(object.__new__, repeat(record.factory, columns.count)))

@@ -18,6 +18,7 @@ from typedata._mapping import Sample
 from typedata._memory.pool import Allocator
 from typedata._rules.rule import Rule
 from typedata._spec.layout import Field
+from typedata._validate.canvases import off_canvas
 from typedata._validate.checker import Checker
 
 
@@ -44,6 +45,8 @@ class Screen:
         gatherers = {field: check.gatherer for field, check in checks.items() if check.gatherer}
         self.reader = ColumnReader(checker.layout, self.plan.records, gatherers)
         self.rules = {field: check.rules for field, check in checks.items() if check.rules}
+        self.on_canvas = [check.wrapper for field, check in checks.items() if field.within]
+        self.plan.import_array_types()
         self.with_unknown = [field for field in checks if field.spec.unknown is not None]
 
     def check(self, rows: Rows) -> "Screening":
@@ -103,6 +106,12 @@ class Screening:
         reader, columns = self.screen.reader, self.columns
         uncut = dict(columns.sizes)
         self.truncated = {self.positions[number] for number in reader.truncate(columns)}
+        for wrapper in self.screen.on_canvas:
+            column = columns.by_field[wrapper.field]
+            if type(column) is Pieces or wrapper.array_type:  # a subclass is never joined
+                suspects.update(off_canvas(wrapper, column, uncut))
+                if self.truncated:  # the diagnosis moves it to the cut image
+                    suspects.update(off_canvas(wrapper, column, columns.sizes))
         reader.check_bounds(columns, suspects)
         for field, brought in self.screen.plan.brought.items():
             suspects.update(brought.breaking(columns.by_field[field], reader.filled(uncut)))
