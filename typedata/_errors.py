@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from typedata._text import printable
+from typedata._text import brief, printable
 
 PACKAGE_FOLDER = str(Path(__file__).parent)
 QUOTED_FRAMES = 4
 KEPT_FRAMES = 20
+LONGEST_KEY, LONGEST_TEXT = 200, 2000
 UNREADABLE = "could not be read"
 _ILOC = "pandas looks up series[i] by label, and a filter leaves gaps. Use .iloc[i]."
 
@@ -64,7 +65,15 @@ class SampleId(NamedTuple):
     def __str__(self) -> str:
         if self.index is None:
             return f"{self.dataset}{self.remark}"
-        return f"{self.dataset}[{self.index!r}]{self.remark}"
+        return f"{self.dataset}[{key_text(self.index)}]{self.remark}"
+
+
+def key_text(key: object) -> str:
+    """A sampler may give thousands of indices as one key."""
+    text = repr(key)
+    if len(text) > LONGEST_KEY or "\n" in text:
+        return " ".join(brief(key).split())
+    return text
 
 
 UNKNOWN_SAMPLE = SampleId("The sample", None)
@@ -174,9 +183,14 @@ def _problem_of(error: BaseException, sample: SampleId) -> Problem:
     hint = quote_frames(error)
     if isinstance(error, KeyError) and error.args and isinstance(sample.index, int):
         key = error.args[0]
-        if hasattr(key, "__index__") and key.__index__() == sample.index:
+        if hasattr(key, "__index__") and key.__index__() == sample.index and _is_from_pandas(error):
             hint += f"\n{_ILOC}"
     return Problem(None, type(error).__name__, describe_exception(error), hint)
+
+
+def _is_from_pandas(error: BaseException) -> bool:
+    frames = traceback.walk_tb(error.__traceback__)
+    return any(frame.f_globals.get("__name__", "").startswith("pandas.") for frame, _ in frames)
 
 
 def portable(error: BaseException) -> BaseException:
@@ -221,9 +235,12 @@ def _note_frames(target: BaseException, error: BaseException, title: str) -> Non
 
 def exception_text(error: BaseException) -> str:
     try:
-        return " ".join(str(error).splitlines())
+        text = " ".join(str(error).splitlines())
     except Exception as failure:
         return f"(its __str__ raised {type(failure).__name__})"
+    if len(text) > LONGEST_TEXT:
+        return f"{text[:LONGEST_KEY]} ... {text[-LONGEST_KEY:]}"
+    return text
 
 
 def describe_exception(error: BaseException) -> str:

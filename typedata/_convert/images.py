@@ -6,8 +6,13 @@ from typing import Any
 import numpy as np
 
 from typedata._convert.casts import cast
-from typedata._convert.mismatch import Mismatch, describe
+from typedata._convert.mismatch import Mismatch, describe, unreadable
 from typedata._spec.layout import Field
+
+_WIDER = {"1": "L RGB RGBA", "L": "LA RGB RGBA I F", "RGB": "RGBA"}
+"""The modes that hold all that an image of this mode does."""
+_DTYPES = {"F": "float32", "I": "int32", "I;16": "uint16", "I;16B": "uint16", "I;16L": "uint16"}
+"""Of the modes that have more than 8 bits."""
 
 
 def is_pil_image(value: object) -> bool:
@@ -17,10 +22,10 @@ def is_pil_image(value: object) -> bool:
 
 def pixels_of(image: Any, field: Field) -> np.ndarray:
     """With `image_mode`, they are in that mode and have their channels first."""
+    load(image)
     mode = field.spec.image_mode
     if mode is not None and mode != image.mode:
-        _refuse_loss(image, mode, field)
-        image = image.convert(mode)
+        image = _converted(image, mode, field)
     pixels = np.asarray(image)
     if pixels.dtype == bool:  # Pillow stores True as the byte 255
         pixels = pixels.view(np.uint8) != 0
@@ -33,14 +38,95 @@ def pixels_of(image: Any, field: Field) -> np.ndarray:
     return pixels
 
 
-def _refuse_loss(image: Any, mode: str, field: Field) -> None:
+def load(image: Any) -> None:
+    """Decode it, or fail as it did the first time. Asked again, Pillow may give half an image."""
+    error = vars(image).get("_typedata_error")
+    if error is None:
+        try:
+            image.load()
+            return
+        except Exception as first:
+            error = image._typedata_error = first
+    raise unreadable(image, error) from error
+
+
+def load_frames(frames: object) -> None:
+    """For lists of images, which numpy reads by itself."""
+    if is_pil_image(frames):
+        load(frames)
+    elif isinstance(frames, list | tuple):
+        for frame in frames:
+            load_frames(frame)
+
+
+def transparency_of(image: Any) -> Any:
+    """Its alpha channel, or `None` if it has no transparency."""
+    if "A" in image.getbands():
+        return image.getchannel("A")
+    if "transparency" in image.info and image.mode in ("P", "L", "RGB"):
+        return image.convert("RGBA").getchannel("A")
+    return None
+
+
+def drops_transparency(image: Any, mode: str) -> bool:
+    return not mode.endswith("A") and (image.mode.endswith("A") or "transparency" in image.info)
+
+
+def _converted(image: Any, mode: str, field: Field) -> Any:
     notation = field.spec.notation
-    if field.spec.classes and "P" in (image.mode, mode) and image.mode != "L":
-        raise Mismatch(
-            "type",
-            f"expected {notation}, got {describe(image)}",
-            "Converting between a palette and colours would change the class ids. "
-            "Leave out image_mode.",
+    if field.spec.classes:
+        _refuse_other_ids(image, mode, notation)
+    if image.mode in _DTYPES:  # Pillow would clip or cut off in silence
+        hint = f"Rescale the {image.mode} image first."
+        cast(np.asarray(image), _DTYPES.get(mode, "uint8"), notation, hint)
+    converted = image.convert(mode)
+    may_lose = mode not in _WIDER.get(image.mode, "").split() or "transparency" in image.info
+    if may_lose and not field.spec.classes and _is_blank(converted):
+        _refuse_blanking(image, mode, notation)
+    return converted
+
+
+def _refuse_other_ids(mask: Any, mode: str, notation: str) -> None:
+    hint = ""
+    if "P" in (mask.mode[0], mode) and mask.mode != "L":
+        hint = "Converting between a palette and colours would change the class ids. "
+        hint += "Leave out image_mode."
+    elif mode == "1" and not set(np.unique(mask)) <= {0, 255}:
+        hint = "Mode 1 dithers, and keeps no class ids. Leave out image_mode."
+    elif mode in ("L", "LA", "1", *_DTYPES) and _has_colours(mask):
+        hint = (
+            f"Mode {mode} mixes its channels, which changes the class ids. Return the channel that "
+            "holds them, as with getchannel('R'), or map each colour to its class."
         )
-    if image.mode[0] in "IF" and mode[0] not in "IF":  # Pillow would clip in silence
-        cast(np.asarray(image), "uint8", notation, f"Rescale the {image.mode} image first.")
+    if hint:
+        raise Mismatch("type", f"expected {notation}, got {describe(mask)}", hint)
+
+
+def _has_colours(image: Any) -> bool:
+    if len(image.getbands()) < 3:
+        return False
+    colours = np.asarray(image)[..., :3]
+    return bool((colours != colours[..., :1]).any())
+
+
+def _is_blank(image: Any) -> bool:
+    if image.mode in _DTYPES:
+        return False  # their values were checked
+    colours = image.getcolors(1)  # it stops at the second
+    return colours is not None
+
+
+def _refuse_blanking(image: Any, mode: str, notation: str) -> None:
+    """For an image that has become one flat colour."""
+    alpha = transparency_of(image) if drops_transparency(image, mode) else None
+    if alpha is not None and not _is_blank(alpha):
+        hint = (
+            "All that it shows is in its transparency. Put it on a background first: "
+            "Image.alpha_composite(Image.new('RGBA', image.size, 'white'), image.convert('RGBA'))."
+        )
+    elif image.mode[0] != "P" and not _is_blank(image):
+        hint = f"Its colours are all alike in mode {mode}. Declare a mode that tells them apart."
+    else:
+        return
+    message = f"expected {notation}, got {describe(image)}, which is blank in mode {mode}"
+    raise Mismatch("conversion", message, hint)

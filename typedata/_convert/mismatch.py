@@ -1,21 +1,46 @@
 """A value that is refused, and how values are described in messages."""
 
+from contextlib import suppress
+from operator import attrgetter
+from os import PathLike
+
 import numpy as np
 from torch import Tensor
 
-from typedata._errors import Problem
+from typedata._errors import Problem, describe_exception, quote_frames
 from typedata._text import brief
 
 
 class Mismatch(Exception):
     """A `Problem` that does not know its field yet."""
 
-    def __init__(self, kind: str, message: str, hint: str = "") -> None:
+    def __init__(self, kind: str, message: str, hint: str = "", key: str | None = None) -> None:
+        """`key` is the field at fault, where a record is refused for one of its values."""
         super().__init__(kind, message, hint)
-        self.kind, self.message, self.hint = kind, message, hint
+        self.kind, self.message, self.hint, self.key = kind, message, hint, key
 
     def of(self, field: str | None) -> Problem:
-        return Problem(field, self.kind, self.message, self.hint)
+        name = ".".join(filter(None, [field, self.key])) or None
+        return Problem(name, self.kind, self.message, self.hint)
+
+
+def unreadable(value: object, error: BaseException, key: str | None = None) -> Mismatch:
+    """For a lazy value, such as an image that is decoded only now. Its cause is `error`."""
+    message, hint = describe_exception(error), quote_frames(error)
+    if file := _file_of(value):
+        message += f" (in {file})"
+    mismatch = Mismatch(type(error).__name__, message, hint, key)
+    mismatch.__cause__ = error
+    return mismatch
+
+
+def _file_of(value: object) -> str | None:
+    """As Pillow, h5py, numpy's archives and nibabel name theirs."""
+    for path in ("filename", "file.filename", "zip.filename", "file_like"):
+        with suppress(Exception):  # it may be closed
+            if (file := attrgetter(path)(value)) and isinstance(file, str | PathLike):
+                return str(file)
+    return None
 
 
 def describe(value: object) -> str:

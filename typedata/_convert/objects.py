@@ -4,6 +4,7 @@ import operator
 import types
 import typing
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import Annotated, Any, Union
 
 import numpy as np
@@ -12,6 +13,7 @@ from beartype.door import is_bearable
 
 from typedata._convert import hints
 from typedata._convert.mismatch import Mismatch, describe
+from typedata._convert.near_types import as_declared
 from typedata._errors import DeclarationError, describe_exception
 from typedata._text import brief
 
@@ -25,11 +27,12 @@ def is_beartype_validator(metadata: object) -> bool:
 
 
 class ObjectCheck:
-    """Checks values against a Python type, strictly. Only numpy scalars are converted."""
+    """Checks values against a Python type, strictly. Only what loses nothing is converted."""
 
     def __init__(self, annotation: Any, notation: str) -> None:
         self.annotation, self.notation = annotation, notation
         self.unwraps = not (isinstance(annotation, type) and issubclass(annotation, np.generic))
+        self.takes_datetime = annotation is datetime
         # In a tuple, since pydantic takes no config for a model or a dataclass on its own.
         many: Any = types.GenericAlias(tuple, (_for_pydantic(annotation), ...))
         try:
@@ -42,20 +45,32 @@ class ObjectCheck:
         if self.annotation is str and type(value) is str:
             return value
         try:
-            if self.unwraps:
-                value = _unwrap(value)
-            self._validate((value,), strict=True)
+            return self._checked(value)
         except RecursionError:
             message = f"expected {self.notation}, got containers without end"
             raise Mismatch("type", message, hints.HOLDS_ITSELF) from None
         except pydantic.ValidationError as error:
             raise self._mismatch(value, error) from None
+        except Mismatch:
+            raise
         except Exception as error:
             raise Mismatch("check", f"its validator raised {describe_exception(error)}") from None
+
+    def _checked(self, given: object) -> object:
+        if self.takes_datetime and type(given).__name__ == "NaTType":  # which passes for one
+            raise Mismatch("type", f"expected {self.notation}, got NaT", hints.FILL)
+        value = _unwrap(given) if self.unwraps else given
+        try:
+            self._validate((value,), strict=True)
+        except pydantic.ValidationError:
+            value = as_declared(given, self.annotation)
+            self._validate((value,), strict=True)
         return value
 
     def many(self, values: Sequence[object]) -> Sequence[object] | None:
         """All the values in one call, or `None` if any is bad."""
+        if self.takes_datetime and any(map(hints.marks_missing, values)):
+            return None
         try:
             if self.unwraps:
                 values = _unwrap(values)
@@ -69,7 +84,14 @@ class ObjectCheck:
         got = describe(first["input"])
         if first["input"] is not value and first["loc"][1:]:
             got += f" at {list(first['loc'][1:])}"
-        hint = hints.for_type(None) if value is None else f"{first['msg']}."
+        hint = f"{first['msg']}."
+        is_whole = not first["loc"][1:]
+        if first["type"].endswith(("_type", "instance_of")) and (
+            is_whole or first["input"] is not None
+        ):
+            hint = hints.for_object(first["input"], self.annotation) or hint
+        elif value is None:
+            hint = hints.OPTIONAL
         return Mismatch("type", f"expected {self.notation}, got {got}", hint)
 
 

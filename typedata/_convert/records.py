@@ -1,9 +1,11 @@
-"""Any kind of raw sample as a dict: a mapping, a dataclass or a tuple."""
+"""Any kind of raw sample as a dict, by its own names or by position."""
 
 import copy
-import dataclasses
+from collections.abc import Callable, Mapping
+from operator import attrgetter, itemgetter
 from typing import Any
 
+from typedata._convert import containers
 from typedata._convert.mismatch import Mismatch, describe
 from typedata._convert.sources import from_source
 from typedata._mapping import Sample
@@ -19,6 +21,7 @@ class RecordReader:
         self.record = record
         self.given = [field for field in record.fields if field.kind != "computed"]
         """The fields that a sample holds."""
+        self._keys = tuple(field.key for field in self.given)
         self.sourced = [field for field in self.given if field.spec.source is not None]
         sources = [key for field in self.sourced for key in field.spec.source_keys]
         self.known = frozenset([*record.spec.fields, *record.spec.ignore, *sources])
@@ -45,40 +48,64 @@ class RecordReader:
         if isinstance(raw, Sample):
             own = spec_of(type(raw)).fields.get(field.key)
             return own is not None and own.source == field.spec.source
-        return isinstance(raw, tuple) and not self._goes_by_name(raw)
+        return containers.is_ordered(raw) and not self._goes_by_name(raw)
 
     def _by_own_keys(self, raw: Any) -> dict[Any, Any]:
         if type(raw) is dict:
             return raw
         if isinstance(raw, Sample):
             return raw._values
-        if isinstance(raw, tuple):
-            return dict(zip(self.keys_of_tuple(raw), raw, strict=True))
-        if callable(getattr(raw, "keys", None)) and hasattr(raw, "__getitem__"):
-            # Unknown keys are never read: a lazy mapping might decode an image for one.
-            return {key: raw[key] if key in self.known else None for key in raw.keys()}  # noqa: SIM118
-        if dataclasses.is_dataclass(raw) and not isinstance(raw, type):
-            return {each.name: getattr(raw, each.name) for each in dataclasses.fields(raw)}
-        hint = f"Return the fields {brief([field.key for field in self.given])} as a dict."
+        if containers.is_ordered(raw):
+            values = containers.values_in_order(raw)
+            return dict(zip(self.keys_of_tuple(raw), values, strict=True))
+        if (entries := containers.entries_of(raw, self.known)) is not None:
+            return entries
+        hint = f"Return the fields {brief(list(self._keys))} as a dict."
         if raw is None:
             hint = f"Is a return missing? {hint}"
         message = f"expected a mapping, a dataclass or a tuple, got {describe(raw)}"
         raise Mismatch("sample", message, hint)
 
-    def keys_of_tuple(self, raw: tuple[object, ...]) -> list[str]:
-        """A named tuple's own names where they are the schema's, and else the fields in order."""
+    def keys_of_tuple(self, raw: Any) -> list[str]:
+        """Of any ordered record: its own names where they mean fields, and else those in order."""
         if self._goes_by_name(raw):
-            return list(getattr(raw, "_fields", ()))
-        keys = [field.key for field in self.given]
-        if len(raw) > len(keys) or not self.required.issubset(keys[: len(raw)]):
-            message = f"expected a tuple of {len(keys)} ({', '.join(keys)}), got one of {len(raw)}"
-            raise Mismatch("sample", message, "A tuple gives the fields in their order.")
-        return keys[: len(raw)]
+            return list(containers.names_in_order(raw))
+        if self._holds_samples(raw):
+            message = f"expected one sample, got a list of {len(raw)}"
+            raise Mismatch(
+                "sample", message, "If all go into the batch, give the dataset many=True."
+            )
+        keys, count = self._keys, len(containers.values_in_order(raw))
+        if count > len(keys) or not self.required.issubset(keys[:count]):
+            kind = "list" if isinstance(raw, list) else "tuple"
+            message = f"expected a {kind} of {len(keys)} ({', '.join(keys)}), got one of {count}"
+            raise Mismatch("sample", message, f"A {kind} gives the fields in their order.")
+        return list(keys[:count])
 
-    def _goes_by_name(self, raw: tuple[object, ...]) -> bool:
-        names = set(getattr(raw, "_fields", ()))
+    def _holds_samples(self, raw: object) -> bool:
+        """Whether it is a list that has a mapping where the first field has numbers."""
+        if not isinstance(raw, list) or not raw or self.given[0].kind not in ("tensor", "scalar"):
+            return False
+        return isinstance(raw[0], Mapping)
+
+    def _goes_by_name(self, raw: object) -> bool:
+        ordered = containers.names_in_order(raw)
+        if not ordered:
+            return False
+        names = set(ordered)
         sourced = {field.key for field in self.sourced if names >= set(field.spec.source_keys)}
-        return bool(names) and (names <= self.known or self.required <= names | sourced)
+        if names <= self.known or self.required <= names | sourced:
+            return True
+        return containers.contradicts(ordered, self._keys)  # then a near miss is named
+
+    def getters_of(self, row: object) -> dict[str, Callable[[Any], Any]]:
+        """For every row of this class and length. A `KeyError` if these may differ in keys."""
+        if isinstance(row, tuple | list):
+            return {key: itemgetter(place) for place, key in enumerate(self.keys_of_tuple(row))}
+        attributes = containers.attributes_of(type(row))
+        if attributes is None:
+            raise KeyError("each row has keys of its own")
+        return {key: attrgetter(name) for key, name in attributes.items()}
 
 
 def default_of(field: Field) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from typedata._collate.collator import Tally
-from typedata._errors import SampleError
+from typedata._errors import SampleError, key_text
 from typedata._text import counted
 
 NAMED_IN_SUMMARY = 10
@@ -78,7 +78,7 @@ class ErrorLog:
         changed = ", ".join(changes) or "none skipped"
         summary = f"Epoch {epoch}: {self.stats.samples} samples loaded; {changed}."
         if self.errors:
-            indices = [repr(error.index) for error in self.errors[:NAMED_IN_SUMMARY]]
+            indices = [key_text(error.index) for error in self.errors[:NAMED_IN_SUMMARY]]
             if len(self.errors) > NAMED_IN_SUMMARY:
                 indices.append("...")
             summary += f" Bad samples: {', '.join(indices)} (see loader.errors). The first:\n"

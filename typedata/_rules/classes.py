@@ -12,6 +12,13 @@ from typedata._spec.options import require
 from typedata._text import suggest
 
 BLURRED_MASK = "Was this mask saved as JPEG, or resized other than by 'nearest'?"
+BINARY_MASK = "This looks like a binary mask of 0 and 255. Divide by 255: mask // 255."
+ADDED_TOKEN = (
+    "A token was probably added to the vocabulary, as for padding. Declare "
+    "classes=len(tokenizer), and resize the model's embeddings to match."
+)
+SMALLEST_VOCABULARY, MOST_LABELS = 256, 4096
+"""Between these two counts, ids may be tokens or labels."""
 
 
 class Classes(Interval):
@@ -53,9 +60,30 @@ class Classes(Interval):
         faults = self.faults(values, dtype, sizes)
         if not faults.any():
             return []
-        hint = hint_for_id(values[faults][0].item(), self.count)
-        if hint is None and values.ndim >= 2:
-            hint = BLURRED_MASK
+        hint = self._hint(values, values[faults][0].item())
         wanted = f"a class from 0 to {self.count - 1}"
         got = first_of(values, faults) + where
-        return [self.mismatch("classes", wanted, got, hint or remap_hint(self.count))]
+        return [self.mismatch("classes", wanted, got, hint)]
+
+    def _hint(self, values: np.ndarray, first: int) -> str:
+        count, is_mask = self.count, values.ndim >= 2
+        if is_mask and count == 2 and np.isin(values, (0, 255)).all():
+            return BINARY_MASK
+        may_be_tokens = values.ndim == 1 and isinstance(self.spec.classes, int)
+        if may_be_tokens and count >= SMALLEST_VOCABULARY and count <= first < 2 * count:
+            if first == count < MOST_LABELS and values.all():
+                return f"{ADDED_TOKEN} If they are labels that are counted from 1, subtract 1."
+            return ADDED_TOKEN
+        if first == count and not values.all():
+            return f"It has a 0 too, so there may be {count + 1} classes. Is the background one?"
+        if hint := hint_for_id(first, count):
+            return hint
+        if is_mask:
+            return f"{remap_hint(count)} {BLURRED_MASK}"
+        return remap_hint(count)
+
+    def doubts(self, low: float, high: float) -> list[Mismatch]:
+        if self.count == 2 and self.ignored == 255 and high == 0 and len(self.field.axes) >= 2:
+            message = "no mask has class 1, and 255 is ignored"
+            return [Mismatch("no foreground", message, f"{BINARY_MASK} Leave out ignore_index.")]
+        return []

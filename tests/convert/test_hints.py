@@ -1,0 +1,91 @@
+"""A wrong hint is worse than none."""
+
+import numpy as np
+import pytest
+import torch
+from jaxtyping import UInt8
+from torch import Tensor
+
+from tests.declaring import floats, ints, schema
+from tests.samples import Text, Texts, text
+from typedata import SampleError, check, field, typed
+
+
+def hint_for(annotation, value):
+    with pytest.raises(SampleError) as caught:
+        schema(x=annotation).validate({"x": value})
+    return caught.value.problems[0].hint
+
+
+@pytest.mark.parametrize(
+    ("classes", "values", "said", "unsaid"),
+    [
+        (2, [[0, 255]], "Divide by 255", "ignore_index"),
+        (2, [[0, 1, 255]], "ignore_index=255", "Divide"),
+        (21, [[0, 255]], "ignore_index=255", "Divide"),
+        (20, [[0, 20]], "background", "ubtract"),
+        (50257, [5, 50257], "added to the vocabulary", "ubtract"),
+        (50257, [50260], "added to the vocabulary", "Map"),
+        (256, [0, 256], "added to the vocabulary", "ubtract"),
+        (1203, [5, 1203], "match. If they are labels that are counted from 1", "Map"),
+        (1000, 1000, "subtract 1", "vocabulary"),
+        (80, [5, 80], "subtract 1", "vocabulary"),
+    ],
+)
+def test_a_class_out_of_range(classes, values, said, unsaid):
+    hint = hint_for((ints("..."), field(classes=classes)), values)
+    assert said in hint and unsaid not in hint
+
+
+def test_check_warns_where_ignore_index_hides_the_foreground():
+    made = schema(mask=(ints("1 2"), field(classes=2, ignore_index=255)))
+    [warning] = check([([[0, 255]],)], schema=made).warnings
+    assert warning.kind == "no foreground"
+    assert not check([([[0, 255]],), ([[1, 0]],)], schema=made).warnings
+
+
+@pytest.mark.parametrize(
+    ("annotation", "shape", "said"),
+    [
+        (floats("n 17 3"), (2, 51), "reshape(-1, 17, 3)"),
+        (floats("n 4"), (8,), "reshape(-1, 4)"),
+        (floats("28 28"), (784,), "reshape(28, 28)"),
+        (floats("n 17 3"), (2, 3, 17), "swapaxes(-2, -1)"),
+        (floats("n 17 3"), (2, 17, 4), "If this size varies"),
+        (floats("n 17 3"), (2, 50), "Nothing is reshaped"),
+        (floats("n k 3"), (2, 17, 4), "If this size varies"),
+        (floats("t 3 16 16"), (4, 16, 16, 3), "channels last. Use permute(0, 3, 1, 2)"),
+        (floats("t h w 3"), (4, 3, 16, 16), "channels first. Use permute(0, 2, 3, 1)"),
+        (floats("h w 3"), (5, 5, 4), "RGBA"),
+        (floats("32 32 3"), (32, 32), "grey"),
+        (floats("3 32 32"), (10, 10), "Nothing is reshaped"),
+        (UInt8[Tensor, "a b 3"], (5, 5), "grey"),
+        (ints("n"), (2, 50), "Nothing is reshaped"),
+    ],
+)
+def test_a_wrong_shape(annotation, shape, said):
+    dtype = annotation.dtypes[0]
+    assert said in hint_for(annotation, np.zeros(shape, dtype))
+
+
+def test_one_label_beside_several_boxes():
+    made = schema("n", boxes=(floats("n 4"), field(boxes="xyxy")), labels=ints("n"))
+    with pytest.raises(SampleError, match=r"one value for 7 boxes\. Give one for each\.$"):
+        made(boxes=[[0, 0, 1, 1]] * 7, labels=torch.tensor(1))
+
+
+def test_a_key_error_without_pandas_has_no_word_of_it():
+    with pytest.raises(SampleError, match="KeyError: 0") as caught:
+        typed([{}], Text, lambda row: row[0])[0]
+    assert "iloc" not in caught.value.problems[0].hint
+
+
+def test_a_long_key_is_cut_short(caplog):
+    class ByKey(Texts):
+        def __getitem__(self, key):
+            return {(0,): text(0)}[tuple(key)]
+
+    loader = ByKey().dataloader(sampler=[list(range(4096)), [0]], on_error="skip")
+    assert len(list(loader)) == 1
+    assert str(loader.errors[0]).startswith("ByKey[[0, 1, 2, 3, 4, 5, ...]]")
+    assert len(str(loader.errors[0])) < len(caplog.text) < 1200

@@ -1,0 +1,115 @@
+"""No conversion of a PIL image loses its content in silence, and a broken file is named."""
+
+import h5py
+import numpy as np
+import pytest
+from jaxtyping import UInt8
+from PIL import Image
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from tests.declaring import collate, floats, ints, schema
+from typedata import SampleError, check, field, typed
+
+IDS = np.array([[0, 1, 7, 10]], np.uint8)
+NONE = np.zeros_like(IDS)
+
+
+def image(*bands):
+    return Image.fromarray(np.dstack(bands).squeeze(2) if len(bands) == 1 else np.dstack(bands))
+
+
+def masks(mode):
+    return schema(x=(ints("1 4"), field(classes=13, image_mode=mode, cast=True)))
+
+
+def photos(mode="RGB"):
+    shape = f"{Image.getmodebands(mode)} h w"
+    return schema(x=(UInt8[Tensor, shape], field(image_mode=mode)))
+
+
+@pytest.mark.parametrize(
+    ("mask", "mode", "term"),
+    [
+        (image(IDS, NONE, NONE), "L", r"getchannel\('R'\)"),
+        (image(IDS, NONE, NONE, NONE + 255), "I", "mixes its channels"),
+        (image(IDS), "1", "dithers"),
+        (image(IDS).convert("PA"), "L", "palette"),
+        (image(IDS.astype(np.float32) + 0.5), "I", "no whole number"),
+        (image(IDS.astype(np.int32) * 10000), "I;16", "70000"),
+    ],
+)
+def test_a_conversion_that_would_change_class_ids_is_named(mask, mode, term):
+    with pytest.raises(SampleError, match=term):
+        collate(masks(mode), mask)
+
+
+@pytest.mark.parametrize("mask", [image(IDS, IDS, IDS), image(IDS.astype(np.int32))])
+def test_one_that_keeps_them_is_not(mask):
+    assert collate(masks("L"), mask).x.tolist() == [IDS.tolist()]
+
+
+def stroke_in_a_palette():
+    drawing = image((IDS > 0).astype(np.uint8)).convert("P")
+    drawing.putpalette([0] * 6)
+    drawing.info["transparency"] = 0
+    return drawing
+
+
+@pytest.mark.parametrize(
+    "stroke", [image(NONE, NONE, NONE, IDS), image(NONE, IDS), stroke_in_a_palette()]
+)
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_a_drawing_that_is_all_in_its_transparency_is_named(stroke, mode):
+    with pytest.raises(SampleError, match=r"(?s)blank in mode.*alpha_composite"):
+        collate(photos(mode), stroke)
+    assert collate(photos("RGBA"), stroke).x[0, 3].any()
+
+
+def test_colours_that_are_all_one_grey_are_named_and_a_blank_image_is_not():
+    red_and_green = Image.fromarray(np.array([[[255, 0, 0], [0, 130, 0]]], np.uint8))
+    with pytest.raises(SampleError, match="all alike in mode L"):
+        collate(photos("L"), red_and_green)
+    assert not collate(photos("L"), Image.new("RGBA", (2, 2), (0, 0, 0, 255))).x.any()
+
+
+READS = {
+    "index": lambda data: data[0],
+    "loader": lambda data: list(data.dataloader()),
+    "worker": lambda data: list(data.dataloader(num_workers=1)),
+    "stock loader": lambda data: list(DataLoader(data)),
+}
+
+
+@pytest.mark.parametrize("read", READS)
+@pytest.mark.parametrize("name", ["cut.jpg", "cut.png", "cut.tiff", "cut.gif"])
+def test_a_cut_file_that_was_opened_lazily_is_named_by_its_first_error(read, name, tmp_path):
+    path = tmp_path / name
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype="u1")).save(path)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with Image.open(path) as lazy, pytest.raises(OSError) as first:
+        lazy.load()
+    with Image.open(path) as lazy:
+        data = typed([{"x": lazy}], photos())
+        with pytest.raises(SampleError, match=r"^list\[0\] could not be read") as caught:
+            READS[read](data)
+        assert check(data).errors == [caught.value]
+    with Image.open(path) as frame, pytest.raises(SampleError, match=name):
+        collate(schema(x=UInt8[Tensor, "t ..."]), [frame])
+    assert caught.value.field == "x"
+    assert f"OSError: {first.value} (in {path})" in str(caught.value)
+    assert isinstance(caught.value.__cause__, OSError)
+
+
+def test_so_is_any_other_lazy_value(tmp_path):
+    made = schema(inner=schema(x=floats("2")))
+    np.savez(tmp_path / "a.npz", x=np.array([None, None]))
+    with np.load(tmp_path / "a.npz") as archive, pytest.raises(SampleError) as caught:
+        made.collate([{"inner": archive}])
+    assert (caught.value.field, type(caught.value.__cause__)) == ("inner.x", ValueError)
+    assert "a.npz)" in str(caught.value)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        closed = file.create_dataset("x", data=np.ones(2))
+    with pytest.raises(SampleError, match="could not be read") as caught:
+        made.collate([{"inner": {"x": closed}}])
+    assert caught.value.field == "inner.x"
