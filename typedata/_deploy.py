@@ -31,7 +31,7 @@ class FlatModule(nn.Module):
         super().__init__()
         self.model, self.training = model, model.training
         self._schema = schema
-        layout = schema.__compiled__.layout
+        layout = schema.__compiled__.layout.batched
         self._axes = dict(_inputs_of(layout.root))
         self._classes = {
             r.path: batch_class(schema, r.path) for r in layout.records if not r.listed
@@ -91,7 +91,7 @@ class FlatModule(nn.Module):
     def _example(self) -> Any:
         sizes = {
             dim.name: min(max(EXAMPLE_LENGTH, dim.min_length), dim.ragged.longest or 2**63)
-            for dim in self._schema.__compiled__.layout.ragged
+            for dim in self._schema.__compiled__.layout.batched.ragged
         }
         samples = [self._schema.example(seed, **sizes) for seed in range(EXAMPLE_BATCH)]
         device = next((weight.device for weight in self.model.parameters()), None)
@@ -122,7 +122,9 @@ def _inputs_of(record: Record) -> Iterator[tuple[KeyPath, Axes]]:
     for key in record.keys:
         path, field = (*record.path, key), fields.get(key)
         if field is None:  # a presence or lengths key
-            outers = lengths[path].outers if path in lengths else ()
+            outers = tuple(filter(None, [axis.dim for axis in record.lists]))
+            if path in lengths:
+                outers = lengths[path].outers
             placement = placement_of([dim.ragged for dim in outers])
             axes = {placement.batch_axis(place): dim.ragged for place, dim in enumerate(outers)}
         elif field.kind == "object":
@@ -131,6 +133,11 @@ def _inputs_of(record: Record) -> Iterator[tuple[KeyPath, Axes]]:
             raise TypedataError(
                 f"{field.name} has collate='list', so its number of tensors depends on the batch. "
                 f"Deploy a variant: replace(fields={{{field.name!r}: None}})."
+            )
+        elif field.spec.views:
+            raise TypedataError(
+                f"{field.name} is a list of views, and the schema does not say how many. Deploy "
+                f"a schema with one: replace(fields={{{field.name!r}: {{'views': False}}}})."
             )
         elif field.record is not None:
             yield from _inputs_of(field.record)

@@ -137,6 +137,18 @@ def test_examples_are_valid_and_their_batch_pickles(root, seed):
     assert batch.to("cpu") == batch
 
 
+def holder_of(raw, field):
+    """What holds the field's value, and its name in errors. In a list, that of the last item."""
+    name = ""
+    for key in field.path[:-1]:
+        raw, name = raw[key], f"{name}{key}."
+    if type(field.key) is int:
+        return raw, f"{name[:-1]}[{field.key}]"
+    if type(raw) is list:
+        return next(reversed(raw), None), f"{name[:-1]}[{len(raw) - 1}].{field.key}"
+    return raw, f"{name}{field.key}"
+
+
 def corruptions(field, value, kept):
     """Values that `field` must refuse."""
     yield object()
@@ -153,7 +165,8 @@ def corruptions(field, value, kept):
     bad += [np.nan] if "finite" not in field.options else []
     bad += [0.5] if "float" not in field.dtype and "complex" not in field.dtype else []
     bad += [50] if field.options.keys() & {"classes", "max", "index_into"} else []
-    bad += [-2] if "boxes" in field.options and "repair" not in field.options else []
+    placed = field.options.keys() & {"boxes", "points"}
+    bad += [-2] if placed and "repair" not in field.options else []
     for number in bad:
         yield np.full(value.shape, number).tolist()
         yield np.full(value.shape, number)
@@ -166,17 +179,19 @@ def test_a_corrupted_sample_is_refused_alike_by_validate_and_collate(root, seed)
     truth, kept = case.truths[position], case.values[position]
     for field in truth.values:
         raws = copy.deepcopy(case.raws)
-        holder = raws[position]
-        for key in field.path[:-1]:
-            holder = holder[key]
-        holder[field.key] = pick(case.rng, [*corruptions(field, truth.values[field], kept[field])])
+        holder, name = holder_of(raws[position], field)
+        if holder is None:
+            continue
+        choices = [*corruptions(field, truth.values[field], kept[field])]
+        is_in_a_record = "[" in name and type(field.key) is str
+        holder[field.key] = choices[0] if is_in_a_record else pick(case.rng, choices)
         assert checker.check(raws[position]) is None
         with pytest.raises(SampleError) as alone:
             case.schema.validate(raws[position])
         with pytest.raises(SampleError, match=f"Sample {position} of the batch") as together:
             case.schema.collate(raws)
         assert together.value.problems == alone.value.problems
-        assert ".".join(field.path) in [problem.field for problem in alone.value.problems]
+        assert name in [problem.field for problem in alone.value.problems]
 
 
 MUTATIONS = [
@@ -195,8 +210,7 @@ MUTATIONS = [
 def mutate(case, raw, truth):
     """Change one value in a way that may or may not be allowed."""
     field = pick(case.rng, list(truth.values))
-    for key in field.path[:-1]:
-        raw = raw[key]
+    raw, _ = holder_of(raw, field)
     with contextlib.suppress(Exception):
         raw[field.key] = pick(case.rng, MUTATIONS)(raw[field.key])
 

@@ -28,7 +28,7 @@ def amended(truth):
             value = value.take(kept(axis, value.shape[place]), place)
         return value
 
-    return {f: cut(v, each_axis(f)) if f.kind == "tensor" else v for f, v in values.items()}
+    return {f: cut(v, each_axis(f)) if f.axes else v for f, v in values.items()}
 
 
 def each_axis(field):
@@ -49,13 +49,28 @@ def sample(record, values):
 
     result = {field.key: None for field in record.fields if field.kind != "computed"}
     for field in filter(values.__contains__, record.fields):
-        if field.kind == "record":
+        if field.views:
+            result[field.key] = list(sample(field, values).values())
+        elif field.along:
+            columns = sample(field, values)
+            count = len(columns[field.fields[0].key])
+            result[field.key] = [
+                {each.key: of_item(each, columns[each.key][number]) for each in field.fields}
+                for number in range(count)
+            ]
+        elif field.kind == "record":
             result[field.key] = sample(field, values)
         else:
             result[field.key] = (
                 values[field] if field.kind == "object" else final(field, values[field])
             )
     return result
+
+
+def of_item(field, value):
+    if field.sparse:
+        return value.item() or None
+    return value.item() if field.annotation is int else value
 
 
 def sizes_in(values):
@@ -75,6 +90,8 @@ def sizes_in(values):
     for field, value in values.items():
         if field.kind == "tensor":
             visit(value, each_axis(field), ())
+        elif field.axes:
+            sizes[field.axes[0].dim, ()] = len(value)
     return sizes
 
 
@@ -107,6 +124,8 @@ class Collate:
             batch[field.key] = self.field(field)
             if field.optional:
                 batch[f"{field.key}_present"] = tensor([field in s for s in self.samples], "bool")
+            if field.sparse:
+                batch[f"{field.key}_present"] = batch[field.key] != 0
         for dim in record.dims:
             given = any(gives_lengths(field, dim) for field in self.root.walk())
             if dim.option("lengths") is not False and not given:
@@ -116,6 +135,8 @@ class Collate:
     def field(self, field):
         if field.listed:
             return [self.listed(field, values) for values in self.samples]
+        if field.views:
+            return [self.field(view) for view in field.fields if self.present(view)]
         if field.kind == "record":
             return self.record(field)
         if "lengths_of" in field.options:
@@ -137,11 +158,12 @@ class Collate:
     def listed(self, field, values, around=None):
         if field not in values:
             return None
-        if field.kind == "record":
+        if field.kind == "record" and not (field.views or field.along):
             around = field.path if around is None else around
             return {each.key: self.listed(each, values, around) for each in field.fields}
         if field.options.get("collate") != "pad":
-            return sample(type(field)((), "record", fields=[field]), values)[field.key]
+            value = sample(type(field)((), "record", fields=[field]), values)[field.key]
+            return [of_item(field, item) for item in value] if field.in_list else value
         widths = []
         for axis, size in zip(each_axis(field), values[field].shape, strict=True):
             outside = (
@@ -181,7 +203,9 @@ class Collate:
             if field.options.get("ignore_first") and packed == [0]:
                 return field.options["ignore_index"]
             if "index_into" in field.options and value >= 0:
-                return value + self.start(field.of[0], int, row, ())
+                return value + self.start(
+                    field.of[at[0] if len(field.of) == 2 else 0], int, row, ()
+                )
             return value
 
         return self.lay_out(axes, fill(field), element)

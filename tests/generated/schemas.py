@@ -1,7 +1,7 @@
 """Draws a schema in plain terms that share no code with the package, and declares it as a class."""
 
 import types
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import jaxtyping
@@ -21,6 +21,13 @@ FAMILIES = {"Float": "float32 float64 bfloat16", "Int": "int64 int16", "Shaped":
 FORMULAS = {"{}+1": lambda n: n + 1, "2*{}": lambda n: 2 * n, "{}//2": lambda n: n // 2}
 SCALARS = {int: "int64", float: "float32", bool: "bool"}
 OBJECTS = {str: ["", "no", "é\n"], list[str]: [[], ["a", "b"]], Literal["a", 1]: ["a", 1]}
+COORDINATES = {
+    **dict.fromkeys(["xyxy", "xywh", "cxcywh"], ("boxes", 4)),
+    "cxcywhr": ("boxes", 5),
+    "xyxyxyxy": ("boxes", 8),
+    "xy": ("points", 2),
+    "xyv": ("points", 3),
+}
 CLASS_NAMES = ["no", "1", "null"]
 
 
@@ -70,6 +77,13 @@ class Field:
     """The dims that `index_into`, `within` or a computed option names."""
     dims: list = field(default_factory=list)
     fields: list = field(default_factory=list)
+    along: Dim | None = None
+    """For a list of records. Its fields are drawn as its batch has them, with this axis first."""
+    views: bool = False
+    """A list of views is drawn as a record, with a field for each position."""
+    in_list: bool = False
+    sparse: bool = False
+    """An optional number in a list of records, which is absent wherever it would be 0."""
 
     @property
     def key(self):
@@ -87,6 +101,14 @@ class Field:
 
 def plain(dim):
     return Axis(dim.name, dim)
+
+
+def index_targets(dims):
+    return [
+        dim
+        for dim in dims
+        if dim.sure and not (dim.outer or dim.repairable or dim.option("truncate") == "left")
+    ]
 
 
 class Drawing:
@@ -145,8 +167,11 @@ class Drawing:
         return record
 
     def field(self, record, dims):
-        kind = self.pick("tensor", "tensor", "tensor", "scalar", "object", "boxes", "record")
+        kind = self.pick("tensor", "tensor", "tensor", "scalar", "object", "record", "on rows")
+        kind = self.pick(kind, kind, "on rows", "on rows", "views")
         path = (*record.path, self.name("f", "items", "it's"))
+        if kind == "views":
+            return self.views(record, path, dims)
         if kind == "record" and len(path) < 3:
             as_list = self.chance(3)
             made = self.record(path, dims, record.listed or as_list)
@@ -162,9 +187,75 @@ class Drawing:
             if "index_into" not in made.options and self.chance(4):
                 made.options["default"] = annotation(1)
             return made
-        if kind == "boxes" and (rows := [dim for dim in dims if not dim.outer]):
-            return self.boxes(record, path, self.pick(*rows), dims)
+        if kind == "on rows" and (rows := [dim for dim in dims if not dim.outer]):
+            draw = self.pick(self.records, self.records, self.boxes, self.edges, self.words)
+            return draw(record, path, self.pick(*rows), dims)
         return self.tensor(record, self.axes(dims), dims, False)
+
+    def words(self, record, path, rows, dims):
+        made = Field(path, "object", list[str], axes=[plain(rows)], options={"along": rows.name})
+        made.optional, made.listed = self.chance(3), True
+        return made
+
+    def edges(self, record, path, rows, dims):
+        made = Field(path, "tensor", dtype="int64", axes=[Axis("2", sizes=(2,)), plain(rows)])
+        made.annotation, made.listed = NOTATION["int64"][Tensor, f"2 {rows.name}"], record.listed
+        if targets := index_targets(dims):
+            made.of = [self.pick(*targets), self.pick(*targets)]
+            made.options = {"index_into": " ".join(d.name for d in made.of), "ignore_index": -1}
+        return made
+
+    def views(self, record, path, dims):
+        shared = [[plain(dim)] for dim in dims if dim.sure and not dim.outer]
+        axes = self.pick([], [Axis("1", sizes=(1,))], *shared)
+        first = Field((*path, 0), "tensor", dtype=self.pick("int64", "float32", "bfloat16"))
+        self.add_options(first, record, dims, True)
+        made = Field(path, "record", views=True, options=first.options, listed=first.listed)
+        shape = " ".join([*(axis.text for axis in axes), "_"])
+        made.annotation, made.optional = list[NOTATION[first.dtype][Tensor, shape]], self.chance(3)
+        for number, size in enumerate(self.pick([2, 2], [3, 1, 1])):
+            own_axes = [*axes, Axis("_", sizes=(size,))]
+            made.fields.append(replace(first, path=(*path, number), axes=own_axes))
+        return made
+
+    def records(self, record, path, rows, dims):
+        made = Field(path, "record", along=rows, options={"along": rows.name})
+        if self.chance(4):
+            made.options["collate"] = "list"
+        made.optional, made.listed = self.chance(4), record.listed or "collate" in made.options
+        made.fields = [self.of_item(made, rows, dims) for _ in range(self.pick(1, 2, 3))]
+        for each in made.fields:
+            each.in_list = True
+        return made
+
+    def of_item(self, record, rows, dims):
+        path = (*record.path, self.name("i"))
+        kind = self.pick("number", "tensor", "ragged", "box", "text", "sparse")
+        if kind == "text":
+            return Field(path, "object", str, axes=[plain(rows)], listed=True)
+        if kind == "box":
+            made = self.boxes(record, path, rows, dims)
+            made.annotation = NOTATION[made.dtype][Tensor, made.axes[1].text]
+            made.optional = False
+            return made
+        made = Field(path, "tensor", int, "int64", [plain(rows)], listed=record.listed)
+        if kind == "sparse":
+            made.annotation, made.sparse = int | None, True
+            return made
+        if kind == "ragged":
+            own = self.dim(record.path, [])
+            own.outer, own.repairable = rows, False
+            own.options.pop("pack", None)
+            record.dims.append(own)
+            made.axes.append(plain(own))
+        elif kind == "tensor":
+            shared = [d for d in dims if d.sure and not (d.outer or d.option("pack"))]
+            made.axes.append(self.pick(Axis("2", sizes=(2,)), *map(plain, shared)))
+        if kind != "number":
+            made.dtype = self.pick("int64", "float32", "bfloat16")
+            made.annotation = NOTATION[made.dtype][Tensor, made.axes[1].text]
+        self.add_options(made, record, dims, True)
+        return made
 
     def axes(self, dims):
         if (nested := [dim for dim in dims if dim.outer]) and self.chance(3):
@@ -213,11 +304,7 @@ class Drawing:
             choices += [{"min": 0, "max": 2.5, "pad": -1.5}, {"finite": False}]
         else:
             choices += [{"classes": 3, "ignore_index": 99}, {"classes": CLASS_NAMES, "pad": 7}]
-        targets = [
-            dim
-            for dim in dims
-            if dim.sure and not (dim.outer or dim.repairable or dim.option("truncate") == "left")
-        ]
+        targets = index_targets(dims)
         if targets and made.dtype in ("int64", "int32") and not made.options and self.chance(2):
             made.of = [self.pick(*targets)]
             made.options["index_into"] = made.of[0].name
@@ -230,10 +317,13 @@ class Drawing:
         made.listed = record.listed or "collate" in made.options
 
     def boxes(self, record, path, rows, dims):
-        made = Field(path, "tensor", axes=[plain(rows), Axis("4", sizes=(4,))])
+        """Or points."""
+        name = self.pick(*COORDINATES)
+        option, width = COORDINATES[name]
+        made = Field(path, "tensor", axes=[plain(rows), Axis(str(width), sizes=(width,))])
         made.dtype = self.pick("float32", "float64", "bfloat16")
-        made.annotation = NOTATION[made.dtype][Tensor, f"{rows.name} 4"]
-        made.options = {"boxes": self.pick("xyxy", "xywh", "cxcywh")}
+        made.annotation = NOTATION[made.dtype][Tensor, f"{rows.name} {width}"]
+        made.options = {option: name}
         sides = [d for d in dims if d.sure and not d.outer and d.option("min_length")]
         sides = [d for d in sides if not (d.option("pack") or d.option("padding_side"))]
         if sides:
@@ -241,7 +331,7 @@ class Drawing:
             made.options["within"] = " ".join(dim.name for dim in made.of)
         else:
             made.options["normalized"] = True
-        if rows.repairable:
+        if rows.repairable and option == "boxes":
             made.options["repair"] = True
         made.optional, made.listed = self.chance(4), record.listed
         return made
@@ -276,7 +366,9 @@ def declare(record):
     """The class that a user would write."""
     body = {"__annotations__": {}, "__module__": __name__}
     for each in record.fields:
-        annotation = declare(each) if each.kind == "record" else each.annotation
+        annotation = each.annotation or declare(each)
+        if each.along:
+            annotation = list[annotation]
         body["__annotations__"][each.key] = annotation | None if each.optional else annotation
         options = {key: value for key, value in each.options.items() if key != "family"}
         maker = typedata.computed if each.kind == "computed" else typedata.field

@@ -53,7 +53,7 @@ LISTED = field(collate="list")
         (Tensor, {}, "needs a dtype and a shape"),
         (torch.LongTensor, {}, "needs a dtype and a shape"),
         (Float32[np.ndarray, "3"], {}, "torch's Tensor"),
-        (list[floats("n")], {}, "per="),
+        (list[list[floats("n")]], {}, "per="),
         (list[schema(a=int)], {}, "list of records"),
         (Annotated[int, field(min=0)], {}, "after '='"),
         ("Missing", {}, "cannot resolve"),

@@ -42,7 +42,7 @@ def test_sizes_that_disagree_within_a_sample_are_not_hidden_by_padding():
     ("bad", "name", "terms"),
     [
         (None, None, ["got None", "return missing"]),
-        ([[BOX], [1]], None, ["expected a mapping", "got list"]),
+        (7, None, ["expected a mapping", "got int"]),
         (([BOX],), None, ["a tuple of 2 (boxes, labels), got one of 1"]),
         ({"boxes": [BOX]}, "labels", ["no such key"]),
         ({"boxes": [BOX], "lables": [1]}, "labels", ["'lables'", "Did you mean 'labels'?"]),
@@ -128,11 +128,10 @@ def test_an_id_that_a_pandas_row_made_a_float():
     assert_named(made, table.iloc[0], table.iloc[1], "id", "2^53", "pandas")
 
 
-@pytest.mark.parametrize("missing", [pd.NA, float("nan")])
-@pytest.mark.parametrize("annotation", [int, float, str])
-def test_a_missing_value_as_pandas_marks_it(annotation, missing):
+@pytest.mark.parametrize("annotation", [int, float])
+def test_nan_for_an_optional_number_may_be_a_gap_or_a_fault(annotation):
     with pytest.raises(SampleError, match="Give None"):
-        schema(x=annotation | None).validate((missing,))
+        schema(x=annotation | None).validate((float("nan"),))
 
 
 @pytest.mark.parametrize("loader", [TypedLoader, DataLoader])

@@ -66,7 +66,7 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
     def __init_subclass__(cls, *, annotation: bool = False, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         if cls._schema is not None and cls._views is None and not annotation:
-            layout = cls._schema.__compiled__.layout
+            layout = cls._schema.__compiled__.layout.batched
             _attach(cls, Views(layout, layout.root))
         _register(cls)
 
@@ -278,7 +278,7 @@ def batch_class(schema: type[Sample], path: KeyPath | None) -> Any:
         return annotation_for(schema)
     classes = schema.__compiled__.batch_classes
     if path not in classes:
-        layout: Layout = schema.__compiled__.layout
+        layout: Layout = schema.__compiled__.layout.batched
         record: Record = next(record for record in layout.records if record.path == path)
         base = annotation_for(record.factory)
         cls = _BatchMeta(base.__name__, (base,), {"__module__": "typedata"}, annotation=True)

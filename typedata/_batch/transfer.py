@@ -105,7 +105,8 @@ def move(
 
     def move_leaf(leaf: Any, name: str) -> Any:
         if isinstance(leaf, Tensor):
-            if type(leaf) is not Tensor and is_subclassed(leaf):  # its own `to` may drop attributes
+            # torch's own `to` would drop a subclass's attributes.
+            if type(leaf) is not Tensor and is_subclassed(leaf) and type(leaf).to is Tensor.to:
                 return with_class_of(leaf, move_leaf(plain(leaf), name))
             return _move_tensor(leaf, name, device, dtype, non_blocking)
         if device is None:
@@ -147,7 +148,8 @@ def _pin_leaf(leaf: Any, name: str) -> Any:
         return leaf.pin_memory()
     if not leaf.is_cpu:
         return leaf
-    if type(leaf) is not Tensor and is_subclassed(leaf):
+    pins_itself = type(leaf).pin_memory is not Tensor.pin_memory
+    if type(leaf) is not Tensor and is_subclassed(leaf) and not pins_itself:
         return with_class_of(leaf, _pin_leaf(plain(leaf), name))
     # pin_memory() keeps the strides, and nothing can be written to an expanded tensor.
     if is_strided(leaf) and 0 in leaf.stride():

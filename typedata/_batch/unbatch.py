@@ -1,6 +1,7 @@
 """From a batch back to samples: padding comes off, and packed fields are cut apart."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -33,6 +34,8 @@ class Unbatcher:
 
     def canvases(self, field: Field) -> list[tuple[int, int]]:
         """The height and width of each sample's image, for a field with `within`."""
+        if any(dim.outer for axis in field.within for dim in axis.dims):
+            raise TypedataError(f"Each item of {field.name!r} has an image size of its own.")
         heights, widths = (self.lengths(axis).tolist() for axis in field.within)
         return list(zip(heights, widths, strict=True))
 
@@ -49,7 +52,8 @@ class Unbatcher:
         """From a field that keeps each sample's tensor as it was."""
         for field in self.views.fields.values():
             places = [place for place, axis in enumerate(field.axes) if axis.dim is dim]
-            if not places or field.lays_out(dim) or field.depth:
+            is_one_tensor = field.kind == "tensor" and not (field.spec.views or field.parent.lists)
+            if not places or field.lays_out(dim) or field.depth or not is_one_tensor:
                 continue
             axis, tensors = sample_axis(field.axes, places[0]), self.value_of(field)
             if all(tensor is not None for tensor in tensors):
@@ -90,11 +94,14 @@ class Unbatcher:
 
     def samples(self, record: Record) -> list[Any]:
         given = [field for field in record.fields if field.kind != "computed"]
-        columns = {field.key: self._column(field) for field in given}
-        return [
-            new_sample(record.factory, {k: v[i] for k, v in columns.items()}, checked=False)
-            for i in range(self.count)
-        ]
+        keys = [field.key for field in given]
+
+        def sample(*values: object) -> Any:
+            return new_sample(record.factory, dict(zip(keys, values, strict=True)), checked=False)
+
+        if not given:
+            return [sample() for _ in range(self.count)]
+        return _each(sample, len(record.lists), *map(self._column, given))
 
     def value_of(self, field: Field) -> Any:
         path = self.views.path(field.path)
@@ -107,16 +114,22 @@ class Unbatcher:
         value = self.value_of(field)
         if field.listed or field.record is not None:
             return self.parts(field, value)
-        column = self._unshift(field, self.parts(field, plain(value)))
-        if field.spec.array_type:
-            return self._wrapped(field, value, column)
-        return [x if x is None or field.kind == "tensor" else x.item() for x in column]
+        if not field.spec.views:
+            return self._where_present(field, self._unbatched(field, value))
+        views = [self._unbatched(field, view) for view in value]
+        return self._where_present(field, [[each[i] for each in views] for i in range(self.count)])
 
-    def _wrapped(self, field: Field, batched: Tensor, pieces: list[Any]) -> list[Any]:
-        array_type = ARRAY_TYPES[field.spec.array_type or ""]
+    def _unbatched(self, field: Field, batched: Tensor) -> list[Any]:
+        pieces = self._unshift(field, self.split(plain(batched), field.axes))
+        depth = len(field.parent.lists)
+        if field.kind == "scalar":
+            return _each(Tensor.item, depth, pieces)
+        if field.spec.array_type is None:
+            return pieces
+        array_type = ARRAY_TYPES[field.spec.array_type]
         canvases = self.canvases(field) if field.within else [None] * self.count
         wrapped = [
-            None if piece is None else array_type.wrap(piece, field.spec, canvas)
+            _each(partial(array_type.wrap, spec=field.spec, canvas=canvas), depth, [piece])[0]
             for piece, canvas in zip(pieces, canvases, strict=True)
         ]
         array_type.unbatch(batched, wrapped)
@@ -132,17 +145,23 @@ class Unbatcher:
                 for place, axis in enumerate(field.axes)
                 if any(map(field.lays_out, axis.dims))
             ]
-            column = self._unpad(value, padded)
+            return self._unpad(value, padded)
+        elif field.spec.views:
+            views = [self.split(view, field.axes) for view in value]
+            column = [[each[i] for each in views] for i in range(self.count)]
         else:
             column = self.split(value, field.axes)
+        return self._where_present(field, column)
+
+    def _where_present(self, field: Field, column: list[Any]) -> list[Any]:
+        lists = field.parent.lists
         if field.listed:
-            present = [item is not None for item in value]
-        elif field.presence_key:
-            path = (*self.views.path(field.path)[:-1], field.presence_key)
-            present = lookup(self.values, path).tolist()
-        else:
+            return _each(_unless_none, len(lists), column, self.value_of(field))
+        if field.presence_key is None:
             return column
-        return [item if there else None for item, there in zip(column, present, strict=True)]
+        path = (*self.views.path(field.path)[:-1], field.presence_key)
+        present = self.split(lookup(self.values, path).cpu(), lists)
+        return _each(lambda item, there: item if there else None, len(lists), column, present)
 
     def _unshift(self, field: Field, column: list[Any]) -> list[Any]:
         if not any(placement_of([axis.ragged]).moves_starts for axis in field.index_into):
@@ -163,6 +182,22 @@ class Unbatcher:
             return [0] * self.count
         size = geometry.size(self.values, self.views.dims[self.views.name(axis.dim)])
         return placement.starts(self.lengths(axis), size).tolist()
+
+
+def _each(make: Callable[..., Any], depth: int, *columns: Any) -> list[Any]:
+    """`make` of the entries for each sample, or for each item of lists that are `depth` deep."""
+    rows = zip(*columns, strict=True)
+    if depth == 0:
+        return [make(*row) for row in rows]
+    # An absent list has no items.
+    return [
+        None if any(entry is None for entry in row) else _each(make, depth - 1, *row)
+        for row in rows
+    ]
+
+
+def _unless_none(item: object, given: object) -> object:
+    return None if given is None else item
 
 
 def _cut(piece: Tensor | None, length: int, place: int, axis: Axis) -> Any:

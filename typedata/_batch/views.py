@@ -12,6 +12,8 @@ from typedata._text import suggest
 
 Values = Mapping[str, Any]
 """A batch's keys and their values."""
+FIRST_VIEW = "[0]"
+"""The step of a path that leads into a list of views."""
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,20 @@ class Views:
         for field in self.fields.values():
             for place, axis in enumerate(field.axes):
                 if axis.dim is not None and not axis.variadic and not field.listed:
-                    carriers[axis.dim].append((self.path(field.path), batch_axis(field, place)))
+                    carriers[axis.dim].append(
+                        (self.path(_tensor_path(field)), batch_axis(field, place))
+                    )
         sizes = [dim for dim in carriers if dim.holds == "size" and not dim.anonymous]
         sizes.sort(key=lambda dim: self._inside(dim.owner))  # a record's own names win
         self.dims = {self.name(dim): self._view(dim, tuple(carriers[dim])) for dim in sizes}
         self.by_name = {self.name(dim): dim for dim in sizes}
-        counted = [f.path for f in self.fields.values() if f.listed or not (f.packed or f.record)]
-        counted += [(*f.path[:-1], f.presence_key) for f in self.fields.values() if f.presence_key]
+        fields = self.fields.values()
+        counted = [_tensor_path(f) for f in fields if f.listed or not (f.packed or f.record)]
+        counted += [
+            (*field.path[:-1], field.presence_key)
+            for field in fields
+            if field.presence_key and not placement_of_axes(field.parent.lists).packed
+        ]
         counted += [d.lengths_key for d in sizes if d.lengths_key and not d.outer]
         self.counted = tuple(self.path(path) for path in counted if self._inside(path))
         """The keys whose length is the batch size."""
@@ -81,6 +90,13 @@ class Views:
         return self.fields[name]
 
 
+def _tensor_path(field: Field) -> KeyPath:
+    """The first view stands for them all."""
+    if field.spec.views and not field.listed:
+        return (*field.path, FIRST_VIEW)
+    return field.path
+
+
 def batch_axis(field: Field, place: int) -> int:
     """Which axis of the batch's tensor a declared axis is."""
     return placement_of_axes(field.axes).batch_axis(sample_axis(field.axes, place))
@@ -89,6 +105,8 @@ def batch_axis(field: Field, place: int) -> int:
 def lookup(values: Values | list[Any] | None, path: KeyPath) -> Any:
     """The value at `path`, or `None`. Through a listed record it is a list of B values."""
     for step, key in enumerate(path):
+        if key == FIRST_VIEW and isinstance(values, list):
+            return next(iter(values), None)
         if isinstance(values, list):
             return [lookup(item, path[step:]) for item in values]
         if values is None or key not in values:

@@ -5,18 +5,12 @@ import errno
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import torch
-
-from typedata._batch.batch import batch_class, new_batch
 from typedata._collate import steady
-from typedata._collate.array_types import ArrayTypeWriter
-from typedata._collate.computed import ComputedWriter, write_lengths
 from typedata._collate.conflicts import OtherSamples, odd_ones, too_long_for_memory
-from typedata._collate.lists import ListWriter, ObjectWriter
+from typedata._collate.records import RecordWriter
 from typedata._collate.shapes import BatchShapes
 from typedata._collate.steady_fields import Replay
-from typedata._collate.tensors import TensorWriter
-from typedata._collate.writer import Job, Writer
+from typedata._collate.writer import Job
 from typedata._columns.columns import Columns
 from typedata._columns.rows import Rows, SampleIds
 from typedata._convert.items import samples_in
@@ -24,7 +18,6 @@ from typedata._errors import TypedataError
 from typedata._mapping import Sample
 from typedata._memory.pool import Allocator
 from typedata._memory.shared import default_allocator
-from typedata._spec.layout import Field, Record
 from typedata._validate.screening import BadSample, Conflict, Screen, Screening
 from typedata._validate.unknown import count_unknown
 
@@ -60,14 +53,10 @@ class Collator:
     def __init__(self, screen: Screen) -> None:
         self.screen = screen
         self.layout = layout = screen.checker.layout
-        self.writers = {field: _writer_for(field) for field in layout.fields if not field.record}
+        self.records = RecordWriter(layout)
+        self.writers = self.records.writers
         self.may_conflict = [writer for writer in self.writers.values() if writer.may_conflict]
         self.must_agree = [dim for dim in layout.dims.values() if dim.must_agree]
-        self.classes = {
-            record: batch_class(layout.root.factory, record.path)
-            for record in layout.records
-            if not record.listed
-        }
         self._replay: Replay | None = None
         self._unsteady_for = 0
 
@@ -116,7 +105,7 @@ class Collator:
                 sources = list(map(rows.ids.datasets.__getitem__, screening.positions))
                 job = Job(shapes, memory, screening.indices(), sources, screening.pending)
                 try:
-                    batch = self._write(self.layout.root, columns, job)
+                    batch = self.records.write(self.layout.root, columns, job)
                 except (MemoryError, OSError) as error:
                     conflicts = self._out_of_memory(columns, error)
                 else:
@@ -130,7 +119,7 @@ class Collator:
     def _learn(self, screening: Screening) -> None:
         self._unsteady_for -= 1
         if self._unsteady_for < 0 and not self.screen.checker.runs_user_code:
-            self._replay = steady.learn(screening, self.writers, self.classes)
+            self._replay = steady.learn(screening, self.writers, self.records.classes)
             self._unsteady_for = UNSTEADY_BATCHES
 
     def _conflicts(
@@ -159,28 +148,6 @@ class Collator:
             raise error
         return conflicts
 
-    def _write(self, record: Record, columns: Columns, job: Job) -> Any:
-        values = dict.fromkeys(record.keys)
-        for field in record.fields:
-            column = columns.by_field[field]
-            if field.record is None:
-                value = self.writers[field].write(column, job)
-            else:
-                value = self._write(field.record, columns, job)
-                if field.listed:
-                    present = [value[position] for position in column.positions]
-                    value = column.for_all(present, columns.count)
-            values[field.key] = value
-            if field.presence_key:
-                values[field.presence_key] = torch.from_numpy(column.present(columns.count))
-        if record.listed:
-            rows = zip(*values.values(), strict=True)
-            return [dict(zip(values, row, strict=True)) for row in rows]
-        for dim in record.ragged.values():
-            if dim.lengths_key:
-                values[dim.lengths_key[-1]] = write_lengths(dim, job)
-        return new_batch(self.classes[record], values, job.indices, job.sources)
-
 
 def tally_of(screening: Screening, shapes: BatchShapes) -> Tally:
     tally = Tally(shapes.count, shapes.elements, shapes.padding)
@@ -189,15 +156,3 @@ def tally_of(screening: Screening, shapes: BatchShapes) -> Tally:
         tally.repaired += "repaired" in amended
     tally.unknown = sum(count_unknown(screening).values())
     return tally
-
-
-def _writer_for(field: Field) -> Writer:
-    if field.kind == "computed":
-        return ComputedWriter(field)
-    if not field.listed and field.spec.array_type:
-        return ArrayTypeWriter(field)
-    if not field.listed:
-        return TensorWriter(field)
-    if field.kind == "tensor":
-        return ListWriter(field)
-    return ObjectWriter(field)

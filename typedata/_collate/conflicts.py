@@ -40,8 +40,14 @@ def odd_ones(dim: Dim, screening: Screening, others: OtherSamples | None) -> lis
 def disagreement(
     layout: Layout, dim: Dim, got: object, usual: object, like: SampleId | None = None
 ) -> Problem:
+    field = _first_field_on(dim, layout)
     if dim.holds == "dtype":
         hint = "Declare one exact dtype, and samples are converted to it."
+    elif field.spec.views and dim in (field.axes[0].dim, field.view_sizes):
+        hint = (
+            "Each position is batched on its own, so samples have as many views, in one order. "
+            "For lists that differ, declare collate='list', or a ragged axis."
+        )
     elif dim.anonymous or dim.holds == "sizes":
         hint = "If these sizes may vary, give each axis a name and list it in ragged=."
     else:
@@ -53,18 +59,18 @@ def disagreement(
     if like is not None:
         wanted += f" as in {like}"
     message = f"expected {wanted}, got {_spelled(got)}"
-    return Problem(_first_field_on(dim, layout).name, "ragged", message, hint)
+    return Problem(field.name, "ragged", message, hint)
 
 
 def _spelled(size: object) -> object:
-    return list(size) if isinstance(size, tuple) else size
+    return list(map(_spelled, size)) if isinstance(size, tuple) else size
 
 
 def _first_field_on(dim: Dim, layout: Layout) -> Field:
     return next(
         field
-        for field in layout.fields
-        if field.dtype_dim is dim or any(axis.dim is dim for axis in field.axes)
+        for field in layout.all_fields
+        if dim in (field.dtype_dim, field.view_sizes) or any(axis.dim is dim for axis in field.axes)
     )
 
 

@@ -18,11 +18,12 @@ from typedata._spec.shapes import Formula, evaluate
 class Extent:
     """An axis whose size varies: a length for each piece, and the size that holds them all."""
 
-    __slots__ = ("_mask", "lengths", "placement", "size")
+    __slots__ = ("_mask", "_starts", "lengths", "placement", "size")
 
     def __init__(self, lengths: np.ndarray, size: int, placement: Placement) -> None:
         self.lengths, self.size, self.placement = lengths, size, placement
         self._mask: np.ndarray | None = None
+        self._starts: np.ndarray | None = None
 
     @property
     def mask(self) -> np.ndarray:
@@ -33,7 +34,15 @@ class Extent:
 
     @property
     def starts(self) -> np.ndarray:
-        return self.placement.starts(self.lengths, self.size)
+        if self._starts is None:
+            self._starts = self.placement.starts(self.lengths, self.size)
+        return self._starts
+
+    def picked(self, pieces: list[int]) -> "Extent":
+        """That of these pieces, each of which stays where it is."""
+        extent = Extent(self.lengths[pieces], self.size, self.placement)
+        extent._starts = self.starts[pieces]
+        return extent
 
 
 Shape = list[int | Extent]

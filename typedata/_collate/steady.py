@@ -60,7 +60,7 @@ class _Learner:
             raise Unsteady
         is_mapping = are_samples or type(first) is dict
         lengths, unbrought = None, []
-        if isinstance(first, tuple) or (is_mapping and len(first) == len(getters)):
+        if isinstance(first, tuple | list) or (is_mapping and len(first) == len(getters)):
             lengths = {len(getters)}  # every key is read, so this leaves no room for another
         elif is_mapping:
             if self.screen.plan.records[record].forbids_extra:

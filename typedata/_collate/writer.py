@@ -38,6 +38,10 @@ class Job:
         self.breaking: list[int] = []
         """The samples that broke one."""
 
+    def with_shapes(self, shapes: BatchShapes) -> "Job":
+        """The writing of a list's items, which have passed their rules."""
+        return Job(shapes, self.memory, self.indices, self.sources, {})
+
 
 class Writer(abc.ABC):
     """Makes one field's value in a batch from its sound column."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from typedata._columns.cells import Cells
 from typedata._columns.column import Column, Pieces
-from typedata._columns.gather import NumberGatherer, ObjectGatherer
+from typedata._columns.gather import Gatherer, NumberGatherer
 from typedata._columns.sizes import Sizes, bind, fill_absent, out_of_bounds
 from typedata._columns.transpose import Transposer
 from typedata._convert.records import RecordReader
@@ -31,7 +31,7 @@ class ColumnReader:
         self,
         layout: Layout,
         records: Mapping[Record, RecordReader],
-        gatherers: Mapping[Field, NumberGatherer | ObjectGatherer],
+        gatherers: Mapping[Field, Gatherer],
     ) -> None:
         self.layout, self.gatherers = layout, gatherers
         self.transposers = {record: Transposer(reader) for record, reader in records.items()}
@@ -91,7 +91,7 @@ class ColumnReader:
             truncated.update(too_long)
             columns.sizes[dim] = [size and min(size, length) for size in sizes]
             for field, column in columns.by_field.items():
-                for place, axis in enumerate(field.axes if field.kind == "tensor" else ()):
+                for place, axis in enumerate(field.axes if field.kind != "computed" else ()):
                     if axis.dim is dim:
                         column.cut(place, length, dim.ragged.truncate == "left")
         return truncated
@@ -140,8 +140,10 @@ def _is_cuttable(dim: Dim, layout: Layout) -> bool:
     """Whether slicing its own axes is all that truncation takes. If not, the diagnosis does it."""
     if dim.ragged is None or not dim.ragged.truncate or dim.outer is not None:
         return False
-    for field in layout.fields:
+    for field in layout.all_fields:
         if field.spec.repair:  # which must see the sample whole
+            return False
+        if field.items is not None and dim in (field.axes[0].dim, *field.items.shared):
             return False
         if any(dim in axis.dims and (field.depth or axis.dim is None) for axis in field.axes):
             return False

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from operator import attrgetter, itemgetter
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
@@ -26,6 +26,18 @@ _SHAPE = attrgetter("shape")
 _TRAITS = attrgetter("dtype", "layout", "is_cpu", "is_nested", "requires_grad")
 
 
+@runtime_checkable
+class Gatherer(Protocol):
+    def gather(
+        self,
+        values: Sequence[Any],
+        positions: Sequence[int],
+        memory: Allocator | None,
+        suspects: set[int],
+    ) -> Column:
+        """A value that is refused is left out, and its position added to `suspects`."""
+
+
 class ObjectGatherer:
     """For a field of Python objects."""
 
@@ -44,7 +56,10 @@ class ObjectGatherer:
         checked = self.check.many(list(values))
         if checked is None:
             checked, positions = _each(self.check, values, positions, suspects)
-        return Column(self.field, checked, positions)
+        column = Column(self.field, checked, positions)
+        for axis in self.field.axes:  # a list with `along`
+            column.sizes[axis] = list(map(len, column.values))
+        return column
 
     def _is_text(self, values: Sequence[Any]) -> bool:
         if type(values) is not Cells or self.check.annotation is not str:

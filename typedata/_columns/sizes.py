@@ -14,9 +14,18 @@ Sizes = dict[Dim, Sequence[Any]]
 for a sample in which no field gives it."""
 
 
-def bind(layout: Layout, columns: Iterable[Column], count: int, suspects: set[int]) -> Sizes:
-    """A sample whose fields disagree on a size becomes a suspect."""
-    sizes: Sizes = {}
+def bind(
+    layout: Layout,
+    columns: Iterable[Column],
+    count: int,
+    suspects: set[int],
+    shared: Sizes | None = None,
+) -> Sizes:
+    """A sample whose fields disagree on a size becomes a suspect.
+
+    For the items of a list, `shared` has their samples' sizes. Until then, arithmetic waits.
+    """
+    sizes: Sizes = dict(shared or ())
     derived: list[tuple[Axis, Sequence[Any]]] = []
     for column in columns:
         for axis, own in column.sizes.items():
@@ -28,6 +37,8 @@ def bind(layout: Layout, columns: Iterable[Column], count: int, suspects: set[in
     if len(sizes) < len(layout.dims):
         for dim in layout.dims.values():
             sizes.setdefault(dim, [None] * count)
+    if layout.shared and shared is None:
+        return sizes
     for axis, given in derived:
         suspects.update(_breaking_formula(axis, given, sizes))
     return sizes
@@ -57,7 +68,7 @@ def _breaking_formula(axis: Axis, given: Sequence[Any], sizes: Sizes) -> list[in
     ]
 
 
-def _evaluate_all(formula: Formula, sizes: Sizes) -> Iterable[int]:
+def _evaluate_all(formula: Formula, sizes: Sizes) -> Iterable[int | None]:
     if isinstance(formula, tuple):
         sign, left, right = formula
         return map(OPERATORS[sign], _evaluate_all(left, sizes), _evaluate_all(right, sizes))

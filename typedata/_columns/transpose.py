@@ -1,6 +1,5 @@
 """From rows to a list of raw values for each field, with no Python call for each sample."""
 
-import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, compress, repeat
 from operator import attrgetter, itemgetter
@@ -83,13 +82,13 @@ class Transposer:
             return None
         [kind] = kinds
         if kind is not dict:
-            if issubclass(kind, tuple):
+            if issubclass(kind, tuple | list):
                 if len(set(map(len, rows))) > 1:
                     return None
                 return self._by_getters(self.getters_of(rows[0]), rows)
             if Sample in kind.__mro__:
                 rows = list(map(_VALUES, rows))
-            elif dataclasses.is_dataclass(kind) and not hasattr(kind, "keys"):
+            elif not hasattr(kind, "keys"):
                 return self._by_getters(self.getters_of(rows[0]), rows)
             else:
                 return None
@@ -112,16 +111,12 @@ class Transposer:
         return by_key
 
     def getters_of(self, row: Any) -> Getters:
-        """For tuples or dataclasses like `row`. The last ones are kept: the next batch is alike."""
-        length = len(row) if isinstance(row, tuple) else 0
+        """For tuples or objects like `row`. The last ones are kept: the next batch is alike."""
+        length = len(row) if isinstance(row, tuple | list) else 0
         form, getters = self._last_getters
         if form == (type(row), length):
             return getters
-        if isinstance(row, tuple):
-            keys = self.reader.keys_of_tuple(row)
-            getters = {key: itemgetter(place) for place, key in enumerate(keys)}
-        else:
-            getters = {each.name: attrgetter(each.name) for each in dataclasses.fields(row)}
+        getters = self.reader.getters_of(row)
         if not self._allows(getters):
             raise KeyError("there is a key too many")
         self._last_getters = (type(row), length), getters

@@ -13,8 +13,10 @@ from typedata._arrays import NAMES, NUMPY, Array, as_tensor, flatten, numbers
 from typedata._convert import hints
 from typedata._convert.array_types import Wrapper
 from typedata._convert.casts import cast
-from typedata._convert.images import is_pil_image, pixels_of
+from typedata._convert.images import is_pil_image, load_frames, pixels_of
 from typedata._convert.mismatch import Mismatch, describe
+from typedata._convert.near_types import EXACT_NUMBERS, plain_numbers, refuse_gaps
+from typedata._convert.shape_hints import for_shape
 from typedata._integrations.torch_subclasses import is_subclassed, with_class_of
 from typedata._integrations.torchvision import box_format_of
 from typedata._spec import dtypes
@@ -23,7 +25,7 @@ from typedata._spec.shapes import MAX_AXES
 from typedata._text import brief, suggest
 
 _KINDS = {"b": "bool", "i": "integer", "u": "integer", "f": "float", "c": "complex"}
-_PYTHON_VALUES = (list, tuple, range, int, float, complex, str, np.generic)
+_PYTHON_VALUES = (list, tuple, range, int, float, complex, str, np.generic, *EXACT_NUMBERS)
 _STRUCT_CODES = {int: ("q", np.dtype(np.int64)), float: ("d", np.dtype(np.float64))}
 
 NestedShape = tuple[int | tuple[int, ...] | None, ...]
@@ -68,6 +70,7 @@ class Converter:
         if is_pil_image(value):
             return self._from_array(pixels_of(value, self.field), value)
         if hasattr(value, "__array__"):
+            refuse_gaps(value, self.spec)
             return self.array(np.asarray(value))
         raise self._refuse("type", describe(value), hints.for_type(value))
 
@@ -79,10 +82,17 @@ class Converter:
         if isinstance(value, list | tuple):
             shape = (len(value),)
         if len(shape):
-            raise self._refuse("shape", describe(value), hints.for_shape(self.field, value, shape))
-        if isinstance(value, Tensor | np.ndarray):
+            raise self._refuse("shape", describe(value), for_shape(self.field, value, shape))
+        if isinstance(value, Tensor):
             value = numbers(value)[()]
-        if isinstance(value, np.integer) and self.spec.type == "int" and value < 2**63:
+        elif hasattr(value, "__array__") and not isinstance(value, np.generic):
+            value = np.asanyarray(value)[()]
+        if (
+            isinstance(value, np.integer)
+            and value.dtype.kind != "m"
+            and self.spec.type == "int"
+            and value < 2**63
+        ):
             return int(value)
         converted: int | float | bool = self.array(value).item()
         if self.spec.type == "float":  # a sample keeps every digit; only the batch is float32
@@ -186,6 +196,8 @@ class Converter:
             first = self._first_item(value)
             if isinstance(first, Tensor | np.ndarray) and first.ndim > 0:
                 return self._stack(value)
+            if is_pil_image(first):
+                load_frames(value)
             array = self._read(self._with_class_ids(value))
         elif NAMES[array.dtype] == self.spec.type:
             return array
@@ -231,7 +243,9 @@ class Converter:
         if array.dtype.kind in _KINDS:
             return array
         if array.dtype.kind in "Mm":
-            raise self._refuse("type", describe(value), "Convert times to numbers first.")
+            raise self._refuse("type", describe(value), hints.for_dtype(self.spec, array))
+        if (plain := plain_numbers(array, self.notation)) is not None:
+            return self._read(plain)
         return self._read_objects(array, value)
 
     def _read_objects(self, array: np.ndarray, value: object) -> np.ndarray:

@@ -87,7 +87,7 @@ def _field(field: FieldSpec) -> str | dict[str, Any]:
     if field.record is not None:
         del options["type"]
         return {**options, **_record(field.record)}
-    if options.keys() <= {"type", "shape"}:
+    if options.keys() <= {"type", "shape", "views"}:
         return field.notation
     return options
 

@@ -1,6 +1,5 @@
 """A raw value reduced to its type, shape and range: all that inference keeps of a sample."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from typedata._arrays import NAMES, numbers
+from typedata._convert import containers
 
 MAX_LEVELS = 8
 MAX_KEYS = 1000
@@ -124,13 +124,15 @@ def _image(pixels: np.ndarray, mode: str) -> SeenNumbers:
 def _record(value: Any, level: int) -> Seen:
     if isinstance(value, tuple):
         items = dict(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
-    elif callable(getattr(value, "keys", None)) and hasattr(value, "__getitem__"):
-        items = {key: value[key] for key in value.keys()}  # noqa: SIM118
+    elif containers.is_ordered(value):
+        items = dict(
+            zip(containers.names_in_order(value), containers.values_in_order(value), strict=True)
+        )
+    elif (entries := containers.entries_of(value)) is not None:
+        items = entries
         keys_are_data = len(items) > MAX_KEYS or not all(isinstance(key, str) for key in items)
         if level and keys_are_data:
             return SeenObject("dict") if isinstance(value, dict) else UNKNOWN
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        items = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
     else:
         return UNKNOWN
     positional = isinstance(value, tuple) and not hasattr(value, "_fields")

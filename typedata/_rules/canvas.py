@@ -44,14 +44,22 @@ class OnCanvas(Rule):
             self._check_rows_can_go(layout)
 
     def _check_rows_can_go(self, layout: Layout) -> None:
-        message = "repair drops rows, so it needs a shape like 'n 4'"
-        require(len(self.field.axes) == 2, "repair", message)
-        rows = self.field.axes[0]
+        holder = self.field
+        message = "repair drops rows, so it needs a shape like 'n 4', or a list of records"
+        if len(holder.axes) == 1:  # one box: the record that has it goes
+            if holder.parent.in_list is None:
+                raise UnresolvedError(message, "repair")
+            holder = holder.parent.in_list
+        require(len(self.field.axes) <= 2 and not holder.spec.views, "repair", message)
+        rows = holder.axes[0]
         message = f"repair drops boxes, so {rows.text!r} must be a ragged dim"
         if rows.dim is not None and rows.ragged is None:
             raise UnresolvedError(message, "repair")
         require(rows.dim, "repair", message)
-        for other in layout.fields:
+        is_shared = any(rows.dim in s.shared and holder in s.fields for s in layout.scopes)
+        message = f"one item of a list cannot drop rows of {rows.text}, which the others share"
+        require(not is_shared, "repair", message)
+        for other in layout.all_fields:
             indexes = any(target.dim is rows.dim for target in other.index_into)
             derives = any(rows.dim in axis.dims and axis.dim is None for axis in other.axes)
             message = f"repair drops rows of {rows.text}, and {other.name} could not follow"

@@ -1,5 +1,7 @@
 """Options that have no meaning, whatever the rest of the schema says."""
 
+import typing
+
 from typedata._convert.array_types import ARRAY_TYPES
 from typedata._errors import DeclarationError
 from typedata._rules import RULES
@@ -36,7 +38,7 @@ def _check_field(spec: FieldSpec) -> None:
     for name in spec.options():
         if name not in allowed:
             raise DeclarationError(f"{name} has no meaning for {_subject(spec)}", name)
-    if isinstance(spec.source, tuple):
+    if isinstance(spec.source, tuple) and not spec.views:
         _check_vector(spec, len(spec.source))
     if spec.computed or not spec.dtypes:
         return
@@ -62,8 +64,14 @@ def _allowed_options(spec: FieldSpec) -> set[str]:
         allowed |= {"pad", "cast"}
         allowed.update(name for rule in RULES for name in rule.options_for(spec))
     if spec.kind == "tensor":
-        allowed |= {"ignore_first", "image_mode", "array_type"}
+        allowed |= {"ignore_first", "image_mode", "array_type", "views"}
+    if spec.kind == "record" or (spec.kind == "object" and _is_list(spec.python_type)):
+        allowed.add("along")
     return allowed
+
+
+def _is_list(annotation: object) -> bool:
+    return (typing.get_origin(annotation) or annotation) is list
 
 
 def _subject(spec: FieldSpec) -> str:

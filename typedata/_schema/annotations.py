@@ -137,6 +137,13 @@ def _field_spec(declared: object, given: dict[str, Any]) -> FieldSpec:
     if "default" in given and given["default"] is None and not optional:
         raise DeclarationError("a default of None needs an annotation such as X | None")
     options: dict[str, Any] = {"optional": optional, **given}
+    item = _item_of(annotation)
+    if _is_array(item):
+        annotation, options["views"] = item, True
+    elif _is_schema(item) and options.get("along") is not None:
+        annotation = item
+    elif _is_schema(annotation) and options.get("along") is not None:
+        raise DeclarationError(f"along needs a list, such as list[{annotation.__name__}]")
     if _is_array(annotation):
         name = annotation.dtype.__name__.lower()
         if name not in dtypes.MEMBERS:
@@ -174,6 +181,13 @@ def _unwrap(annotation: Any) -> tuple[Any, bool, tuple[Any, ...]]:
     return annotation, False, ()
 
 
+def _item_of(annotation: object) -> Any:
+    """The `X` of `list[X]`."""
+    if typing.get_origin(annotation) is not list:
+        return None
+    return next(iter(typing.get_args(annotation)), None)
+
+
 def _is_array(annotation: object) -> bool:
     return isinstance(annotation, type) and issubclass(annotation, jaxtyping.AbstractArray)
 
@@ -201,12 +215,14 @@ def _refuse_slips(annotation: object, *, inner: bool = False) -> None:
         raise DeclarationError("a tensor needs a dtype and a shape, as in Float32[Tensor, '3 h w']")
     if inner and _is_array(annotation):
         raise DeclarationError(
-            "a field has one tensor type. For a list of tensors, annotate all its axes, as in "
-            "Int64[Tensor, 'words chars'], and declare Ragged('chars', per='words')"
+            "a field has one tensor type, or is a list of views: list[Float32[Tensor, '3 _ _']]. "
+            "For other lists of tensors, annotate all axes, as in Int64[Tensor, 'words chars'], "
+            "and declare Ragged('chars', per='words')"
         )
     if inner and _is_schema(annotation):
         raise DeclarationError(
-            "a field holds one record. For a list of records, give its fields a ragged axis"
+            "a field holds one record, and a list of records needs a dim: "
+            "objects: list[Thing] = field(along='n')"
         )
     for argument in typing.get_args(annotation):
         _refuse_slips(argument, inner=True)

@@ -16,6 +16,7 @@ class FieldOptions(TypedDict, total=False):
     source: str | Sequence[str] | None
     pad: float | None
     collate: Literal["pad", "list"] | None
+    along: str | None
     min: float | None
     max: float | None
     classes: int | Sequence[str] | None
@@ -72,6 +73,8 @@ def field(**options: Unpack[FieldOptions]) -> Any:
         pad: What padding and absent values hold. It is `ignore_index` if that is set, else 0.
         collate: `"list"` gives a list of unpadded values in place of one tensor. Inside a record
             that is listed, `"pad"` pads this field on the parent's ragged dims.
+        along: The dim that counts the items of a list, such as `list[str]` or a list of records.
+            The list's length is checked, and it is truncated and repaired with the dim.
         min: The least value, inclusive.
         max: The greatest value, inclusive.
         classes: A count, or a list of names. With names, samples may give a name for an id.

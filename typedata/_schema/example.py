@@ -14,7 +14,7 @@ from typedata._arrays import TORCH
 from typedata._errors import SampleError, TypedataError
 from typedata._rules.rule import Example
 from typedata._spec import dtypes
-from typedata._spec.layout import Axis, Dim, Field, Record
+from typedata._spec.layout import Axis, Dim, Field, Layout, Record
 from typedata._spec.shapes import evaluate
 from typedata._text import suggest
 from typedata._validate.checker import Checker
@@ -28,15 +28,15 @@ ABSENT_SHARE = 0.25
 
 
 def make_example(checker: Checker, seed: int, dim_sizes: dict[str, int]) -> Any:
-    dims = [dim for dim in checker.layout.dims.values() if not dim.anonymous]
-    given: dict[Dim, int] = {}
+    dims = [dim for dim in checker.layout.batched.dims.values() if not dim.anonymous]
+    given: dict[str, int] = {}
     for name, size in dim_sizes.items():
         named = [dim for dim in dims if f".{dim.name}".endswith(f".{name}")]
         if not named:
             raise TypedataError(f"{checker.layout.name} has no dim {name!r}. {suggest(name, dims)}")
         if not hasattr(size, "__index__") or size < 0:
             raise TypedataError(f"The size of {name} must be a whole number from 0, not {size!r}.")
-        given |= dict.fromkeys(named, size)
+        given |= {dim.name: size for dim in named}
     rng = np.random.default_rng(seed)
     for attempt in range(ATTEMPTS):
         try:
@@ -49,7 +49,7 @@ def make_example(checker: Checker, seed: int, dim_sizes: dict[str, int]) -> Any:
 
 class _Draw:
     def __init__(
-        self, checker: Checker, rng: np.random.Generator, given: dict[Dim, int], grow: int
+        self, checker: Checker, rng: np.random.Generator, given: dict[str, int], grow: int
     ) -> None:
         self.checker, self.rng, self.given, self.grow = checker, rng, given, grow
         self.sizes: dict[tuple[Dim, tuple[int, ...]], int] = {}
@@ -58,8 +58,8 @@ class _Draw:
         return int(self.rng.integers(low, max(low, high), endpoint=True))
 
     def _size(self, dim: Dim, place: tuple[int, ...] = ()) -> int:
-        if dim in self.given or dim.ragged is None:
-            return self.given.get(dim, STATIC_SIZE)  # the same for every seed, so examples collate
+        if dim.name in self.given or dim.ragged is None:
+            return self.given.get(dim.name, STATIC_SIZE)  # for every seed, so examples collate
         if (dim, place) not in self.sizes:
             longest = math.inf if dim.ragged.longest is None else dim.ragged.longest
             low = int(min(max(dim.min_length, 2**self.grow), longest))
@@ -79,11 +79,23 @@ class _Draw:
             return None
         if field.record is not None:
             return self.record(field.record)
+        if field.items is not None:
+            return [self._item(field, field.items) for _ in range(self._axis(field.axes[0]))]
+        if field.kind == "object" and field.axes:
+            item = next(iter(typing.get_args(field.spec.python_type)), str)
+            return [self._object(item, field) for _ in range(self._axis(field.axes[0]))]
         if field.kind == "object":
             return self._object(field.spec.python_type, field)
         if field.kind == "scalar":
             return self._values(field, []).item()
         return self._tensor(field, ())
+
+    def _item(self, field: Field, layout: Layout) -> Any:
+        """Its own dims are drawn anew."""
+        self.sizes = {key: size for key, size in self.sizes.items() if key[0] not in layout.ragged}
+        if field.view is not None:
+            return self._field(field.view)
+        return self.record(layout.root)
 
     def _tensor(self, field: Field, place: tuple[int, ...]) -> Any:
         axes = field.axes[len(place) :]
@@ -96,7 +108,7 @@ class _Draw:
         return torch.from_numpy(values).to(TORCH[field.spec.dtypes[0]])
 
     def _values(self, field: Field, shape: list[int]) -> np.ndarray:
-        check = self.checker.plan.fields[field]
+        check = self.checker.plan.all_fields[field]
         example = Example(self.rng, shape, {dim: self._size(dim) for dim in check.dims})
         for rule in check.rules:
             rule.shape_example(example)

@@ -68,6 +68,8 @@ def _dims_in(fields: Iterable[FieldSpec]) -> set[str]:
     """The names in these fields' shapes, but for those that a nested record owns."""
     names: set[str] = set()
     for spec in fields:
+        if spec.along is not None:
+            names.add(spec.along)
         if spec.record is not None:
             record = spec_of(spec.record)
             names |= _dims_in(record.fields.values()) - set(record.ragged)

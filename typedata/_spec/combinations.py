@@ -9,9 +9,9 @@ from typedata._text import suggest
 
 def check_dims(layout: Layout) -> None:
     """Every dim needs a field that gives its size, and every field a name of its own."""
-    tensors = [field for field in layout.fields if field.kind == "tensor"]
-    sized = {axis.dim for field in tensors for axis in field.axes}
-    for record in layout.records:
+    given = [field for field in layout.all_fields if field.kind != "computed"]
+    sized = {axis.dim for field in given for axis in field.axes}
+    for record in layout.all_records:
         for name, dim in record.ragged.items():
             if dim not in sized and record.fields:
                 known = [d.name for d in layout.dims.values() if d in sized and not d.anonymous]
@@ -20,12 +20,14 @@ def check_dims(layout: Layout) -> None:
                     *declared_at(record.path, "ragged", name),
                 )
     names = set()
-    for field in layout.fields:
-        _require(field.name not in names, field, "type", "two fields have this dotted name")
+    for field in layout.all_fields:
+        if field.parent.factory is not None:  # one view has the name of its list
+            _require(field.name not in names, field, "type", "two fields have this dotted name")
         names.add(field.name)
-        if field.record is not None:
-            _require(field.record.fields, field, "fields", "a record needs at least one field")
-    for field in tensors:
+        inner = field.items.root if field.items else field.record
+        if inner is not None:
+            _require(inner.fields, field, "fields", "a record needs at least one field")
+    for field in given:
         for axis in field.axes:
             for dim in set(axis.dims) - sized:
                 raise UnresolvedError(
@@ -35,8 +37,8 @@ def check_dims(layout: Layout) -> None:
 
 
 def check_field(field: Field) -> None:
-    _check_arithmetic(field)
-    _check_nesting(field)
+    check_arithmetic(field)
+    check_nesting(field)
     _check_packing(field)
     if field.kind == "computed":
         _check_computed(field)
@@ -50,7 +52,7 @@ def _require(holds: object, field: Field, option: str, message: str) -> None:
         raise DeclarationError(message, *declared_at(field.path, option))
 
 
-def _check_arithmetic(field: Field) -> None:
+def check_arithmetic(field: Field) -> None:
     for axis in field.axes:
         if axis.size is not None:
             _require(axis.size >= 0, field, "shape", f"the axis {axis.text!r} is negative")
@@ -73,7 +75,7 @@ def _check_arithmetic(field: Field) -> None:
             _require(not applies, field, "shape", message)
 
 
-def _check_nesting(field: Field) -> None:
+def check_nesting(field: Field) -> None:
     dims = [axis.dim for axis in field.axes]
     for place, dim in enumerate(dims):
         if dim is not None and dim.outer is not None:

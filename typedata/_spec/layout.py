@@ -9,6 +9,7 @@ from typedata._spec.models import FieldSpec, RaggedSpec, SchemaSpec
 from typedata._spec.shapes import Formula, leaves
 
 KeyPath = tuple[str, ...]
+Holds = Literal["size", "sizes", "dtype"]
 
 
 @dataclass(eq=False, repr=False)
@@ -20,7 +21,7 @@ class Dim:
     """
 
     name: str
-    holds: Literal["size", "sizes", "dtype"] = "size"
+    holds: Holds = "size"
     anonymous: bool = False
     ragged: RaggedSpec | None = None
     owner: KeyPath = ()
@@ -84,8 +85,13 @@ class Field:
     spec: FieldSpec
     parent: "Record"
     record: "Record | None" = None
+    items: "Layout | None" = None
+    """For a list of records or of views, the layout of one item."""
     axes: tuple[Axis, ...] = ()
+    """A list with `along`, or of views, has the one axis that counts its items."""
     dtype_dim: Dim | None = None
+    view_sizes: Dim | None = None
+    """The sizes of the `_` axes at each position of a list of views."""
     within: tuple[Axis, ...] = ()
     index_into: tuple[Axis, ...] = ()
     """The one dim that its values index, or one for each of its two rows."""
@@ -106,8 +112,17 @@ class Field:
 
     @cached_property
     def kind(self) -> str:
-        """`"tensor"`, `"scalar"`, `"object"`, `"record"` or `"computed"`."""
+        """`"tensor"`, `"scalar"`, `"object"`, `"record"`, `"items"` or `"computed"`."""
+        if self.items is not None:
+            return "items"
         return "computed" if self.spec.computed else self.spec.kind
+
+    @cached_property
+    def view(self) -> "Field | None":
+        """For a list of views, the field that describes one."""
+        if self.items is None or not self.spec.views:
+            return None
+        return self.items.fields[0]
 
     @cached_property
     def listed(self) -> bool:
@@ -166,8 +181,13 @@ class Record:
     path: KeyPath
     spec: SchemaSpec
     factory: Any
-    """The class of its samples."""
+    """The class of its samples. `None` for the record that stands around one view."""
     parent: "Record | None" = None
+    """`None` for the schema, and for an item of a list."""
+    in_list: Field | None = None
+    """The innermost list whose item this record is, or is in."""
+    lists: tuple[Axis, ...] = ()
+    """In a spread layout, the axes that the lists around it have given its fields."""
     may_be_absent: bool = False
     listed_at: KeyPath | None = None
     """The outermost record with `collate="list"` that this one is, or is in."""
@@ -187,6 +207,17 @@ class Record:
             return [self]
         return [*self.parent.lineage, self]
 
+    @property
+    def outermost(self) -> "Record":
+        """The schema's own record, from inside a list too."""
+        if self.in_list is None:
+            return self.lineage[0]
+        return self.in_list.parent.outermost
+
+    def contains(self, dim: Dim) -> bool:
+        """Whether `dim` belongs to this record, or to one inside it."""
+        return dim.owner[: len(self.path)] == self.path
+
     def walk(self) -> Iterator[Field]:
         """Every field, each record before its own."""
         for each in self.fields:
@@ -197,9 +228,10 @@ class Record:
     def batch_axis_key(self) -> str | None:
         """The first key that holds, or begins with, a tensor with a batch axis."""
         for each in self.fields:
-            if each.listed or each.packed:
+            if each.listed or each.packed or each.spec.views:
                 continue
-            if each.record is None or each.record.batch_axis_key() is not None:
+            inner = each.items.root if each.items else each.record
+            if inner is None or inner.batch_axis_key() is not None:
                 return each.key
         generated = [each.presence_key for each in self.fields]
         generated += [
@@ -212,9 +244,15 @@ class Record:
 
 @dataclass(eq=False, repr=False)
 class Layout:
+    """That of a schema, or of one item of a list in it. A list is one field, whatever it holds."""
+
     root: Record
     fields: list[Field]
     dims: dict[str, Dim]
+    shared: list[Dim] = field(default_factory=list)
+    """Those of an item's `dims` that take their size from the sample around it."""
+    batched: "Layout" = field(init=False)
+    """The same as its batches have it. See `spread`."""
 
     @property
     def name(self) -> str:
@@ -224,11 +262,25 @@ class Layout:
     def ragged(self) -> list[Dim]:
         """The dims that vary, each after its outer dim."""
         found = [dim for dim in self.dims.values() if dim.ragged is not None]
+        found = [dim for dim in found if dim not in self.shared]
         return sorted(found, key=lambda dim: len(dim.outers))
 
     @cached_property
     def records(self) -> list[Record]:
         return [self.root, *(each.record for each in self.fields if each.record is not None)]
+
+    @cached_property
+    def scopes(self) -> "list[Layout]":
+        """Itself, and the layouts of the items of its lists at any depth, outer ones first."""
+        return [self, *(scope for each in self.fields if each.items for scope in each.items.scopes)]
+
+    @cached_property
+    def all_fields(self) -> list[Field]:
+        return [each for scope in self.scopes for each in scope.fields]
+
+    @cached_property
+    def all_records(self) -> list[Record]:
+        return [record for scope in self.scopes for record in scope.records]
 
 
 def sample_axis(axes: Sequence[Axis], place: int) -> int:

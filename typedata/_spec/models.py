@@ -213,6 +213,7 @@ class FieldSpec(_Model):
 
     type: str = Field(description="A dtype, a dtype family or a Python type.")
     shape: Words | None = Field(None, description="Axes, such as '3 h w'.")
+    views: bool = Field(False, description="A list of such tensors, each batched on its own.")
     array_type: ArrayTypeName | None = Field(
         None, description="The class of the tensor: one of torchvision's, or MONAI's."
     )
@@ -227,6 +228,7 @@ class FieldSpec(_Model):
     collate: Literal["pad", "list"] | None = Field(
         None, description="'list' gives a list of unpadded values; 'pad' pads inside such a record."
     )
+    along: Words | None = Field(None, description="A list has an item for each place on this dim.")
     min: Number | None = Field(None, description="The least value, inclusive.")
     max: Number | None = Field(None, description="The greatest value, inclusive.")
     classes: Annotated[Positive | tuple[str, ...] | None, BeforeValidator(_as_tuple)] = Field(
@@ -312,6 +314,17 @@ class FieldSpec(_Model):
     @property
     def notation(self) -> str:
         """The type as a schema file writes it: `uint8[3 h w]`, `int`, `list[str]`."""
+        if self.holds_items:
+            return f"list[{self._item_notation}]"
+        return self._item_notation
+
+    @property
+    def holds_items(self) -> bool:
+        """Whether it is a list of records or of views. Its other options describe one item."""
+        return self.views or (self.record is not None and self.along is not None)
+
+    @property
+    def _item_notation(self) -> str:
         if self.record is not None:
             return str(self.record.__name__)
         if self.type == CODE_TYPE:
@@ -339,7 +352,7 @@ class FieldSpec(_Model):
     def _check(self) -> Self:
         is_tensor = self.type in dtypes.MEMBERS
         require(is_tensor or self.shape is None, "shape", f"a {self.type} has no shape")
-        for name in ("shape", "within", "index_into", *COMPUTED):
+        for name in ("shape", "along", "within", "index_into", *COMPUTED):
             try:
                 parse_shape(getattr(self, name) or "")
             except DeclarationError as error:
@@ -350,13 +363,17 @@ class FieldSpec(_Model):
 def _with_numeric_type(options: dict[str, Any], text: str) -> dict[str, Any] | None:
     """`options` with what `text` says, if that names a dtype or a family."""
     required = re.sub(r"\| *None *$", "", text)
-    name, bracket, shape = (part.strip() for part in required.partition("["))
+    views = re.fullmatch(r"\s*list\s*\[(.*\])\s*\]\s*", required, re.IGNORECASE)
+    item = views[1] if views else required
+    name, bracket, shape = (part.strip() for part in item.partition("["))
     name = name.lower()
     if name not in dtypes.MEMBERS:
         return None
     options = {**options, "type": name, "default": _as_number(options.get("default"))}
     if required != text:
         options["optional"] = True
+    if views:
+        options["views"] = True
     if bracket:
         if options.get("shape") is not None:
             raise DeclarationError(f"the shape is given twice: {text!r} has one", "shape")

@@ -1,13 +1,13 @@
 """From a spec to a `Layout`: decide which dim each name means, and which keys a batch has."""
 
 from collections import defaultdict
-from typing import Literal
 
 from typedata._errors import DeclarationError, UnresolvedError
-from typedata._spec import combinations
-from typedata._spec.layout import Axis, Dim, Field, KeyPath, Layout, Record, declared_at
-from typedata._spec.models import spec_of
+from typedata._spec import combinations, scopes
+from typedata._spec.layout import Axis, Dim, Field, Holds, KeyPath, Layout, Record, declared_at
+from typedata._spec.models import SchemaSpec, spec_of
 from typedata._spec.shapes import AxisSpec, parse_shape, substitute
+from typedata._spec.spread import spread
 from typedata._text import suggest
 
 
@@ -16,20 +16,24 @@ def resolve(sample_type: type) -> Layout:
     root = _build_records(Record((), spec_of(sample_type), sample_type))
     layout = Layout(root, list(root.walk()), {})
     names = _DimNames(layout)
-    for record in layout.records:
+    for record in layout.all_records:
         names.link_outer_dims(record)
-    for field in layout.fields:
+    scopes.check_item_dims(layout)
+    for field in layout.all_fields:
         names.resolve_shape(field)
     combinations.check_dims(layout)
-    for field in layout.fields:
+    for field in layout.all_fields:
         names.resolve_references(field)
-    for field in layout.fields:
+    for field in layout.all_fields:
+        scopes.check_item_field(field)
         combinations.check_field(field)
     _choose_lengths(layout)
-    for record in reversed(layout.records):
+    for record in reversed(layout.all_records):
         _choose_keys(record)
-    for slot, each in enumerate([*layout.fields, *layout.dims.values()]):
+    for slot, each in enumerate([*layout.all_fields, *layout.dims.values()]):
         each.slot = slot  # type: ignore[attr-defined]
+    scopes.deal_dims(layout)
+    layout.batched = spread(layout)
     return layout
 
 
@@ -44,19 +48,40 @@ def _build_records(record: Record) -> Record:
     for name, spec in record.spec.fields.items():
         field = Field((*record.path, name), spec, record)
         record.fields.append(field)
-        if spec.record is not None:
-            listed_at = record.listed_at
-            if listed_at is None and field.listed:
-                listed_at = field.path
+        listed_at = record.listed_at
+        if listed_at is None and spec.collate == "list":
+            listed_at = field.path
+        if spec.holds_items:
+            item = _build_item(field, listed_at)
+            field.items = Layout(item, list(item.walk()), {})
+        elif spec.record is not None:
             nested = Record(
                 field.path,
                 spec_of(spec.record),
                 spec.record,
                 parent=record,
+                in_list=record.in_list,
                 may_be_absent=field.may_be_absent,
                 listed_at=listed_at,
             )
             field.record = _build_records(nested)
+    return record
+
+
+def _build_item(field: Field, listed_at: KeyPath | None) -> Record:
+    """The record that each item of a list is. One view is a record with that one field."""
+    spec = field.spec
+    if spec.record is not None:
+        return _build_records(
+            Record(
+                field.path, spec_of(spec.record), spec.record, in_list=field, listed_at=listed_at
+            )
+        )
+    of_list = {"views": False, "optional": False, "default": None, "source": None, "checks": ()}
+    view = spec.model_copy(update=of_list)
+    around = SchemaSpec(name=field.name, fields={field.key: view})
+    record = Record(field.path, around, None, in_list=field, listed_at=listed_at)
+    record.fields.append(Field(field.path, view, record))
     return record
 
 
@@ -73,11 +98,11 @@ class _DimNames:
 
     def __init__(self, layout: Layout) -> None:
         self.dims = layout.dims
-        for record in layout.records:
+        for record in layout.all_records:
             for dim in record.ragged.values():
                 self._add(dim)
         self.labelled_sizes: dict[str, set[int]] = defaultdict(set)
-        for field in layout.fields:
+        for field in layout.all_fields:
             for axis in parse_shape(field.spec.shape or ""):
                 if axis.label and isinstance(axis.formula, int):
                     self.labelled_sizes[axis.label].add(axis.formula)
@@ -106,28 +131,62 @@ class _DimNames:
             dim.outer = outer
 
     def resolve_shape(self, field: Field) -> None:
-        parsed = parse_shape(field.spec.shape or "")
-        field.axes = tuple(self._axis(field, axis, place) for place, axis in enumerate(parsed))
-        if len(field.spec.dtypes) > 1:
-            field.dtype_dim = self._add(Dim(f"the dtype of {field.name}", "dtype", anonymous=True))
+        if field.spec.views:
+            self._resolve_views(field)
+        elif field.spec.along is not None:
+            field.axes = (self._along(field, field.spec.along),)
+        else:
+            parsed = parse_shape(field.spec.shape or "")
+            field.axes = tuple(self._axis(field, axis, place) for place, axis in enumerate(parsed))
+            if len(field.spec.dtypes) > 1:
+                field.dtype_dim = self._anonymous(field, f"the dtype of {field.name}", "dtype")
         used = [dim for axis in field.axes for dim in axis.dims]
-        for dim in filter(None, [*used, field.dtype_dim]):
+        for dim in filter(None, [*used, field.dtype_dim, field.view_sizes]):
             if dim.ragged is None and field.lays_out(dim):
                 dim.must_agree = True
-        if field.kind == "tensor":
+        if field.kind != "computed":
             for dim in filter(None, [axis.dim for axis in field.axes]):
                 self.sized.add(dim)
-                if not field.may_be_absent:
+                # A list may be empty, and then its items give no size.
+                in_list = field.parent.in_list
+                is_shared = in_list is not None and dim.owner[: len(in_list.path)] != in_list.path
+                if not field.may_be_absent and not is_shared:
                     dim.may_be_absent = False
 
+    def _resolve_views(self, field: Field) -> None:
+        field.axes = (Axis("_", self._anonymous(field, f"the length of {field.name}", "size")),)
+        has_free_axes = any(axis.formula is None for axis in parse_shape(field.spec.shape or ""))
+        if has_free_axes and not field.listed:
+            field.view_sizes = self._anonymous(field, f"the sizes of {field.name}", "sizes")
+
+    def _along(self, field: Field, text: str) -> Axis:
+        where = declared_at(field.path, "along")
+        parsed = parse_shape(text)
+        if len(parsed) != 1 or parsed[0].variadic or not isinstance(parsed[0].formula, str):
+            raise DeclarationError("along names one dim", *where)
+        axis = self._axis(field, parsed[0], 0)
+        if axis.dim is None:
+            raise DeclarationError(f"along names a dim, and {text} is a fixed size", *where)
+        if axis.dim.outer is not None:
+            raise DeclarationError(f"a list has one length, and {text} has per", *where)
+        return axis
+
+    def _anonymous(self, field: Field, description: str, holds: Holds) -> Dim:
+        """It may differ from item to item where those are not stacked together."""
+        is_view = field.parent.factory is None
+        owner: KeyPath = ()
+        if field.parent.in_list and (field.listed or (is_view and holds != "dtype")):
+            owner = field.parent.path
+        return self._add(Dim(description, holds, anonymous=True, owner=owner))
+
     def _axis(self, field: Field, axis: AxisSpec, place: int) -> Axis:
-        holds: Literal["size", "sizes"] = "size"
+        holds: Holds = "size"
         description = f"axis {place} of {field.name}"
         if axis.variadic:
             holds = "sizes"
             description = f"the ... axes of {field.name}"
         if axis.formula is None:
-            return Axis(axis.text, self._add(Dim(description, holds, anonymous=True)))
+            return Axis(axis.text, self._anonymous(field, description, holds))
 
         def dim_named(name: str) -> Dim | int:
             if (dim := find_dim(self.dims, field.parent, name)) is not None:
@@ -146,6 +205,8 @@ class _DimNames:
         return dim
 
     def resolve_references(self, field: Field) -> None:
+        if field.items is not None:  # its options are those of one item
+            return
         field.within = self._reference(field, "within")
         field.index_into = self._reference(field, "index_into")
         if option := field.spec.computed:
@@ -176,7 +237,7 @@ class _DimNames:
 def _choose_lengths(layout: Layout) -> None:
     """Give each ragged dim's lengths a home: a computed field, or else a key of their own."""
     presence = _Presence(layout)
-    candidates = [field for field in layout.fields if field.spec.lengths_of or field.spec.mask_of]
+    candidates = [f for f in layout.all_fields if f.spec.lengths_of or f.spec.mask_of]
     # Lengths before masks, and simple masks before those of several dims.
     candidates.sort(key=lambda field: (field.spec.lengths_of is None, len(field.of)))
     for field in candidates:
@@ -192,7 +253,7 @@ def _choose_lengths(layout: Layout) -> None:
                 dim.lengths_field = field
                 for other in others:
                     other.min_length = max(other.min_length, 1)
-    for record in layout.records:
+    for record in layout.all_records:
         for name, dim in record.ragged.items():
             if dim.ragged and dim.ragged.lengths and not dim.lengths_field and not record.listed:
                 dim.lengths_key = (*record.path, f"{name}_lengths")
@@ -202,12 +263,12 @@ class _Presence:
     """Under which conditions a sample gives each dim a size."""
 
     def __init__(self, layout: Layout) -> None:
-        optional = {field.path for field in layout.fields if field.spec.optional}
+        optional = {field.path for field in layout.all_fields if field.spec.optional or field.items}
         # For each dim, the optional fields and records of which any one gives it a size, if it is
         # there. The empty path is the sample itself, which always is.
         self._sized_by: dict[Dim | None, set[KeyPath]] = defaultdict(set)
-        for field in layout.fields:
-            if field.kind == "tensor":
+        for field in layout.all_fields:
+            if field.kind != "computed":
                 conditions = [path for path in _prefixes(field.path) if path in optional]
                 innermost = max(conditions, key=len, default=())
                 for axis in field.axes:

@@ -56,6 +56,8 @@ def by_field_option(option: str, old: FieldSpec, new: FieldSpec) -> Broken:
             return only_if(old.fill != new.fill, CONSUMERS)
         case "collate" | "ignore_first":
             return CONSUMERS
+        case "along" if old.kind == "object" and was is None:
+            return DATA
         case "source":
             return DATA
         case "unknown" if was is None:

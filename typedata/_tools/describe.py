@@ -24,7 +24,8 @@ class BatchKey(NamedTuple):
     def notation(self) -> str:
         if self.shape is None:
             return self.type
-        return f"{self.type}[{self.shape}]"
+        notation = f"{self.type}[{self.shape}]"
+        return as_listed(notation, self.field) if self.field else notation
 
 
 def keys_of(record: Record) -> list[BatchKey]:
@@ -32,8 +33,10 @@ def keys_of(record: Record) -> list[BatchKey]:
     keys = [_key(field) for field in record.fields]
     for field in record.fields:
         if field.presence_key:
+            dims = tuple(dim for axis in record.lists for dim in axis.dims)
+            shape = _batch_shape(dims, [axis.text for axis in record.lists])
             keys.append(
-                BatchKey(field.presence_key, None, "bool", "batch", f"which have {field.key}")
+                BatchKey(field.presence_key, None, "bool", shape, f"which have {field.key}")
             )
     for dim in record.ragged.values():
         if dim.lengths_key:
@@ -48,18 +51,29 @@ def keys_of(record: Record) -> list[BatchKey]:
 def _key(field: Field) -> BatchKey:
     spec = field.spec
     if field.listed:
-        item = "dict" if field.record else spec.notation
-        return BatchKey(
-            field.key, field, f"list[{or_none(item, field)}]", None, spec.array_type or ""
-        )
+        item = as_listed("dict", field) if field.record else spec.notation
+        return BatchKey(field.key, field, in_lists(item, field), None, spec.array_type or "")
     if field.record is not None:
-        return BatchKey(field.key, field, f"Batch[{spec.notation}]", None, "")
+        return BatchKey(field.key, field, f"Batch[{field.record.factory.__name__}]", None, "")
     dims = tuple(dim for axis in field.axes for dim in axis.dims if dim.ragged)
     shape = _batch_shape(dims, [axis.text for axis in field.axes])
     dtype = spec.type
     if field.kind == "scalar":
         [dtype] = spec.dtypes
     return BatchKey(field.key, field, dtype, shape, _remark(field, dims))
+
+
+def as_listed(item: str, field: Field) -> str:
+    """The annotation of a field, from that of one of its items if it is a list of them."""
+    if field.spec.holds_items:
+        return f"list[{item}]"
+    return item
+
+
+def in_lists(annotation: str, field: Field) -> str:
+    """That of a listed field in a batch, from that in a sample."""
+    depth = 1 + len(field.parent.lists)
+    return "list[" * depth + or_none(annotation, field) + "]" * depth
 
 
 def or_none(annotation: str, field: Field) -> str:
@@ -87,12 +101,13 @@ def _batch_shape(ragged_dims: tuple[Dim, ...], axes: list[str]) -> str:
 
 def describe(schema: type[Schema]) -> dict[str, Any]:
     """Plain data, with dotted names for what is nested."""
-    layout = schema.__compiled__.layout
+    layout = schema.__compiled__.layout.batched
     sample = {}
     for field in layout.fields:
         if field.kind != "computed":
             options = field.spec.options()
-            options.pop("shape", None)  # the notation has it
+            for name in ("shape", "views"):  # the notation has them
+                options.pop(name, None)
             sample[field.name] = {**options, "type": field.spec.notation}
     return for_json(
         {

@@ -20,8 +20,8 @@ class Change(NamedTuple):
 
 def diff(old: type[Schema], new: type[Schema]) -> list[Change]:
     """The changes from one schema to another."""
-    old_layout = old.__compiled__.layout
-    new_layout = new.__compiled__.layout
+    old_layout = old.__compiled__.layout.batched
+    new_layout = new.__compiled__.layout.batched
     return list(_Comparison(old_layout, new_layout).record(old_layout.root, new_layout.root))
 
 
@@ -84,10 +84,12 @@ class _Comparison:
         for option, text in _changed_options(old.spec, new.spec):
             if option == "within" and self._meaning(old.within) == self._meaning(new.within):
                 yield Change(new.name, text, NOBODY)
-            elif option not in ("type", "shape"):
+            elif option not in ("type", "shape", "views"):
                 yield Change(new.name, text, breaks.by_field_option(option, old.spec, new.spec))
 
     def _broken_by_type(self, old: Field, new: Field) -> Broken:
+        if old.spec.views != new.spec.views:
+            return BOTH
         if not old.spec.dtypes:
             return breaks.by_python_type(old.spec, new.spec)
         if old.spec.kind != new.spec.kind:

@@ -13,7 +13,7 @@ from typedata._spec.models import NON_FINITE, RECORD, FieldSpec, RaggedSpec
 from typedata._spec.options import COMPUTED
 from typedata._spec.pytypes import TYPE_NAMES
 
-_WORDS = ("shape", "within", "index_into", *COMPUTED)
+_WORDS = ("shape", "along", "within", "index_into", *COMPUTED)
 _TEXT = {"type": "string"}
 
 
@@ -47,7 +47,7 @@ def json_schema() -> dict[str, Any]:
         "doc": options["doc"],
         "$schema": _TEXT,
     }
-    record_options = ("optional", "default", "source", "collate", "doc")
+    record_options = ("optional", "default", "source", "collate", "along", "doc")
     of_records = {name: options[name] for name in record_options}
     dim = {"anyOf": [_object(_options(RaggedSpec)), {"type": "null"}]}
     return {

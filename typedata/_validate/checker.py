@@ -1,11 +1,12 @@
 """The full check of one sample. It alone decides that a sample is bad."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
 from typedata._errors import (
     UNKNOWN_SAMPLE,
+    UNREADABLE,
     Problem,
     SampleError,
     SampleId,
@@ -28,10 +29,11 @@ class Checker:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.plan = CheckPlan(layout)
-        self.has_post_init = any(hasattr(r.factory, "__post_init__") for r in layout.records)
-        self.runs_user_code = self.has_post_init or any(f.spec.checks for f in layout.fields)
-        truncates = any(dim.ragged and dim.ragged.truncate for dim in layout.ragged)
-        self.amends = truncates or any(field.spec.repair for field in layout.fields)
+        self.has_post_init = any(hasattr(r.factory, "__post_init__") for r in layout.all_records)
+        self.runs_user_code = self.has_post_init or any(f.spec.checks for f in layout.all_fields)
+        truncates = any(dim.ragged and dim.ragged.truncate for dim in layout.batched.ragged)
+        self.amends = truncates or any(field.spec.repair for field in layout.all_fields)
+        self.is_flat = len(layout.batched.records) == 1
 
     @cached_property
     def check(self) -> Callable[[object], Any]:
@@ -65,7 +67,7 @@ class Checker:
         if sample is None:
             sample = self._diagnosed(raw, sample_id)
         if self.has_post_init:
-            self._post_init(self.layout.root, sample, sample_id)
+            self._post_init(self.layout.root, sample, sample_id, "")
             if not self.is_checked(sample):  # it set a key
                 amended |= sample._amended
                 sample = self._diagnosed(sample, sample_id)
@@ -75,8 +77,10 @@ class Checker:
     def _diagnosed(self, raw: object, sample_id: SampleId | None) -> Sample:
         try:
             diagnosis = self.diagnose(raw)
-        except Exception as error:  # a lazy value, such as a truncated JPEG, is read only now
+        except Exception as error:  # from a container's own code
             raise read_error(sample_id or UNKNOWN_SAMPLE, error) from error
+        if diagnosis.cause is not None:
+            raise sample_error(sample_id, UNREADABLE, diagnosis.problems) from diagnosis.cause
         if diagnosis.problems:
             raise self.refusal(sample_id, diagnosis.problems)
         vars(diagnosis.sample)["_amended"] = frozenset(diagnosis.amended)
@@ -85,10 +89,11 @@ class Checker:
     def refusal(self, sample_id: SampleId | None, problems: list[Problem]) -> SampleError:
         return sample_error(sample_id, f"does not match {self.layout.name}", problems)
 
-    def _post_init(self, record: Record, sample: Sample, sample_id: SampleId | None) -> None:
-        for field in record.fields:
-            if field.record is not None and sample[field.key] is not None:
-                self._post_init(field.record, sample[field.key], sample_id)
+    def _post_init(
+        self, record: Record, sample: Sample, sample_id: SampleId | None, name: str
+    ) -> None:
+        for step, inner, nested in _records_in(record, sample):
+            self._post_init(inner, nested, sample_id, f"{name}.{step}" if name else step)
         if not hasattr(record.factory, "__post_init__"):
             return
         try:
@@ -97,7 +102,7 @@ class Checker:
             message = describe_exception(error)
             if isinstance(error, ValueError):  # which is how a rule says no
                 message = exception_text(error)
-            problem = Problem(".".join(record.path) or None, "rule", message, quote_frames(error))
+            problem = Problem(name or None, "rule", message, quote_frames(error))
             raise self.refusal(sample_id, [problem]) from error
 
     def is_checked(self, sample: Any, record: Record | None = None) -> bool:
@@ -105,8 +110,18 @@ class Checker:
         record = record or self.layout.root
         if type(sample) is not record.factory or not sample._checked:
             return False
-        return len(self.layout.records) == 1 or all(
-            self.is_checked(sample[field.key], field.record)
-            for field in record.fields
-            if field.record is not None and sample[field.key] is not None
+        return self.is_flat or all(
+            self.is_checked(nested, inner) for _, inner, nested in _records_in(record, sample)
         )
+
+
+def _records_in(record: Record, sample: Sample) -> Iterator[tuple[str, Record, Any]]:
+    """The samples that are nested in `sample`, each behind its name and its record."""
+    for field in record.fields:
+        if field.spec.record is None or (value := sample[field.key]) is None:
+            continue
+        if field.record is not None:
+            yield field.key, field.record, value
+        elif field.items is not None:
+            for number, item in enumerate(value):
+                yield f"{field.key}[{number}]", field.items.root, item

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from typedata._arrays import NAMES, NUMPY, flatten, numbers
 from typedata._columns.gather import NumberGatherer, ObjectGatherer
 from typedata._convert.converter import Converter
+from typedata._convert.lists import rows_of
 from typedata._convert.mismatch import Mismatch
 from typedata._convert.objects import ObjectCheck, user_check
 from typedata._convert.records import default_of
@@ -29,7 +31,7 @@ class FieldCheck:
         for rule in self.rules:
             rule.check_layout(layout)
         self.wrapper = self.converter.wrapper
-        if self.wrapper.array_type is not None:
+        if self.wrapper.array_type is not None and field.items is None:
             self.wrapper.array_type.check_layout(field, layout)
         self.dims = [dim for rule in self.rules for dim in rule.dims]
         """Those whose sizes its rules need."""
@@ -42,6 +44,8 @@ class FieldCheck:
         if field.kind == "object":
             self.convert = check = ObjectCheck(spec.python_type, spec.notation)
             self.gatherer = ObjectGatherer(field, check)
+        elif field.kind == "items":
+            self.convert = partial(rows_of, field)
         elif field.kind in ("tensor", "scalar"):
             self.gatherer = NumberGatherer(field, self.converter, self.rules)
 

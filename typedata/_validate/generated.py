@@ -15,6 +15,7 @@ import torch
 
 from typedata._arrays import TORCH
 from typedata._columns.sizes import empty_size
+from typedata._convert.converter import chosen_dtype
 from typedata._convert.records import default_of
 from typedata._mapping import new_sample, set_state
 from typedata._rules.interval import Interval
@@ -24,7 +25,7 @@ from typedata._spec.shapes import Formula
 from typedata._validate.plan import CheckPlan
 
 _FUNCTION = """\
-def generated(raw):
+def generated({parameters}):
     try:
 {body}
     except Exception:
@@ -57,6 +58,12 @@ _CANVAS = "if type({v}) is not Tensor: {check}.wrapper.check_canvas({v}, {sizes}
 _ARRAY_TYPE = """\
 {check}.wrapper.check_canvas({v}, {sizes})
 {v} = {check}.wrapper.wrap({v}, {sizes})"""
+_ITEMS = """\
+shared, items = [{sizes}], []
+for row in {v}:
+    if (item := {check_item}(row, shared)) is None: return None
+    items.append(item)
+{v}, [{sizes}] = items, shared"""
 _BIND_IF_UNKNOWN = """\
 if {d} is None: {d} = {size}
 elif {size} is not None and {d} != {size}: return None"""
@@ -73,6 +80,22 @@ def generate_check(plan: CheckPlan) -> Callable[[object], Any]:
     writer = _Writer(plan)
     sample = _SAMPLE.format(values=writer.values(plan.layout.root))
     return writer.compile([*writer.structure(), *writer.rules(), sample])
+
+
+def _generate_item_check(plan: CheckPlan) -> Callable[..., Any]:
+    """As for a sample, with a list of the shared sizes, to which it adds those that it gives."""
+    writer, root = _Writer(plan), plan.layout.root
+    sizes = ", ".join(map(_source_of, plan.layout.shared))
+    result = _SAMPLE.format(values=writer.values(root))
+    if root.factory is None:
+        result = f"return v{root.fields[0].slot}"
+    # A size that a rule needs may yet come from another item, which only the diagnosis would see.
+    needed = {dim for check in plan.fields.values() for dim in check.dims}
+    unknown = [
+        f"if d{dim.slot} is None: return None" for dim in plan.layout.shared if dim in needed
+    ]
+    structure = [f"[{sizes}] = outer", *writer.structure(), *unknown]
+    return writer.compile([*structure, *writer.rules(), f"outer[:] = [{sizes}]", result], "outer")
 
 
 def generate_measure(plan: CheckPlan) -> Callable[[object], Any]:
@@ -118,6 +141,7 @@ class _Writer:
             "empty_size": empty_size,
             "Sized": Sized,
             "default_of": default_of,
+            "chosen_dtype": chosen_dtype,
             "new": object.__new__,
             "set_state": set_state,
             "new_sample": new_sample,
@@ -125,11 +149,11 @@ class _Writer:
             "__name__": __name__,
         }
         self.surely_bound: set[Dim] = set()
-        self.maybe_bound: dict[Dim, None] = {}
+        self.maybe_bound: dict[Dim, None] = dict.fromkeys(self.layout.shared)
         self.once_all_are_bound: list[str] = []
 
-    def compile(self, body: list[str]) -> Callable[[object], Any]:
-        source = _FUNCTION.format(body=_indent(body, 2))
+    def compile(self, body: list[str], *parameters: str) -> Callable[..., Any]:
+        source = _FUNCTION.format(parameters=", ".join(["raw", *parameters]), body=_indent(body, 2))
         filename = f"<typedata check {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
         linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
         exec(compile(source, filename, "exec"), self.scope)
@@ -143,10 +167,21 @@ class _Writer:
     def structure(self) -> list[str]:
         """Keys, types, shapes and sizes, and what is checked as cheaply."""
         body = self._record(self.layout.root, "raw")
-        unknown = [f"d{dim.slot} = None" for dim in self.maybe_bound]
+        for field, plan in self.plan.items.items():
+            body += _if_present(field, [self._items(field, plan)])
+        unknown = [f"d{d.slot} = None" for d in self.maybe_bound if d not in self.layout.shared]
         unknown += [f"v{f.slot} = None" for f in self.layout.fields if f.parent.may_be_absent]
         bounds = [line for dim in self.layout.ragged for line in self._bounds(dim)]
         return [*unknown, *body, *self.once_all_are_bound, *bounds, *self._brought()]
+
+    def _items(self, field: Field, plan: CheckPlan) -> str:
+        shared = plan.layout.shared
+        self.maybe_bound |= {dim: None for dim in shared if dim not in self.surely_bound}
+        return _ITEMS.format(
+            v=f"v{field.slot}",
+            sizes=", ".join(map(_source_of, shared)),
+            check_item=self._share("check_item", _generate_item_check(plan)),
+        )
 
     def _record(self, record: Record, v: str) -> list[str]:
         reader = self.plan.records[record]
@@ -176,8 +211,12 @@ class _Writer:
             return self._record(field.record, f"v{field.slot}")
         if field.kind == "tensor":
             return [self._conversion(field), *self._shape(field)]
-        if field.kind == "object":
-            return [_CONVERT.format(v=f"v{field.slot}", check=f"check{field.slot}")]
+        if field.kind in ("object", "items"):
+            v = f"v{field.slot}"
+            lines = [_CONVERT.format(v=v, check=f"check{field.slot}")]
+            for dim in filter(None, [axis.dim for axis in field.axes]):
+                lines += self._bind(field, dim, f"len({v})")
+            return lines
         if field.kind == "scalar":
             return [self._scalar(field)]
         return []
@@ -206,6 +245,8 @@ class _Writer:
         shape = f"{v}.shape"
         if field.depth:
             shape = f"check{field.slot}.converter.nested_shape({v})"
+        if field.dtype_dim is not None and field.dtype_dim in self.layout.shared:
+            lines += self._bind(field, field.dtype_dim, f"chosen_dtype({v}, {field.depth})")
         return [f"[{', '.join(targets)}] = {shape}", *lines]
 
     def _compare(self, field: Field, axis: Axis, size: str) -> list[str]:
@@ -267,7 +308,7 @@ class _Writer:
                 steps.append(f"{v} = new_sample({factory}, {values}, checked=True)")
             if check.rules and (field.kind == "tensor" or check.dims):
                 steps.append(_RULES.format(v=v, check=name, sizes=self._sizes(check.dims)))
-            if field.spec.array_type or field.within:
+            if field.kind == "tensor" and (field.spec.array_type or field.within):
                 template = _ARRAY_TYPE if field.spec.array_type else _CANVAS
                 steps.append(template.format(v=v, check=name, sizes=self._sizes(check.dims)))
             if check.user_check is not None:

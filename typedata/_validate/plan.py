@@ -1,5 +1,10 @@
 """The checks of one schema's fields and records, built once."""
 
+from functools import cached_property
+
+from typedata._columns.columns import ColumnReader
+from typedata._columns.gather import Gatherer
+from typedata._columns.items import ItemsGatherer
 from typedata._convert.records import RecordReader
 from typedata._errors import DeclarationError
 from typedata._spec.layout import Field, Layout, declared_at
@@ -10,15 +15,32 @@ from typedata._validate.fields import FieldCheck
 class CheckPlan:
     """What the generated check, the screening of columns and the diagnosis all work from."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-        self.fields = {field: _field_check(field, layout) for field in layout.fields}
+    def __init__(self, layout: Layout, whole: Layout | None = None) -> None:
+        """`whole` is the schema's layout, where `layout` is that of a list's items."""
+        self.layout, whole = layout, whole or layout
+        self.fields = {field: _field_check(field, whole) for field in layout.fields}
+        self.items = {f: CheckPlan(f.items, whole) for f in layout.fields if f.items is not None}
         self.records = {record: RecordReader(record) for record in layout.records}
         self.brought = {f: BroughtCheck(f) for f in layout.fields if f.kind == "computed"}
 
+    @cached_property
+    def all_fields(self) -> dict[Field, FieldCheck]:
+        """With those of its lists' items."""
+        inner = [each for plan in self.items.values() for each in plan.all_fields.items()]
+        return self.fields | dict(inner)
+
+    @cached_property
+    def reader(self) -> ColumnReader:
+        gatherers: dict[Field, Gatherer] = {
+            field: check.gatherer for field, check in self.fields.items() if check.gatherer
+        }
+        for field, plan in self.items.items():
+            gatherers[field] = ItemsGatherer(field, plan.reader)
+        return ColumnReader(self.layout, self.records, gatherers)
+
     def import_array_types(self) -> None:
         """Before any sample is checked, or each would be blamed for a library that is missing."""
-        for check in self.fields.values():
+        for check in self.all_fields.values():
             if check.wrapper.array_type is not None:
                 _ = check.wrapper.array_type.cls
 

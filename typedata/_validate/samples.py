@@ -7,6 +7,7 @@ from typing import Any
 from typedata._columns.cells import Cells
 from typedata._columns.column import Column, Joined
 from typedata._columns.columns import Columns
+from typedata._columns.items import Items
 from typedata._mapping import Sample, set_state
 from typedata._spec.layout import Record
 from typedata._validate.plan import CheckPlan
@@ -31,22 +32,36 @@ def checked_samples(screening: Screening) -> list[Sample]:
     return samples
 
 
-def _samples_of(
-    record: Record, plan: CheckPlan, columns: Columns, ids: Sequence[object]
-) -> list[Sample]:
-    dicts: list[dict[str, Any]] = [{} for _ in ids]
+def _items_of(plan: CheckPlan, columns: Columns) -> list[Any]:
+    root = plan.layout.root
+    if root.factory is None:
+        return [view[root.fields[0].key] for view in _dicts_of(root, plan, columns)]
+    return _samples_of(root, plan, columns, [None] * columns.count)
+
+
+def _dicts_of(record: Record, plan: CheckPlan, columns: Columns) -> list[dict[str, Any]]:
+    dicts: list[dict[str, Any]] = [{} for _ in range(columns.count)]
     for field in plan.records[record].given:
         key, column = field.key, columns.by_field[field]
         values = column.values
         if field.record is not None:
             nested = _samples_of(field.record, plan, columns, [None] * columns.count)
             values = [nested[position] for position in column.positions]
+        elif isinstance(column, Items):
+            values = column.grouped(_items_of(plan.items[field], column.columns))
         elif not column.converted:
             values = list(map(plan.fields[field].convert, _nearest_to_done(column)))
-        if field.spec.array_type:
+        if field.spec.array_type and field.items is None:
             values = plan.fields[field].wrapper.wrap_all(values, column.positions, columns.sizes)
         for own, value in zip(dicts, column.for_all(values, columns.count), strict=True):
             own[key] = value
+    return dicts
+
+
+def _samples_of(
+    record: Record, plan: CheckPlan, columns: Columns, ids: Sequence[object]
+) -> list[Sample]:
+    dicts = _dicts_of(record, plan, columns)
     samples: list[Sample] = list(map(object.__new__, repeat(record.factory, columns.count)))
     for sample, own, sample_id in zip(samples, dicts, ids, strict=True):
         set_state(sample, {"_values": own, "_checked": True, "_origin": sample_id})

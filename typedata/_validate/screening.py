@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from typedata._columns.cells import Cells, selected
 from typedata._columns.column import Pieces
-from typedata._columns.columns import ColumnReader, Columns
+from typedata._columns.columns import Columns
+from typedata._columns.items import Items
 from typedata._columns.rows import Rows
 from typedata._errors import Problem, SampleError, SampleId
 from typedata._mapping import Sample
@@ -20,6 +21,7 @@ from typedata._rules.rule import Rule
 from typedata._spec.layout import Field
 from typedata._validate.canvases import off_canvas
 from typedata._validate.checker import Checker
+from typedata._validate.items import with_suspect_items
 
 
 class BadSample(NamedTuple):
@@ -42,8 +44,7 @@ class Screen:
     def __init__(self, checker: Checker) -> None:
         self.checker, self.plan = checker, checker.plan
         checks = self.plan.fields
-        gatherers = {field: check.gatherer for field, check in checks.items() if check.gatherer}
-        self.reader = ColumnReader(checker.layout, self.plan.records, gatherers)
+        self.reader = self.plan.reader
         self.rules = {field: check.rules for field, check in checks.items() if check.rules}
         self.on_canvas = [check.wrapper for field, check in checks.items() if field.within]
         self.plan.import_array_types()
@@ -115,6 +116,10 @@ class Screening:
         reader.check_bounds(columns, suspects)
         for field, brought in self.screen.plan.brought.items():
             suspects.update(brought.breaking(columns.by_field[field], reader.filled(uncut)))
+        for field, plan in self.screen.plan.items.items():
+            items = columns.by_field[field]
+            assert isinstance(items, Items)
+            suspects.update(with_suspect_items(plan, items, columns.sizes))
 
     def _unless_passed(self, numbers: Iterable[int]) -> set[int]:
         return {number for number in numbers if self.positions[number] not in self.passed}

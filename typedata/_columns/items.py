@@ -1,0 +1,101 @@
+"""A list of records or of views. The items of all samples are the rows of columns of their own."""
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, chain, compress, islice
+from typing import Any
+
+import numpy as np
+
+from typedata._columns.column import Column
+from typedata._columns.columns import ColumnReader, Columns
+from typedata._columns.sizes import Sizes, bind
+from typedata._convert.lists import rows_of
+from typedata._convert.mismatch import Mismatch
+from typedata._memory.pool import Allocator
+from typedata._spec.layout import Axis, Field
+
+
+class Items(Column):
+    """`values` are the lists, and `columns` holds their items end to end."""
+
+    __slots__ = ("columns", "lengths", "owners", "reader")
+
+    def __init__(
+        self,
+        field: Field,
+        values: Sequence[Any],
+        positions: Sequence[int],
+        columns: Columns,
+        reader: ColumnReader,
+    ) -> None:
+        super().__init__(field, values, positions, converted=False)
+        self.columns, self.reader = columns, reader
+        self.lengths = list(map(len, values))
+        self.owners: list[int] = np.array(positions, np.int64).repeat(self.lengths).tolist()
+        """The sample that each item belongs to."""
+
+    @property
+    def starts(self) -> list[int]:
+        """The number of each list's first item."""
+        return list(accumulate(self.lengths, initial=0))[:-1]
+
+    def grouped(self, per_item: Iterable[Any]) -> list[list[Any]]:
+        """An entry for each item becomes a list for each value."""
+        entries = iter(per_item)
+        return [list(islice(entries, length)) for length in self.lengths]
+
+    def select(self, renumbered: Sequence[int | None]) -> "Items":
+        _, values, positions = self._kept(renumbered)
+        stays = [renumbered[owner] is not None for owner in self.owners]
+        columns = self.reader.select(self.columns, stays, None)
+        return Items(self.field, values, positions, columns, self.reader)
+
+    def share(self, sizes: Sizes, suspects: set[int]) -> None:
+        """Hold each item to its own sample's sizes. `suspects` takes the numbers of items."""
+        layout, columns = self.reader.layout, self.columns
+        known: Sizes = {dim: [sizes[dim][at] for at in self.owners] for dim in layout.shared}
+        columns.sizes = bind(layout, columns.by_field.values(), columns.count, suspects, known)
+
+
+class ItemsGatherer:
+    def __init__(self, field: Field, reader: ColumnReader) -> None:
+        self.field, self.reader = field, reader
+
+    def gather(
+        self,
+        values: Sequence[Any],
+        positions: Sequence[int],
+        memory: Allocator | None,
+        suspects: set[int],
+    ) -> Column:
+        lists = list(map(self._rows, values))
+        are_lists = [rows is not None for rows in lists]
+        suspects.update(at for at, is_list in zip(positions, are_lists, strict=True) if not is_list)
+        sound = [rows for rows in lists if rows is not None]
+        bad_items: set[int] = set()
+        columns = self.reader.read(list(chain.from_iterable(sound)), None, bad_items)
+        items = Items(self.field, sound, list(compress(positions, are_lists)), columns, self.reader)
+        suspects.update(map(items.owners.__getitem__, bad_items))
+        self._measure(items)
+        return items
+
+    def _rows(self, value: object) -> list[Any] | None:
+        try:
+            return rows_of(self.field, value)
+        except Mismatch:  # the diagnosis meets it again, and names the sample
+            return None
+
+    def _measure(self, items: Items) -> None:
+        """The sizes that each list gives its sample. `share` finds the items that differ."""
+        layout, sizes = self.reader.layout, items.columns.sizes
+        items.sizes[self.field.axes[0]] = items.lengths
+        for dim in layout.shared:
+            items.sizes[Axis(dim.name, dim)] = list(map(_first_known, items.grouped(sizes[dim])))
+        if (view_sizes := self.field.view_sizes) is not None:
+            own = [sizes[dim] for dim in layout.dims.values() if dim not in layout.shared]
+            per_view = zip(*own, strict=True)
+            items.sizes[Axis("_", view_sizes)] = list(map(tuple, items.grouped(per_view)))
+
+
+def _first_known(sizes: list[Any]) -> Any:
+    return next((size for size in sizes if size is not None), None)
