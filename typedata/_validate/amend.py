@@ -3,12 +3,68 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from typedata._arrays import as_tensor
 from typedata._columns.column import select_along
+from typedata._integrations.torch_subclasses import with_class_of
 from typedata._spec.layout import Dim, Field
 from typedata._spec.shapes import evaluate
+from typedata._validate.binding import bind
+from typedata._validate.findings import Findings
 
 
-def truncate(fields: Sequence[Field], values: dict[Field, Any], sizes: Mapping[Dim, Any]) -> bool:
+def amend(found: Findings) -> None:
+    _repair_all(found)
+    cut = [_truncate(_on_dims(each), each.values, each.sizes) for each in found.with_items()]
+    if any(cut):
+        found.amended.add("truncated")
+        bind(found)
+        amend(found)  # a cut image may leave boxes to repair
+
+
+def _on_dims(found: Findings) -> list[Field]:
+    return found.sound("tensor", "object", "items")
+
+
+def _repair_all(found: Findings) -> None:
+    for field in found.sound("tensor"):
+        if field.spec.repair:
+            _repair(found, field)
+    for field in found.sound("items"):
+        for item in found.values[field]:
+            _repair_all(item)
+        kept = [number for number, item in enumerate(found.values[field]) if not item.is_dropped]
+        if len(kept) < len(found.values[field]):
+            _keep_rows(found, field.axes[0].dim, kept)
+
+
+def _repair(found: Findings, field: Field) -> None:
+    """A rule may mend a value that keeps the rules before it."""
+    check, value = found.plan.fields[field], found.values[field]
+    sizes = found.sizes_for(check)
+    [(array, dtype)] = check.pieces(value)
+    for rule in check.rules:
+        if rule.holds(array, dtype, sizes):
+            continue
+        if (repair := rule.repair(np.atleast_2d(array), dtype, sizes)) is not None:
+            mended = as_tensor(repair.values.reshape(array.shape)).to(value.dtype)
+            found.values[field] = with_class_of(value, mended)
+            found.amended.add("repaired")
+            if array.ndim == 1:
+                found.is_dropped |= not repair.kept
+            else:
+                _keep_rows(found, field.axes[0].dim, repair.kept)
+        return
+
+
+def _keep_rows(found: Findings, dim: Dim | None, kept: list[int]) -> None:
+    for each in found.with_items():
+        _keep(_on_dims(each), each.values, dim, kept)
+    bind(found)
+
+
+def _truncate(fields: Sequence[Field], values: dict[Field, Any], sizes: Mapping[Dim, Any]) -> bool:
     """Cut every field to the `max_length` of its dims. Returns whether anything was too long."""
 
     def longest(dim: Dim) -> int:
@@ -36,7 +92,7 @@ def truncate(fields: Sequence[Field], values: dict[Field, Any], sizes: Mapping[D
     return changed
 
 
-def keep_rows(
+def _keep(
     fields: Sequence[Field], values: dict[Field, Any], dim: Dim | None, kept: list[int]
 ) -> None:
     """Keep these positions of `dim`, in every field that has it."""
