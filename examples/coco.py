@@ -1,4 +1,4 @@
-"""Batches COCO annotations: images without boxes, ids beyond int32, and polygons of any length.
+"""Batches COCO's lists of objects as they come: empty ones, crowds, and ids beyond int32.
 
     python examples/coco.py FOLDER
 
@@ -8,14 +8,13 @@ FOLDER holds instances_*.json. The images are not needed.
 import argparse
 import json
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
-
-import numpy as np
 
 from typedata import TypedDataset
 
 
-class Coco(TypedDataset, schema="schemas/coco.yaml"):
+class Coco(TypedDataset, schema="schemas/coco_objects.yaml"):
     def __init__(self, path):
         content = json.loads(Path(path).read_bytes())
         self.images, self.objects = content["images"], defaultdict(list)
@@ -27,21 +26,7 @@ class Coco(TypedDataset, schema="schemas/coco.yaml"):
 
     def __getitem__(self, i):
         image = self.images[i]
-        objects = self.objects[image["id"]]
-        # A crowd has a run-length mask in place of polygons.
-        polygons = [[] if each["iscrowd"] else each["segmentation"] for each in objects]
-        return {
-            "image_id": image["id"],
-            "file_name": image["file_name"],
-            "height": image["height"],
-            "width": image["width"],
-            "boxes": [each["bbox"] for each in objects],
-            "category_ids": [each["category_id"] for each in objects],
-            "annotation_ids": [each["id"] for each in objects],
-            "areas": [each["area"] for each in objects],
-            "is_crowd": [each["iscrowd"] for each in objects],
-            "outlines": [[np.array(xy, float).reshape(-1, 2) for xy in each] for each in polygons],
-        }
+        return {**image, "objects": self.objects[image["id"]]}
 
 
 def main(folder):
@@ -49,15 +34,17 @@ def main(folder):
         dataset = Coco(path)
         boxes, crowds, polygons, empty, largest_id = 0, 0, 0, [], 0
         for batch in dataset.dataloader(batch_size=8):
+            objects = batch.objects
             boxes += int(batch.n_lengths.sum())
-            crowds += int(batch.is_crowd.sum())
-            polygons += int(batch.polygons_lengths.sum())
+            crowds += int(objects.iscrowd.sum())
+            outlines = chain.from_iterable(objects.segmentation)
+            polygons += sum(len(each) for each in outlines if isinstance(each, list))
             empty += batch.image_id[batch.n_lengths == 0].tolist()
-            largest_id = max([largest_id, *batch.annotation_ids.flatten().tolist()])
+            largest_id = max([largest_id, *objects.id.flatten().tolist()])
         counts = f"{len(dataset)} images, {boxes} boxes, {crowds} crowds, {polygons} polygons"
         print(f"{path.name}: {counts}")
         print(f"  images without boxes: {sorted(empty)}; largest annotation id: {largest_id}")
-        print(f"  the last batch's outlines: {list(batch.outlines.shape)}")
+        print(f"  the last batch's boxes: {list(objects.bbox.shape)}")
 
 
 if __name__ == "__main__":

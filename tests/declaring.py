@@ -7,9 +7,13 @@ from jaxtyping import Float32, Int64
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from tests.conftest import ROOT
 from typedata import SampleError, Schema, TypedDataset, TypedLoader
 
 BAD_INDEX = 5
+ALL_SCHEMAS = sorted(ROOT.glob("schemas/*.yaml"))
+READY_SCHEMAS = [path for path in ALL_SCHEMAS if "array_type" not in path.read_text("utf-8")]
+"""Those that need no library beyond torch."""
 
 
 def floats(shape):

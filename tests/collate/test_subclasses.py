@@ -1,14 +1,17 @@
 """A subclass of Tensor keeps its class and attributes, wherever it stays a tensor of its own."""
 
 import pickle
+import subprocess
+import sys
 
 import pytest
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from tests.conftest import ROOT
 from tests.declaring import Rows, assert_named, floats, schema
-from typedata import Ragged, SchemaError, TypedLoader, field, load_schema
+from typedata import Ragged, SampleError, SchemaError, TypedLoader, field, load_schema
 
 
 class Tagged(Tensor):
@@ -92,7 +95,8 @@ def test_the_canvas_follows_a_truncated_image(repair):
     assert made.validate(raw).boxes.canvas_size == (4, 6)
     assert made.collate([raw]).boxes[0].canvas_size == (4, 6)
     assert raw[1].canvas_size == (4, 8)
-    assert_named(made, raw, sample_on((4, 6)), "boxes", "(4, 8), got (4, 6)")
+    with pytest.raises(SampleError, match=r"\(4, 8\), got \(4, 6\)"):
+        made.collate([raw, sample_on((4, 6))])
 
 
 @pytest.mark.parametrize("repair", [False, True])
@@ -100,6 +104,19 @@ def test_it_survives_truncation_and_repair(repair):
     made = scene(["h w", Ragged("n", max_length=1, truncate="left")], repair=repair)
     [boxes] = made.collate([sample_on((4, 8), [[0.0, 0, 9, 9], [1, 1, 2, 2]])]).boxes
     assert (type(boxes), boxes.canvas_size, boxes.tolist()) == (Tagged, (4, 8), [[1, 1, 2, 2]])
+
+
+def test_a_file_is_read_without_its_library_and_no_sample_is_blamed(tmp_path):
+    program = f"""
+import sys, typedata
+sys.modules["monai"] = None
+made = typedata.load_schema({str(ROOT / "schemas" / "patches_3d.yaml")!r})
+print("read")
+list(typedata.typed([{{}}], made).dataloader(on_error="skip"))
+"""
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=ROOT)
+    assert run.stdout == "read\n"
+    assert "SchemaError: array_type: MetaTensor needs monai" in run.stderr
 
 
 @pytest.mark.parametrize(

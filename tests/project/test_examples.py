@@ -10,12 +10,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from examples import coco, molecules, pascal_voc, spoken_digits, word_tagging
+from examples import coco, molecules, pascal_voc, pose, spoken_digits, word_tagging
 from tests.conftest import ROOT
+from tests.declaring import READY_SCHEMAS
 from typedata import load_schema
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("schemas/*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", READY_SCHEMAS, ids=lambda path: path.stem)
 def test_a_ready_schema_batches_its_own_examples(path):
     schema = load_schema(path)
     batch = schema.collate([schema.example(seed) for seed in range(3)])
@@ -113,7 +114,22 @@ def test_coco_on_made_annotations(tmp_path, capsys):
     output = capsys.readouterr().out
     assert "2 images, 2 boxes, 1 crowds, 2 polygons" in output
     assert "without boxes: [7]; largest annotation id: 900100000008" in output
-    assert "[2, 2, 2, 4, 2]" in output
+    assert "boxes: [2, 2, 4]" in output
+
+
+def test_pose_on_made_annotations(tmp_path, capsys):
+    images = [{"id": n, "height": 9, "width": 9} for n in (7, 8, 9)]
+    people = [
+        {"image_id": image_id, "bbox": [1, 1, 4, 4], "keypoints": [x, 3, 2, 2, 2, 1] + [0] * 45}
+        for image_id, x in ((7, 3), (7, 8), (8, 10))
+    ]
+    content = json.dumps({"images": images, "annotations": people})
+    (tmp_path / "person_keypoints_made.json").write_text(content)
+    pose.main(tmp_path)
+    output = capsys.readouterr().out
+    assert "2 images, 2 people; keypoints: 30 not marked, 2 hidden, 2 visible" in output
+    assert "1 of the marked keypoints lie outside their person's box" in output
+    assert "People[1] does not match Pose\n  people[0].keypoints: expected points inside" in output
 
 
 @pytest.mark.slow
@@ -149,3 +165,9 @@ def test_real_coco_annotations_are_batched_whole(public_data, capsys):
     output = capsys.readouterr().out
     assert "50 images, 470 boxes, 5 crowds" in output and "50 images, 382 boxes, 5 crowds" in output
     assert "[262284]" in output and "[58636, 226111]" in output
+
+
+def test_every_real_keypoint_lies_inside_its_image(public_data, capsys):
+    pose.main(public_data / "detection_coco")
+    output = capsys.readouterr().out
+    assert "50 images, 127 people; keypoints: 1691 not marked, 70 hidden, 398 visible" in output

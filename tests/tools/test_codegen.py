@@ -13,11 +13,11 @@ import pytest
 import torch
 
 from tests.conftest import ROOT
+from tests.declaring import READY_SCHEMAS
 from typedata import Batch, load_schema, typed
 from typedata._tools.codegen import generate
 from typedata._tools.diff import diff
 
-FILES = sorted(ROOT.glob("schemas/*.yaml"))
 SCENE = {
     "name": "Scene",
     "ragged": ["h", "w", "n"],
@@ -67,7 +67,7 @@ def generated(tmp_path, monkeypatch):
         sys.modules.pop(name, None)
 
 
-@pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", READY_SCHEMAS, ids=lambda path: path.name)
 def test_the_class_is_the_file(generated, path):
     from_file = load_schema(path)
     module = generated(path)
@@ -79,6 +79,29 @@ def test_the_class_is_the_file(generated, path):
     assert isinstance(batch, batch_class) and batch == from_file.collate(samples)
     assert list(batch_class.__annotations__) == list(batch)
     assert pickle.loads(pickle.dumps(batch)) == batch
+
+
+def test_lists_have_their_types_in_samples_and_in_batches(generated, tmp_path):
+    item = {"area": "float | None", "note": "str | None"}
+    fields = {
+        "crops": "list[uint8[3 _ _]] | None",
+        "words": {"type": "list[str]", "along": "n"},
+        "objects": {"along": "n", "fields": item},
+        "listed": {"along": "n", "collate": "list", "name": "Objects", "fields": item},
+    }
+    path = write(tmp_path, "lists", {"ragged": ["n"], "fields": fields})
+    module = generated(path)
+    assert diff(load_schema(path), module.Lists) == []
+    lines = {line.strip() for line in Path(module.__file__).read_text().splitlines()}
+    assert lines >= {
+        'crops: list[UInt8[Tensor, "3 _ _"]] | None',
+        'crops: list[UInt8[Tensor, "batch 3 _ _"]]',
+        'objects: list[Objects] = field(along="n")',
+        'area: Float32[Tensor, "batch n"]',
+        'area_present: Bool[Tensor, "batch n"]',
+        "note: list[list[str | None]]",
+        "listed: list[list[dict[str, Any]]]",
+    }
 
 
 def test_any_name_works_and_none_runs(generated, tmp_path):
@@ -135,7 +158,7 @@ Scene.example().imgae
 
 @pytest.mark.slow
 def test_mypy_knows_the_fields_and_rejects_a_misspelling(tmp_path):
-    paths = [write(tmp_path, "scene", SCENE), write(tmp_path, "odd", ODD), *FILES]
+    paths = [write(tmp_path, "scene", SCENE), write(tmp_path, "odd", ODD), *READY_SCHEMAS]
     modules = [emit(tmp_path, path).name for path in paths]
     (tmp_path / "program.py").write_text(PROGRAM)
     options = [

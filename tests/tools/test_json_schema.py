@@ -37,6 +37,7 @@ def test_ready_schemas_are_valid_as_written_and_as_dumped(path):
         "fields: {x: {type: int, shape: 3}, y: 'int | None', z: 'dict[str, Any]'}",
         "fields: {x: 'int8[a b]'}\nragged: [a, {b: {pad_to: [8, 16]}}]",
         "fields: {x: {optional: true, collate: list, fields: {y: str}}}",
+        "fields: {x: {along: n, fields: {y: str}}, z: 'list[uint8[3 _ _]] | None'}",
     ],
 )
 def test_other_spellings_are_valid(tmp_path, text):

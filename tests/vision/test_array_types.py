@@ -14,7 +14,7 @@ from torchvision.ops import box_convert
 from torchvision.transforms import v2
 from torchvision.tv_tensors import BoundingBoxes, BoundingBoxFormat, Image, KeyPoints, Mask, Video
 
-from tests.declaring import Rows, assert_named, floats, schema
+from tests.declaring import ALL_SCHEMAS, READY_SCHEMAS, Rows, assert_named, floats, schema
 from typedata import Schema, SchemaError, TypedLoader, dump_schema, field, load_schema
 from typedata._tools.codegen import generate
 
@@ -118,6 +118,26 @@ def test_a_file_and_its_generated_module_have_the_classes(tmp_path):
     generated = runpy.run_path(str(tmp_path / "scene.py"))["Scene"]
     assert dump_schema(generated) == dump_schema(Scene)
     assert type(pickle.loads(pickle.dumps(loaded)).example().boxes) is BoundingBoxes
+
+
+@pytest.mark.parametrize("path", sorted({*ALL_SCHEMAS} - {*READY_SCHEMAS}), ids=lambda p: p.stem)
+def test_a_ready_schema_batches_its_own_examples(path):
+    made = load_schema(path)
+    batch = made.collate([made.example(seed) for seed in range(3)])
+    assert made.collate(batch.unbatch()) == batch
+    assert type(batch.unbatch()[0].image).__name__ in ("Image", "MetaTensor")
+
+
+def test_the_masks_and_points_of_a_list_of_records_have_their_classes():
+    joints = Float32[KeyPoints, "1 2"], field(points="xy", within="h w")
+    people = list[schema(mask=UInt8[Mask, "h w"], joints=joints)], field(along="n")
+    made = schema("h w n", image=UInt8[Image, "3 h w"], people=people)
+    samples = [made.example(h=4, w=width, n=count) for width, count in ((6, 2), (9, 1))]
+    batch = made.collate(samples)
+    assert (type(batch.people.mask), batch.people.mask.shape) == (Mask, (2, 2, 4, 9))
+    assert batch.people.joints.canvas_size == (4, 9)
+    assert batch.unbatch() == samples
+    assert batch.unbatch()[0].people[1].joints.canvas_size == (4, 6)
 
 
 ROTATED = ["xywhr", "cxcywhr", "xyxyxyxy"]

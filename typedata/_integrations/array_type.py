@@ -54,5 +54,5 @@ class ArrayType:
         """A batch's plain tensor as this class. Not all of `samples` need be of it."""
         return self.wrap(tensor, spec, canvas)
 
-    def unbatch(self, batched: Tensor, samples: Sequence[Tensor | None]) -> None:
+    def unbatch(self, batched: Tensor, samples: Sequence[object]) -> None:
         """Give each freshly wrapped sample its part of the batch's metadata."""

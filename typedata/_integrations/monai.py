@@ -42,14 +42,13 @@ class _MetaTensor(ArrayType):
         ]
         return with_class_of(_collated(stand_ins), tensor)
 
-    def unbatch(self, batched: Tensor, samples: Sequence[Tensor | None]) -> None:
+    def unbatch(self, batched: Tensor, samples: Sequence[object]) -> None:
         if not getattr(batched, "is_batch", False):
             return
         stand_in = with_class_of(batched, plain(batched).new_zeros(len(samples), 1, device="cpu"))
         parts = importlib.import_module("monai.data").decollate_batch(stand_in)
         for sample, part in zip(samples, parts, strict=True):
-            if sample is not None:
-                vars(sample).update(vars(with_class_of(part, part)))
+            vars(sample).update(vars(with_class_of(part, part)))
 
 
 def _collated(tensors: list[Any]) -> Any:
