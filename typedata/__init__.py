@@ -4,8 +4,9 @@ from typedata._audit.check import check
 from typedata._audit.report import Report
 from typedata._batch.batch import Batch
 from typedata._datasets.dataset import TypedDataset
+from typedata._datasets.save import save_dataset
 from typedata._datasets.stream import TypedIterableDataset
-from typedata._datasets.wrappers import typed
+from typedata._datasets.typed import typed
 from typedata._deploy import flat_module
 from typedata._errors import SampleError, SchemaError, TypedataError
 from typedata._files.dump import dump_schema
@@ -35,5 +36,6 @@ __all__ = [
     "flat_module",
     "infer_schema",
     "load_schema",
+    "save_dataset",
     "typed",
 ]

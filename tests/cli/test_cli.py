@@ -360,3 +360,38 @@ def test_a_table_that_is_too_wide_wraps_inside_its_column():
     assert [line.index("word") for line in wrapped] == [14, 14, 14]
     assert "".join(wrapped).count("word") == 60
     assert max(map(len, lines)) <= 160
+
+
+def test_a_data_file_is_inferred_checked_and_saved():
+    write("data/rows.jsonl", "".join(f'{{"value": {value}}}\n' for value in (1, -2, 3)))
+    assert "value: int" in run("infer data").stdout
+    checked = run("check 'data/*.jsonl' --schema number.yaml")
+    assert checked.exit_code == 1 and "(rows.jsonl, line 2) does not match" in checked.stdout
+    refused = run("save data/rows.jsonl saved --schema number.yaml")
+    assert refused.exit_code == 1 and "--on-error skip" in refused.stderr
+    saved = run("save data/rows.jsonl saved --schema number.yaml --on-error skip --workers 1")
+    assert (saved.exit_code, saved.stdout) == (0, "Saved 2 samples in saved\n")
+    assert run("check saved").stdout.endswith("no errors in 2 samples\n")
+    assert run("save saved saved").exit_code == 2
+    assert run("save saved saved --overwrite").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("check rows.parquet", "rows.parquet does not exist"),
+        ("check rows.jsonl", "rows.jsonl has no schema"),
+        ("save rows.jsonl saved", "rows.jsonl has no schema"),
+        ("infer rows.csv", "pandas.read_csv('rows.csv')"),
+    ],
+)
+def test_a_data_file_that_cannot_serve_is_named(line, words):
+    write("rows.jsonl", '{"value": 1}')
+    write("rows.csv", "value\n1")
+    result = run(line)
+    assert result.exit_code == 2 and words in result.stderr
+
+
+def test_a_target_may_be_a_dict_of_columns():
+    write("data.py", "import numpy as np\ncolumns = {'value': np.array([1, -1])}")
+    assert "1 of 2 samples is bad" in run("check data.py:columns --schema number.yaml").stdout

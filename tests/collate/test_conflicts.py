@@ -85,3 +85,9 @@ def test_the_first_bad_sample_is_raised_wherever_its_fault_is_found():
     made = schema("time", id=int, audio=floats("channels time"))
     with pytest.raises(SampleError, match="Sample 1 of"):
         made.collate([(0, large), (1, large / 0), (2, None)])
+
+
+def test_a_skipped_sample_leaves_no_size_to_an_optional_field():
+    made = schema(x=floats("k") | None, y=(int, field(classes=2)))
+    [batch] = typed([([1.0, 2.0], 9), (None, 0)], made).dataloader(2, on_error="skip")
+    assert batch == made.collate([(None, 0)])

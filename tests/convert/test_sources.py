@@ -103,3 +103,13 @@ def test_a_number_outside_the_classes_is_still_bad():
 def test_both_options_are_kept_in_a_file(made, tmp_path):
     dump_schema(made, tmp_path / "schema.yaml")
     assert load_schema(tmp_path / "schema.yaml").__spec__.fields == made.__spec__.fields
+
+
+def test_unknown_names_are_counted_inside_a_list_of_records():
+    post = Tagged.replace(fields={"tags": None})
+    made = schema("m", posts=(list[post], field(along="m")))
+    data = typed([{"posts": [{"topic": "sport"}, {"topic": "news"}]}] * 3, made)
+    loader = data.dataloader(3)
+    assert [batch.posts.topic.tolist() for batch in loader] == [[[1, 0]] * 3]
+    assert loader.stats.unknown == 3
+    assert check(data)._summary.notes() == ["3 unknown names in posts.topic"]

@@ -104,7 +104,8 @@ def test_released_parameters_are_unchanged(name):
         if old.kind in VARIADIC:
             continue
         new = current[old.name]
-        assert (new.kind, new.default) == (old.kind, old.default), old.name
+        assert new.kind == old.kind, old.name
+        assert old.default is Parameter.empty or new.default == old.default, old.name
         if old.kind is not Parameter.KEYWORD_ONLY:
             assert list(current).index(old.name) == position
 

@@ -35,7 +35,8 @@ def check(
     ```
 
     Args:
-        dataset: A dataset, list or stream, typed or not. A loader stands for its dataset.
+        dataset: A dataset, list, table, data file or stream, typed or not. A loader stands for its
+            dataset.
         workers: Read in so many processes. A sample that crashes one is then named too.
         schema: A class or a schema file, for an untyped dataset or in place of a typed one's own.
         limit: Stop after so many samples.
@@ -117,14 +118,14 @@ def _scan(
     if not pool:
         return _of_part(parallel.scan_here(scanner, positions), owners)
     if isinstance(source, IndexedReader):
-        backlog = parallel.Backlog(positions)
+        backlog = parallel.Backlog(positions, scanner)
         return parallel.in_turn([worker.scan(backlog) for worker in pool])
     scans = []
     for worker in pool:
         share, own_part = positions[worker.number :: len(pool)], []
         if source.dataset.splits_workers and len(pool) > 1:  # each counts its own from 0
             share, own_part = positions[: len(share)], [f"worker {worker.number}"]
-        scans.append(_of_part(worker.scan(parallel.Backlog(share)), own_part + owners))
+        scans.append(_of_part(worker.scan(parallel.Backlog(share, scanner)), own_part + owners))
     return parallel.in_turn(scans)
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, overload
 
 from typedata._audit.collector import FIRST_INDICES
 from typedata._errors import Problem, SampleError, SampleId, sample_error
+from typedata._validate.problems import without_numbers
 
 LISTED_GROUPS = 50
 
@@ -152,7 +153,8 @@ class ErrorLog(Sequence[SampleError]):
 
 def _likeness(problem: Problem) -> str:
     """Like problems have one field, kind and fix. A grey image is not like a transposed one."""
-    return ascii((problem.field, problem.kind, re.sub(r"\d+", "", problem.hint)))
+    field = without_numbers(problem.field or "")
+    return ascii((field, problem.kind, re.sub(r"\d+", "", problem.hint)))
 
 
 def _error(rows: Iterable[Any]) -> SampleError:

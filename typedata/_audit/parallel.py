@@ -16,14 +16,16 @@ from typedata._runtime.workers import Failure
 
 TASK_SECONDS = 0.2
 FIRST_TASK, LARGEST_TASK = 8, 2048
+LARGEST_TABLE_TASK = 1 << 19
 TASKS_AHEAD = 2
 
 
 class Backlog:
     """Positions that are still to be read, handed out in tasks of about `TASK_SECONDS`."""
 
-    def __init__(self, positions: range) -> None:
+    def __init__(self, positions: range, scanner: Scanner) -> None:
         self.positions = positions
+        self.largest_task = LARGEST_TABLE_TASK if scanner.by_column else LARGEST_TASK
         self.task_size = FIRST_TASK
 
     def take(self) -> range:
@@ -39,7 +41,7 @@ class Backlog:
             self.clear()
         if found.seconds:
             in_time = int(found.samples * TASK_SECONDS / found.seconds)
-            self.task_size = max(2, min(in_time, 8 * self.task_size, LARGEST_TASK))
+            self.task_size = max(2, min(in_time, 8 * self.task_size, self.largest_task))
 
 
 @dataclass
@@ -145,7 +147,7 @@ def _without(positions: range, position: int) -> list[range]:
 
 
 def scan_here(scanner: Scanner, positions: range) -> Iterator[Findings]:
-    backlog = Backlog(positions)
+    backlog = Backlog(positions, scanner)
     while taken := backlog.take():
         found = scanner.scan(taken)
         backlog.learn(found)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from typedata._arrays import numbers
 from typedata._errors import SampleError
@@ -57,7 +58,7 @@ def picture_of(checker: Checker, raw: object, error: SampleError) -> Picture | N
         return None
     sound = {f: diagnosis.values[f] for f in diagnosis.sound("tensor") if not f.depth}
     rules = [rule for field in sound for rule in checker.plan.fields[field].rules]
-    images = [field for field, value in sound.items() if is_image(field) and value.numel()]
+    images = [field for field, value in sound.items() if is_image(field) and _is_flat(value)]
     # First an image that has the dims which some rule refers to.
     canvases = [{axis.dim for axis in rule.axes} for rule in rules if len(rule.axes) == 2]
     images.sort(key=lambda field: not any(dims <= {a.dim for a in field.axes} for dims in canvases))
@@ -74,6 +75,11 @@ def picture_of(checker: Checker, raw: object, error: SampleError) -> Picture | N
     title = printable(f"{error._sample} {error._verdict}")
     problem = printable(error.problems[0].headline)
     return Picture(title, problem, height, width, _reduced(image), outlines[-MOST_OUTLINES:])
+
+
+def _is_flat(image: Tensor) -> bool:
+    """With `...` in its shape, it may be a stack of images."""
+    return image.ndim in (2, 3) and image.numel() > 0
 
 
 def _channels_last(image: np.ndarray) -> np.ndarray:

@@ -2,14 +2,17 @@
 
 import multiprocessing
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from torch.utils.data import DataLoader, IterableDataset
 
-from typedata import _sources
+from typedata import _sources, _tables
+from typedata._columns.cells import UnreadableFileError
+from typedata._columns.rows import Rows
 from typedata._datasets.stream import TypedIterableDataset
+from typedata._datasets.tables import WrappedTable, is_table, open_path
 from typedata._datasets.wrappers import WrappedStream
 from typedata._errors import SampleError, SampleId, TypedataError, read_error
 from typedata._sources.source import name_of
@@ -44,8 +47,21 @@ class IndexedReader:
 
     def __init__(self, dataset: Any) -> None:
         self.dataset = self.given = dataset
-        self._source = _sources.source_of(dataset)
-        self.name, self.size = self._source.name, len(dataset)
+        if _tables.is_path(dataset):
+            self.dataset = open_path(dataset)
+            if self.dataset.schema is not None:
+                self.given = self.dataset
+        elif is_untyped_table(dataset):
+            self.dataset = WrappedTable(dataset, None)
+        self._source = _sources.source_of(self.dataset)
+        self.name, self.size = self._source.name, len(self.dataset)
+
+    def is_columnar(self) -> bool:
+        return self._source.is_columnar()
+
+    def read_columns(self, positions: Sequence[int]) -> Rows:
+        """If it `is_columnar`."""
+        return self._source.read(positions)
 
     def check_parts_unlike(self, schema: type) -> None:
         """Have each part that has another schema check its samples by that, as in a loader."""
@@ -57,7 +73,7 @@ class IndexedReader:
     def locate(self, position: int) -> tuple[object, SampleId]:
         """The innermost dataset that holds a sample, and the sample's name."""
         part, index = self._source.locate(position)
-        return part.dataset, SampleId(part.name, index)
+        return part.dataset, part.id_at(index)
 
     def read(self, position: int, mark: Mark | None = None) -> Any:
         """The raw sample, or a `SampleError`."""
@@ -65,6 +81,8 @@ class IndexedReader:
             mark.set(position, position)
         try:
             [raw] = self._source.read([position]).samples
+        except UnreadableFileError:
+            raise
         except (Exception, SystemExit) as error:
             return _unreadable(self.origin(position), error)
         if type(raw) is SampleError and raw._sample[:2] != self.origin(position)[:2]:
@@ -118,8 +136,12 @@ Reader = IndexedReader | ForwardReader
 
 
 def reader_of(dataset: Any) -> Reader:
+    if isinstance(dataset, IndexedReader | ForwardReader):
+        return dataset
     if isinstance(dataset, DataLoader):
         dataset = dataset.dataset
+    if _tables.is_path(dataset) or is_untyped_table(dataset):
+        return IndexedReader(dataset)
     if not is_dataset(dataset):
         raise TypedataError(
             f"Expected a dataset, with __len__ and __getitem__ or with __iter__, got "
@@ -133,6 +155,21 @@ def reader_of(dataset: Any) -> Reader:
     if indexed and not isinstance(dataset, IterableDataset):
         return IndexedReader(dataset)
     return ForwardReader(dataset)
+
+
+def is_untyped_table(value: object) -> bool:
+    """With no schema to go by, a dict of lists of samples is taken for a dict of splits."""
+    if not _tables.is_dict(value):
+        return is_table(value, None)
+    if not is_table(value, None) or len(set(map(len, value.values()))) > 1:
+        return False
+    return not all(map(_holds_samples, value.values()))
+
+
+def _holds_samples(items: Any) -> bool:
+    if isinstance(items, list | tuple):
+        return not items or isinstance(items[0], Mapping | tuple)
+    return not hasattr(items, "__array__")
 
 
 def is_dataset(value: object) -> bool:

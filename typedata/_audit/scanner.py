@@ -1,6 +1,7 @@
 """The work of one task: read a range of samples, screen them, and collect the good ones."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from typedata._audit import rereading
@@ -11,11 +12,13 @@ from typedata._audit.held_objects import HeldObjects
 from typedata._audit.pictures import Picture, is_image, picture_of
 from typedata._audit.reader import Ended, IndexedReader, Mark, Reader
 from typedata._audit.substitutes import Substitutes
+from typedata._columns.cells import selected
 from typedata._columns.rows import Rows, SampleIds
 from typedata._convert.items import Item
 from typedata._errors import Problem, SampleError, SampleId
 from typedata._mapping import Sample
 from typedata._sources.items import flattened
+from typedata._tables.table import scanning
 from typedata._validate.checker import Checker
 from typedata._validate.unknown import count_unknown
 
@@ -25,6 +28,7 @@ PICTURES = 12
 CHUNK_SECONDS = 0.03
 LARGEST_CHUNK = 128
 """Samples are screened together, as many as take so long: large ones are held one at a time."""
+LARGEST_TABLE_CHUNK = 1 << 17
 
 
 @dataclass
@@ -66,6 +70,8 @@ class Scanner:
         self.source, self.schema = source, schema
         self.held = HeldObjects(source.given)
         self.pictures_left = PICTURES if any(map(is_image, self.checker.layout.fields)) else 0
+        is_columnar = isinstance(source, IndexedReader) and source.is_columnar()
+        self.by_column = is_columnar and not self.checker.runs_user_code
         self.chunk_size = 1
         self.watched: rereading.Snapshot | None = None
         self.read_count, self.next_watched = 0, 1
@@ -80,7 +86,31 @@ class Scanner:
         return Findings()
 
     def scan(self, positions: range, mark: Mark | None = None) -> Findings:
-        started, found, chunk = time.perf_counter(), Findings(), _Unscreened()
+        started, found = time.perf_counter(), Findings()
+        with scanning():
+            if self.by_column:
+                self._scan_columns(found, positions)
+            else:
+                self._scan_rows(found, positions, mark)
+        found.seconds = time.perf_counter() - started
+        return found
+
+    def _scan_columns(self, found: Findings, positions: range) -> None:
+        assert isinstance(self.source, IndexedReader)
+        try:
+            while positions:
+                started = time.perf_counter()
+                chunk, positions = positions[: self.chunk_size], positions[self.chunk_size :]
+                rows = self.source.read_columns(chunk)
+                self._watch(found, rows.samples[0])
+                self._judge(found, rows, chunk)
+                found.samples += len(chunk)
+                self._adapt(len(chunk), started, LARGEST_TABLE_CHUNK)
+        except KeyboardInterrupt:
+            found.interrupted = True
+
+    def _scan_rows(self, found: Findings, positions: range, mark: Mark | None) -> None:
+        chunk = _Unscreened()
         substitutes = Substitutes(self.source.given)
         try:
             with substitutes.watching():
@@ -107,8 +137,6 @@ class Scanner:
         except KeyboardInterrupt:
             found.interrupted = True
         self._screen(found, chunk)
-        found.seconds = time.perf_counter() - started
-        return found
 
     def _watch(self, found: Findings, raw: object) -> None:
         if self.watched is not None:
@@ -133,6 +161,14 @@ class Scanner:
         if Item in map(type, chunk.samples):
             rows, items = flattened(rows)
             owners = [chunk.positions[item] for item in items]
+        self._judge(found, rows, owners)
+        found.samples += len(chunk.samples)
+        self._adapt(len(chunk.samples), chunk.started, LARGEST_CHUNK)
+        if self.reuses_buffers is not False:
+            self.chunk_size = 1
+
+    def _judge(self, found: Findings, rows: Rows, owners: Sequence[int]) -> None:
+        """`owners` are the positions in the scan that the rows came from."""
         screening = self.schema.__compiled__.screen.check(rows)
         named = set()
         for number, error in sorted(screening.bad):
@@ -140,15 +176,13 @@ class Scanner:
                 named.add(owners[number])
                 self._record(found, owners[number], rows.ids[number], error)
                 self._draw(found, owners[number], rows.samples[number], error)
-        positions = [owners[number] for number in screening.positions]
+        positions = selected(owners, screening.positions)
         if positions:
-            indices = [rows.ids.indices[number] for number in screening.positions]
+            indices = selected(rows.ids.indices, screening.positions)
             plan, amendments = self.checker.plan, screening.amendments()
             unknown = count_unknown(screening)
             good = Chunk(plan, screening.columns, positions, indices, amendments, unknown)
             self._collect(found, good)
-        found.samples += len(chunk.samples)
-        self._adapt(chunk)
 
     def _record(
         self, found: Findings, position: int, sample_id: SampleId, error: SampleError
@@ -169,16 +203,21 @@ class Scanner:
         for dim, sizes in chunk.columns.sizes.items():
             if not dim.must_agree:
                 continue
+            if sizes[0] is not None and sizes.count(sizes[0]) == len(sizes):
+                found.sizes.setdefault((dim.name, sizes[0]), []).extend(chunk.positions)
+                continue
             for position, size in zip(chunk.positions, sizes, strict=True):
                 if size is not None:
                     found.sizes.setdefault((dim.name, size), []).append(position)
 
-    def _adapt(self, chunk: _Unscreened) -> None:
-        in_time = len(chunk.samples) * CHUNK_SECONDS / (time.perf_counter() - chunk.started)
-        self.chunk_size = max(1, min(int(in_time), 2 * self.chunk_size, LARGEST_CHUNK))
-        if self.reuses_buffers is not False:
-            self.chunk_size = 1
+    def _adapt(self, samples: int, started: float, largest: int) -> None:
+        in_time = samples * CHUNK_SECONDS / (time.perf_counter() - started)
+        self.chunk_size = max(1, min(int(in_time), 2 * self.chunk_size, largest))
 
     def reread(self, positions: list[int]) -> Findings:
         assert isinstance(self.source, IndexedReader)
-        return Findings(warnings=rereading.reread(self.source, self.checker, self.held, positions))
+        if self.by_column:  # no code runs that could give something else
+            return Findings()
+        with scanning():
+            warnings = rereading.reread(self.source, self.checker, self.held, positions)
+        return Findings(warnings=warnings)

@@ -1,23 +1,27 @@
-"""The five commands."""
+"""The commands."""
 
 import io
 import json
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 
 from typedata._audit.check import check as check_dataset
-from typedata._audit.reader import IndexedReader, reader_of
+from typedata._audit.reader import IndexedReader, Reader, reader_of
 from typedata._cli import terminal
 from typedata._cli.target import failure, joined_ranks, load_target, prints_to_stderr
-from typedata._errors import SchemaError, TypedataError
+from typedata._datasets.save import save_dataset
+from typedata._datasets.typed import typed
+from typedata._errors import SampleError, SchemaError, TypedataError
 from typedata._files.load import load_schema
 from typedata._infer.infer import DEFAULT_LIMIT, Inference
 from typedata._memory import libc
-from typedata._text import printable
+from typedata._schema.schema import Schema
+from typedata._sources.composed import typed_parts
+from typedata._text import counted, printable
 from typedata._tools.codegen import generate
 from typedata._tools.describe import describe
 from typedata._tools.diff import diff as diff_schemas
@@ -50,11 +54,21 @@ def _complain(message: str) -> None:
     click.echo("\n".join(map(printable, message.splitlines())), err=True)
 
 
-def _samples_due(dataset: object, limit: int | None) -> int | None:
-    source = reader_of(dataset)
+def _samples_due(source: Reader, limit: int | None) -> int | None:
     if not isinstance(source, IndexedReader):
         return limit
     return min(source.size, limit or source.size)
+
+
+def _schema_file(path: Path | None) -> type[Schema] | None:
+    if path is None:
+        return None
+    if path.name.partition(":")[0].endswith(".py"):
+        raise TypedataError(
+            f"--schema takes a YAML or JSON file, not {path}. For a schema class, "
+            "let TARGET name typed(dataset, MySchema), and leave --schema out."
+        )
+    return load_schema(path)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -63,6 +77,8 @@ def main() -> None:
     """Check datasets against schemas, and work with schema files.
 
     TARGET is file.py:name or module:name: a dataset, or something that returns one when called.
+    It may also be a Parquet, Arrow or JSON Lines file, a folder or glob of them, or a folder
+    that was saved.
 
     The exit status is 0 if all is fine, 1 for errors, and 2 if the command could not run.
     """
@@ -106,15 +122,10 @@ def check(
     """Read every sample of TARGET, and report what is wrong."""
     if page is not None and not os.access(page.parent, os.W_OK):  # better now than after the scan
         raise TypedataError(f"{page}: its folder does not exist, or cannot be written to")
-    if schema is not None and schema.name.partition(":")[0].endswith(".py"):
-        raise TypedataError(
-            f"--schema takes a YAML or JSON file, not {schema}. For a schema class, "
-            "let TARGET name typed(dataset, MySchema), and leave --schema out."
-        )
     libc.keep_freed_memory()
-    declared = load_schema(schema) if schema else None
+    declared = _schema_file(schema)
     with prints_to_stderr():
-        dataset = load_target(target)
+        dataset = reader_of(load_target(target))
     with joined_ranks() as rank:
         total = _samples_due(dataset, limit)
         with prints_to_stderr(), terminal.progress_bar(total, shown=rank == 0) as advance:
@@ -155,12 +166,68 @@ def check(
 def infer(target: str, name: str | None, limit: int) -> None:
     """Print the schema file that most samples of TARGET follow."""
     with prints_to_stderr():
-        dataset = load_target(target)
+        dataset = reader_of(load_target(target))
         with terminal.progress_bar(_samples_due(dataset, limit)) as advance:
             inference = Inference(dataset, name, limit, advance)
     click.echo(inference.yaml().encode(), nl=False)
     for line in inference.outliers():
         click.echo(f"outlier: {line}", err=True)
+
+
+@main.command()
+@click.argument("target")
+@click.argument("folder", type=click.Path(path_type=Path))
+@click.option("--schema", type=_FILE, help="A schema file. An untyped dataset needs one.")
+@click.option(
+    "--workers", type=click.IntRange(min=0), default=0, metavar="N", help="Read in N processes."
+)
+@click.option(
+    "--on-error",
+    type=click.Choice(["raise", "skip"]),
+    default="raise",
+    show_default=True,
+    help="With skip, bad samples are left out, and listed in the manifest.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace a dataset that was saved in FOLDER.")
+@click.pass_context
+def save(
+    context: click.Context,
+    /,
+    target: str,
+    folder: Path,
+    schema: Path | None,
+    workers: int,
+    on_error: Literal["raise", "skip"],
+    overwrite: bool,
+) -> None:
+    """Check every sample of TARGET, and save them in FOLDER as Arrow files."""
+    declared = _schema_file(schema)
+    with prints_to_stderr():
+        dataset = load_target(target)
+    if declared is not None:
+        dataset = typed(dataset, declared)
+    elif isinstance(dataset, Path):
+        dataset = reader_of(dataset).given
+    if not any(True for _ in typed_parts(dataset)):
+        raise TypedataError(f"{target} has no schema. Name a schema file with --schema.")
+    with joined_ranks() as rank:
+        try:
+            with prints_to_stderr():
+                saved = save_dataset(
+                    dataset,
+                    folder,
+                    workers=workers,
+                    on_error=on_error,
+                    overwrite=overwrite,
+                    distributed=True,
+                )
+        except SampleError as error:
+            _complain(
+                f"{error}\nNothing was saved. To leave such samples out, say --on-error skip."
+            )
+            context.exit(ERRORS)
+    if rank == 0:
+        click.echo(printable(f"Saved {counted(len(saved), 'sample')} in {folder}"))
 
 
 @main.command()

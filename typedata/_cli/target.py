@@ -1,4 +1,4 @@
-"""From `file.py:name` or `module:name` to a dataset, and the setting that users' code runs in."""
+"""From a command's TARGET to a dataset, and the setting that users' code runs in."""
 
 import contextlib
 import importlib
@@ -13,21 +13,24 @@ from typing import Any
 import click
 import torch.distributed as dist
 
-from typedata._audit.reader import is_dataset
+from typedata._audit.reader import is_dataset, is_untyped_table
 from typedata._errors import PACKAGE_FOLDER, QUOTED_FRAMES, TypedataError, describe_exception
 from typedata._memory import libc
 from typedata._schema.schema import Schema
 from typedata._text import brief, suggest
 
 _MACHINERY = (PACKAGE_FOLDER, "<", contextlib.__file__, *importlib.__path__, *click.__path__)
+_OR_DATA = "It may also be a data file, or a folder or glob of them."
 _NO_ARGUMENTS = "Name a variable that holds the dataset, or a function that takes no arguments."
 
 
 def load_target(target: str) -> Any:
-    """The dataset that a command's TARGET names."""
+    """The dataset that `file.py:name` or `module:name` names, or the path of data files."""
+    if _is_data_path(target):
+        return Path(target)
     where, _, name = target.rpartition(":")
     if not where or not name:
-        raise TypedataError(f"TARGET is file.py:name or module:name, not {target!r}.")
+        raise TypedataError(f"TARGET is file.py:name or module:name, not {target!r}. {_OR_DATA}")
     if "(" in name:
         raise TypedataError(f"TARGET is a name, not a call such as {name}. {_NO_ARGUMENTS}")
     if "[" in name:
@@ -47,12 +50,20 @@ def load_target(target: str) -> Any:
         raise TypedataError(f"{name} is a schema. TARGET names a dataset.")
     if callable(value) and not is_dataset(value):
         return _call(value, name)
-    if isinstance(value, Mapping) and value and all(isinstance(key, str) for key in value):
+    has_names = isinstance(value, Mapping) and value and all(isinstance(k, str) for k in value)
+    if has_names and not is_untyped_table(value):
         raise TypedataError(
             f"Expected a dataset, got a mapping with the keys {brief(list(value))}. "
             f"Choose one: {target}.{next(iter(value))}"
         )
     return value
+
+
+def _is_data_path(target: str) -> bool:
+    path = Path(target)
+    if path.suffix == ".py" or (":" in target.removeprefix(path.drive) and not path.exists()):
+        return False
+    return path.exists() or not target.isidentifier()
 
 
 def _text_keys(value: object) -> list[str]:

@@ -35,7 +35,7 @@ def learn(
         return None
     if screening.bad or screening.truncated:
         return None
-    if screening.screen.with_unknown:  # a replay does not count such names
+    if screening.screen.has_unknown:  # a replay does not count such names
         return None
     try:
         return _Learner(screening, writers, classes).record(checker.layout.root, rows)

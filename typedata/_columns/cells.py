@@ -91,6 +91,10 @@ class TableColumn(abc.ABC):
         """Each cell's greatest size on an axis, if that is known without reading its values."""
         return None
 
+    def items(self, rows: np.ndarray) -> "Lists | None":
+        """`None` unless each of these cells is a list."""
+        return None
+
     def cells(self, key: str, rows: np.ndarray) -> "Cells":
         """Those of one of its `keys`."""
         raise KeyError(key)
@@ -138,6 +142,12 @@ class Cells(Sequence[Any]):
 
     def numbers(self) -> Numbers | None:
         return self.column.numbers(self.rows)
+
+
+class Lists(NamedTuple):
+    lengths: np.ndarray
+    items: Cells
+    """Those of all lists, end to end."""
 
 
 def selected(values: Sequence[Any], positions: Sequence[int]) -> Sequence[Any]:

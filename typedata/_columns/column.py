@@ -167,8 +167,10 @@ class Joined(Column):
                 found += self.owners(rule.faults(values, self.dtype, own))
         return found
 
-    def select(self, renumbered: Sequence[int | None]) -> "Joined":
+    def select(self, renumbered: Sequence[int | None]) -> Column:
         stays, values, positions = self._kept(renumbered)
+        if not values:  # `array` would keep the sizes and the dtype of those that go
+            return Pieces(self.field, values, positions)
         array = self.array.compress(self.repeated(stays), self.axis)
         column = Joined(self.field, values, positions, array, self.dtype, self.axis)
         column.converted = self.converted

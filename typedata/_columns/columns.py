@@ -72,12 +72,14 @@ class ColumnReader:
             if field.record is not None:
                 self._read_record(field.record, values, present, memory, suspects, by_field)
 
-    def raw_values(self, field: Field, rows: Sequence[Any]) -> Sequence[Any]:
-        """Those of one field that are present in some good rows."""
-        for key, record in zip(field.path, field.parent.lineage, strict=True):
-            by_key, positions = self.transposers[record].transpose(rows, range(len(rows)), set())
-            rows, _ = _without_none(by_key.get(key, []), positions)
-        return rows
+    def raw_values(self, field: Field, rows: Sequence[Any]) -> tuple[Sequence[Any], Sequence[int]]:
+        """Those of one field that are present, and their positions."""
+        positions: Sequence[int] = range(len(rows))
+        records = field.parent.lineage
+        for key, record in zip(field.path[-len(records) :], records, strict=True):
+            by_key, positions = self.transposers[record].transpose(rows, positions, set())
+            rows, positions = _without_none(by_key.get(key, []), positions)
+        return rows, positions
 
     def truncate(self, columns: Columns) -> set[int]:
         """Cut the samples that are too long, and return their positions."""

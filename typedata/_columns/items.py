@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, chain, compress, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from typedata._columns.cells import Cells
 from typedata._columns.column import Column
 from typedata._columns.columns import ColumnReader, Columns
 from typedata._columns.sizes import Sizes, bind
@@ -27,10 +28,11 @@ class Items(Column):
         positions: Sequence[int],
         columns: Columns,
         reader: ColumnReader,
+        lengths: list[int],
     ) -> None:
         super().__init__(field, values, positions, converted=False)
         self.columns, self.reader = columns, reader
-        self.lengths = list(map(len, values))
+        self.lengths = lengths
         self.owners: list[int] = np.array(positions, np.int64).repeat(self.lengths).tolist()
         """The sample that each item belongs to."""
 
@@ -45,16 +47,26 @@ class Items(Column):
         return [list(islice(entries, length)) for length in self.lengths]
 
     def select(self, renumbered: Sequence[int | None]) -> "Items":
-        _, values, positions = self._kept(renumbered)
+        kept, values, positions = self._kept(renumbered)
         stays = [renumbered[owner] is not None for owner in self.owners]
         columns = self.reader.select(self.columns, stays, None)
-        return Items(self.field, values, positions, columns, self.reader)
+        lengths = list(compress(self.lengths, kept))
+        return Items(self.field, values, positions, columns, self.reader, lengths)
 
     def share(self, sizes: Sizes, suspects: set[int]) -> None:
         """Hold each item to its own sample's sizes. `suspects` takes the numbers of items."""
         layout, columns = self.reader.layout, self.columns
         known: Sizes = {dim: [sizes[dim][at] for at in self.owners] for dim in layout.shared}
         columns.sizes = bind(layout, columns.by_field.values(), columns.count, suspects, known)
+
+
+class Flattened(NamedTuple):
+    """The values that are lists, and their items end to end."""
+
+    lists: Sequence[Any]
+    positions: Sequence[int]
+    lengths: list[int]
+    rows: Sequence[Any]
 
 
 class ItemsGatherer:
@@ -68,16 +80,27 @@ class ItemsGatherer:
         memory: Allocator | None,
         suspects: set[int],
     ) -> Column:
+        lists, positions, lengths, rows = self.flattened(values, positions, suspects)
+        bad_items: set[int] = set()
+        columns = self.reader.read(rows, None, bad_items)
+        items = Items(self.field, lists, positions, columns, self.reader, lengths)
+        suspects.update(map(items.owners.__getitem__, bad_items))
+        self._measure(items)
+        return items
+
+    def flattened(
+        self, values: Sequence[Any], positions: Sequence[int], suspects: set[int]
+    ) -> Flattened:
+        if type(values) is Cells and self.field.view is None:
+            found = values.column.items(values.rows)
+            if found is not None:
+                return Flattened(values, positions, found.lengths.tolist(), found.items)
         lists = list(map(self._rows, values))
         are_lists = [rows is not None for rows in lists]
         suspects.update(at for at, is_list in zip(positions, are_lists, strict=True) if not is_list)
         sound = [rows for rows in lists if rows is not None]
-        bad_items: set[int] = set()
-        columns = self.reader.read(list(chain.from_iterable(sound)), None, bad_items)
-        items = Items(self.field, sound, list(compress(positions, are_lists)), columns, self.reader)
-        suspects.update(map(items.owners.__getitem__, bad_items))
-        self._measure(items)
-        return items
+        kept = list(compress(positions, are_lists))
+        return Flattened(sound, kept, list(map(len, sound)), list(chain.from_iterable(sound)))
 
     def _rows(self, value: object) -> list[Any] | None:
         try:

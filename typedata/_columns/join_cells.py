@@ -58,6 +58,10 @@ class CellJoiner:
 
     def _numbers(self, cells: Cells) -> Numbers | None:
         found = cells.numbers()
+        if found is not None and len(self.converter.dtype_by_kind) > 1:
+            has_empty_list = not all(lengths.all() for lengths in found.levels)
+            if has_empty_list and found.store.as_python:
+                raise Irregular("an empty list chooses a kind of dtype of its own")
         if found is not None or not self.converter.class_ids:
             return found
         names = cells.column.names(cells.rows)
@@ -76,8 +80,6 @@ class CellJoiner:
         dtypes = self.converter.dtypes
         if store.dtype in dtypes and (len(dtypes) == 1 or not store.as_python):
             return array
-        if len(dtypes) > 1 and 0 in array.shape:
-            raise Irregular("an empty list has no dtype")
         if store.as_python or self.joiner.is_scalar:
             return self.converter.from_numbers(numbers(array), array)
         return self.converter.array(array)

@@ -5,10 +5,33 @@ from itertools import repeat
 from operator import attrgetter, itemgetter
 from typing import Any, Self
 
+import numpy as np
+
 from typedata._errors import SampleId
 from typedata._mapping import Sample, id_of
 
 _ORIGIN = attrgetter("_origin")
+
+
+class Indices(Sequence[int]):
+    """Indices that stay an array, since thousands cost more to convert than their rows to read."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = array
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.array.tolist())
+
+    def __contains__(self, index: object) -> bool:
+        return index is not None and index in self.array
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.array[position].tolist()
 
 
 class SampleIds:

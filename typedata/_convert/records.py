@@ -25,6 +25,7 @@ class RecordReader:
         self.sourced = [field for field in self.given if field.spec.source is not None]
         sources = [key for field in self.sourced for key in field.spec.source_keys]
         self.known = frozenset([*record.spec.fields, *record.spec.ignore, *sources])
+        self._read_keys = frozenset([*record.spec.fields, *sources])
         self.forbids_extra = record.spec.extra == "forbid"
         self.required = frozenset(
             field.key
@@ -58,7 +59,7 @@ class RecordReader:
         if containers.is_ordered(raw):
             values = containers.values_in_order(raw)
             return dict(zip(self.keys_of_tuple(raw), values, strict=True))
-        if (entries := containers.entries_of(raw, self.known)) is not None:
+        if (entries := containers.entries_of(raw, self._read_keys)) is not None:
             return entries
         hint = f"Return the fields {brief(list(self._keys))} as a dict."
         if raw is None:

@@ -9,8 +9,7 @@ from torch.utils.data import Dataset
 from typedata._convert.items import as_item
 from typedata._convert.tuples import as_tuple
 from typedata._datasets.base import TypedBase, unwrapped, wrap
-from typedata._errors import SampleId
-from typedata._sources.indexed import TypedSource
+from typedata._sources import typed_source
 from typedata._sources.source import Key
 from typedata._validate.samples import checked_samples
 
@@ -82,14 +81,14 @@ class TypedDataset(TypedBase[S], Dataset[S]):
 
 
 def _get_item(dataset: TypedDataset[Any], _: object, key: Key) -> object:
-    source = TypedSource(dataset)
+    source = typed_source(dataset)
     index = source.locate(key)[1]
     [raw] = source.read_each([index])
-    return dataset._checked_item(raw, SampleId(source.name, index))
+    return dataset._checked_item(raw, source.id_at(index))
 
 
 def _get_items(dataset: TypedDataset[Any], _: object, keys: Iterable[Key]) -> list[Any]:
-    rows, options = TypedSource(dataset).read(list(keys)), dataset._typedata_options
+    rows, options = typed_source(dataset).read(list(keys)), dataset._typedata_options
     if len(rows.samples) < FEW_SAMPLES or options.many:
         return [dataset._checked_item(*pair) for pair in zip(rows.samples, rows.ids, strict=True)]
     screening = dataset._typedata_schema.__compiled__.screen.check(rows)

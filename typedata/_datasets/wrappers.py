@@ -1,141 +1,28 @@
-"""`typed`: the same checks for a dataset, list or stream that exists already."""
+"""What `typed` returns: a typed dataset or stream around one that exists already."""
 
 import inspect
-import os
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Literal, Protocol, SupportsIndex, TypeVar, overload
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
 
-from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+from torch.utils.data import IterableDataset, get_worker_info
 
 from typedata._convert.items import as_item
 from typedata._datasets.dataset import TypedDataset
 from typedata._datasets.stream import TypedIterableDataset, as_stateful, worker_place
 from typedata._errors import TypedataError, read_error
-from typedata._files.load import find_schema
-from typedata._frames import user_frames
-from typedata._integrations import accelerate, hugging_face, torch_datapipes, webdataset
+from typedata._integrations import accelerate, torch_datapipes, webdataset
 from typedata._loader.dataset_epoch import READING
 from typedata._loader.protocols import Stateful
 from typedata._loader.ranks import ALONE, Share
 from typedata._loader.seeds import mix
 from typedata._memory.shared import in_worker_process
-from typedata._schema.schema import Schema
 from typedata._sources.composed import typed_parts
 from typedata._sources.options import DEFAULTS, DatasetOptions
 from typedata._sources.source import Key, name_of
+from typedata._tables import returned_table
 
 S = TypeVar("S", covariant=True)
 Transform = Callable[[Any], object]
-
-if TYPE_CHECKING:
-    Row = TypeVar("Row", bound=Schema)
-
-    class Indexable(Protocol):
-        def __len__(self) -> int: ...
-        def __getitem__(self, index: Any, /) -> object: ...
-
-
-if TYPE_CHECKING:
-
-    @overload
-    def typed(
-        dataset: IterableDataset[Any],
-        schema: type[Row],
-        transform: Transform | None = None,
-        *,
-        splits_workers: bool | None = None,
-        splits_ranks: bool | None = None,
-        name: str | None = None,
-    ) -> "WrappedStream[Row]": ...
-    @overload
-    def typed(
-        dataset: Indexable,
-        schema: type[Row],
-        transform: Transform | None = None,
-        *,
-        name: str | None = None,
-    ) -> "Wrapped[Row]": ...
-    @overload
-    def typed(
-        dataset: Iterable[object],
-        schema: type[Row],
-        transform: Transform | None = None,
-        *,
-        splits_workers: bool | None = None,
-        splits_ranks: bool | None = None,
-        name: str | None = None,
-    ) -> "WrappedStream[Row]": ...
-    @overload
-    def typed(
-        dataset: object,
-        schema: type | str | os.PathLike[str],
-        transform: Transform | None = None,
-        *,
-        splits_workers: bool | None = None,
-        splits_ranks: bool | None = None,
-        output: Literal["sample", "tuple"] = "sample",
-        many: bool = False,
-        name: str | None = None,
-    ) -> Any: ...
-
-
-def typed(
-    dataset: Any,
-    schema: type | str | os.PathLike[str],
-    transform: Transform | None = None,
-    *,
-    splits_workers: bool | None = None,
-    splits_ranks: bool | None = None,
-    output: str = "sample",
-    many: bool = False,
-    name: str | None = None,
-) -> Any:
-    """Check every sample of a dataset, list or stream that exists already.
-
-    ```python
-    train = typed(load_dataset("squad", split="train"), Answer, transform=tokenize)
-    answer = train[0]
-    loader = train.dataloader(batch_size=32)
-    ```
-
-    The result keeps the original as `.dataset`, and shows its data attributes, such as `classes`.
-
-    Args:
-        dataset: Anything with a length and indices, which gives a `TypedDataset`; or anything else
-            that can be iterated, which gives a `TypedIterableDataset`.
-        schema: A `Schema` class, or the path of a schema file.
-        transform: Makes a sample from an item of `dataset`. It runs before the check.
-        splits_workers: For a stream. True if it takes its own part in each worker. False if each
-            worker's copy yields the same whole stream, and typedata should deal it out.
-        splits_ranks: The same, for the ranks of `torch.distributed`.
-        output: With `"tuple"`, samples are named tuples in field order, so `x, y = train[0]` works,
-            and loaders give tuples too.
-        many: True if an item is a list of samples, such as the crops of one scan. All go into the
-            batch, and `batch_size` counts items.
-        name: What errors and `batch.sample_sources` call this dataset, in place of its class.
-    """
-    schema = find_schema(schema, next(user_frames()).f_globals.get("__name__"))
-    options = DatasetOptions(output, many, name)
-    if isinstance(dataset, type):
-        raise TypeError(f"typed takes a dataset, not its class: call {dataset.__name__}() first.")
-    if isinstance(dataset, DataLoader):
-        raise TypeError("typed checks samples, and a DataLoader yields batches: pass its .dataset.")
-    indexed = hasattr(dataset, "__getitem__") and not isinstance(dataset, IterableDataset)
-    if indexed and (hasattr(dataset, "__len__") or not hasattr(dataset, "__iter__")):
-        if not hasattr(dataset, "__len__"):
-            raise TypeError(f"This {type(dataset).__name__} has indices but no __len__.")
-        if callable(getattr(dataset, "__getitems__", None)):
-            return WrappedBatches(dataset, schema, transform, options)
-        return Wrapped(dataset, schema, transform, options)
-    if not hasattr(dataset, "__iter__"):
-        raise TypeError(
-            f"typed takes a dataset, a list or a stream, not a {type(dataset).__name__}."
-        )
-    if splits_workers is False:
-        hugging_face.refuse_dealing(dataset)
-    stream: WrappedStream[Any] = WrappedStream(dataset, schema, transform, options)
-    stream.splits_workers, stream.splits_ranks = splits_workers, splits_ranks
-    return stream
 
 
 class _Wrapper:
@@ -229,6 +116,8 @@ class WrappedBatches(Wrapped[S]):
         samples = self.dataset.__getitems__(indices)
         if self.transform is None:
             return samples
+        if (table := returned_table(samples)) is not None:
+            samples = table.__getitems__(range(len(table)))
         return list(map(self.transform, samples))
 
 

@@ -81,7 +81,7 @@ def _field(field: FieldSpec) -> str | dict[str, Any]:
         raise _holds_code(f"the check {' '.join(repr(field.checks[0]).split())}")
     if field.type == CODE_TYPE:
         raise _holds_code(f"the type {field.notation}")
-    if not _is_data(field.default, allow_tuples=field.kind == "tensor"):
+    if not is_data(field.default, allow_tuples=field.kind == "tensor"):
         raise _holds_code(f"the default {brief(field.default)}")
     options = field.options()
     if field.record is not None:
@@ -96,13 +96,13 @@ def _holds_code(what: str) -> DeclarationError:
     return DeclarationError(f"{what} is code, which a schema file cannot hold")
 
 
-def _is_data(value: object, allow_tuples: bool) -> bool:
+def is_data(value: object, allow_tuples: bool) -> bool:
     """Whether a file would give `value` back. It gives a tuple back as a list."""
     if type(value) is dict:
         has_text_keys = all(type(key) is str for key in value)
-        return has_text_keys and all(_is_data(item, allow_tuples) for item in value.values())
+        return has_text_keys and all(is_data(item, allow_tuples) for item in value.values())
     if type(value) is list or (allow_tuples and type(value) is tuple):
-        return all(_is_data(item, allow_tuples) for item in value)
+        return all(is_data(item, allow_tuples) for item in value)
     return value is None or type(value) in (bool, int, float, str)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from typedata._audit.collector import FIRST_INDICES
 from typedata._audit.reader import Ended, IndexedReader, Reader, reader_of
+from typedata._columns.cells import UnreadableFileError
 from typedata._errors import DeclarationError, SampleError, TypedataError, read_error
 from typedata._files.dump import as_data, styled, yaml_text
 from typedata._files.load import name_from
@@ -17,9 +18,12 @@ from typedata._infer.observe import Seen, SeenRecord, observe
 from typedata._schema.schema import Schema, derive
 from typedata._schema.variants import declared_inside
 from typedata._spec.models import RECORD, FieldSpec, RaggedSpec, SchemaSpec
+from typedata._tables.table import scanning
 from typedata._text import counted, listed, printable
 
 DEFAULT_LIMIT = 10_000
+TABLE_CHUNK = 64
+_CONTAINERS = ("Subset", "Concat", "Iterable", "Tensor", "DataFrame", "Table")
 
 
 def infer_schema(
@@ -36,8 +40,8 @@ def infer_schema(
     always agree. A key that a fair share of samples has is optional; a rare one stays a fault.
 
     Args:
-        dataset: A dataset, a list, a stream or a `DataLoader`, typed or not. Its samples are
-            mappings, dataclasses or tuples.
+        dataset: A dataset, list, table, data file, stream or `DataLoader`, typed or not. Its
+            samples are mappings, dataclasses or tuples.
         name: The name of the class. By default it is made from the dataset's.
         limit: The most samples to read: drawn from all over a dataset, or a stream's first.
 
@@ -60,7 +64,8 @@ class Inference:
         self.source = reader_of(dataset)
         self._outliers: Outliers = defaultdict(list)
         self.samples = 0
-        records = self._read(limit, progress)
+        with scanning():
+            records = self._read(limit, progress)
         self._root = Draft((), fields=draft_record((), records, self._outliers))
         if not self._root.fields:
             raise TypedataError(f"The samples of {self.source.name} share no keys that are text.")
@@ -107,6 +112,9 @@ class Inference:
         positions: Sequence[int] = range(min(source.size, limit))
         if isinstance(source, IndexedReader) and source.size > limit:
             positions = sorted(random.Random(0).sample(range(source.size), limit))
+        if isinstance(source, IndexedReader) and source.is_columnar():
+            yield from self._observations_by_column(source, positions)
+            return
         for position in positions:
             try:
                 raw = source.read(position)
@@ -116,11 +124,21 @@ class Inference:
                 [raw] = end.args  # the error that broke the stream off
             yield position, self._observe(position, raw)
 
+    def _observations_by_column(
+        self, source: IndexedReader, positions: Sequence[int]
+    ) -> Iterator[tuple[int, Seen | SampleError | None]]:
+        for start in range(0, len(positions), TABLE_CHUNK):
+            chunk = positions[start : start + TABLE_CHUNK]
+            for position, raw in zip(chunk, source.read_columns(chunk).samples, strict=True):
+                yield position, self._observe(position, raw)
+
     def _observe(self, position: int, raw: object) -> Seen | SampleError | None:
         if type(raw) is SampleError:
             return raw
         try:
             return observe(raw)
+        except UnreadableFileError:
+            raise
         except Exception as error:  # a lazy value, such as a truncated JPEG, is read only now
             return read_error(self.source.origin(position), error)
 
@@ -185,6 +203,6 @@ def _schema(record: Draft, name: str, ragged: dict[str, RaggedSpec]) -> type[Sch
 
 def _sample_name(source: Reader) -> str:
     stem = source.name.removesuffix("Dataset")
-    if stem[:1].isupper() and stem not in ("Subset", "Concat", "Iterable", "Tensor"):
+    if stem[:1].isupper() and stem.isidentifier() and stem not in _CONTAINERS:
         return f"{stem}Sample"
     return "Sample"

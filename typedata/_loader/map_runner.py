@@ -18,7 +18,7 @@ from typedata._loader.buckets import Buckets
 from typedata._loader.combined import StackFetcher, is_stacked
 from typedata._loader.config import Config
 from typedata._loader.fetch import Fetcher
-from typedata._loader.lengths import SampleSizes, given_lengths, scan_lengths
+from typedata._loader.lengths import SampleSizes, given_lengths, scan_lengths, table_lengths
 from typedata._loader.map_pass import MapPass, Schedule
 from typedata._loader.plans import BucketPlan, GivenPlan, Plan, StridedPlan
 from typedata._loader.progress import Progress, Settings
@@ -61,6 +61,7 @@ class MapRunner(Runner):
             self._length_in_epoch_0 = _length_of(dataset)
         self._sizes: SampleSizes | None = None
         self._sizes_came_from: tuple[object, ...] = ()
+        self._scans_tables = False
         self._drawn_early: dict[Seeds, Keys] = {}
         """An epoch that had to be drawn for `len(loader)`, kept for its pass."""
 
@@ -175,7 +176,7 @@ class MapRunner(Runner):
         if self._sizes is not None and source == self._sizes_came_from:
             return self._sizes
         if config.lengths is None:
-            sizes = SampleSizes(buckets, self._scan(config, count, len(names)))
+            sizes = SampleSizes(buckets, self._found_lengths(config, count, names))
         else:
             sizes = SampleSizes(buckets, given_lengths(config.lengths, count, names))
         if self._ranks_share_order(config):
@@ -187,6 +188,13 @@ class MapRunner(Runner):
             )
         self._sizes, self._sizes_came_from = sizes, source
         return sizes
+
+    def _found_lengths(self, config: Config, count: int, names: list[str]) -> np.ndarray:
+        if not self._scans_tables:
+            source, screen = source_of(self.dataset, self.schema), self.schema.__compiled__.screen
+            if (lengths := table_lengths(source, screen, names, count)) is not None:
+                return lengths
+        return self._scan(config, count, len(names))
 
     def _scan(self, config: Config, count: int, dims: int) -> np.ndarray:
         # Always as of epoch 0, so that a resumed run finds the same, unless it had other samples.
@@ -210,6 +218,9 @@ class MapRunner(Runner):
         assert restored.seeds is not None and restored.settings is not None
         self.epochs.announce(restored.epoch, restored.seeds.rng)  # it may set the dataset's length
         plan, saved = self._uncounted_plan(config, restored), restored.settings()
+        if self._was_planned_by_scan(plan, saved):
+            self._scans_tables, self._sizes = True, None
+            plan = self._uncounted_plan(config, restored)
         length = _length_of(self.dataset)
         ignored: tuple[str, ...] = ()
         if restored.epoch and not restored.position:
@@ -225,6 +236,12 @@ class MapRunner(Runner):
         checkpoints.require_same(restored, _settings(plan, self.share(config), length), ignored)
         if isinstance(plan, BucketPlan) and saved.get("lengths") == plan.sizes.checksum:
             plan.sizes.budgeted_totals[plan.order.length] = plan.budgeted_total
+
+    def _was_planned_by_scan(self, plan: Plan, saved: Settings) -> bool:
+        """A scan counts each bad sample as empty, so its lengths may differ from a table's."""
+        if not isinstance(plan, BucketPlan) or saved.get("lengths") in (None, plan.sizes.checksum):
+            return False
+        return source_of(self.dataset, self.schema).is_columnar()
 
     # Seeds and workers
 

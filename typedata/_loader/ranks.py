@@ -2,16 +2,18 @@
 
 import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import cycle, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 import torch.distributed as dist
 
-from typedata._errors import TypedataError
+from typedata._errors import TypedataError, portable
 from typedata._integrations.torch_distributed import first_offer
 from typedata._sources.source import Key
+
+T = TypeVar("T")
 
 _side_groups: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
 _subjects_seen: Counter[str] = Counter()
@@ -44,6 +46,38 @@ def require_agreement(subject: str, value: int, message: str) -> None:
         raise TypedataError(message)
 
 
+def on_each(share: Share, work: Callable[[], T]) -> list[T]:
+    """Every rank's result, on every rank. If one fails, all do, and none is left waiting."""
+    if share.count == 1:
+        return [work()]
+    group = _side_group()
+    outcomes: list[Any] = [None] * share.count
+    try:
+        result = work()
+    except Exception as error:
+        dist.all_gather_object(outcomes, (None, portable(error)), group)
+        raise
+    dist.all_gather_object(outcomes, (result, None), group)
+    for rank, (_, failure) in enumerate(outcomes):
+        if failure is not None:
+            failure.add_note(f"This was raised on rank {rank}.")
+            raise failure
+    return [result for result, _ in outcomes]
+
+
+def on_first(share: Share, work: Callable[[], T]) -> T:
+    """The result of rank 0, which alone does the work."""
+    results: list[Any] = on_each(share, work if share.number == 0 else lambda: None)
+    return results[0]
+
+
+def _side_group() -> Any:
+    """A group of our own keeps our messages out of the order of the gradients'."""
+    if dist.group.WORLD not in _side_groups:
+        _side_groups[dist.group.WORLD] = dist.new_group(backend="gloo")
+    return _side_groups[dist.group.WORLD]
+
+
 def deal(
     batches: Iterator[list[Key]], share: Share, *, even: bool, may_split: bool
 ) -> Iterator[list[Key]]:
@@ -74,10 +108,7 @@ def _split_largest(step: list[list[Key]], count: int) -> None:
 
 def in_step(batch: Any, has_batch: bool) -> tuple[Any, bool]:
     """One step of all ranks. A rank without a batch borrows one, until no rank has any."""
-    if dist.group.WORLD not in _side_groups:
-        # A group of our own keeps these messages out of the order of the gradients'.
-        _side_groups[dist.group.WORLD] = dist.new_group(backend="gloo")
-    group = _side_groups[dist.group.WORLD]
+    group = _side_group()
     rank, world = place()
     having = torch.zeros(world, dtype=torch.int32, device="cpu")
     having[rank] = has_batch

@@ -29,6 +29,7 @@ from typedata._runtime.replies import REPLY_MEMORY
 from typedata._runtime.threads import Threads
 from typedata._runtime.workers import Inline
 from typedata._schema.schema import Schema
+from typedata._sources.composed import open_tables
 from typedata._sources.options import joint_options
 
 
@@ -215,6 +216,7 @@ class Runner(abc.ABC):
             return Inline(partial(keeping_generators, fetcher))
         if config.num_workers == 0:
             return Inline(fetcher)
+        open_tables(self.dataset)
         if config.threaded:
             count = self._thread_count(config)
             return Threads(fetcher, count, init_fn=config.worker_init_fn, timeout=config.timeout)

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from typedata._arrays import NAMES, NUMPY, TORCH, bits, from_bits
 from typedata._integrations.torch_storage import keep_with
+from typedata._integrations.torch_subclasses import is_subclassed, reduce_subclassed
 from typedata._memory.pool import SMALL_BYTES, Allocator
 from typedata._memory.shared import SharedSegment, unsent_segment
 
@@ -49,6 +50,8 @@ class _Pickler(ForkingPickler):
     def reducer_override(self, value: object) -> Any:
         if type(value) is Tensor:
             return self._reduce_tensor(value)
+        if isinstance(value, Tensor) and is_subclassed(value) and not value.requires_grad:
+            return reduce_subclassed(value)
         if self.dispatch_table.get(type(value)) is _reduce_whole:
             return value.__reduce__()
         return NotImplemented

@@ -8,6 +8,7 @@ from torch.utils.data import ConcatDataset, Subset
 from typedata._sources.composed import ConcatSource, PartNames, SubsetSource, positional_names
 from typedata._sources.indexed import CheckedSource, PlainSource, TypedSource
 from typedata._sources.source import IndexedSource
+from typedata._sources.table import TableSource
 
 
 def source_of(dataset: Any, schema: type | None = None) -> IndexedSource:
@@ -28,5 +29,11 @@ def _source_of(dataset: Any, schema: type | None, names: PartNames) -> IndexedSo
     if not hasattr(type(dataset), "_raw_reader"):
         return PlainSource(dataset, name)
     if schema in (None, dataset.schema):
-        return TypedSource(dataset, name)
+        return typed_source(dataset, name)
     return CheckedSource(dataset, name)
+
+
+def typed_source(dataset: Any, name: str | None = None) -> TypedSource:
+    if hasattr(type(dataset), "_columns"):
+        return TableSource(dataset, name)
+    return TypedSource(dataset, name)

@@ -5,13 +5,16 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from torch.utils.data import ChainDataset, ConcatDataset, Dataset, StackDataset, Subset
 
-from typedata._columns.rows import Rows, SampleIds
+from typedata._columns.rows import Indices, Rows, SampleIds
 from typedata._mapping import id_of
 from typedata._sources.indexed import PlainSource
 from typedata._sources.options import options_of
 from typedata._sources.source import IndexedSource, Key, Part, name_of
+from typedata._sources.table import Remarks, TableSource, as_row_numbers, interleaved
+from typedata._tables.concat import shares_of
 
 SourceOf = Callable[[Any], IndexedSource]
 PartNames = dict[int, tuple[str, object]]
@@ -36,6 +39,9 @@ class SubsetSource(IndexedSource):
         indices = self.dataset.indices
         return self.inner.read([indices[key] for key in keys])
 
+    def is_columnar(self) -> bool:
+        return self.inner.is_columnar()
+
     def locate(self, key: Key) -> tuple[Part, Key]:
         index: Key = self.dataset.indices[key]
         if type(index) is not int and hasattr(index, "__index__"):
@@ -58,12 +64,35 @@ class ConcatSource(IndexedSource):
                 return PlainSource(self.dataset), key  # it says what is wrong when it is read
             key = key.__index__() % ends[-1]
         number = bisect_right(ends, key)
+        return self._part(number).locate(key - ends[number - 1] if number else key)
+
+    def _part(self, number: int) -> IndexedSource:
         dataset, part = self.dataset.datasets[number], self._parts.get(number)
         if part is None or part.dataset is not dataset:
             part = self._parts[number] = self._source_of(dataset)
-        return part.locate(key - ends[number - 1] if number else key)
+        return part
+
+    def is_columnar(self) -> bool:
+        return all(self._part(n).is_columnar() for n in range(len(self.dataset.datasets)))
 
     def read(self, keys: Sequence[Key]) -> Rows:
+        if self._part(0).is_columnar() and (rows := self._read_tables(keys)):
+            return rows
+        return self._read_each(keys)
+
+    def _read_tables(self, keys: Sequence[Key]) -> Rows | None:
+        """Part by part. `None` unless all keys lead to tables."""
+        ends = self.dataset.cumulative_sizes
+        indices = as_row_numbers(keys, ends[-1])
+        if indices is None:
+            return None
+        shares, places = shares_of(indices, np.array([0, *ends[:-1]]))
+        if not all(self._part(number).is_columnar() for number in shares):
+            return None
+        parts = [self._part(number).read(Indices(share)) for number, share in shares.items()]
+        return interleaved(parts, places)
+
+    def _read_each(self, keys: Sequence[Key]) -> Rows:
         """Sample by sample, which costs the same for two parts as for a thousand."""
         readers: dict[Part, Callable[[Key], object]] = {}
         samples: list[object] = []
@@ -82,7 +111,10 @@ class ConcatSource(IndexedSource):
             samples.append(sample)
             names.append(name)
             indices.append(index)
-        return Rows(samples, SampleIds(names, indices, [""] * len(samples)), trusted)
+        remarks: Sequence[str] = [""] * len(samples)
+        if TableSource in map(type, readers):
+            remarks = Remarks(lambda key: self.id_of(key).remark, keys)
+        return Rows(samples, SampleIds(names, indices, remarks), trusted)
 
 
 def leaves_of(dataset: object, place: tuple[int, ...] = ()) -> Iterator[tuple[str, object]]:
@@ -117,6 +149,13 @@ def typed_parts(dataset: object) -> Iterator[Any]:
 def nested_datasets(dataset: object) -> Iterator[object]:
     """`dataset`, and all that it wraps."""
     return _walk(dataset, set(), stop=lambda _: False)
+
+
+def open_tables(dataset: object) -> None:
+    """Do now what each worker would otherwise do for itself, such as decoding Parquet."""
+    for each in nested_datasets(dataset):
+        if hasattr(type(each), "_open_columns"):
+            each._open_columns()  # type: ignore[attr-defined]
 
 
 def _is_typed(dataset: object) -> bool:

@@ -4,12 +4,13 @@ import operator
 from array import array
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from typedata._columns.rows import Rows, SampleIds
 from typedata._errors import SampleError, SampleId
 from typedata._mapping import id_of
 from typedata._sources.source import Key, Part
+from typedata._tables import returned_table
 
 
 @runtime_checkable
@@ -46,9 +47,9 @@ class TypedSource(Part):
 
     def _read_together(
         self, read_batch: Callable[[list[Key]], Sequence[object]], indices: Sequence[Key]
-    ) -> list[object]:
+    ) -> Sequence[object]:
         try:
-            samples = list(read_batch(list(indices)))
+            samples = _as_samples(read_batch(list(indices)))
             if len(samples) != len(indices):
                 message = f"__getitems__ gave {len(samples)} samples for {len(indices)} indices"
                 raise ValueError(message)
@@ -91,6 +92,13 @@ class TypedSource(Part):
         if not -size <= index < size:
             raise IndexError(f"{self.name} has {size} samples, so it has no index {index}")
         return self, index % size
+
+
+def _as_samples(returned: Any) -> Sequence[object]:
+    """`__getitems__` may return columns."""
+    if type(returned) is not list and (table := returned_table(returned)) is not None:
+        return table.whole()
+    return list(returned)
 
 
 class CheckedSource(TypedSource):

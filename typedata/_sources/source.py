@@ -36,7 +36,11 @@ class IndexedSource(Source):
 
     def id_of(self, key: Key) -> SampleId:
         part, index = self.locate(key)
-        return SampleId(part.name, index)
+        return part.id_at(index)
+
+    def is_columnar(self) -> bool:
+        """Whether `read` gives a table's `Cells`, and so runs no code of the user's."""
+        return False
 
 
 class Part(IndexedSource):
@@ -49,8 +53,12 @@ class Part(IndexedSource):
     def reader(self) -> Callable[[Key], object]:
         """The function that reads one located key, good for one batch."""
 
+    def id_at(self, index: Key) -> SampleId:
+        """That of a located key."""
+        return SampleId(self.name, index)
+
     def failure(self, index: Key, error: Exception) -> SampleError:
-        return read_error(SampleId(self.name, index), error)
+        return read_error(self.id_at(index), error)
 
     def read_each(self, indices: Sequence[Key]) -> list[Any]:
         read, samples = self.reader(), []

@@ -2,17 +2,20 @@
 
 import os
 from collections import UserDict
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, TypeGuard
 
 import numpy as np
 from torch.utils.data import TensorDataset
 
 from typedata._errors import TypedataError
 from typedata._integrations import hugging_face, pandas, tensordict
+from typedata._tables.composed import parts_of, table_of_parts
 from typedata._tables.extra import require_pyarrow
 from typedata._tables.in_memory import DictTable, StructuredTable, TensorTable, is_column
 from typedata._tables.json_lines import JsonLines
+from typedata._tables.manifest import SAVED_MARK, lost_manifest
 from typedata._tables.paths import data_files
 from typedata._tables.table import Table
 
@@ -23,6 +26,8 @@ def is_path(value: object) -> bool:
 
 def gives_rows(value: Any) -> bool:
     """Whether it is a table whose own indexing gives a sample."""
+    if parts := parts_of(value):
+        return all(map(gives_rows, parts))
     if isinstance(value, TensorDataset):
         own = [getattr(type(value), name, None) for name in ("__getitem__", "__len__")]
         is_plain = own == [TensorDataset.__getitem__, TensorDataset.__len__]
@@ -40,9 +45,14 @@ def is_frame(value: object) -> bool:
     return pandas.is_frame(value) or (exports and not gives_rows(value))
 
 
+def is_dict(value: object) -> TypeGuard[Mapping[Any, Any]]:
+    """A tokenizer's output is one. Other mappings may read a file for each key."""
+    return isinstance(value, dict | UserDict)
+
+
 def holds_columns(value: object, required: Collection[Collection[Collection[str]]]) -> bool:
     """Whether it is a dict of columns. For each required field, one set of keys must be there."""
-    if not isinstance(value, dict | UserDict) or not value:
+    if not is_dict(value) or not value:
         return False
     if not required:
         return all(type(key) is str for key in value) and all(map(is_column, value.values()))
@@ -51,6 +61,8 @@ def holds_columns(value: object, required: Collection[Collection[Collection[str]
 
 def table_of(value: Any) -> Table | None:
     """The columns of a table in memory. `None` if only its own code can make its rows."""
+    if parts := parts_of(value):
+        return table_of_parts(value, list(map(table_of, parts)))
     if isinstance(value, TensorDataset):
         return TensorTable(value)
     if isinstance(value, np.ndarray):
@@ -58,7 +70,7 @@ def table_of(value: Any) -> Table | None:
     if hugging_face.is_dataset(value):
         if not hugging_face.has_plain_format(value):
             return None
-        from typedata._tables.hugging_face import DatasetTable
+        from typedata._tables.dataset_table import DatasetTable
 
         return DatasetTable(value)
     if not is_frame(value):
@@ -86,7 +98,12 @@ def open_files(given: str) -> Table | JsonLines:
         from typedata._tables.arrow_files import ArrowFiles
         from typedata._tables.parquet import ParquetFiles
 
-        rows = ParquetFiles(paths) if kind == "Parquet" else ArrowFiles(paths)
+        if kind == "Parquet":
+            rows = ParquetFiles(paths)
+        else:
+            rows = ArrowFiles(paths)
+            if SAVED_MARK in rows.metadata and Path(given).expanduser().is_dir():
+                raise lost_manifest(Path(given))
     if not len(rows):
         raise TypedataError(f"{given} is empty: it has no rows.")
     return rows

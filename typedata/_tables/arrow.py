@@ -48,6 +48,8 @@ def exported(table: object) -> Table:
     """Whatever exports an Arrow stream of records."""
     if pandas.is_frame(table):
         return FrameTable(table)
+    if isinstance(table, pa.Table):  # the very object, so that a worker is sent it only once
+        return ArrowTable(table)
     return ArrowTable(pa.table(table))
 
 

@@ -1,7 +1,8 @@
 """Each of Arrow's types as a column. Whatever is no number, list, text or struct is an object."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from typedata._columns.cells import (
     Cells,
+    Lists,
     Names,
     Numbers,
     TableColumn,
@@ -32,10 +34,13 @@ MANY_ROWS = 16
 class ArrowColumn(TableColumn):
     """Objects, such as dates, which only a check of each value can judge."""
 
-    def __init__(self, chunks: Chunks, like: Chunking | None, *, as_python: bool = True) -> None:
+    holds_numbers = False
+    """Whether it is numbers, or lists of them at any depth."""
+
+    def __init__(self, chunks: Chunks, like: Chunking | None) -> None:
         """`like` is that of the table or of the column around this one."""
         lengths = list(map(len, chunks))
-        self.chunks, self.as_python = chunks, as_python
+        self.chunks = chunks
         self.chunking = like.like(lengths) if like else Chunking(lengths)
 
     @cached_property
@@ -81,6 +86,11 @@ class ArrowColumn(TableColumn):
             got = f"a {kind} that Python cannot hold ({describe_exception(error)})"
             return Incomplete(got, "Cast the column to integers or to binary.")
 
+    def lists(self, starts: np.ndarray, lengths: np.ndarray) -> list[Any]:
+        """`values` for the items of lists: one value for each list."""
+        items = self.values(positions_of_runs(starts, lengths))
+        return [items[start:end] for start, end in pairwise([0, *lengths.cumsum().tolist()])]
+
     def runs(self, starts: np.ndarray, lengths: np.ndarray) -> Numbers | None:
         """`numbers` for the items of lists, whose lengths become the first level."""
         found = self.numbers(positions_of_runs(starts, lengths))
@@ -92,6 +102,12 @@ class ArrowColumn(TableColumn):
 class NumberColumn(ArrowColumn):
     """Numbers, or lists of them that have one size at every depth and hold no null."""
 
+    holds_numbers = True
+
+    def __init__(self, chunks: Chunks, like: Chunking | None, *, as_python: bool) -> None:
+        super().__init__(chunks, like)
+        self._as_python = as_python
+
     @cached_property
     def _store(self) -> ChunkedStore:
         extents = []
@@ -102,12 +118,19 @@ class NumberColumn(ArrowColumn):
             extents.append(Extent.of(numbers))
         no_numbers = flattened(self.chunks[0])[1].slice(0, 0)
         dtype = no_numbers.to_numpy(zero_copy_only=False).dtype
-        return ChunkedStore(extents, self.chunking, dtype, shape, as_python=self.as_python)
+        return ChunkedStore(extents, self.chunking, dtype, shape, as_python=self._as_python)
 
     def values(self, rows: np.ndarray) -> list[Any]:
-        array = self._store.take(rows)
-        values: list[Any] = array.tolist() if self.as_python else list(map(np.asarray, array))
+        if self._as_python:
+            values = self._store.take(rows).tolist()
+        else:
+            values = [run[0, ...] for run in self._store.views(rows, np.ones_like(rows))]
         return with_nulls(values, self.present(rows))
+
+    def lists(self, starts: np.ndarray, lengths: np.ndarray) -> list[Any]:
+        if self._as_python or self.runs(starts, lengths) is None:
+            return super().lists(starts, lengths)
+        return self._store.views(starts, lengths)
 
     def numbers(self, rows: np.ndarray) -> Numbers | None:
         if self.has_null(rows):
@@ -152,9 +175,12 @@ def with_nulls(values: list[Any], present: np.ndarray | None) -> list[Any]:
 
 
 class ListColumn(ArrowColumn):
-    @cached_property
-    def _items(self) -> ArrowColumn:
-        return column_of(list(map(items_of, self.chunks)), None, as_python=self.as_python)
+    def __init__(
+        self, chunks: Chunks, like: Chunking | None, open_items: Callable[[Chunks], ArrowColumn]
+    ) -> None:
+        super().__init__(chunks, like)
+        self._items = open_items(list(map(items_of, chunks)))
+        self.holds_numbers = self._items.holds_numbers
 
     @cached_property
     def _offsets(self) -> tuple[ChunkedStore, np.ndarray]:
@@ -189,33 +215,24 @@ class ListColumn(ArrowColumn):
         return starts, lengths
 
     def values(self, rows: np.ndarray) -> list[Any]:
-        starts, lengths = self._bounds(rows)
-        items: Any = None
-        if not self.as_python and isinstance(self._items, NumberColumn):
-            found = self._items.runs(starts, lengths)
-            items = found and found.read()
-        if items is None:
-            items = self._items.values(positions_of_runs(starts, lengths))
-        ends = lengths.cumsum().tolist()
-        values = [items[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-        return with_nulls(values, self.present(rows))
+        return with_nulls(self._items.lists(*self._bounds(rows)), self.present(rows))
 
     def numbers(self, rows: np.ndarray) -> Numbers | None:
-        if self.has_null(rows) or not self._holds_numbers:
+        if self.has_null(rows) or not self.holds_numbers:
             return None
         return self._items.runs(*self._bounds(rows))
 
-    @cached_property
-    def _holds_numbers(self) -> bool:
-        items = self._items
-        return isinstance(items, NumberColumn) or getattr(items, "_holds_numbers", False)
-
-    def names(self, rows: np.ndarray) -> Names | None:
+    def items(self, rows: np.ndarray) -> Lists | None:
         if self.has_null(rows):
             return None
         starts, lengths = self._bounds(rows)
-        found = self._items.names(positions_of_runs(starts, lengths))
-        if found is None:
+        return Lists(lengths, Cells(self._items, positions_of_runs(starts, lengths)))
+
+    def names(self, rows: np.ndarray) -> Names | None:
+        if (lists := self.items(rows)) is None:
+            return None
+        lengths, items = lists
+        if (found := self._items.names(items.rows)) is None:
             return None
         store, inner_starts, levels = found.codes
         if not levels:
@@ -287,7 +304,7 @@ def column_of(chunks: Chunks, like: Chunking | None, *, as_python: bool = True) 
         is_tensor = isinstance(kind, pa.FixedShapeTensorType)
         return NumberColumn(chunks, like, as_python=as_python and not is_tensor)
     if _is_list(kind):
-        return ListColumn(chunks, like, as_python=as_python)
+        return ListColumn(chunks, like, partial(column_of, like=None, as_python=as_python))
     if _is_text(kind) or pa.types.is_dictionary(kind):
         return TextColumn(chunks, like)
     if pa.types.is_struct(kind) and len({each.name for each in kind}) == kind.num_fields:

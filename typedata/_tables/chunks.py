@@ -93,13 +93,17 @@ class ChunkedStore(Store):
             if len(numbered) > len(self._segments):
                 count = (buffer.size - skew) // dtype.itemsize
                 self._segments.append(np.frombuffer(buffer, dtype, count, skew))
+                self._segments[-1].flags.writeable = False  # so that a sample copies a view of it
         self._owners, self._firsts = np.array(owners), np.array(firsts, np.int64)
         if len(self._segments) > FEW_SEGMENTS and not any(each.in_file for each in extents):
             self._make_one_segment()
 
     def _make_one_segment(self) -> None:
         sizes = np.array(self._chunking.lengths) * self._width
-        self._segments = [_joined(self._segments, self._owners, self._firsts, sizes)]
+        self._segments = [
+            np.concatenate(_slices(self._segments, self._owners, self._firsts, sizes))
+        ]
+        self._segments[0].flags.writeable = False
         self._owners, self._firsts = np.zeros_like(self._owners), starts_of(sizes)
 
     def _find(self, positions: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
@@ -125,12 +129,19 @@ class ChunkedStore(Store):
         sizes = lengths * self._width
         total = int(sizes.sum())
         if total > LONG_RUN * len(sizes):
-            taken = _joined(self._segments, owners, places, sizes)
+            taken = np.concatenate(_slices(self._segments, owners, places, sizes))
         else:
             if owners is not None:
                 owners = owners.repeat(sizes)
             taken = self._windows(owners, positions_of_runs(places, sizes), 1)
         return taken.reshape(total // self._width, *self.item_shape)
+
+    def views(self, starts: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
+        """Each run where it lies, with no copy."""
+        runs = _slices(self._segments, *self._find(starts), lengths * self._width)
+        if self.item_shape:
+            return [run.reshape(-1, *self.item_shape) for run in runs]
+        return runs
 
     def _windows(self, owners: np.ndarray | None, places: np.ndarray, width: int) -> np.ndarray:
         """`width` numbers from each place."""
@@ -151,10 +162,10 @@ def _windows_of(segment: np.ndarray, places: np.ndarray, width: int) -> np.ndarr
     return np.ndarray(shape, segment.dtype, segment, strides=segment.strides * 2)[places]
 
 
-def _joined(
+def _slices(
     segments: list[np.ndarray], owners: np.ndarray | None, places: np.ndarray, sizes: np.ndarray
-) -> np.ndarray:
+) -> list[np.ndarray]:
     if owners is None:
         owners = np.zeros_like(places)
     runs = zip(owners.tolist(), places.tolist(), (places + sizes).tolist(), strict=True)
-    return np.concatenate([segments[owner][start:end] for owner, start, end in runs])
+    return [segments[owner][start:end] for owner, start, end in runs]

@@ -1,13 +1,39 @@
 """Cells of several columns end to end, as a `ConcatDataset` of tables gives them."""
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
-from typedata._columns.cells import Cells, Names, Numbers, TableColumn, positions_of_runs, starts_of
+from typedata._columns.cells import (
+    Cells,
+    Lists,
+    Names,
+    Numbers,
+    TableColumn,
+    positions_of_runs,
+    starts_of,
+)
 from typedata._columns.stores import ArrayStore
+
+
+def shares_of(rows: np.ndarray, starts: np.ndarray) -> tuple[dict[int, np.ndarray], np.ndarray]:
+    """Deal `rows` to parts that begin at `starts`.
+
+    Returns the rows within each part that has any, and where each row comes among all of those.
+    """
+    order = rows.argsort(kind="stable")
+    ascending = rows[order]
+    bounds = [*ascending.searchsorted(starts).tolist(), len(rows)]
+    shares = {
+        number: ascending[first:last] - starts[number]
+        for number, (first, last) in enumerate(pairwise(bounds))
+        if first < last
+    }
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return shares or {0: rows}, places
 
 
 class Concatenated(TableColumn):
@@ -21,17 +47,8 @@ class Concatenated(TableColumn):
 
     def _split(self, rows: np.ndarray) -> tuple[list[Cells], np.ndarray]:
         """Each part's share of `rows`, and where each row comes among those shares."""
-        order = rows.argsort(kind="stable")
-        ascending = rows[order]
-        shares = np.split(ascending, ascending.searchsorted(self._starts[1:]))
-        pieces = [
-            part.select(share - start)
-            for part, share, start in zip(self._parts, shares, self._starts, strict=True)
-            if len(share)
-        ]
-        places = np.empty_like(order)
-        places[order] = np.arange(len(order))
-        return pieces or [self._parts[0][:0]], places
+        shares, places = shares_of(rows, self._starts)
+        return [self._parts[number].select(share) for number, share in shares.items()], places
 
     def cells(self, key: str, rows: np.ndarray) -> Cells:
         return Cells(Concatenated([part.field(key) for part in self._parts]), rows)
@@ -58,6 +75,15 @@ class Concatenated(TableColumn):
         if len(known) < len(sizes):
             return None
         return np.concatenate(known)[places]
+
+    def items(self, rows: np.ndarray) -> Lists | None:
+        pieces, places = self._split(rows)
+        found = list(filter(None, (piece.column.items(piece.rows) for piece in pieces)))
+        if len(found) < len(pieces):
+            return None
+        lengths = np.concatenate([each.lengths for each in found])
+        order = positions_of_runs(starts_of(lengths)[places], lengths[places])
+        return Lists(lengths[places], Cells(Concatenated([each.items for each in found]), order))
 
     def numbers(self, rows: np.ndarray) -> Numbers | None:
         pieces, places = self._split(rows)

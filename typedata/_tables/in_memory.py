@@ -1,6 +1,6 @@
 """Tables whose columns are separate objects: a dict, a `TensorDataset`, a structured array."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Sized
 from operator import is_
 from typing import Any
 
@@ -28,7 +28,7 @@ class DictTable(Table):
         self._first = next(iter(self._items.values()))
         super().__init__(list(self._items), len(self._first))
 
-    def _items_now(self) -> Mapping[str, Any]:
+    def _items_now(self) -> Any:
         return self._origin
 
     def is_current(self) -> bool:
@@ -44,7 +44,7 @@ class TensorTable(DictTable):
     positional = True
     _origin: TensorDataset
 
-    def _items_now(self) -> Mapping[str, Any]:
+    def _items_now(self) -> Any:
         return {str(place): tensor for place, tensor in enumerate(self._origin.tensors)}
 
 

@@ -57,6 +57,9 @@ class JsonLines:
                     values.append(_parsed(file.readline()))
         return values
 
+    def is_current(self) -> bool:
+        return True
+
     def _file_of(self, row: int) -> int:
         return bisect_right(self._starts, row) - 1
 

@@ -1,7 +1,6 @@
 """A table: the column of all samples, whose own columns are opened when they are first read."""
 
-import abc
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -52,8 +51,8 @@ class Table(TableColumn):
         """False once the object that it was made from has other columns."""
         return True
 
-    @abc.abstractmethod
-    def _open_column(self, key: str) -> TableColumn: ...
+    def _open_column(self, key: str) -> TableColumn:
+        raise KeyError(key)
 
     def cells(self, key: str, rows: np.ndarray) -> Cells:
         column = self._columns.get(key)
@@ -61,7 +60,7 @@ class Table(TableColumn):
             column = self._columns[key] = self._open_column(key)
         return Cells(column, rows)
 
-    def prepare(self, keys: Iterable[str]) -> None:
+    def prepare(self, keys: Sequence[str]) -> None:
         """Open these columns now, so that workers share them."""
         for key in set(keys).intersection(self.keys):
             self.cells(key, np.empty(0, np.int64))

@@ -48,7 +48,7 @@ class Screen:
         self.rules = {field: check.rules for field, check in checks.items() if check.rules}
         self.on_canvas = [check.wrapper for field, check in checks.items() if field.within]
         self.plan.import_array_types()
-        self.with_unknown = [field for field in checks if field.spec.unknown is not None]
+        self.has_unknown = any(field.spec.unknown is not None for field in self.plan.all_fields)
 
     def check(self, rows: Rows) -> "Screening":
         """The whole check, for a caller that makes no batch."""

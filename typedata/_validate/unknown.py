@@ -1,24 +1,32 @@
 """How many names became the `unknown` class. Only the raw values can tell."""
 
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 
 import numpy as np
 
 from typedata._columns.cells import Cells, selected
+from typedata._columns.items import ItemsGatherer
+from typedata._validate.plan import CheckPlan
 from typedata._validate.screening import Screening
 
 
 def count_unknown(screening: Screening) -> dict[str, int]:
     """For each field that has such a class, among the good samples."""
-    screen = screening.screen
-    if not screen.with_unknown:
+    if not screening.screen.has_unknown:
         return {}
     rows = selected(screening.rows.samples, screening.positions)
-    counts = {}
-    for field in screen.with_unknown:
-        known = screen.plan.fields[field].converter.class_ids.keys()
-        counts[field.name] = _count(screen.reader.raw_values(field, rows), known)
-    return counts
+    return dict(_counts(screening.screen.plan, rows))
+
+
+def _counts(plan: CheckPlan, rows: Sequence[object]) -> Iterator[tuple[str, int]]:
+    for field, check in plan.fields.items():
+        if field.items is not None:
+            lists = plan.reader.raw_values(field, rows)
+            items = ItemsGatherer(field, plan.items[field].reader).flattened(*lists, set())
+            yield from _counts(plan.items[field], items.rows)
+        elif field.spec.unknown is not None:
+            values, _ = plan.reader.raw_values(field, rows)
+            yield field.name, _count(values, check.converter.class_ids.keys())
 
 
 def _count(values: Iterable[object], known: Set[str]) -> int:

@@ -8,11 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from typedata._arrays import NAMES
+from typedata._arrays import NAMES, numbers
 from typedata._audit.collector import Chunk, Collector
 from typedata._audit.pictures import is_image
 from typedata._audit.summary import Summary
+from typedata._columns.cells import Cells
 from typedata._columns.column import Column, Joined, Pieces
+from typedata._columns.columns import Columns
+from typedata._columns.items import Items
 from typedata._errors import Problem
 from typedata._spec.dtypes import range_of
 from typedata._spec.layout import Field
@@ -57,7 +60,7 @@ class Values:
         if self.high < greatest:
             self.high = max(self.high, array.max().item())
         if spec.classes is not None:
-            ids, counts = np.unique(array, return_counts=True)
+            ids, counts = _counted(array, spec.class_count or 0)
             self.classes.update(dict(zip(ids.tolist(), counts.tolist(), strict=True)))
 
     def merge(self, other: "Values") -> None:
@@ -69,17 +72,30 @@ class Values:
         self.unknown += other.unknown
 
 
+def _counted(ids: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
+    if classes > ids.size:
+        return np.unique(ids, return_counts=True)
+    counts = np.bincount(ids.ravel().astype(np.intp, copy=False))
+    return np.flatnonzero(counts), counts[counts > 0]
+
+
 class FieldValues(Collector):
     def __init__(self) -> None:
         self.values: defaultdict[str, Values] = defaultdict(Values)
 
     def add(self, chunk: Chunk) -> None:
-        for field, column in chunk.columns.by_field.items():
+        for name, count in chunk.unknown.items():
+            self.values[name].unknown += count
+        self._add_columns(chunk.columns, chunk.plan)
+
+    def _add_columns(self, columns: Columns, plan: CheckPlan) -> None:
+        for field, column in columns.by_field.items():
             values = self.values[field.name]
-            values.unknown += chunk.unknown.get(field.name, 0)
             if field.spec.optional:
-                values.absent += chunk.columns.count - len(column.positions)
-            for array in _arrays_of(column, chunk.plan.fields[field]):
+                values.absent += columns.count - len(column.positions)
+            if isinstance(column, Items):
+                self._add_columns(column.columns, plan.items[field])
+            for array in _arrays_of(column, plan.fields[field]):
                 values.add(array, field.spec)
 
     def merge(self, other: Self) -> None:
@@ -87,7 +103,7 @@ class FieldValues(Collector):
             self.values[name].merge(values)
 
     def finish(self, plan: CheckPlan, summary: Summary) -> Iterator[Problem]:
-        for field, check in plan.fields.items():
+        for field, check in plan.all_fields.items():
             values = self.values[field.name]
             if field.kind != "computed":
                 summary.fields[field.name] = _figures(field.spec, values)
@@ -97,9 +113,16 @@ class FieldValues(Collector):
 
 def _arrays_of(column: Column, check: FieldCheck) -> Iterator[np.ndarray]:
     if check.field.kind == "scalar" and check.spec.type == "float":  # with every digit
-        yield np.array(column.values if column.converted else list(map(float, column.values)))
+        yield _as_floats(column)
     elif isinstance(column, Joined | Pieces):
         yield from column.each_numbers()
+
+
+def _as_floats(column: Column) -> np.ndarray:
+    values = column.values
+    if type(values) is Cells and (found := values.numbers()) is not None:
+        return numbers(found.read()).astype(np.float64, copy=False)
+    return np.array(values if column.converted else list(map(float, values)))
 
 
 def _figures(spec: FieldSpec, values: Values) -> dict[str, Any]:

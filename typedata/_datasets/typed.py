@@ -1,0 +1,141 @@
+"""`typed`: the same checks for a dataset, list or stream that exists already."""
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
+
+from torch.utils.data import DataLoader, IterableDataset
+
+from typedata._datasets.tables import WrappedTable, is_table, open_path, require_schema
+from typedata._datasets.wrappers import Transform, Wrapped, WrappedBatches, WrappedStream
+from typedata._files.load import find_schema
+from typedata._frames import user_frames
+from typedata._integrations import hugging_face
+from typedata._schema.schema import Schema
+from typedata._sources.options import DatasetOptions
+from typedata._tables import is_path
+
+if TYPE_CHECKING:
+    Row = TypeVar("Row", bound=Schema)
+
+    class Indexable(Protocol):
+        def __len__(self) -> int: ...
+        def __getitem__(self, index: Any, /) -> object: ...
+
+    class ExportsArrow(Protocol):
+        def __arrow_c_stream__(self) -> object: ...
+
+
+if TYPE_CHECKING:
+
+    @overload
+    def typed(
+        dataset: IterableDataset[Any],
+        schema: type[Row],
+        transform: Transform | None = None,
+        *,
+        splits_workers: bool | None = None,
+        splits_ranks: bool | None = None,
+        name: str | None = None,
+    ) -> "WrappedStream[Row]": ...
+    @overload
+    def typed(
+        dataset: Indexable | os.PathLike[str] | ExportsArrow,
+        schema: type[Row],
+        transform: Transform | None = None,
+        *,
+        name: str | None = None,
+    ) -> "Wrapped[Row]": ...
+    @overload
+    def typed(
+        dataset: Iterable[object],
+        schema: type[Row],
+        transform: Transform | None = None,
+        *,
+        splits_workers: bool | None = None,
+        splits_ranks: bool | None = None,
+        name: str | None = None,
+    ) -> "WrappedStream[Row]": ...
+    @overload
+    def typed(
+        dataset: object,
+        schema: type | str | os.PathLike[str] | None = None,
+        transform: Transform | None = None,
+        *,
+        splits_workers: bool | None = None,
+        splits_ranks: bool | None = None,
+        output: Literal["sample", "tuple"] = "sample",
+        many: bool = False,
+        name: str | None = None,
+    ) -> Any: ...
+
+
+def typed(
+    dataset: Any,
+    schema: type | str | os.PathLike[str] | None = None,
+    transform: Transform | None = None,
+    *,
+    splits_workers: bool | None = None,
+    splits_ranks: bool | None = None,
+    output: str = "sample",
+    many: bool = False,
+    name: str | None = None,
+) -> Any:
+    """Check every sample of a dataset, table, data file or stream that exists already.
+
+    ```python
+    train = typed(load_dataset("squad", split="train"), Answer, transform=tokenize)
+    answer = train[0]
+    loader = train.dataloader(batch_size=32)
+
+    ratings = typed("ratings.parquet", Rating)  # a table is read by column
+    ```
+
+    The result keeps the original as `.dataset`, and shows its data attributes, such as `classes`.
+
+    Args:
+        dataset: Anything with a length and indices, which gives a `TypedDataset`; or anything else
+            that can be iterated, which gives a `TypedIterableDataset`. A table may be a data frame,
+            anything else that exports Arrow, or a dict of equally long arrays. A path may be a
+            Parquet, Arrow or JSON Lines file, a folder or a glob of them, or a saved dataset.
+        schema: A `Schema` class, or the path of a schema file. A folder that `save_dataset` wrote
+            has its own.
+        transform: Makes a sample from an item of `dataset`. It runs before the check.
+        splits_workers: For a stream. True if it takes its own part in each worker. False if each
+            worker's copy yields the same whole stream, and typedata should deal it out.
+        splits_ranks: The same, for the ranks of `torch.distributed`.
+        output: With `"tuple"`, samples are named tuples in field order, so `x, y = train[0]` works,
+            and loaders give tuples too.
+        many: True if an item is a list of samples, such as the crops of one scan. All go into the
+            batch, and `batch_size` counts items.
+        name: What errors and `batch.sample_sources` call this dataset, in place of its class.
+    """
+    options = DatasetOptions(output, many, name)
+    if schema is None and is_path(dataset):
+        require_schema(dataset)
+        return open_path(dataset, None, transform, options)
+    schema = find_schema(schema, next(user_frames()).f_globals.get("__name__"))
+    if is_path(dataset):
+        return open_path(dataset, schema, transform, options)
+    if is_table(dataset, schema):
+        return WrappedTable(dataset, schema, transform, options)
+    if isinstance(dataset, type):
+        raise TypeError(f"typed takes a dataset, not its class: call {dataset.__name__}() first.")
+    if isinstance(dataset, DataLoader):
+        raise TypeError("typed checks samples, and a DataLoader yields batches: pass its .dataset.")
+    indexed = hasattr(dataset, "__getitem__") and not isinstance(dataset, IterableDataset)
+    if indexed and (hasattr(dataset, "__len__") or not hasattr(dataset, "__iter__")):
+        if not hasattr(dataset, "__len__"):
+            raise TypeError(f"This {type(dataset).__name__} has indices but no __len__.")
+        if callable(getattr(dataset, "__getitems__", None)):
+            return WrappedBatches(dataset, schema, transform, options)
+        return Wrapped(dataset, schema, transform, options)
+    if not hasattr(dataset, "__iter__"):
+        raise TypeError(
+            f"typed takes a dataset, a list or a stream, not a {type(dataset).__name__}."
+        )
+    if splits_workers is False:
+        hugging_face.refuse_dealing(dataset)
+    stream: WrappedStream[Any] = WrappedStream(dataset, schema, transform, options)
+    stream.splits_workers, stream.splits_ranks = splits_workers, splits_ranks
+    return stream
