@@ -64,7 +64,9 @@ def _stacked(check: FieldCheck, column: Joined, joiner: Joiner) -> Replay:
     is_exact = isinstance(first, Tensor | np.generic) and NAMES.get(first.dtype) == dtype
     are_tensors = is_exact and type(first) is Tensor
     are_arrays = type(first) is np.ndarray and check.converter.copy_target(first.dtype) == dtype
-    are_numbers = (is_exact and not are_tensors) or (type(first) is int and dtype == "int64")
+    are_numbers = (is_exact and isinstance(first, np.generic)) or (
+        type(first) is int and dtype == "int64"
+    )
 
     def replay(values: list[Any], job: Job) -> Tensor:
         if set(map(type, values)) != kinds:

@@ -8,7 +8,7 @@ import math
 import operator
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, repeat
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -20,6 +20,7 @@ from typedata._arrays import NAMES, NUMPY, Array, bits, bits_as_numbers, numbers
 from typedata._columns.column import Joined
 from typedata._convert.converter import Converter
 from typedata._convert.mismatch import Mismatch
+from typedata._integrations.torch_subclasses import is_subclassed
 from typedata._memory.pool import FRESH, Allocator
 from typedata._rules.rule import Rule
 from typedata._spec.layout import Field, sample_axis
@@ -55,6 +56,10 @@ class Joiner:
         self.rank = None if any(axis.variadic for axis in axes) else len(axes)
         self.rest_is_fixed = all(axis.size is not None for axis in axes[1:])
         self.joins_nested = self.rest_is_fixed and len(converter.dtypes) == 1
+        self.joins_subclasses = not (
+            field.listed or field.depth or field.spec.boxes or field.within
+        )
+        """Whether the batch needs no more of a subclass than its numbers, and no check does."""
         self.is_scalar = field.kind == "scalar"
         self.python_types = {field.spec.python_type} if self.is_scalar else set()
 
@@ -87,7 +92,20 @@ class Joiner:
         if len(kinds) == 1 and isinstance(values[0], np.number | np.bool_):
             array = np.fromiter(values, values[0].dtype, len(values))
             return self._of_numpy_scalars(array, values, positions)
+        if len(kinds) == 1 and self.joins_subclasses and is_subclassed(values[0]):
+            return self._join_subclassed(values, positions, memory)
         return None
+
+    def _join_subclassed(
+        self, values: Sequence[Any], positions: Sequence[int], memory: Allocator | None
+    ) -> Joined | None:
+        """As plain tensors, since even a subclass's `dtype` is a call in Python."""
+        self.converter.wrapper.check_class(values[0])
+        tensors = list(map(Tensor.as_subclass, values, repeat(Tensor)))
+        column = self._join_arrays(tensors, positions, memory)
+        if column is not None:
+            column.values, column.converted = values, False
+        return column
 
     def _join_arrays(
         self, values: Sequence[Any], positions: Sequence[int], memory: Allocator | None

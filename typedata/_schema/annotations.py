@@ -221,7 +221,7 @@ def _refuse_slips(annotation: object, *, inner: bool = False) -> None:
         )
     if inner and _is_schema(annotation):
         raise DeclarationError(
-            "a field holds one record, and a list of records needs a dim: "
+            "a field holds one record, or a plain list of records with a dim, as in "
             "objects: list[Thing] = field(along='n')"
         )
     for argument in typing.get_args(annotation):

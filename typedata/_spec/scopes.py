@@ -10,15 +10,13 @@ def deal_dims(layout: Layout) -> None:
         for name, dim in list(layout.dims.items()):
             if scope.root.contains(dim):
                 scope.dims[name] = layout.dims.pop(name)
-    for scope in reversed(layout.scopes):
+    for scope in layout.scopes[1:]:
         used = {dim: field for field in scope.all_fields for dim in _dims_of(field)}
-        inner = {dim for each in scope.scopes for dim in each.dims.values()}
         for dim, field in used.items():
-            if dim in inner and scope.root.contains(dim):
-                continue
-            _require(dim.outer is None, field, "shape", f"{dim} has per, so no item can share it")
-            scope.shared.append(dim)
-            scope.dims[dim.name] = dim
+            if not scope.root.contains(dim):
+                _require(not dim.outer, field, "shape", f"{dim} has per, so no item can share it")
+                scope.shared.append(dim)
+                scope.dims[dim.name] = dim
     for scope in layout.scopes:
         for field in scope.fields:
             _check_reach(field, layout)
@@ -34,9 +32,9 @@ def _check_reach(field: Field, layout: Layout) -> None:
     for scope in layout.scopes[1:]:
         if field.path[: len(scope.root.path)] == scope.root.path:
             continue
-        for dim in filter(scope.root.contains, _dims_of(field)):
+        for dim in _dims_of(field):
             message = f"{dim} has a size for each item of a list, and this field is outside that"
-            _require(False, field, "shape", message)
+            _require(not scope.root.contains(dim), field, "shape", message)
 
 
 def check_item_dims(layout: Layout) -> None:

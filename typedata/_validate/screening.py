@@ -109,7 +109,9 @@ class Screening:
         self.truncated = {self.positions[number] for number in reader.truncate(columns)}
         for wrapper in self.screen.on_canvas:
             column = columns.by_field[wrapper.field]
-            if type(column) is Pieces or wrapper.array_type:  # a subclass is never joined
+            if (
+                type(column) is Pieces or wrapper.array_type
+            ):  # a subclass with a canvas is never joined
                 suspects.update(off_canvas(wrapper, column, uncut))
                 if self.truncated:  # the diagnosis moves it to the cut image
                     suspects.update(off_canvas(wrapper, column, columns.sizes))
