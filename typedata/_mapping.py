@@ -9,6 +9,7 @@ import torch
 
 from typedata._errors import SampleId
 from typedata._integrations.torch_pytree import register_record
+from typedata._integrations.torch_subclasses import plain, with_class_of
 from typedata._integrations.torchvision_transforms import warn_of_unmoved
 from typedata._text import brief, suggest
 
@@ -114,11 +115,11 @@ class _AsSigned:
 
     def __reduce__(self) -> tuple[Any, ...]:
         dtype = self.tensor.dtype
-        return _view_as, (self.tensor.view(_SIGNED[dtype]), dtype)
+        return _view_as, (_view_as(self.tensor, _SIGNED[dtype]), dtype)
 
 
 def _view_as(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    return tensor.view(dtype)
+    return with_class_of(tensor, plain(tensor).view(dtype))
 
 
 def _picklable(value: object) -> object:
@@ -126,7 +127,7 @@ def _picklable(value: object) -> object:
         return {key: _picklable(item) for key, item in value.items()}
     if type(value) is list and not (value and isinstance(value[0], str | int | float)):
         return [_picklable(item) for item in value]
-    if type(value) is torch.Tensor and value.dtype in _SIGNED:
+    if isinstance(value, torch.Tensor) and value.dtype in _SIGNED:
         return _AsSigned(value)
     return value
 

@@ -1,6 +1,7 @@
 """`reproducible=True`, and transforms that have generators of their own."""
 
 import random
+import weakref
 
 import numpy as np
 import pytest
@@ -170,6 +171,17 @@ def test_its_own_seed_and_the_loaders_fix_the_draws():
         return [batch.draws.item() for batch in loader]
 
     assert draws(0) == draws(0) != draws(1)
+
+
+def test_the_search_for_transforms_runs_no_code_of_the_datasets():
+    class Lazy:
+        @property
+        def __class__(self):
+            raise RuntimeError("evaluated")
+
+    data = Changed(range(1), BySeed(0))
+    data.held = {"lazy": Lazy(), "gone": weakref.proxy(Lazy())}
+    assert len(list(typed(data, Drawn).dataloader(reproducible=True))) == 1
 
 
 def test_without_workers_it_is_left_alone():

@@ -329,6 +329,16 @@ def test_the_side_stream_carries_every_kind_of_leaf(device):
     assert text == "text"
 
 
+@pytest.mark.parametrize("device", STREAM_DEVICES)
+def test_the_side_stream_keeps_a_subclass_and_its_attributes(device):
+    marked = torch.arange(3.0).as_subclass(Marked)
+    marked.canvas_size = 4, 5
+    [step] = through_side_stream(iter([Step(marked)]), device)
+    assert (type(step.batch), step.batch.canvas_size) == (Marked, (4, 5))
+    assert (step.batch.device.type, step.batch.tolist()) == (device, [0, 1, 2])
+    assert step.batch.data_ptr() != marked.data_ptr()
+
+
 @pytest.mark.parametrize(
     ("device", "pin_memory"), [("auto", False), ("cuda", False), ("cuda:1", True), (None, True)]
 )

@@ -28,6 +28,8 @@ class Chunk(NamedTuple):
     """What the schema changed in each. Empty if it changes none."""
     unknown: Mapping[str, int]
     """For each field with an `unknown` class, the names that became that."""
+    raw: Sequence[object]
+    """The samples as the dataset gave them."""
 
 
 class Collector(abc.ABC):

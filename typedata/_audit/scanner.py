@@ -181,7 +181,8 @@ class Scanner:
             indices = selected(rows.ids.indices, screening.positions)
             plan, amendments = self.checker.plan, screening.amendments()
             unknown = count_unknown(screening)
-            good = Chunk(plan, screening.columns, positions, indices, amendments, unknown)
+            raw = selected(rows.samples, screening.positions)
+            good = Chunk(plan, screening.columns, positions, indices, amendments, unknown, raw)
             self._collect(found, good)
 
     def _record(

@@ -4,7 +4,9 @@ import random
 from collections.abc import Callable, Iterable
 
 from typedata._audit.collectors import new_collectors
+from typedata._audit.collectors.inputs import Inputs
 from typedata._audit.errorlog import ErrorLog, Fault
+from typedata._audit.own_names import unlike_classes
 from typedata._audit.pictures import Picture
 from typedata._audit.report import Report
 from typedata._audit.rereading import REREAD_SAMPLES
@@ -88,6 +90,8 @@ class Totals:
         warnings, summary = list(self.warnings.values()), Summary(batch_size)
         for collector in self.collectors:
             warnings += collector.finish(self.plan, summary)
+        [inputs] = (each for each in self.collectors if isinstance(each, Inputs))
+        warnings += unlike_classes(self.source.given, self.layout, inputs.given_by_name)
         if not self.samples and not self.interrupted:
             warnings.append(_EMPTY)
         return Report(

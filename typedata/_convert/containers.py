@@ -46,9 +46,10 @@ def contradicts(names: tuple[str, ...], keys: tuple[str, ...]) -> bool:
     return False
 
 
+@functools.lru_cache(256)
 def attributes_of(kind: Any) -> dict[str, str] | None:
     """By key, for a class whose instances all have the same: a dataclass, attrs or pydantic."""
-    if hasattr(kind, "keys"):
+    if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):
         return None
     if dataclasses.is_dataclass(kind):
         return {each.name: each.name for each in dataclasses.fields(kind)}

@@ -89,8 +89,6 @@ def for_type(value: object, *, in_list: bool = False) -> str:
 
 def for_object(value: object, annotation: object) -> str | None:
     """The call that converts a value to a Python type, where that would lose or guess something."""
-    if value is None:
-        return OPTIONAL
     if marks_missing(value):
         return FILL
     for (kind, target), hint in _BETWEEN.items():

@@ -44,28 +44,23 @@ class ObjectCheck:
         """The value, or a `Mismatch`."""
         if self.annotation is str and type(value) is str:
             return value
+        if self.takes_datetime and hints.marks_missing(value):  # pandas' NaT passes for one
+            raise Mismatch("type", f"expected {self.notation}, got {value}", hints.FILL)
         try:
-            return self._checked(value)
+            try:
+                checked = _unwrap(value) if self.unwraps else value
+                self._validate((checked,), strict=True)
+            except pydantic.ValidationError:
+                checked = as_declared(value, self.annotation)
+                self._validate((checked,), strict=True)
         except RecursionError:
             message = f"expected {self.notation}, got containers without end"
             raise Mismatch("type", message, hints.HOLDS_ITSELF) from None
         except pydantic.ValidationError as error:
-            raise self._mismatch(value, error) from None
-        except Mismatch:
-            raise
+            raise self._mismatch(checked, error) from None
         except Exception as error:
             raise Mismatch("check", f"its validator raised {describe_exception(error)}") from None
-
-    def _checked(self, given: object) -> object:
-        if self.takes_datetime and type(given).__name__ == "NaTType":  # which passes for one
-            raise Mismatch("type", f"expected {self.notation}, got NaT", hints.FILL)
-        value = _unwrap(given) if self.unwraps else given
-        try:
-            self._validate((value,), strict=True)
-        except pydantic.ValidationError:
-            value = as_declared(given, self.annotation)
-            self._validate((value,), strict=True)
-        return value
+        return checked
 
     def many(self, values: Sequence[object]) -> Sequence[object] | None:
         """All the values in one call, or `None` if any is bad."""
@@ -84,14 +79,12 @@ class ObjectCheck:
         got = describe(first["input"])
         if first["input"] is not value and first["loc"][1:]:
             got += f" at {list(first['loc'][1:])}"
-        hint = f"{first['msg']}."
-        is_whole = not first["loc"][1:]
-        if first["type"].endswith(("_type", "instance_of")) and (
-            is_whole or first["input"] is not None
-        ):
-            hint = hints.for_object(first["input"], self.annotation) or hint
-        elif value is None:
+        hint = None
+        if value is None:
             hint = hints.OPTIONAL
+        elif first["type"].endswith(("_type", "instance_of")):
+            hint = hints.for_object(first["input"], self.annotation)
+        hint = hint or f"{first['msg']}."
         return Mismatch("type", f"expected {self.notation}, got {got}", hint)
 
 

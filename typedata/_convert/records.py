@@ -22,6 +22,8 @@ class RecordReader:
         self.given = [field for field in record.fields if field.kind != "computed"]
         """The fields that a sample holds."""
         self._keys = tuple(field.key for field in self.given)
+        self._last_tuple: tuple[object, list[str]] = None, []
+        """The class and length of the last one, and its keys: the next is alike."""
         self.sourced = [field for field in self.given if field.spec.source is not None]
         sources = [key for field in self.sourced for key in field.spec.source_keys]
         self.known = frozenset([*record.spec.fields, *record.spec.ignore, *sources])
@@ -56,6 +58,14 @@ class RecordReader:
             return raw
         if isinstance(raw, Sample):
             return raw._values
+        if isinstance(raw, tuple):
+            form, keys = self._last_tuple
+            if form != (type(raw), len(raw)):
+                keys = self.keys_of_tuple(raw)
+                self._last_tuple = (type(raw), len(raw)), keys
+            return dict(zip(keys, raw, strict=True))
+        if attributes := containers.attributes_of(type(raw)):
+            return {key: getattr(raw, name) for key, name in attributes.items()}
         if containers.is_ordered(raw):
             values = containers.values_in_order(raw)
             return dict(zip(self.keys_of_tuple(raw), values, strict=True))

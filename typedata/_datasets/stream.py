@@ -17,6 +17,7 @@ from typedata._loader.ranks import ALONE, Share
 from typedata._memory.shared import in_worker_process
 from typedata._placement import placement_of_axes
 from typedata._schema.schema import Schema
+from typedata._sources.options import joint_options
 from typedata._sources.stream import StreamSource
 
 S = TypeVar("S", covariant=True)
@@ -188,8 +189,15 @@ def _iterate(stream: Any, _: object) -> Iterator[object]:
         accelerate.refuse_dealing_twice(stream._typedata_name)
     accelerate.warn_if_slicing(_fields_without_batch_axis(stream._typedata_schema))
     stream._follow_epoch()
+    validate = stream._typedata_schema.__compiled__.checker.validate
+    if joint_options([stream]) is not None:
+        validate = stream._checked_item
+
+    def checked(position: int, item: object) -> object:
+        sample = stream._transformed(item, position)
+        if type(sample) is SampleError:
+            raise sample
+        return validate(sample, stream._origin(position))
+
     ours = islice(enumerate(stream._raw_items(0)), rank + worker * world, None, world * workers)
-    return (
-        stream._checked_item(stream._transformed(item, position), stream._origin(position))
-        for position, item in ours
-    )
+    return (checked(position, item) for position, item in ours)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from typedata._batch.transfer import Walk, is_strided, pin
+from typedata._integrations import torch_subclasses
 from typedata._memory.pool import ALIGNMENT, SMALL_BYTES
 
 Arrival = Callable[[], Any]
@@ -31,29 +32,30 @@ def begin_copy(batch: Any, device: torch.device) -> Arrival:
     plain: dict[int, Tensor] = {}
 
     def prepare(leaf: Any, name: str) -> Any:
-        if _is_plain(leaf):
-            plain[id(leaf)] = leaf
+        if isinstance(leaf, Tensor) and _is_plain(bare := torch_subclasses.plain(leaf)):
+            plain[id(leaf)] = bare
         elif not isinstance(leaf, Tensor) and hasattr(leaf, "pin_memory"):
             return pin(leaf)
         return leaf
 
     batch = Walk(prepare, "to").apply(batch)
     # Small tensors travel alone, or keeping a label would keep its images.
-    groups = [[tensor] for tensor in plain.values() if tensor.nbytes <= SMALL_BYTES]
-    groups.append([tensor for tensor in plain.values() if tensor.nbytes > SMALL_BYTES])
+    groups = [{key: tensor} for key, tensor in plain.items() if tensor.nbytes <= SMALL_BYTES]
+    groups.append({key: tensor for key, tensor in plain.items() if tensor.nbytes > SMALL_BYTES})
     buffers: list[Tensor] = []
     copies: dict[int, Tensor] = {}
     with backend.stream(stream):
         for group in filter(None, groups):
-            buffer = gather(group, pinned=device.type != "cpu").to(device, non_blocking=True)
+            tensors = list(group.values())
+            buffer = gather(tensors, pinned=device.type != "cpu").to(device, non_blocking=True)
             buffers.append(buffer)
-            copies.update(zip(map(id, group), carve(buffer, group), strict=True))
+            copies.update(zip(group, carve(buffer, tensors), strict=True))
         copied = stream.record_event()
 
     def on_device(leaf: Any, name: str) -> Any:
         if id(leaf) in copies:
-            return copies[id(leaf)]
-        return leaf.to(device)  # subclasses, sparse tensors and objects, on the consumer's stream
+            return torch_subclasses.with_class_of(leaf, copies[id(leaf)])
+        return leaf.to(device)  # jagged and sparse tensors, and objects, on the consumer's stream
 
     def arrive() -> Any:
         consumer = backend.current_stream(device)

@@ -1,5 +1,6 @@
 """The class names that a dataset carries beside its schema, as `ImageFolder.classes`."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,12 @@ def carried_classes(dataset: object, layout: Layout) -> ClassNames:
     fields = [field for field in layout.fields if field.spec.classes is not None]
     found: ClassNames = {}
     for field in fields:
-        names = hugging_face.class_names(dataset, field.key)
-        if names is None and len(fields) == 1:
-            names = getattr(dataset, "classes", None)
+        [column, *_] = field.spec.source_keys or [field.key]
+        names = None
+        with suppress(Exception):  # either may be a property
+            names = hugging_face.class_names(dataset, column)
+            if names is None and len(fields) == 1:
+                names = getattr(dataset, "classes", None)
         if isinstance(names, np.ndarray):
             names = names.tolist()
         if isinstance(names, list | tuple) and set(map(type, names)) == {str}:

@@ -7,6 +7,7 @@ import logging
 import pickle
 import random
 import types
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -22,6 +23,7 @@ SEARCHED_ITEMS = 16
 
 _GLOBAL_RANDOM = random.random.__self__  # type: ignore[attr-defined]
 _OPAQUE = (type, types.ModuleType, logging.Logger, np.ndarray, torch.Tensor, io.IOBase, str, bytes)
+_PASSED_OVER = (int, float, str, types.NoneType, *weakref.ProxyTypes)
 _LIBRARIES = ("builtins", "abc", "typing", "torch", "typedata")
 """Their code refers to nothing of a user's."""
 
@@ -42,7 +44,7 @@ def reachable(
         if len(seen) >= limit or stop(value):
             continue
         for step, child in _children(value):
-            if id(child) not in seen and not isinstance(child, int | float | str | None):
+            if id(child) not in seen and not issubclass(type(child), _PASSED_OVER):
                 seen.add(id(child))
                 queue.append((path + step, child))
 
@@ -54,18 +56,19 @@ def state_of(generator: object) -> bytes:
 
 
 def _children(value: Any) -> list[Step]:
+    kind = type(value)  # isinstance would ask a lazy proxy for its __class__
     # Memory from multiprocessing is a mapped file that is meant to be shared.
-    if isinstance(value, _OPAQUE) or type(value).__module__.startswith("multiprocessing"):
+    if issubclass(kind, _OPAQUE) or str(kind.__module__).startswith("multiprocessing"):
         return []
-    if isinstance(value, dict | list | tuple):
+    if issubclass(kind, dict | list | tuple):
         return _items(value) + _attributes(value)
-    if isinstance(value, functools.partial):
+    if issubclass(kind, functools.partial):
         return [(".func", value.func), (".args", value.args), (".keywords", value.keywords)]
-    if isinstance(value, types.MethodType | types.BuiltinMethodType):
+    if issubclass(kind, types.MethodType | types.BuiltinMethodType):
         if value.__self__ is _GLOBAL_RANDOM:
             return []
         return [("", value.__self__), ("", getattr(value, "__func__", None))]
-    if isinstance(value, types.FunctionType):
+    if issubclass(kind, types.FunctionType):
         return _variables(value) + _attributes(value)
     return _attributes(value)
 
@@ -86,7 +89,7 @@ def _items(container: dict[Any, Any] | list[Any] | tuple[Any, ...]) -> list[Step
 
 def _attributes(value: object) -> list[Step]:
     attributes: dict[str, Any] = {}
-    if isinstance(value, Dataset):  # its methods may use a module's variables
+    if issubclass(type(value), Dataset):  # its methods may use a module's variables
         for kind in reversed(type(value).__mro__):
             if not _is_librarys(kind.__module__):
                 attributes |= vars(kind)

@@ -1,0 +1,87 @@
+"""What raw values carry beside their numbers, and what of it conversion leaves behind."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any, NamedTuple, Self
+
+from typedata._audit.collector import Cases, Chunk, Collector
+from typedata._audit.losses import Loss, losses_of, may_lose
+from typedata._audit.own_names import Claim, claims_of, has_names, misnamed_axes
+from typedata._audit.summary import Summary
+from typedata._errors import Problem
+from typedata._spec.layout import Field, Record
+from typedata._text import brief
+from typedata._validate.plan import CheckPlan
+
+
+class _Witness(NamedTuple):
+    """The first sample to give something a meaning."""
+
+    position: int
+    sample: Any
+    meaning: object
+
+
+class Inputs(Collector):
+    """Most datasets give nothing of interest, so a chunk's first sample decides for all of it."""
+
+    def __init__(self) -> None:
+        self.losses: defaultdict[tuple[str, Loss], Cases] = defaultdict(Cases)
+        self.witnesses: defaultdict[tuple[str, Claim], list[_Witness]] = defaultdict(list)
+        self.given_by_name: set[str] = set()
+        """The fields whose classes come as names, so that no order of the dataset's own matters."""
+
+    def add(self, chunk: Chunk) -> None:
+        root = chunk.plan.layout.root
+        first = dict(_values(chunk.plan, root, chunk.raw[0]))
+        self.given_by_name.update(field.name for field, value in first.items() if _is_text(value))
+        if not any(may_lose(value) or has_names(value) for value in first.values()):
+            return
+        for raw, position, index in zip(chunk.raw, chunk.positions, chunk.indices, strict=True):
+            for field, value in _values(chunk.plan, root, raw):
+                for loss in chain(losses_of(field, value), misnamed_axes(field, value)):
+                    self.losses[field.name, loss].add(index)
+                for claim, meaning in claims_of(field, value):
+                    self._hear((field.name, claim), [_Witness(position, index, meaning)])
+
+    def _hear(self, key: tuple[str, Claim], new: list[_Witness]) -> None:
+        """The first two that disagree are enough, however many do."""
+        first, *others = sorted([*self.witnesses[key], *new], key=lambda each: each.position)
+        dissenting = [each for each in others if each.meaning != first.meaning]
+        self.witnesses[key] = [first, *dissenting[:1]]
+
+    def merge(self, other: Self) -> None:
+        for loss, cases in other.losses.items():
+            self.losses[loss].merge(cases)
+        for claim, witnesses in other.witnesses.items():
+            self._hear(claim, witnesses)
+        self.given_by_name |= other.given_by_name
+
+    def finish(self, plan: CheckPlan, summary: Summary) -> Iterator[Problem]:
+        for name, loss in sorted(self.losses):
+            message = f"{loss.message}, in {self.losses[name, loss]}"
+            yield Problem(name, loss.kind, message, loss.hint)
+        disputes: dict[str, Problem] = {}
+        for name, claim in sorted(self.witnesses):
+            said = [f"{brief(w.meaning)} in sample {w.sample}" for w in self.witnesses[name, claim]]
+            if len(said) > 1:
+                message = f"{claim.subject} {' and '.join(said)}"
+                disputes.setdefault(name, Problem(name, "names", message, claim.hint))
+        yield from disputes.values()
+
+
+def _values(plan: CheckPlan, record: Record, raw: object) -> Iterator[tuple[Field, object]]:
+    values = plan.records[record].as_dict(raw)
+    for field in record.fields:
+        value = values.get(field.key)
+        if field.record is not None and value is not None:
+            yield from _values(plan, field.record, value)
+        elif field.kind in ("tensor", "scalar"):
+            yield field, value
+
+
+def _is_text(value: object) -> bool:
+    if isinstance(value, list | tuple) and value:
+        value = value[0]
+    return isinstance(value, str)
