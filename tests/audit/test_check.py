@@ -75,7 +75,7 @@ def test_like_errors_are_one_group():
     text = str(check(Scenes(30, {**dict.fromkeys(range(4, 12), "rank"), 2: "nan"}), schema=Scene))
     assert "error in 8 samples: 4, 5, 6, 7, 8, ...\n" in text
     assert "error in 1 sample: 2\n" in text
-    assert text.count("squeeze") == 1
+    assert text.count("This is one value for") == 1
     assert text.endswith("9 of 30 samples are bad")
 
 

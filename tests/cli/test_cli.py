@@ -17,10 +17,10 @@ from click.testing import CliRunner
 from ruamel.yaml import YAML
 
 from tests.conftest import ROOT
+from tests.declaring import ALL_SCHEMAS, READY_SCHEMAS
 from typedata import load_schema
 from typedata._cli import main
 
-FILES = sorted(ROOT.glob("schemas/*.yaml"))
 NUMBER = "typedata: 1\nfields:\n  value: {type: int, min: 0}\n"
 
 
@@ -70,7 +70,8 @@ def test_two_commands_lead_from_a_dataset_to_its_bad_samples():
     write("scene.yaml", inferred.stdout)
     checked = run("check data.py:train --schema scene.yaml --report report.html")
     assert checked.exit_code == 1
-    assert "Scenes[7] does not match Scene" in checked.stdout and "squeeze" in checked.stdout
+    assert "Scenes[7] does not match Scene" in checked.stdout
+    assert "one value for 5" in checked.stdout
     assert checked.stdout.endswith("2 of 200 samples are bad\n")
     assert "Scenes[90]" in Path("report.html").read_text("utf-8")
 
@@ -204,7 +205,7 @@ def test_diff_fails_only_on_a_breaking_change():
     assert narrower.exit_code == 1 and "min: -1 -> 0  breaks data" in narrower.stdout
 
 
-@pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", READY_SCHEMAS, ids=lambda path: path.name)
 def test_show_predicts_the_batch(path):
     def flat(batch, prefix=""):
         for key, value in batch.items():
@@ -228,7 +229,7 @@ def test_show_predicts_the_batch(path):
 def test_the_pre_commit_hook_is_silent_until_a_file_is_bad():
     [hook] = YAML(typ="safe").load(ROOT / ".pre-commit-hooks.yaml")
     command = hook["entry"].removeprefix("typedata ")
-    passed = run(f"{command} {shlex.join(map(str, FILES))}")
+    passed = run(f"{command} {shlex.join(map(str, ALL_SCHEMAS))}")
     assert (passed.exit_code, passed.output) == (0, "")
     write("a.yaml", "fields:")
     write("b.yaml", NUMBER + "  value: int")

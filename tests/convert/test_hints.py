@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from jaxtyping import UInt8
+from PIL import Image
 from torch import Tensor
 
 from tests.declaring import floats, ints, schema
@@ -89,3 +90,7 @@ def test_a_long_key_is_cut_short(caplog):
     assert len(list(loader)) == 1
     assert str(loader.errors[0]).startswith("ByKey[[0, 1, 2, 3, 4, 5, ...]]")
     assert len(str(loader.errors[0])) < len(caplog.text) < 1200
+
+
+def test_a_pil_mask_is_not_told_to_unsqueeze():
+    assert "Declare image_mode, or drop the 1" in hint_for(ints("1 h w"), Image.new("P", (9, 9)))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 
+from typedata._convert.images import is_pil_image
 from typedata._spec import dtypes
 from typedata._spec.layout import Field
 
@@ -96,6 +97,12 @@ def _other_channels(case: _Case) -> str | None:
     return None
 
 
+def _plane_of_pil(case: _Case) -> str | None:
+    if is_pil_image(case.given) and len(case.shape) == 2 and case.allows((1, *case.shape)):
+        return "A PIL image with one band has no channel axis. Declare image_mode, or drop the 1."
+    return None
+
+
 def _one_value(case: _Case) -> str | None:
     if case.shape != () or len(case.due) != 1:
         return None
@@ -171,6 +178,7 @@ _CAUSES = (
     _uninitialised,
     _channels_elsewhere,
     _other_channels,
+    _plane_of_pil,
     _one_value,
     _stereo,
     _axis_of_one,

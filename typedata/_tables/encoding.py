@@ -203,8 +203,9 @@ def _require_plain(field: Field, values: Sequence[Any]) -> None:
     holds_tensors = field.kind == "tensor" or field.view is not None
     if not holds_tensors or (field.spec.array_type is None and not field.listed):
         return
-    has_canvas = field.spec.array_type is not None and bool(field.within)
-    for value in flatten([each for each in values if each is not None], field.depth + 1):
+    has_canvas = field.spec.array_type is not None and field.spec.within is not None
+    depth = field.depth + 1 + field.spec.views
+    for value in flatten([each for each in values if each is not None], depth):
         is_declared = type(value).__name__ == field.spec.array_type
         if is_subclassed(value) and not (is_declared and (has_canvas or not vars(value))):
             raise ValueError(f"its class, {type(value).__name__}, and its metadata would be lost")
