@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 
+from typedata._amendments import Amendments
 from typedata._errors import SampleId
 from typedata._integrations.torch_pytree import register_record
 from typedata._integrations.torch_subclasses import plain, with_class_of
@@ -86,8 +87,7 @@ class Sample(FieldMapping, Traced):
     """The class's layout, checker and collator, each built on first use."""
 
     _checked: bool = False
-    _amended: frozenset[str] = frozenset()
-    """Which of `"truncated"` and `"repaired"` happened to this sample."""
+    _amended: Amendments = frozenset()
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

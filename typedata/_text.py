@@ -5,6 +5,8 @@ import reprlib
 from collections.abc import Iterable, Sequence
 
 LISTED_CHOICES = 12
+FIRST_INDICES = 5
+"""So many samples are named where a message is about many."""
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 60

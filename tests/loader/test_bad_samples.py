@@ -85,7 +85,7 @@ def test_repairs_truncations_and_padding_are_counted_and_logged(workers, caplog)
     assert (stats.repaired, stats.truncated, stats.elements, stats.padding) == (1, 2, 12, 4)
     assert stats.padding_share == 4 / 12
     assert stats.wait_seconds > 0
-    assert caplog.messages == ["Epoch 0: 2 samples loaded; 1 repaired, 2 truncated."]
+    assert caplog.messages == ["Epoch 0: 2 samples loaded; 1 repaired, 2 truncated, 1 box dropped."]
 
 
 def test_an_abandoned_epoch_logs_its_skips_too_and_a_clean_one_nothing(caplog):

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 
 from typedata._audit import parallel
-from typedata._audit.reader import IndexedReader, Reader, reader_of
 from typedata._audit.report import Report
 from typedata._audit.scanner import Findings, Scanner
 from typedata._audit.totals import Totals
@@ -13,6 +12,7 @@ from typedata._errors import TypedataError
 from typedata._files.load import find_schema
 from typedata._frames import user_frames
 from typedata._loader import ranks
+from typedata._reader import IndexedReader, Reader, reader_of
 from typedata._sources.agreement import require_agreement
 from typedata._sources.composed import leaves_of, typed_parts
 

@@ -6,13 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
+from typedata._amendments import Amendments
 from typedata._audit.summary import Summary
 from typedata._columns.columns import Columns
 from typedata._errors import Problem
-from typedata._text import counted, listed
+from typedata._text import FIRST_INDICES, counted, listed
 from typedata._validate.plan import CheckPlan
-
-FIRST_INDICES = 5
 
 
 class Chunk(NamedTuple):
@@ -24,7 +23,7 @@ class Chunk(NamedTuple):
     """In the scan."""
     indices: Sequence[Any]
     """In their own datasets."""
-    amendments: Sequence[frozenset[str]]
+    amendments: Sequence[Amendments]
     """What the schema changed in each. Empty if it changes none."""
     unknown: Mapping[str, int]
     """For each field with an `unknown` class, the names that became that."""

@@ -8,8 +8,8 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, overload
 
-from typedata._audit.collector import FIRST_INDICES
 from typedata._errors import Problem, SampleError, SampleId, sample_error
+from typedata._text import FIRST_INDICES
 from typedata._validate.problems import without_numbers
 
 LISTED_GROUPS = 50

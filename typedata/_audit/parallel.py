@@ -8,9 +8,9 @@ from typing import Any
 import torch.distributed as dist
 
 from typedata._audit.errorlog import Fault
-from typedata._audit.reader import Mark
 from typedata._audit.scanner import Findings, Scanner
 from typedata._errors import Problem
+from typedata._reader import Mark
 from typedata._runtime.processes import Processes, WorkerDiedError
 from typedata._runtime.workers import Failure
 

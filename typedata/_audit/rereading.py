@@ -11,10 +11,10 @@ from torch import Tensor
 
 from typedata._arrays import numbers
 from typedata._audit.held_objects import HeldObjects, repeated_draws
-from typedata._audit.reader import IndexedReader
 from typedata._convert.items import Item
 from typedata._errors import Problem
 from typedata._integrations import hugging_face
+from typedata._reader import IndexedReader
 from typedata._spec.layout import Field, Record
 from typedata._validate.checker import Checker
 

@@ -10,13 +10,13 @@ from typedata._audit.collectors import new_collectors
 from typedata._audit.errorlog import Fault, faults_of
 from typedata._audit.held_objects import HeldObjects
 from typedata._audit.pictures import Picture, is_image, picture_of
-from typedata._audit.reader import Ended, IndexedReader, Mark, Reader
 from typedata._audit.substitutes import Substitutes
 from typedata._columns.cells import selected
 from typedata._columns.rows import Rows, SampleIds
 from typedata._convert.items import Item
 from typedata._errors import Problem, SampleError, SampleId
 from typedata._mapping import Sample
+from typedata._reader import Ended, IndexedReader, Mark, Reader
 from typedata._sources.items import flattened
 from typedata._tables.table import scanning
 from typedata._validate.checker import Checker

@@ -10,7 +10,6 @@ from typing import Any, Literal
 import click
 
 from typedata._audit.check import check as check_dataset
-from typedata._audit.reader import IndexedReader, Reader, reader_of
 from typedata._cli import terminal
 from typedata._cli.target import failure, joined_ranks, load_target, prints_to_stderr
 from typedata._datasets.save import save_dataset
@@ -19,6 +18,7 @@ from typedata._errors import SampleError, SchemaError, TypedataError
 from typedata._files.load import load_schema
 from typedata._infer.infer import DEFAULT_LIMIT, Inference
 from typedata._memory import libc
+from typedata._reader import IndexedReader, Reader, reader_of
 from typedata._schema.schema import Schema
 from typedata._sources.composed import typed_parts
 from typedata._text import counted, printable

@@ -13,9 +13,9 @@ from typing import Any
 import click
 import torch.distributed as dist
 
-from typedata._audit.reader import is_dataset, is_untyped_table
 from typedata._errors import PACKAGE_FOLDER, QUOTED_FRAMES, TypedataError, describe_exception
 from typedata._memory import libc
+from typedata._reader import is_dataset, is_untyped_table
 from typedata._schema.schema import Schema
 from typedata._text import brief, suggest
 

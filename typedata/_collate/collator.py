@@ -5,6 +5,7 @@ import errno
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from typedata._amendments import Dropped, dropped_in
 from typedata._collate import steady
 from typedata._collate.conflicts import OtherSamples, odd_ones, too_long_for_memory
 from typedata._collate.records import RecordWriter
@@ -39,6 +40,7 @@ class Tally:
     repaired: int = 0
     unknown: int = 0
     """Names that became a field's `unknown` class."""
+    dropped: tuple[Dropped, ...] = ()
 
 
 class Collated(NamedTuple):
@@ -151,8 +153,11 @@ class Collator:
 
 def tally_of(screening: Screening, shapes: BatchShapes) -> Tally:
     tally = Tally(shapes.count, shapes.elements, shapes.padding)
-    for amended in filter(None, screening.amendments()):
+    amendments = list(filter(None, screening.amendments()))
+    for amended in amendments:
         tally.truncated += "truncated" in amended
         tally.repaired += "repaired" in amended
+    if tally.repaired:
+        tally.dropped = dropped_in(amendments)
     tally.unknown = sum(count_unknown(screening).values())
     return tally

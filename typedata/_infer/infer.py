@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from typedata._audit.collector import FIRST_INDICES
-from typedata._audit.reader import Ended, IndexedReader, Reader, reader_of
 from typedata._columns.cells import UnreadableFileError
 from typedata._errors import DeclarationError, SampleError, TypedataError, read_error
 from typedata._files.dump import as_data, styled, yaml_text
@@ -15,11 +13,12 @@ from typedata._infer.consensus import Draft, Outliers, draft_record
 from typedata._infer.dims import name_axes
 from typedata._infer.guesses import guess
 from typedata._infer.observe import Seen, SeenRecord, observe
+from typedata._reader import Ended, IndexedReader, Reader, reader_of
 from typedata._schema.schema import Schema, derive
 from typedata._schema.variants import declared_inside
 from typedata._spec.models import RECORD, FieldSpec, RaggedSpec, SchemaSpec
 from typedata._tables.table import scanning
-from typedata._text import counted, listed, printable
+from typedata._text import FIRST_INDICES, counted, listed, printable
 
 DEFAULT_LIMIT = 10_000
 TABLE_CHUNK = 64

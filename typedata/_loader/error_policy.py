@@ -4,6 +4,7 @@ import logging
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+from typedata._amendments import dropped_text, summed
 from typedata._collate.collator import Tally
 from typedata._errors import SampleError, key_text
 from typedata._text import counted
@@ -24,6 +25,10 @@ class Stats(Tally):
     def padding_share(self) -> float:
         return self.padding / (self.elements or 1)
 
+    @property
+    def dropped_boxes(self) -> int:
+        return sum(each.boxes for each in self.dropped)
+
     def add(self, tally: Tally) -> None:
         self.batches += 1
         self.samples += tally.samples
@@ -32,6 +37,8 @@ class Stats(Tally):
         self.truncated += tally.truncated
         self.repaired += tally.repaired
         self.unknown += tally.unknown
+        if tally.dropped:
+            self.dropped = summed(self.dropped + tally.dropped)
 
 
 class ErrorLog:
@@ -71,6 +78,8 @@ class ErrorLog:
         for name in ("skipped", "replaced", "repaired", "truncated"):
             if count := getattr(self.stats, name):
                 changes.append(f"{count} {name}")
+        if self.stats.dropped:
+            changes.append(dropped_text(self.stats.dropped))
         if self.stats.unknown:
             changes.append(counted(self.stats.unknown, "unknown class name"))
         if not (self.errors or changes):

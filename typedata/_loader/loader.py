@@ -365,7 +365,8 @@ class TypedLoader(DataLoader[B]):
 
         `samples` and `batches` count what was yielded. `elements`, `padding` and `padding_share`
         cover the tensors with a ragged dim. `skipped`, `replaced`, `repaired` and `truncated` count
-        samples. `wait_seconds` is the time that the loop spent waiting for batches.
+        samples, and `dropped_boxes` the boxes that `repair` took out. `wait_seconds` is the time
+        that the loop spent waiting for batches.
         """
         return self._log().stats
 

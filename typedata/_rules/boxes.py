@@ -102,9 +102,8 @@ class Boxes(OnCanvas):
         x1, y1, x2, y2 = TO_CORNERS[self.format](*box)
         if x1 == x2 or y1 == y2:
             return MEND
-        for other in TO_CORNERS:
-            if not _faults(boxes, other, canvas).any():
-                return f"These boxes are valid as {other}. Convert, or declare boxes={other!r}."
+        if other := _valid_format(boxes, canvas):
+            return f"These boxes are valid as {other}. Convert, or declare boxes={other!r}."
         if not _faults(boxes, self.format, canvas[::-1]).any():
             return f"{SWAPPED}\n{MEND}"
         return MEND
@@ -122,7 +121,11 @@ class Boxes(OnCanvas):
             corners = TO_CORNERS[self.format](*values[faulty].astype(np.float64).T)
             inside = np.clip(np.stack(corners, 1), 0, [width, height] * 2)
             clipped[faulty] = np.stack(FROM_CORNERS[self.format](*inside.T), 1)
-        return Repair(clipped, np.flatnonzero(~_faults(clipped, self.format, NO_CANVAS)).tolist())
+        kept = np.flatnonzero(~_faults(clipped, self.format, NO_CANVAS)).tolist()
+        x1, y1, x2, y2 = TO_CORNERS[self.format](*values[faulty[0]].tolist())
+        if x1 == x2 or y1 == y2:  # a slip of the mouse, and no sign of another format
+            return Repair(clipped, kept)
+        return Repair(clipped, kept, _valid_format(values, canvas))
 
     def shape_example(self, example: Example) -> None:
         step = 1
@@ -141,6 +144,11 @@ class Boxes(OnCanvas):
         corners = np.stack(TO_CORNERS[self.format](*boxes.T), 1) * (scale * 2)
         faults = _faults(boxes, self.format, canvas).ravel().tolist()
         return list(map(Outline, map(tuple, corners.tolist()), faults))
+
+
+def _valid_format(boxes: np.ndarray, canvas: Canvas) -> str:
+    """The first in which all are good, or "" if there is none."""
+    return next((name for name in TO_CORNERS if not _faults(boxes, name, canvas).any()), "")
 
 
 def _faults(boxes: np.ndarray, box_format: str, canvas: Canvas) -> np.ndarray:

@@ -35,6 +35,8 @@ class Repair(NamedTuple):
     values: np.ndarray
     kept: list[int]
     """The rows that stay, in this field and in all others on its first dim."""
+    valid_as: str = ""
+    """Another format, in which the values would have needed no repair."""
 
 
 class Outline(NamedTuple):

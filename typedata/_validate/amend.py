@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from typedata._amendments import Dropped
 from typedata._arrays import as_tensor
 from typedata._columns.column import select_along
 from typedata._integrations.torch_subclasses import with_class_of
@@ -51,6 +52,8 @@ def _repair(found: Findings, field: Field) -> None:
             mended = as_tensor(repair.values.reshape(array.shape)).to(value.dtype)
             found.values[field] = with_class_of(value, mended)
             found.amended.add("repaired")
+            if lost := len(repair.values) - len(repair.kept):
+                found.dropped.append(Dropped(field.name, repair.valid_as, lost))
             if array.ndim == 1:
                 found.is_dropped |= not repair.kept
             else:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
+from typedata._amendments import Amendments, summed
 from typedata._errors import (
     UNKNOWN_SAMPLE,
     UNREADABLE,
@@ -61,7 +62,7 @@ class Checker:
     def _validate_further(
         self, raw: object, sample: Sample | None, sample_id: SampleId | None
     ) -> Sample:
-        amended: frozenset[str] = frozenset()
+        amended: Amendments = frozenset()
         if isinstance(raw, Sample):
             sample_id, amended = sample_id or raw._origin, raw._amended
         if sample is None:
@@ -83,7 +84,9 @@ class Checker:
             raise sample_error(sample_id, UNREADABLE, diagnosis.problems) from diagnosis.cause
         if diagnosis.problems:
             raise self.refusal(sample_id, diagnosis.problems)
-        vars(diagnosis.sample)["_amended"] = frozenset(diagnosis.amended)
+        vars(diagnosis.sample)["_amended"] = frozenset(
+            [*diagnosis.amended, *summed(diagnosis.dropped)]
+        )
         return diagnosis.sample
 
     def refusal(self, sample_id: SampleId | None, problems: list[Problem]) -> SampleError:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from typedata._amendments import Dropped
 from typedata._convert import hints
 from typedata._convert.mismatch import Mismatch
 from typedata._errors import Problem
@@ -36,6 +37,7 @@ class Findings:
         self.all_failed: set[Field] = outer.all_failed if outer else set()
         self.problems: list[Problem] = outer.problems if outer else []
         self.amended: set[str] = outer.amended if outer else set()
+        self.dropped: list[Dropped] = outer.dropped if outer else []
 
     def with_items(self) -> list["Findings"]:
         """Itself, and then the items that are still in its lists, at any depth."""

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
+from typedata._amendments import Amendments
 from typedata._columns.cells import Cells, selected
 from typedata._columns.column import Pieces
 from typedata._columns.columns import Columns
@@ -208,12 +209,12 @@ class Screening:
             return None
         return list(indices)
 
-    def amendments(self) -> list[frozenset[str]]:
+    def amendments(self) -> list[Amendments]:
         """For each of the columns' samples, which of "truncated" and "repaired" happened to it.
 
         The list is empty if the schema asks for neither.
         """
-        found: list[frozenset[str]] = []
+        found: list[Amendments] = []
         if not self.screen.checker.amends:
             return found
         samples = self.samples

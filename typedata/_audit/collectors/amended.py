@@ -14,7 +14,7 @@ class Amended(CaseCollector):
 
     def add(self, chunk: Chunk) -> None:
         for index, amendments in zip(chunk.indices, chunk.amendments, strict=False):
-            for amendment in amendments:
+            for amendment in {"truncated", "repaired"} & amendments:
                 self.cases[amendment].add(index)
 
     def finish(self, plan: CheckPlan, summary: Summary) -> list[Problem]:
