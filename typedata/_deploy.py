@@ -11,7 +11,8 @@ from typedata._batch.views import batch_axis, lookup
 from typedata._errors import TypedataError
 from typedata._integrations.torch_pytree import leaves_of
 from typedata._integrations.torch_subclasses import plain
-from typedata._placement import placement_of, placement_of_axes
+from typedata._placement import STACKED, placement_of, placement_of_axes
+from typedata._placement.packed import PackedInRows
 from typedata._schema.schema import Schema
 from typedata._spec.layout import KeyPath, Record
 from typedata._spec.models import RaggedSpec
@@ -139,12 +140,19 @@ def _inputs_of(record: Record) -> Iterator[tuple[KeyPath, Axes]]:
                 f"{field.name} is a list of views, and the schema does not say how many. Deploy "
                 f"a schema with one: replace(fields={{{field.name!r}: {{'views': False}}}})."
             )
+        elif field.spec.max_length_of:
+            raise TypedataError(
+                f"{field.name} is a Python int, which a trace would take for a constant. "
+                f"Deploy a variant: replace(fields={{{field.name!r}: None}})."
+            )
+        elif field.spec.offsets_of:
+            placement, axes = STACKED, {}
         elif field.record is not None:
             yield from _inputs_of(field.record)
             continue
         else:
             placement = placement_of_axes(field.axes)
             axes = {batch_axis(field, k): a.ragged for k, a in enumerate(field.axes) if a.ragged}
-        if not placement.packed:
+        if not placement.packed or isinstance(placement, PackedInRows):
             axes = {0: None, **axes}
         yield path, axes

@@ -106,14 +106,38 @@ def test_lengths_masks_and_positions_equal_the_naive_ones(root, seed):
     for dim in [dim for field in tensors for dim in field.dims]:
         name, axes = ".".join((*dim.owner, dim.name)), [(each, int) for each in dim.chain]
         np.testing.assert_array_equal(batch.lengths_of(name), oracle.lengths(dim))
-        positions = oracle.lay_out(axes, 0, lambda row, at: at[-1])
-        np.testing.assert_array_equal(batch.positions_of(name), positions)
+        np.testing.assert_array_equal(batch.positions_of(name), oracle.positions(dim))
+        np.testing.assert_array_equal(batch.offsets_of(name).diff(), oracle.documents(dim))
         if dim.option("pack"):
-            segments = oracle.lay_out(axes, 0, lambda row, at: row)
-            np.testing.assert_array_equal(batch.segments_of(name), segments)
-        else:
+            np.testing.assert_array_equal(batch.segments_of(name), oracle.segments(dim))
+        if dim.fixed or not dim.option("pack"):
             mask = oracle.lay_out(axes, 0, lambda row, at: 1)
             np.testing.assert_array_equal(batch.mask_of(name), mask)
+
+
+@for_any_schema
+def test_a_selection_equals_the_collate_of_its_samples(root, seed):
+    case = Case(root, seed)
+    assume(case.keeps_lengths)
+    batch, count = case.schema.collate(case.raws), len(case.raws)
+    for size in (1, 2, 5):
+        positions = case.rng.integers(count, size=size).tolist()
+        due = case.schema.collate([case.raws[position] for position in positions])
+        selected = batch.select(positions)
+        assert_same(selected, due)
+        assert (type(selected), list(selected)) == (type(due), list(due))
+    assert_same(batch, case.batch)
+
+
+@for_any_schema
+def test_the_parts_of_a_batch_concatenate_to_it(root, seed):
+    case = Case(root, seed)
+    assume(case.keeps_lengths)
+    batch = case.schema.collate(case.raws)
+    for size in (1, 2):
+        assert_same(case.schema.concat(batch.split(size)), case.batch)
+    alone = [case.schema.collate([raw]) for raw in case.raws]
+    assert_same(case.schema.concat(alone), case.batch)
 
 
 @for_any_schema

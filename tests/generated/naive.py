@@ -97,12 +97,16 @@ def sizes_in(values):
 
 def gives_lengths(field, dim):
     inside = field.path[: len(dim.owner)] == dim.owner
-    return (
-        field.kind == "computed"
-        and "positions_of" not in field.options
-        and dim in field.of
-        and inside
-    )
+    gives = "lengths_of" in field.options or ("mask_of" in field.options and not dim.fixed)
+    return gives and dim in field.of and inside
+
+
+def rounded(dim, size):
+    if dim.option("pad_to"):
+        return min(each for each in np.ravel(dim.option("pad_to")) if each >= size)
+    while size % (dim.option("pad_to_multiple_of") or 1):
+        size += 1
+    return size
 
 
 class Collate:
@@ -112,11 +116,7 @@ class Collate:
 
     def padded(self, dim):
         longest = max([0, *(n for sizes in self.sizes for (d, _), n in sizes.items() if d is dim)])
-        if dim.option("pad_to"):
-            return min(size for size in dim.option("pad_to") if size >= longest)
-        while longest % (dim.option("pad_to_multiple_of") or 1):
-            longest += 1
-        return longest
+        return rounded(dim, longest)
 
     def record(self, record):
         batch = {}
@@ -141,12 +141,21 @@ class Collate:
             return self.record(field)
         if "lengths_of" in field.options:
             return tensor(self.lengths(field.of[0]), field.dtype)
+        if "max_length_of" in field.options:
+            return max(self.documents(field.of[0]), default=0)
+        if "offsets_of" in field.options:
+            return tensor(np.cumsum([0, *self.documents(field.of[0])]), field.dtype)
+        if "segments_of" in field.options:
+            return tensor(self.segments(field.of[0]), field.dtype)
+        if "positions_of" in field.options:
+            return tensor(self.positions(field.of[0]), field.dtype)
         if field.kind == "computed":
-            dims = [axis.dim for axis in field.axes]
-            number = (lambda at: 1) if "mask_of" in field.options else (lambda at: at[-1])
-            return tensor(
-                self.lay_out([(d, int) for d in dims], 0, lambda _, at: number(at)), field.dtype
-            )
+            axes = [(axis.dim, int) for axis in field.axes]
+            return tensor(self.lay_out(axes, 0, lambda row, at: 1), field.dtype)
+        if field.options.get("none_if_empty") and not any(
+            has_elements(v.get(field)) for v in self.samples
+        ):
+            return None
         # Within a family, a batch in which no sample gives an array has the family's first dtype.
         given = any("array" in repr(values.get(field)) for values in self.samples)
         dtype = field.dtype if given else field.options.get("family", field.dtype)
@@ -179,6 +188,27 @@ class Collate:
     def lengths(self, dim):
         axes = [(outer, int) for outer in dim.chain[:-1]]
         return self.lay_out(axes, 0, lambda row, at: self.sizes[row].get((dim, at), 0))
+
+    def segments(self, dim):
+        return self.lay_out([(dim, int)], -1, lambda row, at: row)
+
+    def positions(self, dim):
+        positions = self.lay_out([(each, int) for each in dim.chain], 0, lambda row, at: at[-1])
+        if dim.fixed:
+            rows = zip(np.atleast_2d(positions), np.atleast_2d(self.segments(dim)), strict=True)
+            for row, segments in rows:
+                row[segments < 0] = range((segments < 0).sum())
+        return positions
+
+    def documents(self, dim):
+        lengths = self.lengths(dim).astype(int).ravel().tolist()
+        if not dim.fixed:
+            return lengths
+        documents = []
+        for number, length in enumerate(lengths):
+            documents += filter(None, [self.start(dim, int, number, ()) - sum(documents)])
+            documents.append(length)
+        return [*documents, *filter(None, [self.segments(dim).size - sum(documents)])]
 
     def tensor(self, field):
         axes = []
@@ -214,6 +244,15 @@ class Collate:
         return formula(self.sizes[row].get((dim, at if dim.outer else ()), 0))
 
     def start(self, dim, formula, row, at):
+        if dim.in_rows:
+            size, end = dim.option("pad_to"), 0
+            for each in range(row + 1):
+                length = self.length(dim, formula, each, ()) if each < len(self.samples) else 0
+                start = end
+                if length and end // size != (end + length - 1) // size:
+                    start += -end % size
+                end = start + length
+            return start
         if dim.option("pack"):
             return sum(self.length(dim, formula, earlier, ()) for earlier in range(row))
         if dim.option("padding_side"):
@@ -222,13 +261,18 @@ class Collate:
 
     def lay_out(self, axes, pad, element):
         """`axes` has numbers and `(dim, formula)` pairs; `element(row, at)` gives each value."""
-        count, shape, pack = len(self.samples), [], False
+        count, shape, pack, in_rows = len(self.samples), [], False, None
         for axis in axes:
             if type(axis) is not tuple:
                 shape.append(axis)
             elif axis[0].option("pack"):
                 pack = axis[0].option("pack")
-                shape.append(self.start(*axis, count, ()))
+                total = self.start(*axis, count, ())
+                if axis[0].in_rows:
+                    in_rows, size = len(shape), axis[0].option("pad_to")
+                    shape.append(max(1, -(-total // size)) * size)
+                else:
+                    shape.append(rounded(axis[0], total))
             else:
                 shape.append(axis[1](self.padded(axis[0])))
         out = np.full([1 if pack else count, *shape], pad, float)
@@ -244,7 +288,15 @@ class Collate:
 
         for row in range(count):
             visit(row, (), ())
+        if in_rows is not None:
+            return np.stack(np.split(out[0], shape[in_rows] // size, in_rows))
         return out[0] if pack is True else out
+
+
+def has_elements(value):
+    if isinstance(value, list):
+        return any(map(has_elements, value))
+    return value is not None and value.size > 0
 
 
 def fill(field):

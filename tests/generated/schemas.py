@@ -28,6 +28,13 @@ COORDINATES = {
     "xy": ("points", 2),
     "xyv": ("points", 3),
 }
+FIXED_SIZES = [
+    {"pack": "row", "pad_to": 8},
+    {"pack": "row", "pad_to": 8},
+    {"pack": "row", "pad_to_multiple_of": 3},
+    {"pack": True, "pad_to_multiple_of": 3},
+    {"pack": True, "pad_to": [4, 8, 80]},
+]
 CLASS_NAMES = ["no", "1", "null"]
 
 
@@ -48,6 +55,15 @@ class Dim:
     @property
     def chain(self):
         return [*self.outer.chain, self] if self.outer else [self]
+
+    @property
+    def fixed(self):
+        """Whether it is packed to a fixed size."""
+        return self.option("pack") and (self.option("pad_to") or self.option("pad_to_multiple_of"))
+
+    @property
+    def in_rows(self):
+        return self.option("pack") == "row" and self.option("pad_to")
 
     @property
     def longest(self):
@@ -137,7 +153,7 @@ class Drawing:
             {"padding_side": "left"},
             {"pad_to_multiple_of": 3},
             {"pad_to": [2, 8], "padding_side": "left"},
-            *([] if dim.outer else [{"pack": True}, {"pack": "row"}]),
+            *([] if dim.outer else [{"pack": True}, {"pack": "row"}, self.pick(*FIXED_SIZES)]),
         )
         options |= self.pick(
             {},
@@ -245,7 +261,8 @@ class Drawing:
         if kind == "ragged":
             own = self.dim(record.path, [])
             own.outer, own.repairable = rows, False
-            own.options.pop("pack", None)
+            if own.options.pop("pack", None):
+                own.options.pop("pad_to", None)
             record.dims.append(own)
             made.axes.append(plain(own))
         elif kind == "tensor":
@@ -270,7 +287,11 @@ class Drawing:
                 others.append(Axis("...", sizes=self.pick((), (2, 1))))
             if not free or self.chance(3):
                 axes.append(self.pick(*others))
-            elif (dim := self.pick(*free)).sure and not dim.repairable and self.chance(2):
+            elif (
+                (dim := self.pick(*free)).sure
+                and not (dim.repairable or dim.fixed)
+                and self.chance(2)
+            ):
                 text = self.pick(*FORMULAS)
                 axes.append(Axis(text.format(dim.name), dim, FORMULAS[text]))
             else:
@@ -293,6 +314,8 @@ class Drawing:
             made.options |= self.pick({}, {"collate": "pad"})
         if "ignore_index" in made.options and not made.depth and self.chance(2):
             made.options["ignore_first"] = True
+        if made.optional and not made.listed and self.chance(3):
+            made.options["none_if_empty"] = True
         return made
 
     def add_options(self, made, record, dims, required):
@@ -338,8 +361,17 @@ class Drawing:
 
     def computed(self, record, dims):
         dim = self.pick(*dims)
-        option = self.pick("lengths_of", "positions_of", *["mask_of"] * (not dim.option("pack")))
-        of = [dim]
+        options = ["lengths_of", "positions_of", "offsets_of", "max_length_of"]
+        if dim.option("pack"):
+            options.append("segments_of")
+        if dim.fixed or not dim.option("pack"):
+            options += ["mask_of", "mask_of"]
+        option, of, path = self.pick(*options), [dim], (*record.path, self.name("c"))
+        if option == "max_length_of":
+            return Field(path, "computed", int, options={option: dim.name}, of=of)
+        if option == "offsets_of":
+            annotation = NOTATION["int32"][Tensor, "_"]
+            return Field(path, "computed", annotation, "int32", options={option: dim.name}, of=of)
         flat = [d for d in dims if d.sure and d.option("min_length") and not d.outer]
         flat = [d for d in flat if d.owner == record.path and not d.option("pack")]
         if option == "mask_of" and len(flat) > 1:
@@ -347,7 +379,7 @@ class Drawing:
         shape = of if len(of) > 1 else dim.chain[:-1] if option == "lengths_of" else dim.chain
         dtype = self.pick("int64", "int32", *["bool", "bfloat16"] * (option == "mask_of"))
         return Field(
-            (*record.path, self.name("c")),
+            path,
             "computed",
             NOTATION[dtype][Tensor, " ".join(each.name for each in shape)],
             dtype,

@@ -4,14 +4,18 @@ import copy
 import copyreg
 import weakref
 from abc import ABCMeta
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import jaxtyping
+import numpy as np
 import torch
 from torch import Tensor
 
 from typedata._batch import convert, geometry, transfer
+from typedata._batch.relayout import Pick
+from typedata._batch.selection import Selection, picked, positions_of, require_layout
 from typedata._batch.unbatch import Unbatcher
 from typedata._batch.unpad import unpad
 from typedata._batch.views import DimView, Views, lookup
@@ -21,8 +25,13 @@ from typedata._mapping import FieldMapping, Sample
 from typedata._memory import handover
 from typedata._placement.placement import Size
 from typedata._spec.layout import KeyPath, Layout, Record
+from typedata._text import brief
 
 S = TypeVar("S")
+F = TypeVar("F", bound=Callable[..., object])
+
+YIELDING_MEMBERS = frozenset({"sample_sources", "select", "split"})
+"""A field of such a name wins over the member."""
 
 
 class _BatchMeta(ABCMeta):
@@ -30,6 +39,25 @@ class _BatchMeta(ABCMeta):
         if not super().__instancecheck__(value):
             return False
         return getattr(cls, "_schema", None) is None or _binds_dims(value)
+
+
+class _UnlessField:
+    """A method that gives way to a field of its name, as `split` may well be one."""
+
+    def __init__(self, method: Callable[..., object]) -> None:
+        self.method = method
+
+    def __get__(self, batch: FieldMapping | None, owner: type | None = None) -> object:
+        if batch is not None and self.method.__name__ in batch._values:
+            return batch._values[self.method.__name__]
+        return self.method.__get__(batch, owner)
+
+
+if TYPE_CHECKING:
+
+    def _unless_field(method: F) -> F: ...
+else:
+    _unless_field = _UnlessField
 
 
 class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
@@ -139,20 +167,26 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
         """True on data and False on padding: `"seq"` gives `[B, S]`, `"h w"` gives `[B, H, W]`.
 
         Args:
-            dims: The names of padded dims, separated by spaces.
+            dims: Names of padded dims, separated by spaces, or one that is packed to a fixed size.
         """
         return geometry.mask(self._values, self._dims, dims)
 
     def offsets_of(self, dim: str) -> Tensor:
         """Where each sample starts when they are laid end to end, then the total: int32 `[B+1]`.
 
+        On a dim that is packed to a fixed size, each stretch of padding has an entry too, so the
+        offsets index the flattened rows.
+
         Args:
             dim: The name of a ragged dim.
         """
-        return geometry.offsets(self.lengths_of(dim).flatten()).int()
+        view = geometry.ragged_view(self._dims, dim)
+        return geometry.offsets(geometry.documents(self._values, view)).int()
 
     def positions_of(self, dim: str) -> Tensor:
         """Each element's position within its sample, laid out like the dim. Padding holds 0.
+
+        On a packed dim, each stretch of padding counts from 0, as a sample does.
 
         Args:
             dim: The name of a ragged dim.
@@ -160,7 +194,7 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
         return geometry.positions(self._values, geometry.ragged_view(self._dims, dim))
 
     def segments_of(self, dim: str) -> Tensor:
-        """The number of the sample that each element of a packed dim belongs to.
+        """The number of the sample that each element of a packed dim belongs to. Padding is -1.
 
         Args:
             dim: The name of a packed dim.
@@ -204,6 +238,35 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
             shape: Its axes after the batch axis, in the schema's notation. `_` is any other axis.
         """
         return unpad(self._unbatcher(), tensor, shape)
+
+    @_unless_field
+    def select(self, which: slice | Sequence[int] | Tensor | np.ndarray) -> Self:
+        """Some samples, as the batch that collating them would give, on this batch's device.
+
+        ```python
+        hard = batch.select(losses > 2)
+        ```
+
+        Args:
+            which: A slice, a list or tensor of positions, or a mask with an entry for each sample.
+        """
+        unbatcher = self._unbatcher()
+        return _gathered(
+            type(self), [self], [Pick(unbatcher, positions_of(which, unbatcher.count))]
+        )
+
+    @_unless_field
+    def split(self, size: int) -> list[Self]:
+        """Micro-batches, each padded to its own longest sample.
+
+        Args:
+            size: The samples in each. The last may have fewer.
+        """
+        if not isinstance(size, Integral) or size < 1:
+            raise TypedataError(f"split takes a number of samples from 1, not {size!r}.")
+        unbatcher = self._unbatcher()
+        parts = np.split(np.arange(unbatcher.count), range(size, unbatcher.count, size))
+        return [_gathered(type(self), [self], [Pick(unbatcher, part)]) for part in parts]
 
     def _unbatcher(self) -> Unbatcher:
         if self._views is None:
@@ -258,6 +321,42 @@ def new_batch(
     state = batch.__dict__
     state["_values"], state["_indices"], state["_sources"] = values, indices, sources
     return batch
+
+
+def concatenated(schema: type[Sample], batches: Iterable[object]) -> Any:
+    """`Schema.concat`. A record's batch serves as one of its own schema."""
+    if isinstance(batches, Mapping):
+        raise TypedataError("concat takes a list of batches, and this is one.")
+    cls, given, picks = batch_class(schema, ()), [], []
+    for batch in batches:
+        if not isinstance(batch, Batch) or batch._views is None:
+            raise TypedataError(f"concat takes batches of {schema.__name__}, not {brief(batch)}.")
+        require_layout(batch._views, cls._views)
+        count = batch.batch_size
+        given.append(batch)
+        picks.append(Pick(Unbatcher(batch._values, cls._views, count), np.arange(count)))
+    if not given:
+        raise TypedataError("concat needs at least one batch.")
+    if given[0]._views is cls._views:
+        cls = type(given[0])
+    return _gathered(cls, given, picks)
+
+
+def _gathered(cls: type, batches: Sequence[Batch[Any]], picks: Sequence[Pick]) -> Any:
+    views = picks[0].batch.views
+    indices: list[Any] | None = None
+    sources: list[str | None] = []
+    if all(batch._indices is not None for batch in batches):
+        indices = picked(picks, [batch._indices or () for batch in batches])
+        sources = picked(picks, [batch._sources for batch in batches])
+
+    def new(record: Record, values: dict[str, Any]) -> Any:
+        if record is views.record:
+            return new_batch(cls, values, indices, sources)
+        schema = views.layout.root.factory
+        return new_batch(batch_class(schema, record.path), values, indices, sources)
+
+    return Selection(views, picks, new).batch()
 
 
 def annotation_for(schema: type[Sample]) -> Any:

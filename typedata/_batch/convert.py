@@ -1,13 +1,12 @@
 """A field in another form: as a jagged tensor, or its boxes in another format."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from typedata._batch import geometry
-from typedata._batch.unbatch import Unbatcher
+from typedata._batch.unbatch import Unbatcher, leaves_in
 from typedata._batch.views import batch_axis
 from typedata._errors import TypedataError
 from typedata._placement import placement_of_axes
@@ -28,11 +27,14 @@ def jagged(batch: Unbatcher, name: str, known_offsets: dict[str, Tensor]) -> Ten
     placement = placement_of_axes(field.axes)
     place = batch_axis(field, place) % tensor.ndim - len(placement.lead)
     if isinstance(placement, Packed):
-        values = placement.without_lead(tensor)
+        values = placement.in_rows(tensor, place).flatten(0, 1)
+        if placement.pads:
+            values = values[placement.segments(sizes, len(values)).flatten() >= 0]
     else:
         assert isinstance(placement, Padded)
         real = placement.mask(sizes, torch.arange(tensor.shape[place + 1], device=sizes.device))
-        values = tensor.movedim(place + 1, 1)[real].movedim(0, place).contiguous()
+        values = tensor.movedim(place + 1, 1)[real]
+    values = values.movedim(0, place).contiguous()
     # torch takes two jagged tensors to have the same shape only if they share one offsets object.
     offsets = geometry.offsets(sizes)
     key = f"{axis.dims}{'' if axis.dim else axis.text}{offsets.device}"
@@ -92,7 +94,7 @@ def boxes_as(batch: Unbatcher, name: str, box_format: str, normalized: bool | No
     # Only each sample's own rows are written, so padding keeps its value.
     parts = zip(batch.parts(field, given), batch.parts(field, result), canvases, strict=True)
     for part, outs, canvas in parts:
-        for boxes, out in zip(_tensors_in(part), _tensors_in(outs), strict=True):
+        for boxes, out in zip(leaves_in(part), leaves_in(outs), strict=True):
             out.copy_(converted(boxes.to(out.dtype), canvas))
     return result
 
@@ -112,11 +114,3 @@ def _blank(boxes: Any, width: int, pad: float) -> Any:
         return boxes and [_blank(each, width, pad) for each in boxes]
     dtype = boxes.dtype if boxes.is_floating_point() else torch.float32
     return torch.full((*boxes.shape[:-1], width), pad, dtype=dtype, device=boxes.device)
-
-
-def _tensors_in(nested: Any) -> Iterator[Tensor]:
-    if isinstance(nested, Tensor):
-        yield nested
-    else:
-        for item in nested or ():
-            yield from _tensors_in(item)

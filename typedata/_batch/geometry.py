@@ -1,6 +1,7 @@
 """Lengths, masks, positions and offsets. They come from lengths, never from a field's values.
 
 For a dim that a tensor has, nothing here reads a tensor's contents in Python, so it all compiles.
+Only the number of `documents` depends on those contents.
 """
 
 from typing import Any
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from typedata._batch.views import DimView, Values, lookup
 from typedata._errors import TypedataError
+from typedata._placement.packed import Packed, PackedInRows
 from typedata._placement.padded import Padded, crossed
 from typedata._text import suggest
 
@@ -62,19 +64,33 @@ def size(values: Values, view: DimView) -> Any:
     return view.placement.size(lengths(values, view).flatten().tolist())  # only lists have this dim
 
 
+def span(values: Values, view: DimView) -> Any:
+    """The size that starts count along: with several packed rows, that of them all."""
+    placement = view.placement
+    if not isinstance(placement, PackedInRows):
+        return size(values, view)
+    for path, _ in view.carriers:
+        if (tensor := lookup(values, path)) is not None:
+            return tensor.shape[0] * placement.row_size
+    return placement.span(lengths(values, view).tolist())
+
+
 def _steps(values: Values, view: DimView, like: Tensor) -> Tensor:
-    return torch.arange(size(values, view), device=like.device)
+    return torch.arange(span(values, view), device=like.device)
 
 
 def mask(values: Values, dims: Dims, names: str) -> Tensor:
     views = [ragged_view(dims, name) for name in names.split() or [names]]
+    if len(views) == 1 and views[0].placement.packed and views[0].placement.pads:
+        return segments(values, views[0]) >= 0
     outers = [outer for view in views for outer in view.outers]
     masks = []
     for view in views:
         if view.name in outers:  # the mask of a dim with per has its outer axes
             continue
         if not isinstance(view.placement, Padded):
-            raise TypedataError(f"{view.name!r} is packed and has no padding. Use segments_of.")
+            lacks = "row for each sample" if view.placement.pads else "padding"
+            raise TypedataError(f"{view.name!r} is packed and has no {lacks}. Use segments_of.")
         sizes = lengths(values, view)
         masks.append(view.placement.mask(sizes, _steps(values, view, sizes)))
     return crossed(masks)
@@ -84,16 +100,21 @@ def offsets(sizes: Tensor) -> Tensor:
     return torch.cat([sizes.new_zeros(1), sizes.cumsum(0)])
 
 
+def documents(values: Values, view: DimView) -> Tensor:
+    """The samples' lengths, and among them those of a packed dim's padding."""
+    sizes = lengths(values, view).flatten()
+    if isinstance(view.placement, Packed) and view.placement.pads:
+        return view.placement.documents(sizes, span(values, view))
+    return sizes
+
+
 def segments(values: Values, view: DimView) -> Tensor:
-    if not view.placement.packed:
+    if not isinstance(view.placement, Packed):
         raise TypedataError(f"{view.name!r} is not packed, so each sample has a row of its own.")
-    numbers = torch.repeat_interleave(lengths(values, view), output_size=size(values, view))
-    return numbers[(None,) * len(view.placement.lead)]
+    return view.placement.segments(lengths(values, view), span(values, view))
 
 
 def positions(values: Values, view: DimView) -> Tensor:
     sizes = lengths(values, view)
-    steps = _steps(values, view, sizes)
-    if isinstance(view.placement, Padded):
-        return view.placement.positions(sizes, steps)
-    return steps - view.placement.starts(sizes, steps.shape[0])[segments(values, view)]
+    assert isinstance(view.placement, (Padded, Packed))
+    return view.placement.positions(sizes, _steps(values, view, sizes))

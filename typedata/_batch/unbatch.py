@@ -1,28 +1,43 @@
 """From a batch back to samples: padding comes off, and packed fields are cut apart."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from typedata._arrays import TORCH
 from typedata._batch import geometry
 from typedata._batch.views import Values, Views, lookup
 from typedata._convert.array_types import ARRAY_TYPES
 from typedata._errors import TypedataError
+from typedata._integrations.torch_pytree import leaves_of
 from typedata._integrations.torch_subclasses import plain, with_class_of
 from typedata._mapping import new_sample
 from typedata._placement import STACKED, placement_of
-from typedata._placement.padded import Padded
+from typedata._placement.packed import Packed
 from typedata._placement.placement import along
 from typedata._spec.layout import Axis, Dim, Field, Record, sample_axis
-from typedata._spec.shapes import evaluate
+from typedata._spec.shapes import Formula, evaluate
 
 
 class Unbatcher:
     def __init__(self, values: Values, views: Views, count: int) -> None:
         self.values, self.views, self.count = values, views, count
+        self._on_cpu: dict[Formula, np.ndarray] = {}
+
+    def fields(self) -> list[Field]:
+        """Those that samples give a value, unless the batch has none for them."""
+        given = [f for f in self.views.fields.values() if f.kind != "computed" and not f.record]
+        return [f for f in given if lookup(self.values, self.views.path(f.path)) is not None]
+
+    def lengths_on_cpu(self, axis: Axis) -> np.ndarray:
+        if axis.formula not in self._on_cpu:
+            self._on_cpu[axis.formula] = self.lengths(axis).cpu().numpy()
+        return self._on_cpu[axis.formula]
 
     def lengths(self, axis: Axis) -> Tensor:
         """The size of `axis` in each sample."""
@@ -72,13 +87,14 @@ class Unbatcher:
         padded, pieces = [], None
         for place, axis in ragged:
             placement = placement_of([axis.ragged])
-            if placement.packed:
+            if isinstance(placement, Packed):
                 lengths = self.lengths(axis).tolist()
-                total = tensor.shape[placement.batch_axis(place)]
-                if sum(lengths) != total:
-                    raise TypedataError(f"{axis.text} adds up to {sum(lengths)}, not to {total}")
+                due = placement.span(lengths)
+                total = math.prod(placement.in_rows(tensor, place).shape[:2])
+                if due != total:
+                    raise TypedataError(f"{axis.text} adds up to {due}, not to {total}")
                 pieces = placement.rows(tensor, place, lengths)
-            else:
+            if placement.pads:
                 padded.append((place, axis))
         if pieces is None:
             pieces = STACKED.rows(tensor, 0, ())
@@ -106,9 +122,43 @@ class Unbatcher:
     def value_of(self, field: Field) -> Any:
         path = self.views.path(field.path)
         value = lookup(self.values, path)
-        if value is None:
-            raise TypedataError(f"The key {'.'.join(path)!r} was removed from this batch.")
-        return value
+        if value is not None:
+            return value
+        if field.spec.none_if_empty and field.key in (lookup(self.values, path[:-1]) or ()):
+            return self._blank(field)
+        raise TypedataError(f"The key {'.'.join(path)!r} was removed from this batch.")
+
+    def _blank(self, field: Field) -> Tensor:
+        """What `none_if_empty` has left out. A size that only this field had is 0."""
+
+        def size_of(dim: Dim) -> int:
+            view = self.views.dims.get(self.views.name(dim))
+            if view is not None and view.ragged:
+                return geometry.size(self.values, view)
+            return (view and geometry.carried_size(self.values, view)) or 0
+
+        lead, shape = [self.count], []
+        for axis in field.axes:
+            if isinstance(placement := placement_of([axis.ragged]), Packed):
+                span = placement.span(self.lengths(axis).tolist())
+                *lead, size = placement.folded(np.empty(span, bool)).shape
+                shape.append(size)
+            elif not axis.variadic:
+                shape.append(max(0, evaluate(axis.formula, size_of)))
+        devices = (leaf.device for leaf in leaves_of(self.values) if isinstance(leaf, Tensor))
+        dtype = TORCH[field.spec.dtypes[0]]
+        return torch.zeros([], dtype=dtype, device=next(devices, None)).expand(*lead, *shape)
+
+    def data(self, field: Field) -> list[Any]:
+        """Each sample's own values of a field: views, in lists as deep as a sample's are."""
+        value = self.value_of(field)
+        if field.listed:
+            return value
+        column = _each(lambda item: item, len(field.parent.lists), self.parts(field, value))
+        for outer in self.views.fields.values():
+            if outer.record is not None and outer.record in field.parent.lineage:
+                column = self._where_present(outer, column)
+        return column
 
     def _column(self, field: Field) -> list[Any]:
         value = self.value_of(field)
@@ -174,14 +224,24 @@ class Unbatcher:
             shift = starts[0] if len(starts) == 1 else wide.new_tensor(starts)[:, None]
             return torch.where(wide < 0, wide, wide - shift).to(value.dtype)  # < 0: ignore_index
 
-        return list(map(back, column, zip(*map(self._starts, field.index_into), strict=True)))
+        return list(map(back, column, zip(*map(self.starts, field.index_into), strict=True)))
 
-    def _starts(self, axis: Axis) -> list[int]:
+    def starts(self, axis: Axis) -> list[int]:
+        """Where each sample begins on a dim that values index."""
         placement = placement_of([axis.ragged])
         if axis.dim is None or not placement.moves_starts:
             return [0] * self.count
-        size = geometry.size(self.values, self.views.dims[self.views.name(axis.dim)])
+        size = geometry.span(self.values, self.views.dims[self.views.name(axis.dim)])
         return placement.starts(self.lengths(axis), size).tolist()
+
+
+def leaves_in(nested: Any) -> Iterator[Any]:
+    """All that lists of lists hold, but `None`."""
+    if isinstance(nested, list):
+        for item in nested:
+            yield from leaves_in(item)
+    elif nested is not None:
+        yield nested
 
 
 def _each(make: Callable[..., Any], depth: int, *columns: Any) -> list[Any]:
@@ -206,7 +266,6 @@ def _cut(piece: Tensor | None, length: int, place: int, axis: Axis) -> Any:
     size, placement = piece.shape[place], placement_of([axis.ragged])
     if length > size:
         raise TypedataError(f"a sample has {axis.text} = {length}, but that axis has size {size}")
-    assert isinstance(placement, Padded)
     data, _ = placement.parts(length, size)
     return with_class_of(piece, piece[along(place, data)])
 

@@ -10,6 +10,7 @@ from typedata._batch.unbatch import Unbatcher
 from typedata._batch.views import Views
 from typedata._errors import DeclarationError, TypedataError
 from typedata._placement import placement_of, placement_of_axes
+from typedata._placement.packed import PackedInRow
 from typedata._spec.layout import Axis, Dim, sample_axis
 from typedata._spec.shapes import AxisSpec, evaluate, leaves, parse_shape, substitute
 from typedata._text import nearest
@@ -51,7 +52,7 @@ def _check_rank(tensor: Tensor, shape: str, axes: Sequence[Axis]) -> None:
             f"{shape!r} must name every axis after the batch axis, and the tensor has the "
             f"shape {list(tensor.shape)}. Use _ for the others."
         )
-    if placement.packed and placement.lead and len(tensor) != 1:
+    if isinstance(placement, PackedInRow) and len(tensor) != 1:
         raise TypedataError(f"expected a batch axis of 1, got {list(tensor.shape)}")
 
 
@@ -61,6 +62,8 @@ def _check_sizes(batch: Unbatcher, tensor: Tensor, axes: Sequence[Axis]) -> None
     for place, axis in enumerate(axes):
         if sum(dim.ragged is not None for dim in set(axis.dims)) > 1:
             raise TypedataError(f"{axis.text!r} joins ragged dims. Unflatten that axis first.")
+        if axis.dim is None and any(dim.packed_to_size for dim in axis.dims):
+            raise TypedataError(f"{axis.text!r} has a dim that is packed to a fixed size.")
         due = _batched_size(batch, axis)
         if due is None:
             continue
@@ -83,8 +86,8 @@ def _holds_prefixes(batch: Unbatcher, axis: Axis, got: int, due: int) -> bool:
 def _batched_size(batch: Unbatcher, axis: Axis) -> int | None:
     if axis.ragged is None:
         return axis.size
-    if placement_of([axis.ragged]).packed:
-        return int(batch.lengths(axis).sum())
+    if (placement := placement_of([axis.ragged])).packed:
+        return placement.size(batch.lengths(axis).tolist())
     views = {dim: batch.views.dims[batch.views.name(dim)] for dim in axis.dims}
     sizes = {dim: geometry.carried_size(batch.values, view) for dim, view in views.items()}
     if None in sizes.values():  # only lists have a dim, so the model chose the padded size

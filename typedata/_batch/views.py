@@ -48,7 +48,7 @@ class Views:
         sizes.sort(key=lambda dim: self._inside(dim.owner))  # a record's own names win
         self.dims = {self.name(dim): self._view(dim, tuple(carriers[dim])) for dim in sizes}
         self.by_name = {self.name(dim): dim for dim in sizes}
-        fields = self.fields.values()
+        fields = [field for field in self.fields.values() if not field.per_batch]
         counted = [_tensor_path(f) for f in fields if f.listed or not (f.packed or f.record)]
         counted += [
             (*field.path[:-1], field.presence_key)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from typedata._amendments import Dropped, dropped_in
 from typedata._collate import steady
-from typedata._collate.conflicts import OtherSamples, odd_ones, too_long_for_memory
+from typedata._collate.conflicts import OtherSamples, odd_ones, past_the_end, too_long_for_memory
 from typedata._collate.records import RecordWriter
 from typedata._collate.shapes import BatchShapes
 from typedata._collate.steady_fields import Replay
@@ -41,6 +41,8 @@ class Tally:
     unknown: int = 0
     """Names that became a field's `unknown` class."""
     dropped: tuple[Dropped, ...] = ()
+    labels: int = 0
+    """Values other than `ignore_index`."""
 
 
 class Collated(NamedTuple):
@@ -59,6 +61,7 @@ class Collator:
         self.writers = self.records.writers
         self.may_conflict = [writer for writer in self.writers.values() if writer.may_conflict]
         self.must_agree = [dim for dim in layout.dims.values() if dim.must_agree]
+        self.may_overflow = [dim for dim in layout.ragged if dim.ragged and dim.ragged.longest_run]
         self._replay: Replay | None = None
         self._unsteady_for = 0
 
@@ -134,6 +137,9 @@ class Collator:
         """Those of the first kind that has any: leaving them out may settle the rest."""
         for dim in self.must_agree:
             if found := odd_ones(dim, screening, others):
+                return found
+        for dim in self.may_overflow:
+            if found := past_the_end(dim, self.layout, shapes.sizes):
                 return found
         for writer in self.may_conflict:
             if found := writer.conflicts(screening.columns.by_field[writer.field], shapes):

@@ -1,4 +1,4 @@
-"""What the collate makes by itself: masks, lengths and positions."""
+"""What the collate makes by itself: masks, lengths, positions, segments and offsets."""
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from typedata._collate.shapes import BatchShapes, FieldShape
 from typedata._collate.writer import Job, Writer
 from typedata._columns.column import Column
 from typedata._errors import Problem
-from typedata._placement.packed import positions_within
+from typedata._placement.packed import Packed, positions_within
 from typedata._placement.padded import crossed
 from typedata._spec import dtypes
 from typedata._spec.layout import Dim, Field
@@ -40,7 +40,9 @@ class ComputedWriter(Writer):
         shape = job.shapes.of_field(self.field)
         tensor, out = job.memory.empty(shape.batched, self.dtype)
         levels, one = list(shape.ragged.values()), element(1, self.dtype)
-        if self.spec.positions_of:
+        if self.spec.positions_of and self.dim.packed_to_size:
+            out.reshape(-1)[...] = positions_within(_documents(self.dim, job.shapes))
+        elif self.spec.positions_of:
             scatter_nested(out, positions_within(levels[-1].lengths), levels, 0)
         elif self.field.depth:
             scatter_nested(out, np.full(levels[-1].lengths.sum(), one), levels, 0)
@@ -48,6 +50,53 @@ class ComputedWriter(Writer):
             mask = crossed([extent.mask for extent in levels])
             out[...] = mask * one if self.dtype == "bfloat16" else mask
         return tensor
+
+
+class SegmentsWriter(ComputedWriter):
+    def conflicts(self, column: Column, shapes: BatchShapes) -> list[Conflict]:
+        greatest = int(dtypes.range_of(self.dtype)[1])
+        message = f"a batch of {shapes.count} samples has segments that do not fit {self.dtype}"
+        problem = Problem(self.field.name, "overflow", message, "Declare int64.")
+        return [Conflict(position, problem) for position in range(greatest + 1, shapes.count)]
+
+    def write(self, column: Column, job: Job) -> Tensor:
+        extent = job.shapes.of_dim(self.dim)
+        assert isinstance(extent.placement, Packed)
+        segments = extent.placement.segments(extent.lengths, extent.span)
+        tensor, out = job.memory.empty(segments.shape, self.dtype)
+        out[...] = segments
+        return tensor
+
+
+class OffsetsWriter(ComputedWriter):
+    def conflicts(self, column: Column, shapes: BatchShapes) -> list[Conflict]:
+        total = int(_documents(self.dim, shapes).sum())
+        if dtypes.fits(total, self.dtype):
+            return []
+        message = f"the batch's offsets reach {total} with this sample, too much for {self.dtype}"
+        problem = Problem(self.field.name, "overflow", message, "Declare a wider dtype.")
+        return [Conflict(shapes.count - 1, problem)]
+
+    def write(self, column: Column, job: Job) -> Tensor:
+        lengths = _documents(self.dim, job.shapes)
+        if self.dim.outer is not None:  # with an entry for each place of the padded outer dims
+            lengths = write_lengths(self.dim, job).numpy().ravel()
+        offsets = np.zeros(len(lengths) + 1, NUMPY[self.dtype])
+        offsets[1:] = lengths.cumsum()
+        return torch.from_numpy(offsets)
+
+
+class MaxLengthWriter(Writer):
+    def write(self, column: Column, job: Job) -> int:
+        return int(_documents(self.field.of[0], job.shapes).max(initial=0))
+
+
+def _documents(dim: Dim, shapes: BatchShapes) -> np.ndarray:
+    """The samples' lengths, and among them those of a packed dim's padding."""
+    extent = shapes.of_dim(dim)
+    if isinstance(extent.placement, Packed):
+        return extent.placement.documents(extent.lengths, extent.span)
+    return extent.lengths
 
 
 def write_lengths(dim: Dim, job: Job, dtype: str = "int64") -> Tensor:

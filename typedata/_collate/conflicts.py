@@ -74,6 +74,24 @@ def _first_field_on(dim: Dim, layout: Layout) -> Field:
     )
 
 
+def past_the_end(dim: Dim, layout: Layout, sizes: Sizes) -> list[Conflict]:
+    """The samples for which the one run of a dim with `pack=True` and `pad_to` has no room."""
+    assert dim.ragged is not None and dim.ragged.longest_run is not None
+    size, total = dim.ragged.longest_run, sum(sizes[dim])
+    if total <= size:
+        return []
+    message = f"expected {dim} to add up to at most {size} (pad_to) in a batch, got {total}"
+    hint = f"Give the loader max_tokens={size}, or raise pad_to. pack='row' gives several rows."
+    problem = Problem(_first_field_on(dim, layout).name, "length", message, hint)
+    found, room = [], size
+    for position, length in enumerate(sizes[dim]):
+        if length > room:
+            found.append(Conflict(position, problem))
+        else:
+            room -= length
+    return found
+
+
 def too_long_for_memory(layout: Layout, sizes: Sizes, error: Exception) -> list[Conflict]:
     """The sample that a batch which could not be allocated is padded to, if it is an outlier."""
     worst, found = OUTLIER_RATIO, []

@@ -6,10 +6,16 @@ import torch
 
 from typedata._batch.batch import batch_class, new_batch
 from typedata._collate.array_types import ArrayTypeWriter
-from typedata._collate.computed import ComputedWriter, write_lengths
+from typedata._collate.computed import (
+    ComputedWriter,
+    MaxLengthWriter,
+    OffsetsWriter,
+    SegmentsWriter,
+    write_lengths,
+)
 from typedata._collate.items import ItemsWriter
 from typedata._collate.lists import ListWriter, ObjectWriter
-from typedata._collate.tensors import TensorWriter
+from typedata._collate.tensors import NoneIfEmptyWriter, TensorWriter
 from typedata._collate.writer import Job, Writer
 from typedata._columns.columns import Columns
 from typedata._spec.layout import Field, Layout, Record
@@ -54,12 +60,24 @@ def _writer_for(field: Field) -> Writer:
     if field.items is not None:
         of_items = RecordWriter(field.items)
         return ItemsWriter(field, of_items.writers, of_items.write)
+    if field.spec.offsets_of:
+        return OffsetsWriter(field)
+    if field.spec.max_length_of:
+        return MaxLengthWriter(field)
+    if field.spec.segments_of:
+        return SegmentsWriter(field)
     if field.kind == "computed":
         return ComputedWriter(field)
-    if not field.listed and field.spec.array_type:
-        return ArrayTypeWriter(field)
+    if field.spec.none_if_empty:
+        return NoneIfEmptyWriter(_tensor_writer(field))
     if not field.listed:
-        return TensorWriter(field)
+        return _tensor_writer(field)
     if field.kind == "tensor":
         return ListWriter(field)
     return ObjectWriter(field)
+
+
+def _tensor_writer(field: Field) -> TensorWriter:
+    if field.spec.array_type:
+        return ArrayTypeWriter(field)
+    return TensorWriter(field)

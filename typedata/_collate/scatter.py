@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from typedata._collate.shapes import Extent
-from typedata._placement.padded import Padded
 
 MANY_ROWS = 64
 
@@ -16,10 +15,12 @@ def scatter(
     out: np.ndarray, joined: np.ndarray, axis: int, extent: Extent | None, pad: Pad
 ) -> None:
     """Lay out values that are `joined` along `axis`. Without an `extent`, they are stacked."""
-    if extent is None or extent.placement.packed:
+    if extent is None or not extent.placement.pads:
         out.reshape(joined.shape)[...] = joined
         return
     out.fill(pad)
+    if not extent.placement.lead:
+        out = out[None]
     if axis:
         out, joined = np.moveaxis(out, axis + 1, 1), np.moveaxis(joined, axis, 0)
     out[extent.mask] = joined
@@ -38,7 +39,7 @@ def put(row: np.ndarray, piece: np.ndarray, ragged: Mapping[int, Extent], pad: P
     """Write one piece and the padding around it, each byte once."""
     for axis, extent in ragged.items():
         length, size, placement = piece.shape[axis], row.shape[axis], extent.placement
-        if length < size and isinstance(placement, Padded):
+        if length < size:
             data, padding = placement.parts(length, size)
             before = (slice(None),) * (axis % row.ndim)
             _fill(row[*before, padding], pad)

@@ -9,6 +9,7 @@ import numpy as np
 
 from typedata._columns.sizes import Sizes
 from typedata._placement import STACKED, placement_of, placement_of_dim
+from typedata._placement.packed import Packed, PackedInRows
 from typedata._placement.padded import Padded
 from typedata._placement.placement import Placement
 from typedata._spec.layout import Axis, Dim, Field
@@ -18,25 +19,44 @@ from typedata._spec.shapes import Formula, evaluate
 class Extent:
     """An axis whose size varies: a length for each piece, and the size that holds them all."""
 
-    __slots__ = ("_mask", "_starts", "lengths", "placement", "size")
+    __slots__ = ("_mask", "_span", "_starts", "lengths", "placement", "size")
 
     def __init__(self, lengths: np.ndarray, size: int, placement: Placement) -> None:
         self.lengths, self.size, self.placement = lengths, size, placement
         self._mask: np.ndarray | None = None
         self._starts: np.ndarray | None = None
+        self._span: int | None = None
 
     @property
     def mask(self) -> np.ndarray:
+        """True on data: `[rows, size]`."""
         if self._mask is None:
-            assert isinstance(self.placement, Padded)
-            self._mask = self.placement.mask(self.lengths, np.arange(self.size))
+            if isinstance(self.placement, Padded):
+                self._mask = self.placement.mask(self.lengths, np.arange(self.size))
+            else:
+                assert isinstance(self.placement, Packed)
+                self._mask = np.atleast_2d(self.placement.segments(self.lengths, self.span) >= 0)
         return self._mask
 
     @property
     def starts(self) -> np.ndarray:
         if self._starts is None:
-            self._starts = self.placement.starts(self.lengths, self.size)
+            self._starts = self.placement.starts(self.lengths, self.span)
         return self._starts
+
+    @property
+    def span(self) -> int:
+        """The size that `starts` count along: with several packed rows, that of them all."""
+        if type(self.placement) is not PackedInRows:
+            return self.size
+        if self._span is None:
+            self._span = self.placement.span(self.lengths.tolist())
+        return self._span
+
+    def lead_shape(self, count: int) -> list[int]:
+        if type(self.placement) is PackedInRows:
+            return [self.span // self.size]
+        return self.placement.lead_shape(count)
 
     def picked(self, pieces: list[int]) -> "Extent":
         """That of these pieces, each of which stays where it is."""
@@ -58,15 +78,15 @@ class FieldShape:
         self.ragged: dict[int, Extent] = {}
         """By the number of the sample's axis."""
         self.placement = STACKED
-        sizes = []
+        lead, sizes = [count], []
         for place, axis in enumerate(axes):
             if isinstance(axis, Extent):
                 self.ragged[place] = axis
                 if not self.placement.packed:
-                    self.placement = axis.placement
+                    self.placement, lead = axis.placement, axis.lead_shape(count)
                 axis = axis.size
             sizes.append(axis)
-        self.batched = self.placement.lead_shape(count) + sizes
+        self.batched = lead + sizes
 
     def elements_of(self, position: int) -> int:
         """How many elements one sample has, without padding."""

@@ -122,18 +122,18 @@ class _Learner:
             raise Unsteady  # some are absent, or were converted one by one
         if field.record is not None:
             return self.record(field.record, raw)
-        if self.writers[field].may_conflict:
+        if self.writers[field].may_conflict or field.spec.min_labels or field.spec.none_if_empty:
             raise Unsteady
         return learn_field(self.screen.plan.fields[field], column, self.writers[field])
 
     def _computed(self, field: Field) -> Replay:
         writer, brought = self.writers[field], self.screen.plan.brought[field]
-        if writer.may_conflict:
-            raise Unsteady
 
         def replay(values: list[Any], job: Job) -> object:
             column = Column(field, values, range(len(values)))
             if brought.breaking(column, job.shapes.sizes):
+                raise Unsteady
+            if writer.may_conflict and writer.conflicts(column, job.shapes):
                 raise Unsteady
             return writer.write(column, job)
 

@@ -142,7 +142,7 @@ def _ragged(check: FieldCheck, column: Joined, joiner: Joiner, writer: TensorWri
             if not rule.holds(array, dtype, {}):
                 raise Unsteady
         extent = shapes.of_dim(dim)
-        lead = extent.placement.lead_shape(count)
+        lead = extent.lead_shape(count)
         tensor, out = job.memory.empty((*lead, extent.size, *rest), dtype)
         scatter(out, array, 0, extent, pad)
         shapes.elements += out.size

@@ -13,6 +13,7 @@ from typedata._columns.column import Column, Joined, passes
 from typedata._errors import Problem
 from typedata._memory.pool import SMALL_BYTES
 from typedata._placement import placement_of
+from typedata._placement.packed import Packed
 from typedata._placement.placement import along
 from typedata._rules.indices import by_row
 from typedata._spec import dtypes
@@ -170,10 +171,29 @@ class TensorWriter(Writer):
     def _ignore_first(self, out: np.ndarray, shape: FieldShape, dtype: str) -> None:
         assert self.spec.ignore_index is not None
         for axis, extent in shape.ragged.items():
-            if extent.placement.packed:
-                firsts = extent.starts[extent.lengths > 0]
-                index = along(extent.placement.batch_axis(axis), firsts)
-                out[index] = element(self.spec.ignore_index, dtype)
+            if isinstance(extent.placement, Packed) and extent.size:
+                firsts = np.divmod(extent.starts[extent.lengths > 0], extent.size)
+                extent.placement.in_rows(out, axis)[firsts] = element(self.spec.ignore_index, dtype)
+
+
+class NoneIfEmptyWriter(Writer):
+    """Gives `None` in place of a tensor to which no sample gives an element."""
+
+    def __init__(self, writer: TensorWriter) -> None:
+        super().__init__(writer.field)
+        self.writer, self.may_conflict = writer, writer.may_conflict
+
+    def conflicts(self, column: Column, shapes: BatchShapes) -> list[Conflict]:
+        return self.writer.conflicts(column, shapes)
+
+    def write(self, column: Column, job: Job) -> Tensor | None:
+        if isinstance(column, Joined):
+            arrays = [column.array]
+        else:
+            arrays = list(flatten(column.values, self.field.depth + 1))
+        if all(0 in array.shape for array in arrays):
+            return None
+        return self.writer.write(column, job)
 
 
 def _offsets(starts: Starts) -> np.ndarray | np.integer:

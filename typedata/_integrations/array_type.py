@@ -54,5 +54,9 @@ class ArrayType:
         """A batch's plain tensor as this class. Not all of `samples` need be of it."""
         return self.wrap(tensor, spec, canvas)
 
+    def samples_of(self, batched: Tensor | None, count: int) -> list[object]:
+        """Something for each sample, from which `batched` makes its metadata again."""
+        return [None] * count
+
     def unbatch(self, batched: Tensor, samples: Sequence[object]) -> None:
         """Give each freshly wrapped sample its part of the batch's metadata."""

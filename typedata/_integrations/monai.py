@@ -42,13 +42,16 @@ class _MetaTensor(ArrayType):
         ]
         return with_class_of(_collated(stand_ins), tensor)
 
+    def samples_of(self, batched: Tensor | None, count: int) -> list[object]:
+        if batched is None or not getattr(batched, "is_batch", False):
+            return [None] * count
+        stand_in = with_class_of(batched, plain(batched).new_zeros(count, 1, device="cpu"))
+        return importlib.import_module("monai.data").decollate_batch(stand_in)
+
     def unbatch(self, batched: Tensor, samples: Sequence[object]) -> None:
-        if not getattr(batched, "is_batch", False):
-            return
-        stand_in = with_class_of(batched, plain(batched).new_zeros(len(samples), 1, device="cpu"))
-        parts = importlib.import_module("monai.data").decollate_batch(stand_in)
-        for sample, part in zip(samples, parts, strict=True):
-            vars(sample).update(vars(with_class_of(part, part)))
+        for sample, part in zip(samples, self.samples_of(batched, len(samples)), strict=True):
+            if part is not None:
+                vars(sample).update(vars(with_class_of(part, part)))
 
 
 def _collated(tensors: list[Any]) -> Any:

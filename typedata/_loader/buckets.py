@@ -15,6 +15,9 @@ from typedata._validate.screening import Conflict
 
 JITTER = 0.1
 """Lengths are sorted as if up to this share longer, so that each epoch has other batches."""
+WINDOW_SAMPLES = 1024
+WINDOW_BATCHES = 8
+"""A stream is bucketed in windows of this many samples, or this many batches if that is more."""
 
 
 class Buckets:
@@ -24,7 +27,7 @@ class Buckets:
         self, layout: Layout, bucket_by: str | Sequence[str] | None, max_tokens: int | None
     ) -> None:
         ragged = {dim.name: dim for dim in layout.ragged}
-        self.names, self.max_tokens = _dim_names(layout, bucket_by), max_tokens
+        self.names, self.max_tokens = dim_names(layout, bucket_by), max_tokens
         dims = [ragged[name] for name in self.names]
         self.specs = [dim.ragged for dim in dims if dim.ragged is not None]
         self.places = [layout.ragged.index(dim) for dim in dims]
@@ -32,6 +35,16 @@ class Buckets:
         if any(dim.packed != self.packed for dim in dims):
             raise TypedataError("bucket_by cannot mix packed and padded dims.")
         self.groups = _groups(layout, dims)
+
+    @property
+    def title(self) -> str:
+        """For a checkpoint, which must not serve another plan."""
+        return " ".join(self.names)
+
+    def window(self, batch_size: int | None) -> int:
+        """How many samples of a stream are bucketed together."""
+        samples = batch_size or 1
+        return samples * max(-(-WINDOW_SAMPLES // samples), WINDOW_BATCHES)
 
     def measure(self, sizes: Sequence[int | tuple[int, ...]]) -> list[int]:
         """From a sample's size on every ragged dim to its lengths on ours."""
@@ -44,6 +57,8 @@ class Buckets:
         for column, spec in zip(result.T, self.specs, strict=True):
             if spec.truncate and spec.max_length is not None:
                 column[:] = np.minimum(column, np.int64(spec.max_length))
+            if spec.pack:  # only the batch is padded
+                continue
             if spec.sizes:
                 nearest = np.searchsorted(spec.sizes, column).clip(max=len(spec.sizes) - 1)
                 column[:] = np.take(spec.sizes, nearest)
@@ -58,11 +73,13 @@ class Buckets:
         )
         return sum(products)
 
-    def cost(self, sizes: np.ndarray) -> int:
-        """The elements of one batch."""
+    def has_room_for(self, sizes: np.ndarray) -> bool:
+        """Whether these samples, in this order, make a batch within the budget."""
+        if self.max_tokens is None:
+            return True
         if self.packed:
-            return int(sizes.sum())
-        return int(len(sizes) * self._area(sizes.max(0, initial=0)))
+            return int(sizes.sum()) <= self.max_tokens
+        return int(len(sizes) * self._area(sizes.max(0, initial=0))) <= self.max_tokens
 
     def too_large(self, sizes: np.ndarray) -> np.ndarray:
         """The samples that exceed the budget alone."""
@@ -87,6 +104,10 @@ class Buckets:
             cost *= shapes.count
         if self.max_tokens is None or cost <= self.max_tokens:
             return []
+        return self._blame_longest(shapes, cost)
+
+    def _blame_longest(self, shapes: BatchShapes, cost: int) -> list[Conflict]:
+        dims = {dim.name: dim for dim in shapes.sizes}
         by_sample = zip(*(shapes.sizes[dims[name]] for name in self.names), strict=True)
         lengths = np.array([list(map(_longest, sizes)) for sizes in by_sample])
         position = int(self._area(lengths).argmax())
@@ -134,7 +155,7 @@ class Buckets:
     ) -> np.ndarray:
         keys = []
         for column, spec in zip(sizes.T, self.specs, strict=True):
-            if jitter and not spec.sizes:
+            if jitter and (spec.pack or not spec.sizes):
                 stretch = rng.random(len(column), np.float32)
                 stretch *= jitter
                 stretch *= column
@@ -175,7 +196,7 @@ def _longest(size: int | tuple[int, ...]) -> int:
     return size
 
 
-def _dim_names(layout: Layout, bucket_by: str | Sequence[str] | None) -> list[str]:
+def dim_names(layout: Layout, bucket_by: str | Sequence[str] | None) -> list[str]:
     ragged = [dim.name for dim in layout.ragged]
     if bucket_by is None and len(ragged) != 1:
         raise TypedataError(f"max_tokens needs bucket_by, the dim to count. {suggest('', ragged)}")

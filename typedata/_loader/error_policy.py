@@ -39,6 +39,7 @@ class Stats(Tally):
         self.unknown += tally.unknown
         if tally.dropped:
             self.dropped = summed(self.dropped + tally.dropped)
+        self.labels += tally.labels
 
 
 class ErrorLog:

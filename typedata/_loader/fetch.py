@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from typedata._batch.labels import count_labels, label_fields
 from typedata._collate.collator import Budget, Collated, tally_of
 from typedata._collate.conflicts import OtherSamples
 from typedata._collate.shapes import BatchShapes
@@ -28,6 +29,7 @@ from typedata._sources import source_of
 from typedata._sources.items import flattened
 from typedata._sources.options import DatasetOptions
 from typedata._sources.source import IndexedSource, Key
+from typedata._spec.layout import Field
 from typedata._validate.samples import checked_samples
 
 WITNESSES = 15
@@ -73,6 +75,10 @@ class Fetcher:
             return source
         return SeededSource(source, self.seeder)
 
+    @cached_property
+    def _label_fields(self) -> list[Field]:
+        return label_fields(self.schema.__compiled__.layout)
+
     def fetch(self, keys: Sequence[Key]) -> Collated:
         return self.collate(self.source.read(keys), self._witness_sizes)
 
@@ -96,6 +102,8 @@ class Fetcher:
             collated.bad.sort(key=attrgetter("position"))
             for _, error in collated.bad:
                 release_frames(error)
+        if self._label_fields and collated.tally.samples and not own_collate:
+            collated.tally.labels = count_labels(collated.batch, self._label_fields)
         if collated.tally.samples and (own_collate or self.batch_transform is not None):
             return collated._replace(batch=self._through_users_code(collated.batch, rows))
         return collated

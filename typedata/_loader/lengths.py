@@ -1,7 +1,7 @@
 """The size of each sample of a map-style dataset: as the user gave it, or as one scan finds it."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -28,8 +28,8 @@ class SampleSizes:
         self.buckets = buckets
         self.padded = buckets.padded(lengths)
         self.too_large = buckets.too_large(self.padded)
-        self.budgeted_totals: dict[int, int] = {}
-        """With `max_tokens`: the batches of an epoch, by how many keys the sampler gives."""
+        self.budgeted_totals: dict[Hashable, int] = {}
+        """With `max_tokens`: the batches of an epoch, by each plan's `trial_key`."""
 
     @cached_property
     def checksum(self) -> int:

@@ -367,6 +367,8 @@ class TypedLoader(DataLoader[B]):
         cover the tensors with a ragged dim. `skipped`, `replaced`, `repaired` and `truncated` count
         samples, and `dropped_boxes` the boxes that `repair` took out. `wait_seconds` is the time
         that the loop spent waiting for batches.
+        `labels` counts the values other than `ignore_index`, in the fields that have one axis at
+        most, or `min_labels`.
         """
         return self._log().stats
 

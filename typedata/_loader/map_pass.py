@@ -172,7 +172,7 @@ class MapPass(Pass):
         filled = list(good)
         for place in sorted(holes):
             for spare in islice(candidates, SPARE_TRIES if filled else None):
-                if self._schedule.plan.has_room_for([*filled, spare]):
+                if self._schedule.plan.has_room_for([*filled[:place], spare, *filled[place:]]):
                     filled.insert(place, spare)
                     break
         return filled

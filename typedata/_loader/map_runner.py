@@ -20,7 +20,8 @@ from typedata._loader.config import Config
 from typedata._loader.fetch import Fetcher
 from typedata._loader.lengths import SampleSizes, given_lengths, scan_lengths, table_lengths
 from typedata._loader.map_pass import MapPass, Schedule
-from typedata._loader.plans import BucketPlan, GivenPlan, Plan, StridedPlan
+from typedata._loader.packing import RowBuckets
+from typedata._loader.plans import BucketPlan, GivenPlan, Plan, RowPlan, StridedPlan
 from typedata._loader.progress import Progress, Settings
 from typedata._loader.protocols import Typed
 from typedata._loader.ranks import ALONE, Share
@@ -115,11 +116,11 @@ class MapRunner(Runner):
     def _plan(self, config: Config, progress: Progress, *, begun: bool = False) -> Plan:
         plan = self._uncounted_plan(config, progress)
         if isinstance(plan, BucketPlan) and plan.batch_size is None:
-            totals, length = plan.sizes.budgeted_totals, plan.order.length
-            if length not in totals:
+            totals, case = plan.sizes.budgeted_totals, plan.trial_key
+            if case not in totals:
                 keys = self._keys_for_trial(config, plan, progress, begun)
-                totals[length] = plan.count_by_trial(keys)
-            plan.budgeted_total = totals[length]
+                totals[case] = plan.count_by_trial(keys)
+            plan.budgeted_total = totals[case]
         return plan
 
     def _uncounted_plan(self, config: Config, progress: Progress) -> Plan:
@@ -128,7 +129,8 @@ class MapRunner(Runner):
         buckets = self._buckets(config)
         if buckets is not None:
             sizes = self._measure(config, buckets)
-            return BucketPlan(
+            kind = RowPlan if isinstance(buckets, RowBuckets) else BucketPlan
+            return kind(
                 Order(self._sampler), config.batch_size, config.drop_last, share, even, sizes
             )
         order = Order(self._sampler, batched=self._batched)
@@ -235,7 +237,7 @@ class MapRunner(Runner):
                 plan.budgeted_total = batches
         checkpoints.require_same(restored, _settings(plan, self.share(config), length), ignored)
         if isinstance(plan, BucketPlan) and saved.get("lengths") == plan.sizes.checksum:
-            plan.sizes.budgeted_totals[plan.order.length] = plan.budgeted_total
+            plan.sizes.budgeted_totals[plan.trial_key] = plan.budgeted_total
 
     def _was_planned_by_scan(self, plan: Plan, saved: Settings) -> bool:
         """A scan counts each bad sample as empty, so its lengths may differ from a table's."""
@@ -341,7 +343,7 @@ def _settings(plan: Plan, share: Share, dataset_length: int | None) -> Settings:
         "batches": None,
     }
     if isinstance(plan, BucketPlan):
-        settings["bucket_by"] = " ".join(plan.sizes.buckets.names)
+        settings["bucket_by"] = plan.sizes.buckets.title
         settings["max_tokens"] = plan.sizes.buckets.max_tokens
         settings["lengths"] = plan.sizes.checksum
     if plan.order.sized:

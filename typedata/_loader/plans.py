@@ -2,14 +2,18 @@
 
 import logging
 import math
-from collections.abc import Iterator
+import statistics
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from typedata._loader import ranks
+from typedata._loader.best_fit import Pattern, count_rows
 from typedata._loader.buckets import JITTER, split_up_to
 from typedata._loader.lengths import SampleSizes
+from typedata._loader.packing import RowBuckets, Samples
 from typedata._loader.ranks import Share
 from typedata._loader.samplers import CHUNK, Keys, Order
 from typedata._loader.seeds import mix
@@ -17,6 +21,8 @@ from typedata._sources.source import Key
 
 JITTERS = (JITTER, JITTER, JITTER, JITTER / 2, JITTER / 4, 0.0)
 """The tries at fitting an epoch into `len(loader)` batches."""
+ROW_TRIALS, ROW_TRIES = 3, 4
+"""How often rows are filled to find `len(loader)`, and then to meet it in an epoch."""
 
 
 def count_batches(samples: int, batch_size: int, drop_last: bool) -> int:
@@ -123,6 +129,11 @@ class BucketPlan(Plan):
             return self.budgeted_total
         return super().total()
 
+    @property
+    def trial_key(self) -> Hashable:
+        """What `count_by_trial` depends on, besides the lengths."""
+        return self.order.length
+
     def count_by_trial(self, keys: Keys) -> int:
         """One count for every epoch and every seed: that of a trial, with room for chance."""
         indices, bounds = self._cut(keys.array(0), 0, JITTER)
@@ -156,6 +167,9 @@ class BucketPlan(Plan):
             if len(bounds) - 1 > self.budgeted_total:
                 other = mix(seed, attempt)
                 indices, bounds = self._cut(keys.array(other), other, JITTERS[attempt])
+        return indices, self._to_total(bounds)
+
+    def _to_total(self, bounds: np.ndarray) -> np.ndarray:
         if len(bounds) - 1 > self.budgeted_total:
             logging.getLogger("typedata").warning(
                 "This epoch needs %d batches to stay within max_tokens, and len(loader) counts %d. "
@@ -163,11 +177,15 @@ class BucketPlan(Plan):
                 len(bounds) - 1,
                 self.budgeted_total,
             )
-        return indices, split_up_to(bounds, self.budgeted_total)
+        return split_up_to(bounds, self.budgeted_total)
+
+    def _without_too_large(self, indices: np.ndarray) -> np.ndarray:
+        if len(self.sizes.too_large):
+            return indices[~np.isin(indices, self.sizes.too_large)]
+        return indices
 
     def _cut(self, indices: np.ndarray, seed: int, jitter: float) -> tuple[np.ndarray, np.ndarray]:
-        if len(self.sizes.too_large):
-            indices = indices[~np.isin(indices, self.sizes.too_large)]
+        indices = self._without_too_large(indices)
         if self.drop_last and self.batch_size:  # before sorting, or the longest would always go
             indices = indices[: len(indices) - len(indices) % self.batch_size]
         if not self.order.random:
@@ -179,13 +197,77 @@ class BucketPlan(Plan):
         return self.order.length
 
     def has_room_for(self, batch: list[Key]) -> bool:
-        buckets = self.sizes.buckets
-        if buckets.max_tokens is None:
-            return True
-        return buckets.cost(self.sizes.padded[batch]) <= buckets.max_tokens
+        return self.sizes.buckets.has_room_for(self.sizes.padded[batch])
 
     def too_large(self, keys: Keys) -> list[int]:
         found = self.sizes.too_large
         if len(found) and not self.order.plain:
             found = np.intersect1d(found, keys.array())
         return found[:CHUNK].tolist()
+
+
+class RowPlan(BucketPlan):
+    """Batches of as many full rows. Each epoch fills them anew, to the same number of batches."""
+
+    @property
+    def trial_key(self) -> Hashable:
+        return self.order.length, self.drop_last
+
+    def count_by_trial(self, keys: Keys) -> int:
+        samples = self._samples(keys.array(0))
+        count = statistics.median_low(self._count(samples, seed)[0] for seed in self._trial_seeds)
+        if count < 2 or self._repeats_samples(keys, samples):
+            return count
+        room = math.ceil(math.sqrt(count) / 2)
+        if self.drop_last:
+            return count - room
+        return count + room
+
+    def _repeats_samples(self, keys: Keys, samples: Samples) -> bool:
+        """Whether every epoch has the lengths of this one."""
+        if self.order.plain:
+            return True
+        if self.order.stateless:
+            return samples.same_lengths(self._samples(keys.array(1)))
+        return np.array_equal(np.sort(keys.array()), np.arange(len(self.sizes.padded)))
+
+    @property
+    def _trial_seeds(self) -> range:
+        return range(ROW_TRIALS if self.order.random else 1)
+
+    @property
+    def _buckets(self) -> RowBuckets:
+        assert isinstance(self.sizes.buckets, RowBuckets)
+        return self.sizes.buckets
+
+    def _samples(self, indices: np.ndarray) -> Samples:
+        return Samples(self._without_too_large(indices), self.sizes.padded)
+
+    def _count(self, samples: Samples, seed: int) -> tuple[int, list[Pattern]]:
+        """The batches that one way of filling rows gives."""
+        patterns = samples.patterns(self._buckets.row_size, seed)
+        return count_batches(count_rows(patterns), self._buckets.rows, self.drop_last), patterns
+
+    def _patterns(self, samples: Samples, seed: int) -> list[Pattern]:
+        """A trial's are the last resort: samples of equal length still change rows."""
+        seeds = [mix(seed, attempt) for attempt in range(ROW_TRIES * self.order.random)]
+        tried = []
+        for each in [*seeds, *self._trial_seeds]:
+            count, patterns = self._count(samples, each)
+            if count == self.budgeted_total:
+                return patterns
+            tried.append(patterns)
+        return min(tried, key=count_rows)
+
+    def _all_batches(self, keys: Keys, seed: int) -> Iterator[list[Key]]:
+        samples, rng = self._samples(keys.array()), None
+        if self.order.random:
+            rng = np.random.default_rng([seed, 2])
+        patterns, rows = self._patterns(samples, seed), self._buckets.rows
+        indices, bounds = samples.in_batches(patterns, rows, rng)
+        if self.drop_last:
+            bounds = bounds[: min(count_rows(patterns) // rows, self.budgeted_total) + 1]
+        return (indices[start:end].tolist() for start, end in pairwise(self._to_total(bounds)))
+
+    def _may_split(self) -> bool:
+        return not self.drop_last

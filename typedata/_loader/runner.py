@@ -16,6 +16,7 @@ from typedata._loader.config import Config
 from typedata._loader.epochs import Epochs
 from typedata._loader.error_policy import ErrorLog
 from typedata._loader.fetch import Fetcher
+from typedata._loader.packing import buckets_for
 from typedata._loader.passes import FetchPool, Pass, Workers
 from typedata._loader.progress import Progress, Settings
 from typedata._loader.protocols import Typed
@@ -84,7 +85,7 @@ class Runner(abc.ABC):
     def _buckets(self, config: Config) -> Buckets | None:
         if not config.bucketed:
             return None
-        return Buckets(self.schema.__compiled__.layout, config.bucket_by, config.max_tokens)
+        return buckets_for(self.schema.__compiled__.layout, config.bucket_by, config.max_tokens)
 
     # Epochs and checkpoints
 

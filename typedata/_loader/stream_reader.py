@@ -17,7 +17,7 @@ from typedata._collate.collator import Collated
 from typedata._columns.rows import Rows
 from typedata._columns.sizes import Sizes
 from typedata._errors import SampleError, TypedataError
-from typedata._loader.buckets import JITTER, Buckets
+from typedata._loader.buckets import JITTER, WINDOW_SAMPLES, Buckets
 from typedata._loader.dataset_epoch import READING
 from typedata._loader.fetch import Fetcher
 from typedata._loader.fingerprints import combined, fingerprint
@@ -31,9 +31,6 @@ from typedata._loader.transform_seeds import seed_for_worker
 from typedata._runtime.workers import Failure, attempt
 from typedata._sources.items import flattened
 
-WINDOW_SAMPLES = 1024
-WINDOW_BATCHES = 8
-"""A window to bucket in holds this many samples, or this many batches if that is more."""
 CHECKSUM_STRIDE = 16
 """Of small windows, the first so many have a checksum, and then one in so many."""
 WITNESSES = 7
@@ -212,7 +209,7 @@ class StreamFetcher(Fetcher):
         seed_for_worker([self.dataset], epoch)
         samples = self.batch_size or 1
         if self.buckets is not None:
-            samples *= max(-(-WINDOW_SAMPLES // samples), WINDOW_BATCHES)
+            samples = self.buckets.window(self.batch_size)
         witnesses = 0
         if self.schema.__compiled__.collator.must_agree:
             witnesses = WITNESSES

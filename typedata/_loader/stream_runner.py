@@ -58,7 +58,7 @@ class StreamRunner(Runner):
             "drop_last": config.drop_last,
             "world_size": ranks.place().count,
             "lanes": self._part_count(config),
-            "bucket_by": buckets and " ".join(buckets.names),
+            "bucket_by": buckets and buckets.title,
             "max_tokens": config.max_tokens,
         }
 

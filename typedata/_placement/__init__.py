@@ -3,25 +3,27 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
-from typedata._placement.packed import Packed, PackedInRow
+from typedata._placement.packed import Packed, PackedInRow, PackedInRows
 from typedata._placement.padded import Padded
 from typedata._placement.placement import Placement
 from typedata._spec.layout import Axis, Dim
 from typedata._spec.models import RaggedSpec
 
-STACKED = Placement()
+STACKED = Placement(pads=False)
 
 
 def placement_of(dims: Iterable[RaggedSpec | None]) -> Placement:
     """That of a tensor with these dims: a packed one decides, and else the first ragged one."""
     ragged = [dim for dim in dims if dim is not None]
     for dim in ragged:
+        if dim.row_size is not None:
+            return PackedInRows(True, dim, dim.row_size)
         if dim.pack == "row":
-            return PackedInRow()
+            return PackedInRow(dim.pads, dim)
         if dim.pack:
-            return Packed()
+            return Packed(dim.pads, dim)
     for dim in ragged:
-        return Padded(dim, dim.padding_side == "left")
+        return Padded(True, dim, dim.padding_side == "left")
     return STACKED
 
 

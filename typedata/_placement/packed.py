@@ -1,4 +1,4 @@
-"""Samples end to end, without padding."""
+"""Samples end to end: in one run, whose tail may be padded, or in rows of one size."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,16 +6,23 @@ from itertools import accumulate, pairwise
 from typing import ClassVar
 
 import numpy as np
+import torch
 
 from typedata._placement.placement import A, Placement, Size, along
+from typedata._spec.models import RaggedSpec
 
 
 @dataclass(frozen=True)
 class Packed(Placement):
-    """With no batch axis, as graphs are batched."""
+    """With no batch axis, as graphs are batched.
+
+    Starts count along the *span*: all rows laid end to end, with their padding.
+    """
 
     lead: ClassVar[tuple[str, ...]] = ()
     packed: ClassVar[bool] = True
+
+    spec: RaggedSpec
 
     @property
     def moves_starts(self) -> bool:
@@ -25,18 +32,59 @@ class Packed(Placement):
         return [1] * len(self.lead)
 
     def size(self, lengths: Sequence[int]) -> int:
-        return sum(lengths)
+        return self.spec.padded(sum(lengths))
+
+    def span(self, lengths: Sequence[int]) -> int:
+        return self.size(lengths)
 
     def starts(self, lengths: A, size: Size) -> A:
+        """`size` is the span."""
         return lengths.cumsum(0) - lengths
 
-    def without_lead(self, batched: A) -> A:
-        return batched[(0,) * len(self.lead)]
-
     def rows(self, batched: A, axis: int, lengths: Sequence[int]) -> list[A]:
-        joined = self.without_lead(batched)
-        bounds = pairwise(accumulate(lengths, initial=0))
-        return [joined[along(axis, slice(start, end))] for start, end in bounds]
+        return _parts(batched[(0,) * len(self.lead)], axis, lengths)
+
+    def in_rows(self, batched: A, axis: int) -> A:
+        """A view whose first axes are the rows and the packed one. `axis` is a sample's."""
+        if not self.lead:
+            batched = batched[None]
+        if axis >= 0:
+            axis += 1
+        if isinstance(batched, np.ndarray):
+            return np.moveaxis(batched, axis, 1)
+        return batched.movedim(axis, 1)
+
+    def folded(self, along_span: A) -> A:
+        """An entry for each place of the span, laid out like the dim."""
+        return along_span[(None,) * len(self.lead)]
+
+    def segments(self, lengths: A, span: Size) -> A:
+        """Each element's sample. Padding holds -1."""
+        runs, owners = self._runs(lengths, span)
+        return self.folded(_repeated(owners, runs, span))
+
+    def positions(self, lengths: A, steps: A) -> A:
+        """Each element's position within its document. `steps` is `arange(span)`."""
+        runs, _ = self._runs(lengths, steps.shape[0])
+        return self.folded(steps - _repeated(runs.cumsum(0) - runs, runs, steps.shape[0]))
+
+    def documents(self, lengths: A, span: Size) -> A:
+        """The lengths of the samples and of each stretch of padding, in their order."""
+        if not self.pads:
+            return lengths
+        runs, owners = self._runs(lengths, span)
+        return runs[(owners >= 0) | (runs > 0)]
+
+    def _runs(self, lengths: A, span: Size) -> tuple[A, A]:
+        """The length of each sample and of the padding behind it, and the segment of each."""
+        numbers = (lengths * 0 + 1).cumsum(0) - 1
+        if not self.pads:
+            return lengths, numbers
+        starts = self.starts(lengths, span)
+        next_starts = starts * 0 + span
+        next_starts[:-1] = starts[1:]
+        gaps = next_starts - starts - lengths
+        return _interleaved(lengths, gaps), _interleaved(numbers, numbers * 0 - 1)
 
 
 @dataclass(frozen=True)
@@ -44,6 +92,71 @@ class PackedInRow(Packed):
     """Behind a batch axis of size 1, as language models take packed documents."""
 
     lead: ClassVar[tuple[str, ...]] = ("1",)
+
+
+@dataclass(frozen=True)
+class PackedInRows(Packed):
+    """In order, and in a new row where the next sample does not fit. None crosses a row."""
+
+    lead: ClassVar[tuple[str, ...]] = ("rows",)
+
+    row_size: int
+
+    def size(self, lengths: Sequence[int]) -> int:
+        return self.row_size
+
+    def span(self, lengths: Sequence[int]) -> int:
+        return len(self._by_row(lengths)) * self.row_size
+
+    def _by_row(self, lengths: Sequence[int]) -> list[list[int]]:
+        rows: list[list[int]] = [[]]
+        room = self.row_size
+        for length in lengths:
+            if length > room:
+                rows.append([])
+                room = self.row_size
+            rows[-1].append(length)
+            room -= length
+        return rows
+
+    def starts(self, lengths: A, size: Size) -> A:
+        if isinstance(lengths, np.ndarray):
+            starts: list[int] = []
+            for number, row in enumerate(self._by_row(lengths.tolist())):
+                starts += accumulate(row[:-1], initial=number * self.row_size)
+            return np.array(starts, np.int64)
+        # Row by row, without reading a value in Python, so that it compiles.
+        ends = lengths.cumsum(0)
+        for row_end in range(self.row_size, size, self.row_size):
+            is_later = ends > row_end
+            gap = row_end - (ends * ~is_later).max()
+            ends = ends + is_later * gap
+        return ends - lengths
+
+    def rows(self, batched: A, axis: int, lengths: Sequence[int]) -> list[A]:
+        rows = enumerate(self._by_row(lengths))
+        return [part for number, row in rows for part in _parts(batched[number], axis, row)]
+
+    def folded(self, along_span: A) -> A:
+        return along_span.reshape(-1, self.row_size)
+
+
+def _parts(run: A, axis: int, lengths: Sequence[int]) -> list[A]:
+    """The last sample owns the padding."""
+    starts: list[int] = list(accumulate(lengths, initial=0))[:-1]
+    return [run[along(axis, slice(start, end))] for start, end in pairwise([*starts, None])]
+
+
+def _repeated(values: A, counts: A, total: Size) -> A:
+    if isinstance(values, np.ndarray):
+        return values.repeat(counts)
+    return values.repeat_interleave(counts, output_size=total)
+
+
+def _interleaved(first: A, second: A) -> A:
+    if isinstance(first, np.ndarray):
+        return np.stack([first, second], 1).ravel()
+    return torch.stack([first, second], 1).flatten()
 
 
 def positions_within(lengths: np.ndarray) -> np.ndarray:

@@ -39,7 +39,6 @@ class Padded(Placement):
         return (steps - starts[..., None]) * self.mask(lengths, steps)
 
     def parts(self, length: int, size: int) -> tuple[slice, slice]:
-        """The part of one row that holds data, and the part that holds padding."""
         if self.left:
             return slice(size - length, size), slice(0, size - length)
         return slice(0, length), slice(length, size)

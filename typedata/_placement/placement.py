@@ -27,6 +27,9 @@ class Placement:
     """The axes of the batch's tensor that come before a sample's own."""
     packed: ClassVar[bool] = False
 
+    pads: bool
+    """Whether there may be padding."""
+
     @property
     def moves_starts(self) -> bool:
         """Whether a sample may start past 0, so that indices into it must be shifted."""
@@ -48,6 +51,10 @@ class Placement:
     def starts(self, lengths: A, size: Size) -> A:
         """Where on that axis each sample's data begins."""
         return lengths * 0
+
+    def parts(self, length: int, size: int) -> tuple[slice, slice]:
+        """Of the part that one sample owns, that which holds data, and that which holds padding."""
+        return slice(0, length), slice(length, size)
 
     def rows(self, batched: A, axis: int, lengths: Sequence[int]) -> list[A]:
         """Views of the part that each sample owns, with any padding. `axis` is a sample's."""

@@ -23,6 +23,8 @@ class FieldOptions(TypedDict, total=False):
     unknown: str | None
     ignore_index: int | None
     ignore_first: bool
+    min_labels: int | None
+    none_if_empty: bool
     finite: bool
     cast: bool
     image_mode: str | None
@@ -83,6 +85,10 @@ def field(**options: Unpack[FieldOptions]) -> Any:
         ignore_index: One more allowed value, such as -100 or 255.
         ignore_first: When the field is packed, write `ignore_index` over each sample's first
             element, so that no loss crosses from one document to the next.
+        min_labels: The fewest values other than `ignore_index` that a sample may have, after
+            truncation. The one that `ignore_first` overwrites does not count.
+        none_if_empty: The batch holds `None` where no sample has an element of this field, as a
+            batch of plain text has no `pixel_values`.
         finite: `False` lets NaN and inf through.
         cast: Convert arrays from integer to float, and whole floats to integer. It never scales.
         image_mode: Convert a PIL image to this mode, such as `"RGB"`, channels first and unscaled.
@@ -108,6 +114,9 @@ def computed(
     mask_of: str | None = None,
     lengths_of: str | None = None,
     positions_of: str | None = None,
+    offsets_of: str | None = None,
+    segments_of: str | None = None,
+    max_length_of: str | None = None,
     doc: str | None = None,
 ) -> Any:
     """A field that the collate makes, in the annotated dtype. A sample may leave it out.
@@ -119,15 +128,21 @@ def computed(
         length: int = computed(lengths_of="seq")
     ```
 
-    Give exactly one of the first three arguments.
+    Give exactly one argument besides `doc`.
 
     Args:
         mask_of: One or more ragged dims, such as `"h w"`. The field is 1 on data and 0 on padding.
         lengths_of: A ragged dim. The field holds each sample's size, in place of `<dim>_lengths`.
         positions_of: A ragged dim. The field counts from 0 within each sample, also when packed.
+        offsets_of: A ragged dim. The field holds where each sample starts when they are laid end to
+            end, and then the total: FlashAttention's `cu_seqlens`. Annotate it with the shape `_`.
+        segments_of: A packed dim. The field holds each element's sample, and -1 on padding.
+        max_length_of: A ragged dim. The field is the greatest length, as one `int` for the batch.
+            Here and in `offsets_of`, a packed dim's padding counts as a sample of its own.
         doc: A description, which schema files keep.
     """
-    given = {"mask_of": mask_of, "lengths_of": lengths_of, "positions_of": positions_of}
+    dims = mask_of, lengths_of, positions_of, offsets_of, segments_of, max_length_of
+    given = dict(zip(COMPUTED, dims, strict=True))
     if sum(value is not None for value in given.values()) != 1:
         raise DeclarationError(f"computed takes exactly one of {', '.join(COMPUTED)}").at(caller())
     return Declared({**given, "doc": doc})
@@ -155,7 +170,8 @@ class Ragged:
         per: An outer ragged dim along which the size varies inside a sample too, as letters do
             from word to word. A sample then holds a list of tensors.
         pack: Concatenate the samples along this dim, instead of padding them. `True` gives no
-            batch axis, and `"row"` gives one of size 1.
+            batch axis, and `"row"` gives one of size 1. `pad_to` or `pad_to_multiple_of` pads the
+            tail. `"row"` with `pad_to` gives as many rows of that size as the samples need.
         lengths: `False` leaves the key `<dim>_lengths` out of the batch.
     """
 

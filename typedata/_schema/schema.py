@@ -1,13 +1,13 @@
-"""`Schema`, and the metaclass that keeps its four methods out of the way of field names."""
+"""`Schema`, and the metaclass that keeps its methods out of the way of field names."""
 
 import copyreg
 import linecache
 import re
 from abc import ABCMeta
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
-from typedata._batch.batch import Batch
+from typedata._batch.batch import Batch, concatenated
 from typedata._errors import DeclarationError, UnresolvedError
 from typedata._frames import caller
 from typedata._integrations.default_collate import register_collate
@@ -22,7 +22,7 @@ from typedata._schema.variants import inherit, replaced
 from typedata._spec.models import SchemaSpec, spec_of
 
 S = TypeVar("S")
-_METHODS = ("collate", "example", "replace", "validate")
+_METHODS = ("collate", "concat", "example", "replace", "validate")
 _CLASS_KEYWORDS = ("ragged", "extra")
 _LINES_SEARCHED = 500
 
@@ -102,6 +102,18 @@ class SchemaMeta(ABCMeta):
         """
         return cls.__compiled__.collator(samples)  # type: ignore[attr-defined]
 
+    def concat(cls: type[S], batches: Iterable[Batch[S]]) -> Batch[S]:
+        """One batch of all the samples of several, padded or packed anew, on their device.
+
+        ```python
+        both = Chat.concat([batch.chosen, batch.rejected])
+        ```
+
+        Args:
+            batches: Batches of this schema. Those of a record that has it will do.
+        """
+        return concatenated(cls, batches)  # type: ignore[arg-type]
+
     def example(cls: type[S], /, seed: int = 0, **dim_sizes: int) -> S:
         """A valid random sample, for testing a model without data.
 
@@ -156,8 +168,8 @@ class Schema(Sample, metaclass=SchemaMeta):
         image_id: int
     ```
 
-    `validate`, `collate`, `example` and `replace` are called on the class. Calling the class
-    itself is short for `validate`: `Scene(image=image, boxes=boxes, image_id=7)`.
+    `validate`, `collate`, `concat`, `example` and `replace` are called on the class. Calling the
+    class itself is short for `validate`: `Scene(image=image, boxes=boxes, image_id=7)`.
 
     Args:
         ragged: A class keyword. The dims that vary between samples, and are padded: a string of

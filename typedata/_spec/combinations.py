@@ -42,6 +42,8 @@ def check_field(field: Field) -> None:
     _check_packing(field)
     if field.kind == "computed":
         _check_computed(field)
+    if field.spec.none_if_empty:
+        _check_may_be_empty(field)
     if field.spec.collate == "pad" and field.parent.listed:
         message = "inside a listed record, collate='pad' is for a tensor without per"
         _require(field.kind == "tensor" and not field.depth, field, "collate", message)
@@ -61,6 +63,7 @@ def check_arithmetic(field: Field) -> None:
         ragged = {dim: dim.ragged for dim in axis.dims if dim.ragged is not None}
         reasons = {
             "has a dim with per": any(dim.outer for dim in ragged),
+            "has a dim that is packed to a fixed size": any(dim.packed_to_size for dim in ragged),
             "can shrink as a ragged dim grows, so padding would not hold it": not grows_with(
                 axis.formula, ragged.__contains__
             ),
@@ -106,24 +109,67 @@ def _check_packing(field: Field) -> None:
     _require(not (packed and field.listed), field, "collate", message)
 
 
+def _check_may_be_empty(field: Field) -> None:
+    option = "none_if_empty"
+    message = f"{option} is for a field that a batch holds as one tensor, and this is in a list"
+    _require(not (field.listed or field.parent.in_list), field, option, message)
+    may_be_empty = field.may_be_absent or any(axis.ragged for axis in field.axes)
+    message = f"{option} needs a field that can be empty: an optional one, or one on a ragged dim"
+    _require(may_be_empty, field, option, message)
+
+
 def _check_computed(field: Field) -> None:
     spec, option = field.spec, field.spec.computed or ""
     _require(not field.listed, field, option, "nothing is computed inside a listed record")
     _require(field.of, field, option, f"{option} needs a dim")
     if spec.mask_of:
-        if field.depth:
-            field.of = tuple(dict.fromkeys((*field.of[0].outers, *field.of)))
-        shape: tuple[Dim, ...] = field.of
-        for dim in field.of[field.depth :]:  # the mask of a dim with per has its outer axes
-            message = f"{dim} is packed, so it has no padding to mask. Use positions_of"
-            _require(not dim.packed, field, option, message)
+        _check_mask(field)
+        return
+    _require(len(field.of) == 1, field, option, f"{option} takes one dim")
+    message = f"{option} gives whole numbers: use an integer dtype"
+    _require(dtypes.kind_of(spec.dtypes[0]) == "integer", field, "type", message)
+    [dim] = field.of
+    if field.per_batch:
+        _check_per_batch(field, option)
+    elif spec.lengths_of:
+        _require_shape(field, dim.outers)
     else:
-        _require(len(field.of) == 1, field, option, f"{option} takes one dim")
-        shape = field.of[0].outers
-        if spec.positions_of:
-            shape += field.of
-        message = f"{option} gives whole numbers: use an integer dtype"
-        _require(dtypes.kind_of(spec.dtypes[0]) == "integer", field, "type", message)
-    declared = tuple(axis.dim for axis in field.axes)
-    message = f"{option} gives the shape {' '.join(map(str, shape))!r} for one sample"
+        _require_shape(field, (*dim.outers, dim))
+    if spec.positions_of and dim.ragged is not None and dim.packed_to_size:
+        size = max(dim.ragged.sizes, default=dim.ragged.padded(1))
+        message = f"padding has positions up to {size - 1}, which do not fit {spec.type}"
+        _require(dtypes.fits(size - 1, spec.dtypes[0]), field, "type", message)
+    if spec.segments_of:
+        message = f"{dim} is not packed, so each sample has a row of its own"
+        _require(dim.packed, field, option, message)
+        is_signed = dtypes.fits(-1, spec.dtypes[0])
+        message = "padding is segment -1: use a signed dtype"
+        _require(is_signed or not dim.packed_to_size, field, "type", message)
+
+
+def _check_mask(field: Field) -> None:
+    if field.depth:
+        field.of = tuple(dict.fromkeys((*field.of[0].outers, *field.of)))
+    for dim in field.of[field.depth :]:  # the mask of a dim with per has its outer axes
+        message = f"{dim} is packed, so it has no padding to mask. Use positions_of"
+        _require(not dim.packed or dim.packed_to_size, field, "mask_of", message)
+        message = f"{dim} is packed, so its mask cannot be crossed with another's"
+        _require(not dim.packed or len(field.of) == 1, field, "mask_of", message)
+    _require_shape(field, field.of)
+
+
+def _check_per_batch(field: Field, option: str) -> None:
+    message = f"{option} describes a whole batch, and has no meaning in a list of records"
+    _require(field.parent.in_list is None, field, option, message)
+    if field.spec.offsets_of:
+        message = "offsets_of gives an entry for each document, and one more: declare the shape '_'"
+        _require(field.spec.shape == "_", field, "shape", message)
+    else:
+        message = "max_length_of gives one Python number for the batch: declare it as int"
+        _require(field.spec.kind == "scalar", field, "type", message)
+
+
+def _require_shape(field: Field, shape: tuple[Dim, ...]) -> None:
+    spec, declared = field.spec, tuple(axis.dim for axis in field.axes)
+    message = f"{spec.computed} gives the shape {' '.join(map(str, shape))!r} for one sample"
     _require(declared == shape, field, "shape", f"{message}, not {spec.shape or ''!r}")

@@ -47,6 +47,11 @@ class Dim:
         return self.ragged is not None and bool(self.ragged.pack)
 
     @property
+    def packed_to_size(self) -> bool:
+        """Whether it is packed, and then padded."""
+        return self.ragged is not None and bool(self.ragged.pack) and self.ragged.pads
+
+    @property
     def outers(self) -> "tuple[Dim, ...]":
         """The dims around this one, outermost first."""
         if self.outer is None:
@@ -158,6 +163,11 @@ class Field:
         return not self.listed and any(dim.packed for axis in self.axes for dim in axis.dims)
 
     @cached_property
+    def per_batch(self) -> bool:
+        """Whether it describes the batch as a whole, and has no part for each sample."""
+        return self.spec.computed in ("offsets_of", "max_length_of")
+
+    @cached_property
     def presence_key(self) -> str | None:
         return f"{self.key}_present" if self.spec.optional and not self.parent.listed else None
 
@@ -228,7 +238,9 @@ class Record:
     def batch_axis_key(self) -> str | None:
         """The first key that holds, or begins with, a tensor with a batch axis."""
         for each in self.fields:
-            if each.listed or each.packed or each.spec.views:
+            if each.listed or each.packed or each.per_batch:
+                continue
+            if each.spec.views or each.spec.none_if_empty:
                 continue
             inner = each.items.root if each.items else each.record
             if inner is None or inner.batch_axis_key() is not None:

@@ -149,7 +149,7 @@ class RaggedSpec(_Model):
     )
     per: str | None = Field(None, description="The outer dim along which the size varies too.")
     pack: bool | Literal["row"] = Field(
-        False, description="Concatenate instead of padding; 'row' keeps a batch axis of size 1."
+        False, description="Concatenate the samples. 'row' gives one row, or rows of pad_to."
     )
     lengths: bool = Field(True, description="False leaves out the <dim>_lengths key.")
 
@@ -166,10 +166,29 @@ class RaggedSpec(_Model):
         limits = [limit for limit in (self.max_length, *self.sizes[-1:]) if limit is not None]
         return min(limits, default=None)
 
+    @property
+    def pads(self) -> bool:
+        """Whether a batch may hold padding on this dim."""
+        return not self.pack or self.pad_to is not None or self.pad_to_multiple_of is not None
+
+    @property
+    def row_size(self) -> int | None:
+        """The size of each row, if the dim is packed in several."""
+        if self.pack == "row" and self.pad_to is not None:
+            return self.sizes[-1]
+        return None
+
+    @property
+    def longest_run(self) -> int | None:
+        """What the samples of a batch may add up to, if they are packed in one run."""
+        if self.pack is True and self.pad_to is not None:
+            return self.sizes[-1]
+        return None
+
     def padded(self, length: int) -> int:
-        """The size of the dim in a batch whose longest sample has `length`."""
+        """The size of the dim in a batch whose longest sample, or packed run, has `length`."""
         if self.pad_to is not None:
-            return next(size for size in self.sizes if size >= length)
+            return min(size for size in self.sizes if size >= length)
         step = self.pad_to_multiple_of or 1
         return -(-length // step) * step
 
@@ -198,9 +217,10 @@ class RaggedSpec(_Model):
             "pad_to has a size that is no multiple of pad_to_multiple_of",
         )
         if self.pack:
-            for name in ("padding_side", "pad_to_multiple_of", "pad_to"):
-                message = f"a packed dim has no padding, so {name} has no meaning"
-                require(name not in self.options(), name, message)
+            message = "a packed dim has no padding before a sample, so padding_side has no meaning"
+            require(self.padding_side == "right", "padding_side", message)
+            message = "rows have one size, so with pack='row' pad_to is one size too"
+            require(self.pack != "row" or len(sizes) <= 1, "pad_to", message)
             message = "a dim with per cannot be packed. Pack its outer dim instead"
             require(self.per is None, "pack", message)
         return self
@@ -239,6 +259,10 @@ class FieldSpec(_Model):
     ignore_first: bool = Field(
         False, description="When packed, ignore_index replaces each sample's first element."
     )
+    min_labels: Positive | None = Field(
+        None, description="The fewest values other than ignore_index, after truncation."
+    )
+    none_if_empty: bool = Field(False, description="A batch without any element holds None.")
     finite: bool = Field(True, description="False lets NaN and inf through.")
     cast: bool = Field(False, description="Allow conversion between kinds. Never scales.")
     image_mode: str | None = Field(None, description="The mode that a PIL image is converted to.")
@@ -253,6 +277,9 @@ class FieldSpec(_Model):
     mask_of: Words | None = Field(None, description="Computed: the mask of these dims.")
     lengths_of: Words | None = Field(None, description="Computed: the lengths on this dim.")
     positions_of: Words | None = Field(None, description="Computed: positions along this dim.")
+    offsets_of: Words | None = Field(None, description="Computed: where each document starts.")
+    segments_of: Words | None = Field(None, description="Computed: each element's sample.")
+    max_length_of: Words | None = Field(None, description="Computed: the greatest length.")
     doc: str | None = Field(None, description="A description.")
 
     record: Any = None

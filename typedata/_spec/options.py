@@ -2,7 +2,7 @@
 
 from typedata._errors import DeclarationError
 
-COMPUTED = ("mask_of", "lengths_of", "positions_of")
+COMPUTED = ("mask_of", "lengths_of", "positions_of", "offsets_of", "segments_of", "max_length_of")
 
 
 def require(holds: object, option: str, message: str) -> None:

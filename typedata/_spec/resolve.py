@@ -142,7 +142,7 @@ class _DimNames:
                 field.dtype_dim = self._anonymous(field, f"the dtype of {field.name}", "dtype")
         used = [dim for axis in field.axes for dim in axis.dims]
         for dim in filter(None, [*used, field.dtype_dim, field.view_sizes]):
-            if dim.ragged is None and field.lays_out(dim):
+            if dim.ragged is None and field.lays_out(dim) and not field.per_batch:
                 dim.must_agree = True
         if field.kind != "computed":
             for dim in filter(None, [axis.dim for axis in field.axes]):
@@ -246,6 +246,8 @@ def _choose_lengths(layout: Layout) -> None:
             # A record's batch must be enough for its own dims, apart from its parent.
             in_owner = field.path[: len(dim.owner)] == dim.owner
             if dim.lengths_field or not in_owner:
+                continue
+            if dim.packed and field.spec.mask_of:  # it does not show where a sample ends
                 continue
             # A mask with an empty axis says nothing about its other axes.
             others = set(field.of) - {dim, *dim.outers}

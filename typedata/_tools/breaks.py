@@ -54,8 +54,10 @@ def by_field_option(option: str, old: FieldSpec, new: FieldSpec) -> Broken:
             return only_if(old.fill != new.fill, CONSUMERS)
         case "ignore_index" if was is None:
             return only_if(old.fill != new.fill, CONSUMERS)
-        case "collate" | "ignore_first":
+        case "collate" | "ignore_first" | "none_if_empty":
             return CONSUMERS
+        case "min_labels":
+            return only_if((now or 0) > (was or 0), DATA)
         case "along" if old.kind == "object" and was is None:
             return DATA
         case "source":

@@ -11,7 +11,7 @@ from typing import Any
 
 import jaxtyping
 
-from typedata._batch.batch import Batch
+from typedata._batch.batch import YIELDING_MEMBERS, Batch
 from typedata._convert.array_types import ARRAY_TYPES
 from typedata._schema.schema import Schema
 from typedata._spec.dtypes import MEMBERS
@@ -61,6 +61,7 @@ else:
 _DROPPING = """\
 if not TYPE_CHECKING:  # a sample may bring these keys, and a batch leaves them out
     {name} = {name}.replace(fields={fields})"""
+_HIDES_A_MEMBER = "  # type: ignore[assignment, unused-ignore]"
 
 _JAXTYPING = {name.lower(): name for name in dir(jaxtyping) if name.lower() in MEMBERS}
 _IMPORTS = [
@@ -191,7 +192,9 @@ class _Writer:
     def batch_class(self, record: Record) -> str:
         lines = []
         for key in keys_of(record):
-            if self._can_annotate(key.name, Batch):
+            if key.name in YIELDING_MEMBERS:
+                lines.append(f"{key.name}: {self._batch_annotation(key)}{_HIDES_A_MEMBER}")
+            elif self._can_annotate(key.name, Batch):
                 lines.append(f"{key.name}: {self._batch_annotation(key)}")
             else:
                 lines.append(f"# Read by key: batch[{_literal(key.name)}]")
@@ -204,7 +207,11 @@ class _Writer:
             return _tensor(key.type, key.shape or "", None)
         if key.shape is not None:
             tensor = _tensor(key.type, key.shape, field.spec.array_type)
+            if field.spec.none_if_empty:
+                return f"{tensor} | None"
             return as_listed(tensor, field)
+        if field.per_batch:
+            return key.type
         if field.record is None and field.depth:
             return "list[Any]"
         if field.record is None:

@@ -55,6 +55,8 @@ def _key(field: Field) -> BatchKey:
         return BatchKey(field.key, field, in_lists(item, field), None, spec.array_type or "")
     if field.record is not None:
         return BatchKey(field.key, field, f"Batch[{field.record.factory.__name__}]", None, "")
+    if field.per_batch:
+        return BatchKey(field.key, field, spec.type, spec.shape, _remark(field, ()))
     dims = tuple(dim for axis in field.axes for dim in axis.dims if dim.ragged)
     shape = _batch_shape(dims, [axis.text for axis in field.axes])
     dtype = spec.type
@@ -89,8 +91,10 @@ def _remark(field: Field, ragged_dims: tuple[Dim, ...]) -> str:
     remarks = [f"packed on {dim.name}" for dim in ragged_dims if dim.packed]
     if spec.array_type:
         remarks.insert(0, spec.array_type)
-    if field.may_be_absent or not all(dim.packed for dim in ragged_dims):
+    if field.may_be_absent or any(dim.ragged.pads for dim in ragged_dims if dim.ragged):
         remarks.append(f"padded with {spec.fill}")
+    if spec.none_if_empty:
+        remarks.append("None if empty")
     return ", ".join(remarks)
 
 

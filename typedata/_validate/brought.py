@@ -22,7 +22,7 @@ class BroughtCheck:
         self.field, self.spec = field, field.spec
         self.converter = Converter(field)
         self.joiner = Joiner(field, self.converter, ())
-        self.is_vector = len(field.axes) == 1 and not self.spec.lengths_of
+        self.is_vector = len(field.axes) == 1 and bool(self.spec.mask_of or self.spec.positions_of)
 
     def check(self, value: Any, sizes: Sequence[Any]) -> None:
         """`sizes` are the sample's on the dims that the field describes. Raises a `Mismatch`."""
@@ -48,6 +48,12 @@ class BroughtCheck:
             return np.array(sizes[-1])
         if self.spec.positions_of:
             return _positions(lengths)
+        if self.spec.offsets_of:
+            return np.cumsum([0, *lengths])
+        if self.spec.segments_of:
+            return np.zeros(sizes, np.int64)
+        if self.spec.max_length_of:
+            return np.array(max(lengths, default=0))
         if self.field.depth:
             return np.ones(sum(lengths), bool)
         return np.ones(sizes, bool)

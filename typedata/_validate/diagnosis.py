@@ -30,6 +30,7 @@ class Diagnosis(Findings):
         for each in self.with_items():
             _check_lengths(each)
             _check_rules(each)
+            _check_labels(each)
             _wrap(each)
             _run_user_checks(each)
         self.sample: Any = None
@@ -84,6 +85,14 @@ def _check_rules(found: Findings) -> None:
             if field.kind == "scalar" and found.marks_missing(field):
                 mismatch.hint = hints.MISSING
             if mismatch.kind == "finite" or not (waits and found.all_failed):
+                found.report(field, mismatch)
+
+
+def _check_labels(found: Findings) -> None:
+    for field in found.sound("tensor"):
+        if (rule := found.plan.min_labels.get(field)) and field not in found.reported:
+            truncated = "truncated" in found.amended
+            for mismatch in rule.explain(found.values[field], truncated=truncated):
                 found.report(field, mismatch)
 
 

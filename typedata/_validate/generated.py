@@ -54,6 +54,7 @@ if type({v}) is not {type} or not {low} <= {v} <= {high}:
     {v} = {check}.convert({v})
     if not {low} <= {v} <= {high} and not {check}.holds({v}, {check}.any_sizes): return None"""
 _RULES = "if not {check}.holds({v}, {sizes}): return None"
+_LABELS = "if not {rule}.holds({v}): return None"
 _CANVAS = "if type({v}) is not Tensor: {check}.wrapper.check_canvas({v}, {sizes})"
 _ARRAY_TYPE = """\
 {check}.wrapper.check_canvas({v}, {sizes})
@@ -308,6 +309,8 @@ class _Writer:
                 steps.append(f"{v} = new_sample({factory}, {values}, checked=True)")
             if check.rules and (field.kind == "tensor" or check.dims):
                 steps.append(_RULES.format(v=v, check=name, sizes=self._sizes(check.dims)))
+            if (min_labels := self.plan.min_labels.get(field)) is not None:
+                steps.append(_LABELS.format(v=v, rule=self._share("min_labels", min_labels)))
             if field.kind == "tensor" and (field.spec.array_type or field.within):
                 template = _ARRAY_TYPE if field.spec.array_type else _CANVAS
                 steps.append(template.format(v=v, check=name, sizes=self._sizes(check.dims)))

@@ -3,6 +3,7 @@
 from typedata._columns.items import Items
 from typedata._columns.sizes import Sizes
 from typedata._validate.canvases import off_canvas
+from typedata._validate.labels import with_few_labels
 from typedata._validate.plan import CheckPlan
 
 
@@ -21,4 +22,6 @@ def with_suspect_items(plan: CheckPlan, items: Items, sizes: Sizes) -> set[int]:
             suspects.update(column.breaking(check.rules, columns.sizes))
         if field.within:
             suspects.update(off_canvas(check.wrapper, column, columns.sizes))
+    for field, rule in plan.min_labels.items():
+        suspects.update(with_few_labels(rule, columns.by_field[field]))
     return set(map(items.owners.__getitem__, suspects))

@@ -7,6 +7,7 @@ from typedata._columns.gather import Gatherer
 from typedata._columns.items import ItemsGatherer
 from typedata._convert.records import RecordReader
 from typedata._errors import DeclarationError
+from typedata._rules.labels import MinLabels
 from typedata._spec.layout import Field, Layout, declared_at
 from typedata._validate.brought import BroughtCheck
 from typedata._validate.fields import FieldCheck
@@ -22,6 +23,8 @@ class CheckPlan:
         self.items = {f: CheckPlan(f.items, whole) for f in layout.fields if f.items is not None}
         self.records = {record: RecordReader(record) for record in layout.records}
         self.brought = {f: BroughtCheck(f) for f in layout.fields if f.kind == "computed"}
+        tensors = [field for field in layout.fields if field.kind == "tensor"]
+        self.min_labels = {field: MinLabels(field) for field in tensors if field.spec.min_labels}
 
     @cached_property
     def all_fields(self) -> dict[Field, FieldCheck]:

@@ -23,6 +23,7 @@ from typedata._spec.layout import Field
 from typedata._validate.canvases import off_canvas
 from typedata._validate.checker import Checker
 from typedata._validate.items import with_suspect_items
+from typedata._validate.labels import with_few_labels
 
 
 class BadSample(NamedTuple):
@@ -101,6 +102,8 @@ class Screening:
                     self.pending[field] = rules
                 elif breaking := column.breaking(rules, columns.sizes):
                     suspects.update(self._unless_passed(breaking))
+        for field, rule in screen.plan.min_labels.items():
+            suspects.update(self._unless_passed(with_few_labels(rule, columns.by_field[field])))
         if suspects:
             self._diagnose(suspects)
 

@@ -1,0 +1,29 @@
+"""How many values of a batch a loss will see."""
+
+import numpy as np
+
+from typedata._arrays import numbers
+from typedata._batch.unbatch import leaves_in
+from typedata._batch.views import Values, lookup
+from typedata._integrations.torch_subclasses import plain
+from typedata._spec.layout import Field, Layout
+
+
+def label_fields(layout: Layout) -> list[Field]:
+    """Counting a mask of pixels takes time, so only `min_labels` asks for that."""
+    return [
+        field
+        for field in layout.batched.fields
+        if field.spec.ignore_index is not None
+        and not field.listed
+        and (len(field.axes) <= 1 or field.spec.min_labels)
+    ]
+
+
+def count_labels(batch: Values, fields: list[Field]) -> int:
+    """The values other than `ignore_index`. Padding with another value is one, to a loss too."""
+    total = 0
+    for field in fields:
+        for tensor in leaves_in(lookup(batch, field.path)):
+            total += int(np.count_nonzero(numbers(plain(tensor)) != field.spec.ignore_index))
+    return total
