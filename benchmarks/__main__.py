@@ -11,6 +11,8 @@ NAMES = (
     "collators",
     "small_samples",
     "loaders",
+    "tables",
+    "table_memory",
     "scaling",
     "growth",
     "long_runs",
