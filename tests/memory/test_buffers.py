@@ -326,8 +326,8 @@ def test_the_package_imports_and_loads_where_descriptors_cannot_be_sent():
 
 
 def test_a_batch_of_many_large_tensors_looks_at_each_segment_once(monkeypatch):
-    looks = []
-    monkeypatch.setattr(Segment, "free", property(lambda self: looks.append(1) or not self.lent))
+    looks, is_free = [], Segment.free.fget
+    monkeypatch.setattr(Segment, "free", property(lambda self: looks.append(1) or is_free(self)))
     pool = Pool()
     for _ in range(3):
         pool.tick()

@@ -83,7 +83,7 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
     _views: ClassVar[Views | None] = None
     _dims: ClassVar[dict[str, DimView]] = {}
     _counted: ClassVar[tuple[KeyPath, ...]] = ()
-    _indices: list[Any] | None = None
+    _indices: Sequence[Any] | None = None
     _sources: Sequence[str | None] = ()
 
     def __init__(
@@ -144,7 +144,10 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
     @property
     def sample_indices(self) -> list[Any] | None:
         """Each sample's index in its dataset, or `None` where that is not known."""
-        return self._indices
+        if self._indices is None or isinstance(self._indices, list):
+            return self._indices
+        indices = self.__dict__["_indices"] = list(self._indices)  # a table's are an array
+        return indices
 
     @property
     def sample_sources(self) -> list[Any] | None:
@@ -315,7 +318,10 @@ _JAGGED_OFFSETS: dict[int, dict[str, Tensor]] = {}
 
 
 def new_batch(
-    cls: type, values: dict[str, Any], indices: list[Any] | None, sources: Sequence[str | None] = ()
+    cls: type,
+    values: dict[str, Any],
+    indices: Sequence[Any] | None,
+    sources: Sequence[str | None] = (),
 ) -> Any:
     batch: Batch[Any] = object.__new__(cls)
     state = batch.__dict__

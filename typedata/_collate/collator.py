@@ -88,7 +88,7 @@ class Collator:
         others: OtherSamples | None = None,
     ) -> Collated:
         """The batch of the good samples, and the errors of the others."""
-        if (replay := self._replay) is not None and type(rows.samples) is list:
+        if (replay := self._replay) is not None:
             shapes, indices = BatchShapes({}, len(rows.samples)), rows.ids.known_indices()
             try:
                 batch = replay(rows.samples, Job(shapes, memory, indices, rows.ids.datasets, {}))
@@ -107,8 +107,8 @@ class Collator:
             shapes = BatchShapes(columns.sizes, columns.count)
             conflicts = self._conflicts(screening, shapes, budget, others)
             if not conflicts:
-                sources = list(map(rows.ids.datasets.__getitem__, screening.positions))
-                job = Job(shapes, memory, screening.indices(), sources, screening.pending)
+                ids = screening.ids()
+                job = Job(shapes, memory, ids.known_indices(), ids.datasets, screening.pending)
                 try:
                     batch = self.records.write(self.layout.root, columns, job)
                 except (MemoryError, OSError) as error:

@@ -1,20 +1,23 @@
 """The replay of one field's way from raw values to the batch. See `steady`."""
 
-from collections.abc import Callable
-from operator import attrgetter
+from collections.abc import Callable, Sequence
+from operator import attrgetter, countOf
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from typedata._arrays import NAMES, NUMPY
+from typedata._arrays import NAMES, NUMPY, TORCH, bits
 from typedata._collate.scatter import scatter
 from typedata._collate.tensors import TensorWriter
 from typedata._collate.writer import Job, Writer
+from typedata._columns.cells import Cells
 from typedata._columns.column import Column, Joined
 from typedata._columns.gather import NumberGatherer
 from typedata._columns.join import JOIN_BYTES, Joiner, stack_arrays
+from typedata._columns.join_cells import CellJoiner
+from typedata._memory.pool import SMALL_BYTES
 from typedata._validate.fields import FieldCheck
 
 STEADY_BYTES = 4 * 1024 * 1024
@@ -22,7 +25,7 @@ STEADY_BYTES = 4 * 1024 * 1024
 
 _DTYPE, _GRAD = attrgetter("dtype"), attrgetter("requires_grad")
 
-Replay = Callable[[list[Any], Job], Any]
+Replay = Callable[[Any, Job], Any]
 """From raw values to the batch's value. It raises if it cannot."""
 
 
@@ -44,23 +47,59 @@ def learn_field(check: FieldCheck, column: Column, writer: Writer) -> Replay:
         raise Unsteady
     assert isinstance(writer, TensorWriter)
     if column.lengths is not None:
-        return _ragged(check, column, check.gatherer.joiner, writer)
+        return _ragged(check, column, check.gatherer, writer)
     if check.dims:
         raise Unsteady
+    if type(column.values) is Cells:
+        return _taken(check, column, check.gatherer.cell_joiner)
     return _stacked(check, column, check.gatherer.joiner)
 
 
-def _texts(values: list[Any], job: Job) -> list[Any]:
-    if set(map(type, values)) != {str}:
+def _texts(values: Sequence[Any], job: Job) -> list[Any]:
+    texts = list(values)
+    if countOf(map(type, texts), str) != len(texts):
         raise Unsteady
-    return values
+    return texts
+
+
+def _taken(check: FieldCheck, column: Joined, joiner: CellJoiner) -> Replay:
+    """A table's scalars are taken from their store. Others are joined as on the full path."""
+    dtype, shape, rules = column.dtype, column.array.shape[1:], check.rules
+    numpy_dtype = NUMPY[dtype]
+
+    def replay(cells: Cells, job: Job) -> Tensor:
+        found = None if shape else cells.numbers()
+        if found is not None and not found.levels:
+            array, tensor = bits(joiner.converted(found.read(), found.store)), None
+        elif joined := joiner.join(cells, range(len(cells)), job.memory):
+            array, tensor = joined.array, joined.tensor
+        else:
+            raise Unsteady
+        if array.dtype != numpy_dtype or array.shape[1:] != shape:
+            raise Unsteady
+        for rule in rules:
+            if not rule.holds(array, dtype, {}):
+                raise Unsteady
+        if tensor is not None:
+            return tensor
+        return _as_output(array, dtype, job)
+
+    return replay
+
+
+def _as_output(fresh: np.ndarray, dtype: str, job: Job) -> Tensor:
+    if fresh.nbytes <= SMALL_BYTES and fresh.flags.c_contiguous:
+        return torch.from_numpy(fresh.view(NUMPY[dtype]))
+    tensor, array = job.memory.empty(fresh.shape, dtype)
+    array[...] = fresh
+    return tensor
 
 
 def _stacked(check: FieldCheck, column: Joined, joiner: Joiner) -> Replay:
     """The commonest forms are copied as they are. Any other is joined as on the full path."""
     dtype, shape, rules = column.dtype, column.array.shape[1:], check.rules
     first, numpy_dtype = column.values[0], NUMPY[dtype]
-    kinds, given = {type(first)}, {getattr(first, "dtype", None)}
+    kind, given = type(first), getattr(first, "dtype", None)
     is_exact = isinstance(first, Tensor | np.generic) and NAMES.get(first.dtype) == dtype
     are_tensors = is_exact and type(first) is Tensor
     are_arrays = type(first) is np.ndarray and check.converter.copy_target(first.dtype) == dtype
@@ -69,15 +108,16 @@ def _stacked(check: FieldCheck, column: Joined, joiner: Joiner) -> Replay:
     )
 
     def replay(values: list[Any], job: Job) -> Tensor:
-        if set(map(type, values)) != kinds:
+        count = len(values)
+        if countOf(map(type, values), kind) != count:
             raise Unsteady
         if are_numbers:
-            array = np.fromiter(values, numpy_dtype, len(values))
+            array = np.fromiter(values, numpy_dtype, count)
             tensor = torch.from_numpy(array)
         elif are_tensors or are_arrays:
-            if set(map(_DTYPE, values)) != given or values[0].shape != shape:
+            if countOf(map(_DTYPE, values), given) != count or values[0].shape != shape:
                 raise Unsteady
-            tensor, array = job.memory.empty((len(values), *shape), dtype)
+            tensor, array = job.memory.empty((count, *shape), dtype)
             if are_arrays:
                 stack_arrays(values, array)
             elif torch.is_grad_enabled() or not any(map(_GRAD, values)):
@@ -85,11 +125,12 @@ def _stacked(check: FieldCheck, column: Joined, joiner: Joiner) -> Replay:
             else:
                 raise Unsteady
         else:
-            joined = joiner.join(values, range(len(values)), job.memory)
+            joined = joiner.join(values, range(count), job.memory)
             if joined is None or joined.dtype != dtype or joined.array.shape[1:] != shape:
                 raise Unsteady
-            tensor, array = job.memory.empty(joined.array.shape, dtype)
-            array[...] = joined.array
+            array, tensor = joined.array, joined.tensor
+            if tensor is None:
+                tensor = _as_output(array, dtype, job)
         for rule in rules:
             if not rule.holds(array, dtype, {}):
                 raise Unsteady
@@ -98,7 +139,9 @@ def _stacked(check: FieldCheck, column: Joined, joiner: Joiner) -> Replay:
     return replay
 
 
-def _ragged(check: FieldCheck, column: Joined, joiner: Joiner, writer: TensorWriter) -> Replay:
+def _ragged(
+    check: FieldCheck, column: Joined, gatherer: NumberGatherer, writer: TensorWriter
+) -> Replay:
     """Values that are joined along one ragged axis, such as tokens."""
     field, rules, dtype, axis = check.field, check.rules, column.dtype, column.axis
     [dim] = [each.dim for each in field.axes if each.ragged]
@@ -111,12 +154,17 @@ def _ragged(check: FieldCheck, column: Joined, joiner: Joiner, writer: TensorWri
     least, longest, pad = dim.min_length, dim.ragged.longest, writer.pads[dtype]
     rest = _without(column.array.shape, axis)
     are_vectors = column.converted and is_plain and not rest
-    given, itemsize = {getattr(column.values[0], "dtype", None)}, column.array.itemsize
+    given, itemsize = TORCH[dtype], column.array.itemsize
+    join: Callable[..., Joined | None] = gatherer.joiner.join
+    if type(column.values) is Cells:
+        join = gatherer.cell_joiner.join
 
     def replay(values: list[Any], job: Job) -> Tensor:
         shapes, count = job.shapes, len(values)
         if are_vectors:
-            if set(map(type, values)) != {Tensor} or set(map(_DTYPE, values)) != given:
+            if countOf(map(type, values), Tensor) != count:
+                raise Unsteady
+            if countOf(map(_DTYPE, values), given) != count:
                 raise Unsteady
             lengths: Any = list(map(Tensor.numel, values))
             if sum(lengths) * itemsize > JOIN_BYTES * count:
@@ -125,7 +173,7 @@ def _ragged(check: FieldCheck, column: Joined, joiner: Joiner, writer: TensorWri
                 raise Unsteady
             array = torch.cat(values).numpy()
         else:
-            joined = joiner.join(values, range(count), None)
+            joined = join(values, range(count), None)
             if joined is None or joined.dtype != dtype or joined.axis != axis:
                 raise Unsteady
             array, lengths = joined.array, joined.lengths

@@ -24,7 +24,7 @@ class Job:
         self,
         shapes: BatchShapes,
         memory: Allocator,
-        indices: list[Any] | None,
+        indices: Sequence[Any] | None,
         sources: Sequence[str | None],
         pending: Mapping[Field, Sequence[Rule]],
     ) -> None:

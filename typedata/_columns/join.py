@@ -249,7 +249,7 @@ class Joiner:
     def _stack_and_check(self, column: Joined, out: Array) -> bool:
         step = CHUNK_BYTES // column.array[0].nbytes
         if step < 2 and NAMES.get(column.values[0].dtype) == column.dtype:
-            copied = _copy_each(column.values, column.array)
+            copied = _copy_each(column.values, out)
         else:
             copied = _copy_in_chunks(column.values, out, max(1, step))
         good = True
@@ -300,14 +300,17 @@ def _stacked(values: Sequence[Any]) -> Array:
     return np.array(values)
 
 
-def _copy_each(values: Sequence[Any], out: np.ndarray) -> Iterator[np.ndarray]:
-    """Yields each source just after its copy: at this size, only the source stays in the cache."""
-    for row, value in zip(out, values, strict=True):
-        array = bits(value)
-        if array.shape != row.shape:  # numpy would broadcast
+def _copy_each(values: Sequence[Any], out: Array) -> Iterator[np.ndarray]:
+    """Yields each row just after its copy."""
+    for row, written, value in zip(out, bits(out), values, strict=True):
+        # A copy would broadcast, and take a tensor from any device. `bits` refuses those.
+        if bits(value).shape != written.shape:
             raise ValueError("the shapes differ")
-        row[...] = array
-        yield array
+        if isinstance(row, Tensor):
+            row.copy_(value)  # unlike `stack`, it leaves the row in the cache
+        else:
+            row[...] = value
+        yield written
 
 
 def _copy_in_chunks(values: Sequence[Any], out: Array, step: int) -> Iterator[np.ndarray]:

@@ -47,7 +47,7 @@ class CellJoiner:
             found = self._numbers(cells)
             if found is None or self.field.depth or not (found.levels and found.store.as_python):
                 return None
-            shapes, array = _shapes(found), self._converted(found.read(), found.store)
+            shapes, array = _shapes(found), self.converted(found.read(), found.store)
             sizes = shapes.prod(1)
             return [
                 array[start : start + size].reshape(*shape, *found.store.item_shape)
@@ -76,7 +76,7 @@ class CellJoiner:
             return Numbers(store, np.arange(len(names.codes.starts)))
         return Numbers(store, starts_of(names.codes.levels[-1]), names.codes.levels)
 
-    def _converted(self, array: Array, store: Store) -> Array:
+    def converted(self, array: Array, store: Store) -> Array:
         dtypes = self.converter.dtypes
         if store.dtype in dtypes and (len(dtypes) == 1 or not store.as_python):
             return array
@@ -100,8 +100,8 @@ class CellJoiner:
             column = Joined(self.field, cells, positions, array, store.dtype)
             column.tensor = tensor
             return column
-        converted = self._converted(found.read(), store)
-        return self.joiner.column(converted.reshape(shape), cells, positions)
+        array = self.converted(found.read(), store)
+        return self.joiner.column(array.reshape(shape), cells, positions)
 
     def _concatenated(
         self, found: Numbers, cells: Cells, positions: Sequence[int], axis: int
@@ -112,7 +112,7 @@ class CellJoiner:
         items = int(levels[-1].sum()) if levels else len(cells)
         if not store.as_python and items * store.item_bytes > JOIN_BYTES * len(cells):
             return None
-        column = self.joiner.column(self._converted(found.read(), store), cells, positions, axis)
+        column = self.joiner.column(self.converted(found.read(), store), cells, positions, axis)
         lead, lengths, rest = _around(axis, found, len(cells))
         if rest and store.as_python and not (lengths.all() or self._knows_empty(axis)):
             raise Irregular("an empty list gives no size to the axes behind")
@@ -133,7 +133,7 @@ class CellJoiner:
         if not self.joiner.joins_nested or len(found.levels) < ragged:
             return None
         rest = (*map(_common_length, found.levels[ragged:]), *found.store.item_shape)
-        array = self._converted(found.read(), found.store)
+        array = self.converted(found.read(), found.store)
         levels = [lengths.tolist() for lengths in found.levels[:ragged]]
         column = self.joiner.column(array.reshape(sum(levels[-1]), *rest), cells, positions)
         return self.joiner.with_levels(column, levels)

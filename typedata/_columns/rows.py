@@ -1,5 +1,6 @@
 """Samples as a source gives them, each with its name."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from operator import attrgetter, itemgetter
@@ -16,10 +17,12 @@ _ORIGIN = attrgetter("_origin")
 class Indices(Sequence[int]):
     """Indices that stay an array, since thousands cost more to convert than their rows to read."""
 
-    __slots__ = ("array",)
+    __slots__ = ("array", "bound")
 
-    def __init__(self, array: np.ndarray) -> None:
+    def __init__(self, array: np.ndarray, bound: float = math.inf) -> None:
         self.array = array
+        self.bound = bound
+        """If it is finite, all are known to lie in `range(bound)`."""
 
     def __len__(self) -> int:
         return len(self.array)
@@ -37,18 +40,24 @@ class Indices(Sequence[int]):
 class SampleIds:
     """Kept as three lists, since a batch of good samples needs only the indices."""
 
-    __slots__ = ("datasets", "indices", "remarks")
+    __slots__ = ("all_known", "datasets", "indices", "remarks")
 
     def __init__(
-        self, datasets: Sequence[str | None], indices: Sequence[Any], remarks: Sequence[str]
+        self,
+        datasets: Sequence[str | None],
+        indices: Sequence[Any],
+        remarks: Sequence[str],
+        all_known: bool = False,
     ) -> None:
+        self.all_known = all_known
+        """True spares the search for a sample without an index."""
         self.datasets = datasets
         """`None` for a sample that came from no dataset that we know."""
         self.indices, self.remarks = indices, remarks
 
     @classmethod
     def in_dataset(cls, name: str, indices: Sequence[Any], remark: str = "") -> Self:
-        return cls([name] * len(indices), indices, [remark] * len(indices))
+        return cls([name] * len(indices), indices, [remark] * len(indices), True)
 
     @classmethod
     def of(cls, ids: Iterable[SampleId | None]) -> Self:
@@ -66,11 +75,21 @@ class SampleIds:
         unknown = [None] * len(samples)
         return cls(unknown, unknown, [""] * len(samples))
 
-    def known_indices(self) -> list[Any] | None:
-        """A list for a batch to keep, unless some sample is from no dataset."""
-        if not all(self.datasets):
+    def known_indices(self) -> Sequence[Any] | None:
+        """For a batch to keep, unless some sample has none."""
+        if type(self.indices) is Indices:
+            return self.indices
+        if not self.all_known and None in self.indices:
             return None
         return list(self.indices)
+
+    def select(self, positions: Sequence[int]) -> "SampleIds":
+        return SampleIds(
+            [self.datasets[position] for position in positions],
+            [self.indices[position] for position in positions],
+            [self.remarks[position] for position in positions],
+            self.all_known,
+        )
 
     def __getitem__(self, position: int) -> SampleId:
         dataset = self.datasets[position]
@@ -79,7 +98,7 @@ class SampleIds:
         return SampleId(dataset, self.indices[position], self.remarks[position])
 
     def __iter__(self) -> Iterator[SampleId]:
-        if None in self.datasets:
+        if not self.all_known and None in self.datasets:
             return map(self.__getitem__, range(len(self.indices)))
         fields = zip(self.datasets, self.indices, self.remarks, strict=True)
         return map(tuple.__new__, repeat(SampleId), fields)  # without a Python call for each
@@ -99,13 +118,9 @@ class Rows:
         """
 
     def select(self, positions: Sequence[int]) -> "Rows":
-
-        def chosen(items: Sequence[Any]) -> list[Any]:
-            return [items[position] for position in positions]
-
-        ids, trusted = self.ids, set(self.trusted)
+        trusted = set(self.trusted)
         return Rows(
-            chosen(self.samples),
-            SampleIds(chosen(ids.datasets), chosen(ids.indices), chosen(ids.remarks)),
+            [self.samples[position] for position in positions],
+            self.ids.select(positions),
             [new for new, old in enumerate(positions) if old in trusted],
         )

@@ -32,7 +32,7 @@ class Transposer:
     ) -> tuple[ByKey, Sequence[int]]:
         """The values by key, and the positions that they are from. The others become suspects."""
         try:
-            by_key = self._of_table(rows) if type(rows) is Cells else self._all_alike(rows)
+            by_key = self.of_table(rows) if type(rows) is Cells else self._all_alike(rows)
         except UnreadableFileError:
             raise
         except Exception:  # some row is bad
@@ -44,7 +44,7 @@ class Transposer:
         suspects.update(position for position, ok in zip(positions, sound, strict=True) if not ok)
         return self._of_dicts(list(compress(dicts, sound))), list(compress(positions, sound))
 
-    def _of_table(self, rows: Cells) -> ByKey | None:
+    def of_table(self, rows: Cells) -> ByKey | None:
         keys = rows.column.keys
         present = rows.column.present(rows.rows)
         if keys is None or not (present is None or present.all()):

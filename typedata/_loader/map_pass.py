@@ -1,7 +1,7 @@
 """One pass over a map-style dataset: batches of keys go out ahead, and come back in order."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from itertools import chain, cycle, islice
 from typing import Any
 
@@ -33,11 +33,11 @@ class Schedule:
         self.position = position
         """The batches that are done."""
         self._recorder = recorder
-        self._under_way: deque[list[Key]] = deque()
-        self._undrawn: Iterator[list[Key]] | None = None
+        self._under_way: deque[Sequence[Key]] = deque()
+        self._undrawn: Iterator[Sequence[Key]] | None = None
         self._sampler_error = ""
 
-    def remaining(self) -> Iterator[list[Key]]:
+    def remaining(self) -> Iterator[Sequence[Key]]:
         yield from list(self._under_way)
         if self._sampler_error:
             raise TypedataError(f"This pass cannot go on: its sampler raised {self._sampler_error}")
@@ -58,10 +58,10 @@ class Schedule:
         self._under_way.popleft()
         self.position += 1
 
-    def _start(self) -> Iterator[list[Key]]:
+    def _start(self) -> Iterator[Sequence[Key]]:
         batches = self.plan.batches(self.keys, self.seeds.order)
         if self._recorder is not None:
-            batches = self._recorder.record(batches)
+            batches = self._recorder.record(map(list, batches))
         return islice(batches, self.position + len(self._under_way), None)
 
     def _start_over(self, error: BaseException) -> None:
@@ -90,7 +90,7 @@ class MapPass(Pass):
         self._never_empty = schedule.plan.even and share.count > 1
         """Other ranks will take each step, so a batch that was emptied is replaced."""
 
-    def _task(self, keys: list[Key]) -> Task:
+    def _task(self, keys: Sequence[Key]) -> Task:
         return Task("fetch", self._schedule.seeds.rng, self.progress.epoch, keys)
 
     def _remaining(self, pool: FetchPool) -> Iterator[Loaded | Failure | Interruption]:
@@ -122,7 +122,7 @@ class MapPass(Pass):
                 yield Failure(log.too_many(error))
 
     def _mend(
-        self, pool: FetchPool, keys: list[Key], fetched: Collated
+        self, pool: FetchPool, keys: Sequence[Key], fetched: Collated
     ) -> Generator[Interruption, None, Collated | Failure]:
         """Record the bad samples, and read the batch again with spares in their places if due."""
         log = self.progress.log
@@ -152,7 +152,7 @@ class MapPass(Pass):
         log.stats.replaced += lost - skipped
         return fetched
 
-    def _fetch(self, pool: FetchPool, keys: list[Key]) -> Generator[Interruption, None, Any]:
+    def _fetch(self, pool: FetchPool, keys: Sequence[Key]) -> Generator[Interruption, None, Any]:
         for _, fetched in pool.map([(self._schedule.position + 1, self._task(keys))], 1):
             if not isinstance(fetched, Interruption):
                 return fetched
@@ -165,7 +165,7 @@ class MapPass(Pass):
         seed = mix(schedule.seeds.order, position, self._rank)
         yield from schedule.keys.spares(seed, schedule.plan.taken_by(position))
 
-    def _filled(self, keys: list[Key], holes: set[int], spares: Iterator[Key]) -> list[Key]:
+    def _filled(self, keys: Sequence[Key], holes: set[int], spares: Iterator[Key]) -> list[Key]:
         good = [key for place, key in enumerate(keys) if place not in holes]
         # Only when no other sample is left does one come twice in a batch.
         candidates = chain((spare for spare in spares if spare not in keys), cycle(good))

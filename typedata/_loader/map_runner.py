@@ -306,7 +306,7 @@ class MapRunner(Runner):
         keys = self._keys(plan, seeds)
         for _, error in self._too_large(plan, keys):
             raise error
-        yield from plan.batches(keys, seeds.order)
+        yield from map(list, plan.batches(keys, seeds.order))
 
 
 class _Same:

@@ -3,7 +3,7 @@
 import logging
 import math
 import statistics
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -52,18 +52,19 @@ class Plan:
         first = 0 if self.even else self.share.number
         return len(range(first, self.total(), self.share.count))
 
-    def batches(self, keys: Keys, seed: int) -> Iterator[list[Key]]:
+    def batches(self, keys: Keys, seed: int) -> Iterator[Sequence[Key]]:
         """This rank's batches."""
         batches = self._all_batches(keys, seed)
         if self.share.count == 1:
             return batches
         return ranks.deal(batches, self.share, even=self.even, may_split=self._may_split())
 
-    def _all_batches(self, keys: Keys, seed: int) -> Iterator[list[Key]]:
+    def _all_batches(self, keys: Keys, seed: int) -> Iterator[Sequence[Key]]:
         assert self.batch_size is not None
-        while batch := keys.take(self.batch_size):
-            if len(batch) == self.batch_size or not self.drop_last:
-                yield batch
+        while len(batch := keys.take(self.batch_size)) == self.batch_size:
+            yield batch
+        if batch and not self.drop_last:
+            yield batch
 
     def _may_split(self) -> bool:
         return not (self.drop_last and self.batch_size)
@@ -89,11 +90,11 @@ class StridedPlan(Plan):
         samples = len(range(first, self.order.length, self.share.count))
         return count_batches(samples, self.batch_size, self.drop_last)
 
-    def batches(self, keys: Keys, seed: int) -> Iterator[list[Key]]:
+    def batches(self, keys: Keys, seed: int) -> Iterator[Sequence[Key]]:
         assert self.batch_size is not None
         rank, world = self.share
         first: list[Key] = []
-        while step := keys.take(self.batch_size * world):
+        while step := list(keys.take(self.batch_size * world)):
             first = first or step[:world]
             if self.even:  # the epoch's first samples fill its last round
                 step += (first * world)[: -len(step) % world]
@@ -108,7 +109,7 @@ class GivenPlan(Plan):
     def total(self) -> int:
         return self.order.length
 
-    def _all_batches(self, keys: Keys, seed: int) -> Iterator[list[Key]]:
+    def _all_batches(self, keys: Keys, seed: int) -> Iterator[Sequence[Key]]:
         while batches := keys.take(1):
             yield batches[0]
 
@@ -148,7 +149,7 @@ class BucketPlan(Plan):
             room = math.sqrt(count) / 2
         return min(len(indices), count + math.ceil(room))
 
-    def _all_batches(self, keys: Keys, seed: int) -> Iterator[list[Key]]:
+    def _all_batches(self, keys: Keys, seed: int) -> Iterator[Sequence[Key]]:
         if self.batch_size is None:
             indices, bounds = self._cut_to_total(keys, seed)
         else:
@@ -259,7 +260,7 @@ class RowPlan(BucketPlan):
             tried.append(patterns)
         return min(tried, key=count_rows)
 
-    def _all_batches(self, keys: Keys, seed: int) -> Iterator[list[Key]]:
+    def _all_batches(self, keys: Keys, seed: int) -> Iterator[Sequence[Key]]:
         samples, rng = self._samples(keys.array()), None
         if self.order.random:
             rng = np.random.default_rng([seed, 2])

@@ -2,7 +2,7 @@
 
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle, islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -79,11 +79,11 @@ def _side_group() -> Any:
 
 
 def deal(
-    batches: Iterator[list[Key]], share: Share, *, even: bool, may_split: bool
-) -> Iterator[list[Key]]:
+    batches: Iterator[Sequence[Key]], share: Share, *, even: bool, may_split: bool
+) -> Iterator[Sequence[Key]]:
     """This rank's share of a plan for all ranks. Sharding before batching gives unequal steps."""
     rank, world = share
-    first_step: list[list[Key]] = []
+    first_step: list[Sequence[Key]] = []
     while step := list(islice(batches, world)):
         first_step = first_step or list(step)
         if even and len(step) < world:
@@ -96,7 +96,7 @@ def deal(
             yield step[rank]
 
 
-def _split_largest(step: list[list[Key]], count: int) -> None:
+def _split_largest(step: list[Sequence[Key]], count: int) -> None:
     """Halve batches, in place, until there are `count` or each holds one sample."""
     while len(step) < count:
         largest = max(step, key=len)

@@ -24,6 +24,7 @@ from torch.utils.data import (
     WeightedRandomSampler,
 )
 
+from typedata._columns.rows import Indices
 from typedata._errors import TypedataError
 from typedata._loader.seeds import PrivateRandomness, Seeds, generators_of, mix
 from typedata._sources.source import Key
@@ -65,7 +66,7 @@ class Keys(abc.ABC):
     """One epoch's keys. They are taken a few at a time, or as one array."""
 
     @abc.abstractmethod
-    def take(self, count: int) -> list[Key]:
+    def take(self, count: int) -> Sequence[Key]:
         """The next keys, or batches of a batch sampler. Fewer than `count` mean the end."""
 
     @abc.abstractmethod
@@ -134,12 +135,12 @@ class Permutation(Keys):
     def _all(self) -> np.ndarray:
         return self.array()
 
-    def take(self, count: int) -> list[int]:
+    def take(self, count: int) -> Indices:
         start = self._taken
         self._taken += count
         if self._shuffled:
-            return self._all[start : self._taken].tolist()
-        return list(range(start, min(self._taken, self._length)))
+            return Indices(self._all[start : self._taken], self._length)
+        return Indices(np.arange(start, min(self._taken, self._length)), self._length)
 
     def array(self, seed: int | None = None) -> np.ndarray:
         indices = np.arange(self._length, dtype=np.int32 if self._length < 2**31 else np.int64)

@@ -8,7 +8,7 @@ import math
 import threading
 import weakref
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
@@ -22,6 +22,8 @@ SMALL_BYTES = 64 * 1024
 ALIGNMENT = 64
 IDLE_TICKS = 16
 """A pool forgets a segment that it has not lent out for this many batches."""
+SWEEP_TICKS = 8
+"""It looks for such segments this often."""
 
 _NO_TURNS = nullcontext()
 
@@ -34,24 +36,19 @@ class Segment:
 
     def __init__(self, memory: memoryview) -> None:
         self.memory = memory
-        self.lent = False
         self.last_tick = 0
+        self._lease: Callable[[], np.ndarray | None] = lambda: None
 
     @property
     def free(self) -> bool:
-        return not self.lent
+        return self._lease() is None
 
-    def lend(self, nbytes: int) -> np.ndarray:
-        # Every view, tensor and export of this array keeps it alive. A finalizer on a tensor, or
-        # on a slice of a long-lived array, would fire while such views live.
-        lease = np.frombuffer(self.memory, np.uint8, nbytes)
-        self.lent = True
-        weakref.finalize(lease, self.take_back).atexit = False
+    def lend(self, nbytes: int, dtype: np.dtype) -> np.ndarray:
+        # Every view, tensor and export of this array keeps it alive. A tensor, or a slice of a
+        # long-lived array, would die while such views live.
+        lease = np.frombuffer(self.memory, dtype, nbytes // dtype.itemsize)
+        self._lease = weakref.ref(lease)
         return lease
-
-    def take_back(self) -> None:
-        """Runs in any thread and at any moment, so it takes no lock."""
-        self.lent = False
 
 
 class Allocator:
@@ -66,15 +63,15 @@ class Allocator:
         return from_bits(array, dtype), array
 
     def _large(self, shape: Sequence[int], dtype: str, nbytes: int) -> Allocation:
-        array = self._bytes(nbytes).view(NUMPY[dtype]).reshape(shape)
+        array = self._flat(nbytes, NUMPY[dtype]).reshape(shape)
         tensor = from_bits(array, dtype)
         keep_with(tensor.untyped_storage(), array)
         return tensor, array
 
-    def _bytes(self, nbytes: int) -> np.ndarray:
+    def _flat(self, nbytes: int, dtype: np.dtype) -> np.ndarray:
         padded = np.empty(nbytes + ALIGNMENT, np.uint8)
         start = -padded.ctypes.data % ALIGNMENT
-        return padded[start : start + nbytes]
+        return padded[start : start + nbytes].view(dtype)
 
     def tick(self) -> None:
         """Marks the start of a batch."""
@@ -89,25 +86,27 @@ class SizeClass:
 
     def __init__(self) -> None:
         self.segments: list[Segment] = []
-        self._searched = 0
+        self._searched = self._last_tick = 0
 
-    def first_free(self) -> Segment | None:
+    def first_free(self, now: int) -> Segment | None:
         """Always the first, so that surplus segments fall idle.
 
         Within a batch each search goes on where the last ended, so a thousand listed tensors cost
         a thousand steps.
         """
-        while self._searched < len(self.segments):
-            segment = self.segments[self._searched]
-            self._searched += 1
-            if segment.free:
-                return segment
+        if now != self._last_tick:
+            self._searched, self._last_tick = 0, now
+        segments = self.segments
+        for place in range(self._searched, len(segments)):
+            if segments[place].free:
+                self._searched = place + 1
+                return segments[place]
+        self._searched = len(segments)
         return None
 
     def forget_idle(self, now: int) -> None:
         """The memory of a forgotten segment goes when its last holder does."""
         self.segments = [each for each in self.segments if now - each.last_tick <= IDLE_TICKS]
-        self._searched = 0
 
 
 class Pool(Allocator):
@@ -130,24 +129,25 @@ class Pool(Allocator):
         return self._turns
 
     def _new_segment(self, size: int) -> Segment:
-        return Segment(super()._bytes(size).data)
+        return Segment(super()._flat(size, NUMPY["uint8"]).data)
 
-    def _bytes(self, nbytes: int) -> np.ndarray:
+    def _flat(self, nbytes: int, dtype: np.dtype) -> np.ndarray:
         # Few size classes let ragged batches share segments. Untouched pages cost nothing.
         size = 1 << (nbytes - 1).bit_length()
+        by_size, now = self._by_size, self._ticks
         with self._lock:
-            segment = self._by_size[size].first_free() or self._by_size[2 * size].first_free()
+            segment = by_size[size].first_free(now) or by_size[2 * size].first_free(now)
             if segment is None:
                 segment = self._new_segment(size)
-                self._by_size[size].segments.append(segment)
-            segment.last_tick = self._ticks
-            return segment.lend(nbytes)
+                by_size[size].segments.append(segment)
+            segment.last_tick = now
+            return segment.lend(nbytes, dtype)
 
     def tick(self) -> None:
-        if not self._by_size:
+        self._ticks += 1
+        if self._ticks % SWEEP_TICKS:
             return
         with self._lock:
-            self._ticks += 1
             for size_class in self._by_size.values():
                 size_class.forget_idle(self._ticks)
 

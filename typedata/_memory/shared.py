@@ -72,22 +72,25 @@ class SharedSegment(Segment):
         self.address = np.frombuffer(self.memory, np.uint8).ctypes.data
         self.name = uuid.uuid4().bytes
         self.nbytes = 0
-        self.sent = False
+        self.lent = self.sent = False
 
     @property
     def free(self) -> bool:
         reachable = self.close.alive or self.flags[MAPPED]
         return bool(reachable and not (self.lent or self.flags[HELD] or self.flags[RETIRED]))
 
-    def lend(self, nbytes: int) -> np.ndarray:
+    def lend(self, nbytes: int, dtype: np.dtype) -> np.ndarray:
         self.nbytes = nbytes
-        self.sent = False
+        self.lent, self.sent = True, False
         _LENT[self.address] = self
-        return super().lend(nbytes)
+        lease = super().lend(nbytes, dtype)
+        weakref.finalize(lease, self._take_back).atexit = False
+        return lease
 
-    def take_back(self) -> None:
+    def _take_back(self) -> None:
+        """Runs in any thread and at any moment, so it takes no lock."""
         _LENT.pop(self.address, None)
-        super().take_back()
+        self.lent = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Hand the present lease over. It arrives as a storage."""

@@ -3,14 +3,18 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 from torch.utils.data import ChainDataset, ConcatDataset, Dataset, StackDataset, Subset
 
 from typedata._columns.rows import Indices, Rows, SampleIds
 from typedata._mapping import id_of
-from typedata._sources.indexed import PlainSource
+from typedata._sources.indexed import PlainSource, TypedSource, plain_indices
 from typedata._sources.options import options_of
 from typedata._sources.source import IndexedSource, Key, Part, name_of
 from typedata._sources.table import Remarks, TableSource, as_row_numbers, interleaved
@@ -36,8 +40,7 @@ class SubsetSource(IndexedSource):
         return self._inner
 
     def read(self, keys: Sequence[Key]) -> Rows:
-        indices = self.dataset.indices
-        return self.inner.read([indices[key] for key in keys])
+        return self.inner.read(_picked(self.dataset.indices, keys))
 
     def is_columnar(self) -> bool:
         return self.inner.is_columnar()
@@ -47,6 +50,19 @@ class SubsetSource(IndexedSource):
         if type(index) is not int and hasattr(index, "__index__"):
             index = index.__index__()
         return self.inner.locate(index)
+
+
+def _picked(indices: Sequence[Key], keys: Sequence[Key]) -> Sequence[Key]:
+    if type(keys) is Indices and keys.bound <= len(indices):
+        if type(indices) is range:
+            return Indices(indices.start + keys.array.astype(np.int64) * indices.step)
+        if type(indices) is Tensor and indices.is_cpu and indices.dtype is torch.int64:
+            indices = indices.numpy()
+        if type(indices) is np.ndarray and indices.ndim == 1 and indices.dtype.kind == "i":
+            return Indices(indices[keys.array])
+    if len(keys) > 1:
+        return itemgetter(*keys)(indices)  # one loop in C, whose cache misses overlap
+    return [indices[key] for key in keys]
 
 
 class ConcatSource(IndexedSource):
@@ -76,9 +92,33 @@ class ConcatSource(IndexedSource):
         return all(self._part(n).is_columnar() for n in range(len(self.dataset.datasets)))
 
     def read(self, keys: Sequence[Key]) -> Rows:
-        if self._part(0).is_columnar() and (rows := self._read_tables(keys)):
-            return rows
-        return self._read_each(keys)
+        if self._part(0).is_columnar():
+            return self._read_tables(keys) or self._read_each(keys)
+        return self._read_typed(keys) or self._read_each(keys)
+
+    def _read_typed(self, keys: Sequence[Key]) -> Rows | None:
+        """With no call of ours for each sample. `None` unless all keys lead to typed datasets."""
+        ends = self.dataset.cumulative_sizes
+        if (plain := plain_indices(keys, ends[-1])) is None:
+            return None
+        numbers = list(map(bisect_right, repeat(ends), plain))
+        places = {}
+        for number in set(numbers):
+            part, start = self._part(number), ends[number - 1] if number else 0
+            if type(part) is not TypedSource or len(part.dataset) != ends[number] - start:
+                return None
+            places[number] = part, part.reader(), start
+        samples, names, indices = [], [], []
+        for key, number in zip(plain, numbers, strict=True):
+            part, read, start = places[number]
+            index = key - start
+            try:
+                samples.append(read(index))
+            except Exception as error:
+                samples.append(part.failure(index, error))
+            names.append(part.name)
+            indices.append(index)
+        return Rows(samples, SampleIds(names, indices, [""] * len(plain), all_known=True))
 
     def _read_tables(self, keys: Sequence[Key]) -> Rows | None:
         """Part by part. `None` unless all keys lead to tables."""

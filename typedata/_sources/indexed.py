@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
-from typedata._columns.rows import Rows, SampleIds
+from typedata._columns.rows import Indices, Rows, SampleIds
 from typedata._errors import SampleError, SampleId
 from typedata._mapping import id_of
 from typedata._sources.source import Key, Part
@@ -17,6 +17,7 @@ from typedata._tables import returned_table
 class RawReadable(Protocol):
     """A typed dataset, beneath its checks."""
 
+    def __len__(self) -> int: ...
     def _follow_epoch(self) -> None: ...
     def _checked_item(self, raw: object, sample_id: SampleId) -> object: ...
     def _raw_reader(self) -> Callable[[Key], object]: ...
@@ -63,22 +64,18 @@ class TypedSource(Part):
         return samples
 
     def _indices(self, keys: Sequence[Key]) -> Sequence[Key]:
-        if not self.is_sized or not keys:
-            return keys
-        try:
-            indices = array("Q", keys).tolist()  # plain ints from 0, or it raises
-        except (TypeError, OverflowError):
-            pass
-        else:
-            if max(indices) < len(self.dataset):  # type: ignore[arg-type]
-                return indices
+        if not self.is_sized:
+            return list(keys)
+        indices = plain_indices(keys, len(self.dataset))
+        if indices is not None:
+            return indices
         return [self.locate(key)[1] for key in keys]
 
     def locate(self, key: Key) -> tuple[Part, Key]:
         """Integers become plain ints from 0. Other keys, as some samplers give, stay."""
         if not self.is_sized:
             return self, key
-        size = len(self.dataset)  # type: ignore[arg-type]
+        size = len(self.dataset)
         if type(key) is int and 0 <= key < size:
             return self, key
         if isinstance(key, slice):
@@ -88,10 +85,23 @@ class TypedSource(Part):
         index = int(operator.index(key))
         if not -size <= index < size:
             self.dataset._follow_epoch()  # it may grow in an epoch that this process has not seen
-            size = len(self.dataset)  # type: ignore[arg-type]
+            size = len(self.dataset)
         if not -size <= index < size:
             raise IndexError(f"{self.name} has {size} samples, so it has no index {index}")
         return self, index % size
+
+
+def plain_indices(keys: Sequence[Key], count: int) -> list[int] | None:
+    """`None` unless all are integers in `range(count)`."""
+    if type(keys) is Indices and keys.bound <= count:
+        return keys.array.tolist()
+    try:
+        indices = array("Q", keys).tolist()
+    except (TypeError, OverflowError):
+        return None
+    if indices and max(indices) >= count:
+        return None
+    return indices
 
 
 def _as_samples(returned: Any) -> Sequence[object]:
@@ -133,6 +143,7 @@ class PlainSource(Part):
         return super().failure(index, error)
 
     def read(self, keys: Sequence[Key]) -> Rows:
+        keys = list(keys)
         samples = self.read_each(keys)
         ids = [
             id_of(sample) or SampleId(self.name, key)

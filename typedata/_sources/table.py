@@ -66,7 +66,9 @@ class Remarks(Sequence[str]):
 def as_row_numbers(keys: Sequence[Key], count: int) -> np.ndarray | None:
     """`None` unless there are some, and all are integers from 0 and below `count`."""
     if type(keys) is Indices:
-        rows = keys.array.astype(np.int64, copy=False)
+        rows = keys.array.astype(np.int64)  # a copy, so that no batch holds a whole epoch's
+        if keys.bound <= count and len(rows):
+            return rows
     elif type(keys) is range:
         rows = np.arange(keys.start, keys.stop, keys.step)
     else:

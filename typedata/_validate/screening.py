@@ -14,7 +14,7 @@ from typedata._columns.cells import Cells, selected
 from typedata._columns.column import Pieces
 from typedata._columns.columns import Columns
 from typedata._columns.items import Items
-from typedata._columns.rows import Rows
+from typedata._columns.rows import Rows, SampleIds
 from typedata._errors import Problem, SampleError, SampleId
 from typedata._mapping import Sample
 from typedata._memory.pool import Allocator
@@ -113,9 +113,8 @@ class Screening:
         self.truncated = {self.positions[number] for number in reader.truncate(columns)}
         for wrapper in self.screen.on_canvas:
             column = columns.by_field[wrapper.field]
-            if (
-                type(column) is Pieces or wrapper.array_type
-            ):  # a subclass with a canvas is never joined
+            # A subclass with a canvas is never joined.
+            if type(column) is Pieces or wrapper.array_type:
                 suspects.update(off_canvas(wrapper, column, uncut))
                 if self.truncated:  # the diagnosis moves it to the cut image
                     suspects.update(off_canvas(wrapper, column, columns.sizes))
@@ -203,29 +202,34 @@ class Screening:
         """That of one of the columns' samples."""
         return self.rows.ids[self.positions[number]]
 
-    def indices(self) -> list[Any] | None:
-        """Each of the columns' samples' index in its dataset, if all are known."""
-        indices = self.rows.ids.indices
-        if len(self.positions) < len(indices):
-            indices = [indices[position] for position in self.positions]
-        if None in indices:
-            return None
-        return list(indices)
+    def ids(self) -> SampleIds:
+        """Those of the columns' samples."""
+        if len(self.positions) == len(self.samples):
+            return self.rows.ids
+        return self.rows.ids.select(self.positions)
 
     def amendments(self) -> list[Amendments]:
         """For each of the columns' samples, which of "truncated" and "repaired" happened to it.
 
         The list is empty if the schema asks for neither.
         """
-        found: list[Amendments] = []
         if not self.screen.checker.amends:
-            return found
-        samples = self.samples
-        for position in self.positions:
-            amended = Sample._amended
-            if type(samples) is not Cells and Sample in type(samples[position]).__mro__:
-                amended = samples[position]._amended
-            if position in self.truncated:
-                amended |= {"truncated"}
-            found.append(amended)
+            return []
+        found = [Sample._amended] * len(self.positions)
+        if _has_samples(self.samples):
+            found = list(map(_amendments_of, selected(self.samples, self.positions)))
+        if self.truncated:
+            were_cut = map(self.truncated.__contains__, self.positions)
+            for number in compress(range(len(found)), were_cut):
+                found[number] |= {"truncated"}
         return found
+
+
+def _has_samples(rows: Sequence[object]) -> bool:
+    return type(rows) is not Cells and any(Sample in kind.__mro__ for kind in set(map(type, rows)))
+
+
+def _amendments_of(row: Any) -> Amendments:
+    if Sample in type(row).__mro__:  # isinstance is slow on an ABC
+        return row._amended
+    return Sample._amended
