@@ -80,14 +80,16 @@ def _taken(check: FieldCheck, column: Joined, joiner: CellJoiner) -> Replay:
         for rule in rules:
             if not rule.holds(array, dtype, {}):
                 raise Unsteady
-        if tensor is not None:
-            return tensor
-        return _as_output(array, dtype, job)
+        return _as_output(array, tensor, job)
 
     return replay
 
 
-def _as_output(fresh: np.ndarray, dtype: str, job: Job) -> Tensor:
+def _as_output(fresh: np.ndarray, written: Tensor | None, job: Job) -> Tensor:
+    """`written` is `fresh` as a tensor, if that lies in the batch's own memory already."""
+    if written is not None:
+        return written
+    dtype = NAMES[fresh.dtype]
     if fresh.nbytes <= SMALL_BYTES and fresh.flags.c_contiguous:
         return torch.from_numpy(fresh.view(NUMPY[dtype]))
     tensor, array = job.memory.empty(fresh.shape, dtype)
@@ -128,9 +130,7 @@ def _stacked(check: FieldCheck, column: Joined, joiner: Joiner) -> Replay:
             joined = joiner.join(values, range(count), job.memory)
             if joined is None or joined.dtype != dtype or joined.array.shape[1:] != shape:
                 raise Unsteady
-            array, tensor = joined.array, joined.tensor
-            if tensor is None:
-                tensor = _as_output(array, dtype, job)
+            array, tensor = joined.array, _as_output(joined.array, joined.tensor, job)
         for rule in rules:
             if not rule.holds(array, dtype, {}):
                 raise Unsteady

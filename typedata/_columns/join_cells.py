@@ -100,8 +100,8 @@ class CellJoiner:
             column = Joined(self.field, cells, positions, array, store.dtype)
             column.tensor = tensor
             return column
-        array = self.converted(found.read(), store)
-        return self.joiner.column(array.reshape(shape), cells, positions)
+        taken = self.converted(found.read(), store)
+        return self.joiner.column(taken.reshape(shape), cells, positions)
 
     def _concatenated(
         self, found: Numbers, cells: Cells, positions: Sequence[int], axis: int

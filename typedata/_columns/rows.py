@@ -64,7 +64,8 @@ class SampleIds:
         known = [each or (None, None, "") for each in ids]
         if not known:
             return cls((), (), ())
-        return cls(*(list(map(itemgetter(place), known)) for place in range(3)))
+        datasets, indices, remarks = (list(map(itemgetter(place), known)) for place in range(3))
+        return cls(datasets, indices, remarks)
 
     @classmethod
     def of_samples(cls, samples: Sequence[object]) -> Self:

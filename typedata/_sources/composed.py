@@ -52,7 +52,8 @@ class SubsetSource(IndexedSource):
         return self.inner.locate(index)
 
 
-def _picked(indices: Sequence[Key], keys: Sequence[Key]) -> Sequence[Key]:
+def _picked(indices: Any, keys: Sequence[Key]) -> Sequence[Key]:
+    """`indices` is whatever a user gave to `Subset`."""
     if type(keys) is Indices and keys.bound <= len(indices):
         if type(indices) is range:
             return Indices(indices.start + keys.array.astype(np.int64) * indices.step)
