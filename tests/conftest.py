@@ -18,6 +18,9 @@ if "is_random" in inspect.signature(BeartypeConf).parameters:
 
 import torch
 
+# TRL reports each trainer that is made, and `datasets` each load. Child processes inherit these.
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0")
+
 ROOT = Path(__file__).parent.parent
 
 # It has an environment of its own, and runs only when it is named, as by `make test-vision`.

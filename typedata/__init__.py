@@ -15,6 +15,7 @@ from typedata._infer.infer import infer_schema
 from typedata._loader.loader import TypedLoader
 from typedata._schema.declare import Ragged, computed, field
 from typedata._schema.schema import Schema
+from typedata._trainer.typed_trainer import typed_trainer
 
 __version__ = "0.1.0"
 
@@ -38,4 +39,5 @@ __all__ = [
     "load_schema",
     "save_dataset",
     "typed",
+    "typed_trainer",
 ]

@@ -331,12 +331,11 @@ def new_batch(
 
 def concatenated(schema: type[Sample], batches: Iterable[object]) -> Any:
     """`Schema.concat`. A record's batch serves as one of its own schema."""
-    if isinstance(batches, Mapping):
-        raise TypedataError("concat takes a list of batches, and this is one.")
     cls, given, picks = batch_class(schema, ()), [], []
     for batch in batches:
         if not isinstance(batch, Batch) or batch._views is None:
-            raise TypedataError(f"concat takes batches of {schema.__name__}, not {brief(batch)}.")
+            wanted = f"a list of batches of {schema.__name__}"
+            raise TypedataError(f"concat takes {wanted}, and this holds {brief(batch)}.")
         require_layout(batch._views, cls._views)
         count = batch.batch_size
         given.append(batch)

@@ -2,7 +2,13 @@
 
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.data import BatchSampler
 
 from typedata._errors import TypedataError
 from typedata._frames import user_frames
@@ -19,12 +25,29 @@ def deals_batches() -> bool:
     return module is not None and module.PartialState._shared_state.get("num_processes", 1) > 1
 
 
+def only_skips() -> bool:
+    """Whether `skip_first_batches` is reading the batches of a loader that was not prepared."""
+    names = [frame.f_code.co_qualname.partition(".")[0] for frame in user_frames()]
+    is_prepared = {"DataLoaderShard", "DataLoaderDispatcher"}.intersection(names)
+    return "SkipBatchSampler" in names and not is_prepared
+
+
+def warn_of_skipping_unseeded() -> None:
+    warnings.warn(
+        "A shuffling TypedLoader without seed= is resumed by skipping batches, as the Trainer does "
+        "it. The order is drawn anew, so this epoch repeats some samples and misses others. Give "
+        "the loader a seed, or use typed_trainer.",
+        stacklevel=2,
+    )
+
+
 def warn_of_dropped(options: Sequence[str]) -> None:
     if options:
         warnings.warn(
             "A TypedLoader was rebuilt as another loader, as by accelerator.prepare, which drops "
             f"{', '.join(options)}. Samples are still checked, and a bad one raises. To keep these "
-            "options, leave the loader out of prepare and give it distributed=True and device=.",
+            "options, leave the loader out of prepare and give it distributed=True and device=. "
+            "With a Hugging Face trainer, which rebuilds it to resume, use typed_trainer.",
             stacklevel=2,
         )
 
@@ -48,3 +71,54 @@ def warn_if_slicing(fields: Sequence[str]) -> None:
             "Trainer's accelerator_config.",
             stacklevel=2,
         )
+
+
+def batches_of_rank(
+    count: int, batch_size: int, drop_last: bool, rank: int, world: int
+) -> Iterable[list[int]]:
+    """In order, as a prepared loader deals them: the first samples fill the last step."""
+    batches = BatchSampler(range(count), batch_size, drop_last)
+    if world == 1:
+        return batches
+    return sys.modules["accelerate.data_loader"].BatchSamplerShard(batches, world, rank)
+
+
+class _Reading:
+    """What `gather_for_metrics` asks of the loader that is being read."""
+
+    end_of_dataloader = False
+    remainder = -1
+
+
+def as_prepared(batches: Iterator[Any], remainder: Callable[[], int]) -> Iterator[Any]:
+    """Have accelerate know the last step, and how many of its samples are no repeats."""
+    state, reading = sys.modules["accelerate.state"].GradientState(), _Reading()
+    state._add_dataloader(reading)
+    try:
+        batch = next(batches, None)
+        while batch is not None:
+            following = next(batches, None)
+            if following is None:
+                reading.end_of_dataloader, reading.remainder = True, remainder()
+            yield batch
+            batch = following
+    finally:
+        state._remove_dataloader(reading)
+
+
+def gather_unevenly(accelerator: Any) -> None:
+    """Have `gather` take tensors of unequal lengths, as a budget or a skipped sample gives them."""
+    apply = sys.modules["accelerate.utils"].recursively_apply
+    gather = partial(_gather, accelerator.gather)
+    accelerator.gather = partial(apply, gather, error_on_other_type=True)
+
+
+def _gather(gather: Callable[[Tensor], Tensor], tensor: Tensor) -> Tensor:
+    if tensor.ndim == 0:
+        return gather(tensor)
+    lengths = gather(torch.tensor([len(tensor)], device=tensor.device)).tolist()
+    if min(lengths) == max(lengths):
+        return gather(tensor)
+    padding = tensor.new_zeros(max(lengths) - len(tensor), *tensor.shape[1:])
+    parts = gather(torch.cat([tensor, padding])).chunk(len(lengths))
+    return torch.cat([part[:length] for part, length in zip(parts, lengths, strict=True)])

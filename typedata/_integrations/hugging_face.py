@@ -35,6 +35,10 @@ def is_dataset(value: object) -> bool:
     return "datasets" in sys.modules and type(value) is sys.modules["datasets"].Dataset
 
 
+def is_stream(value: object) -> bool:
+    return "datasets" in sys.modules and isinstance(value, sys.modules["datasets"].IterableDataset)
+
+
 def has_plain_format(dataset: Any) -> bool:
     """One that gives Python's values, tensors or arrays, and runs no transform."""
     form = dataset.format

@@ -53,6 +53,7 @@ class LoaderBatchSampler(BatchSampler):
     def attach(self, planner: Planner, set_epoch: Callable[[int], None]) -> None:
         # Not by setattr, which Lightning records and replays on its copy.
         vars(self).update(planner=planner, sampler=EpochSampler(self.sampler, set_epoch))
+        vars(self).update(set_epoch=set_epoch)  # a Trainer that resumes looks for it here
 
     def feed(self, batches: Iterator[list[Any]]) -> None:
         """Have the next `iter` give these: our own loader is about to read through a wrapper."""

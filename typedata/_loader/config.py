@@ -56,6 +56,8 @@ class Config:
     lengths: object
     distributed: bool
     even_batches: bool
+    every_step: bool
+    """Whether a batch that has lost all its samples is replaced, even without other ranks."""
 
     @property
     def bucketed(self) -> bool:

@@ -242,6 +242,7 @@ class TypedLoader(DataLoader[B]):
             self._set_up_map(schema, parts, sampler, batch_sampler)
         vars(self).update(collate_fn=self._collate_for_another_loader(self._read_config()))
 
+    _every_step = False
     _runner: Runner
     _batching: "_Batching"
     if TYPE_CHECKING:
@@ -317,6 +318,7 @@ class TypedLoader(DataLoader[B]):
             "seed": whole_number("seed", self.seed, least=0),
             "max_errors": whole_number("max_errors", self.max_errors, least=0),
             "max_tokens": max_tokens,
+            "every_step": self._every_step,
         }
         names = [each.name for each in fields(Config) if each.name not in special]
         config = Config(**special, **{name: getattr(self, name) for name in names})  # type: ignore[arg-type]

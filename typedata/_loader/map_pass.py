@@ -87,7 +87,7 @@ class MapPass(Pass):
     ) -> None:
         super().__init__(config, progress, get_workers)
         self._schedule, self._rank, self._too_large = schedule, share.number, too_large
-        self._never_empty = schedule.plan.even and share.count > 1
+        self._never_empty = config.every_step or (schedule.plan.even and share.count > 1)
         """Other ranks will take each step, so a batch that was emptied is replaced."""
 
     def _task(self, keys: Sequence[Key]) -> Task:

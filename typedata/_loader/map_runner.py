@@ -284,8 +284,8 @@ class MapRunner(Runner):
 
     def _plan_for_another_loader(self, config: Config, progress: Progress) -> Plan:
         plan = self._plan(config, progress, begun=progress is self.epochs.current)
-        if accelerate.deals_batches():  # dealt twice, most samples would be lost
-            plan.share = ALONE
+        if accelerate.deals_batches() and not accelerate.only_skips():
+            plan.share = ALONE  # dealt twice, most samples would be lost
         return plan
 
     def count_for_another_loader(self, batch_size: int | None, drop_last: bool) -> int:
@@ -303,6 +303,9 @@ class MapRunner(Runner):
         progress = self.begin(config)
         self.lent_out = True
         plan, seeds = self._plan_for_another_loader(config, progress), _seeds_of(progress)
+        is_drawn = plan.order.random and config.seed is None and not self._ranks_share_order(config)
+        if is_drawn and accelerate.only_skips():
+            accelerate.warn_of_skipping_unseeded()
         keys = self._keys(plan, seeds)
         for _, error in self._too_large(plan, keys):
             raise error

@@ -112,7 +112,7 @@ def _check_packing(field: Field) -> None:
 def _check_may_be_empty(field: Field) -> None:
     option = "none_if_empty"
     message = f"{option} is for a field that a batch holds as one tensor, and this is in a list"
-    _require(not (field.listed or field.parent.in_list), field, option, message)
+    _require(not (field.listed or field.spec.views or field.parent.in_list), field, option, message)
     may_be_empty = field.may_be_absent or any(axis.ragged for axis in field.axes)
     message = f"{option} needs a field that can be empty: an optional one, or one on a ragged dim"
     _require(may_be_empty, field, option, message)

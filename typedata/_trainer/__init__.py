@@ -1,0 +1,1 @@
+"""`typed_trainer`: a Hugging Face trainer that reads through our loaders."""

@@ -1,0 +1,158 @@
+"""The subclass of a trainer, and what makes its loaders."""
+
+import inspect
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
+
+from torch.utils.data import IterableDataset
+
+from typedata._datasets.typed import typed
+from typedata._errors import TypedataError
+from typedata._files.load import find_schema
+from typedata._frames import user_frames
+from typedata._integrations import hugging_face
+from typedata._integrations.trainer import Collator, Options, TypedTrainer, require_trainer
+from typedata._loader.arguments import AllOptions
+from typedata._loader.loader import TypedLoader
+from typedata._schema.schema import Schema, derive
+from typedata._sources.composed import typed_parts
+from typedata._spec.models import FieldSpec
+from typedata._text import brief, suggest
+from typedata._trainer.loaders import EvaluationLoader, TrainingLoader
+
+T = TypeVar("T")
+if TYPE_CHECKING:
+    Collate = Literal["schema", "trainer"]
+else:
+    Collate = str
+
+ROW = "row_as_given"
+"""The field in which a checked sample carries its row, for the trainer's own collator."""
+_ORDERING = {
+    *("batch_size", "shuffle", "sampler", "batch_sampler", "drop_last"),
+    *("bucket_by", "max_tokens", "lengths", "even_batches"),
+}
+"""These are for training alone: evaluation keeps the dataset's order."""
+
+
+class TrainerOptions(AllOptions, total=False):
+    batch_size: int
+    shuffle: bool
+
+
+def typed_trainer(
+    trainer: type[T],
+    schema: type[Schema] | str | os.PathLike[str],
+    *,
+    collate: Collate = "schema",
+    **loader_options: Unpack[TrainerOptions],
+) -> type[T]:
+    """A subclass of a Hugging Face trainer that reads through `TypedLoader`s.
+
+    ```python
+    Checked = typed_trainer(SFTTrainer, Chat, max_tokens=8 * 4096, on_error="skip")
+    trainer = Checked(model, args, train_dataset=dataset)
+    trainer.train(resume_from_checkpoint=True)
+    trainer.train_loader.errors
+    ```
+
+    Batch size, workers and seed come from the trainer's arguments. A run resumes exactly, on any
+    number of ranks. Evaluation keeps the dataset's order, and `predict` leaves no sample out.
+
+    Args:
+        trainer: `Trainer`, `SFTTrainer`, `DPOTrainer` or a subclass, without a sampler of its own.
+        schema: A `Schema` class, or the path of a schema file. It describes a row of
+            `trainer.train_dataset`, as the trainer has prepared it. Other columns are ignored.
+        collate: With `"schema"`, the schema makes the batches. `"trainer"` hands the good rows, as
+            the dataset gave them, to the trainer's own collator, which DPO needs.
+        **loader_options: Arguments of `TypedLoader`, such as `max_tokens` and `on_error`.
+    """
+    require_trainer(trainer)
+    if collate not in ("schema", "trainer"):
+        raise TypedataError(f"collate must be 'schema' or 'trainer', not {brief(collate)}.")
+    _check_names(loader_options)
+    found = find_schema(schema, next(user_frames()).f_globals.get("__name__"))
+    loaders = _Loaders(found, collate == "trainer", dict(loader_options))
+    bases = (trainer,) if issubclass(trainer, TypedTrainer) else (TypedTrainer, trainer)
+    return type(trainer.__name__, bases, {"_loaders": loaders, "__doc__": trainer.__doc__})
+
+
+def _check_names(options: TrainerOptions) -> None:
+    known = set(inspect.signature(TypedLoader).parameters) - {"dataset", "keywords"}
+    for name in options:
+        if name == "collate_fn":
+            raise TypedataError("Give the trainer a data_collator, and say collate='trainer'.")
+        if name not in known:
+            raise TypedataError(f"A TypedLoader has no option {name!r}. {suggest(name, known)}")
+
+
+class _Loaders:
+    def __init__(self, schema: type[Schema], keeps_collator: bool, options: Options) -> None:
+        self.declared, self.keeps_collator, self.options = schema, keeps_collator, options
+        self.layout = schema.__compiled__.layout
+        fields = dict(schema.__spec__.fields)
+        if keeps_collator:
+            fields[ROW] = FieldSpec.of({"type": "Any"})
+            if schema.__compiled__.checker.amends:
+                raise TypedataError(
+                    f"{schema.__name__} truncates or repairs samples, and with collate='trainer' "
+                    "rows stay as they are. Leave that to the trainer, or say collate='schema'."
+                )
+        changes = {"fields": fields, "extra": "ignore"}
+        self.schema = derive(schema, schema.__spec__.model_copy(update=changes))
+
+    def for_training(self, dataset: object, collator: Collator, options: Options) -> TrainingLoader:
+        if {"max_tokens", "batch_sampler"} & {k for k, v in self.options.items() if v is not None}:
+            del options["batch_size"]
+        checked = self._typed(dataset)
+        has_own_order = bool({"sampler", "batch_sampler"} & self.options.keys())
+        if has_own_order or isinstance(checked, IterableDataset):
+            del options["shuffle"]
+        return TrainingLoader(checked, **options | self._collating(collator) | self.options)
+
+    def for_evaluation(
+        self, dataset: object, collator: Collator, options: Options
+    ) -> EvaluationLoader:
+        options = self._in_order(collator, options)
+        if options.get("on_error") == "replace":  # a sample would count twice
+            options["on_error"] = "skip"
+        return EvaluationLoader.of(self._typed(dataset), options)
+
+    def for_prediction(
+        self, dataset: object, collator: Collator, options: Options
+    ) -> EvaluationLoader:
+        """Predictions are matched with samples by their order, so none may be skipped."""
+        options = self._in_order(collator, options) | {"on_error": "raise"}
+        return EvaluationLoader.of(self._typed(dataset), options)
+
+    def _in_order(self, collator: Collator, options: Options) -> Options:
+        own = {name: value for name, value in self.options.items() if name not in _ORDERING}
+        return options | self._collating(collator) | own | {"persistent_workers": False}
+
+    def _collating(self, collator: Collator) -> Options:
+        if self.keeps_collator:
+            return {"collate_fn": _CollateRows(collator)}
+        return {}
+
+    def _typed(self, dataset: object) -> Any:
+        parts = list(typed_parts(dataset))
+        has_schema = all(part._typedata_schema.__spec__ == self.declared.__spec__ for part in parts)
+        if parts and has_schema and not self.keeps_collator:
+            return dataset
+        transform = _with_row if self.keeps_collator else None
+        if hugging_face.is_stream(dataset):
+            return typed(dataset, self.schema, transform, splits_workers=True, splits_ranks=False)
+        return typed(dataset, self.schema, transform)
+
+
+def _with_row(row: Any) -> dict[str, Any]:
+    return {**row, ROW: row}
+
+
+@dataclass
+class _CollateRows:
+    collator: Collator
+
+    def __call__(self, samples: list[Schema]) -> Any:
+        return self.collator([sample[ROW] for sample in samples])
