@@ -149,7 +149,12 @@ def test_trls_own_packing_needs_its_own_collator(tmp_path):
 def dpo(cls, config):
     data = table(pairs(14))
     return cls(
-        llama(), llama(), config, train_dataset=data, eval_dataset=data, processing_class=tokenizer()
+        llama(),
+        llama(),
+        config,
+        train_dataset=data,
+        eval_dataset=data,
+        processing_class=tokenizer(),
     )
 
 
@@ -383,7 +388,9 @@ def test_what_cannot_work_is_refused(tmp_path):
         "data_collator would not be used": lambda: make(Padded, default_data_collator),
         "no attention_mask": lambda: make(WithMask),
         "needs position_ids": lambda: make(Rows.replace(fields={"position_ids": None})),
-        "needs ignore_first": lambda: make(Rows.replace(fields={"labels": {"ignore_first": False}})),
+        "needs ignore_first": lambda: make(
+            Rows.replace(fields={"labels": {"ignore_first": False}})
+        ),
     }
     for message, attempt in refused.items():
         with pytest.raises(TypedataError, match=message):

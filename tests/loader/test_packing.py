@@ -18,7 +18,9 @@ def documents(lengths, bad=(), **options):
     options = options or {"pack": "row", "pad_to": ROW}
     made = schema(Ragged("seq", **options), ids=(ints("seq"), field(min=0, pad=-1)))
     values = [-1 if index in bad else index for index in range(len(lengths))]
-    return typed([(torch.full([n], value),) for n, value in zip(lengths, values, strict=True)], made)
+    return typed(
+        [(torch.full([n], value),) for n, value in zip(lengths, values, strict=True)], made
+    )
 
 
 def lognormal(count, row=ROW):

@@ -64,7 +64,9 @@ def test_the_tail_of_one_run_is_padded(options, shape):
 def test_a_run_that_is_too_long_names_the_samples_without_room():
     made = text(pack=True, pad_to=6)
     collate(made, *DOCUMENTS[:2])
-    with pytest.raises(SampleError, match=r"(?s)Sample 2 .*at most 6 \(pad_to\) in a batch, got 10"):
+    with pytest.raises(
+        SampleError, match=r"(?s)Sample 2 .*at most 6 \(pad_to\) in a batch, got 10"
+    ):
         collate(made, *DOCUMENTS)
     loader = typed([(each,) for each in DOCUMENTS], made).dataloader(4, on_error="skip")
     assert [batch.sample_indices for batch in loader] == [[0, 1, 3]]

@@ -3,7 +3,7 @@
 import inspect
 import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from torch.utils.data import IterableDataset
 
@@ -13,7 +13,6 @@ from typedata._files.load import find_schema
 from typedata._frames import user_frames
 from typedata._integrations import hugging_face
 from typedata._integrations.trainer import Collator, Options, TypedTrainer, require_trainer
-from typedata._loader.arguments import AllOptions
 from typedata._loader.loader import TypedLoader
 from typedata._schema.schema import Schema, derive
 from typedata._sources.composed import typed_parts
@@ -36,17 +35,12 @@ _ORDERING = {
 """These are for training alone: evaluation keeps the dataset's order."""
 
 
-class TrainerOptions(AllOptions, total=False):
-    batch_size: int
-    shuffle: bool
-
-
 def typed_trainer(
     trainer: type[T],
     schema: type[Schema] | str | os.PathLike[str],
     *,
     collate: Collate = "schema",
-    **loader_options: Unpack[TrainerOptions],
+    **loader_options: object,
 ) -> type[T]:
     """A subclass of a Hugging Face trainer that reads through `TypedLoader`s.
 
@@ -73,12 +67,12 @@ def typed_trainer(
         raise TypedataError(f"collate must be 'schema' or 'trainer', not {brief(collate)}.")
     _check_names(loader_options)
     found = find_schema(schema, next(user_frames()).f_globals.get("__name__"))
-    loaders = _Loaders(found, collate == "trainer", dict(loader_options))
+    loaders = _Loaders(found, collate == "trainer", loader_options)
     bases = (trainer,) if issubclass(trainer, TypedTrainer) else (TypedTrainer, trainer)
     return type(trainer.__name__, bases, {"_loaders": loaders, "__doc__": trainer.__doc__})
 
 
-def _check_names(options: TrainerOptions) -> None:
+def _check_names(options: Options) -> None:
     known = set(inspect.signature(TypedLoader).parameters) - {"dataset", "keywords"}
     for name in options:
         if name == "collate_fn":
