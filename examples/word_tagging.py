@@ -1,8 +1,9 @@
 """Tags each word with its part of speech, from its letters: a list of lists in every sample.
 
-    python examples/word_tagging.py FOLDER
+    python examples/word_tagging.py FOLDER SAVED
 
-FOLDER holds Universal Dependencies files, *.conllu. Every fifth sentence is held out.
+FOLDER holds Universal Dependencies files, *.conllu. The first run parses and checks them, and saves
+them as SAVED. Training reads only that. Every fifth sentence is held out. Needs pyarrow.
 """
 
 import argparse
@@ -12,7 +13,7 @@ import torch
 from torch import nn
 from torch.utils.data import Subset
 
-from typedata import TypedDataset, TypedLoader
+from typedata import TypedDataset, TypedLoader, save_dataset, typed
 
 TAGS = 17
 
@@ -51,9 +52,11 @@ class Tagger(nn.Module):
         return self.context(features.mT)
 
 
-def main(folder, epochs=3):
+def main(folder, saved, epochs=3):
     torch.manual_seed(0)
-    dataset = Treebank(folder)
+    if not Path(saved).exists():
+        save_dataset(Treebank(folder), saved)
+    dataset = typed(saved)
     train = Subset(dataset, [i for i in range(len(dataset)) if i % 5])
     test = Subset(dataset, range(0, len(dataset), 5))
     loader = TypedLoader(train, batch_size=16, shuffle=True, seed=0)
@@ -79,4 +82,5 @@ def main(folder, epochs=3):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    main(parser.parse_args().folder)
+    parser.add_argument("saved", type=Path)
+    main(**vars(parser.parse_args()))

@@ -1,11 +1,13 @@
 """Replaying the last batch's decisions never lets another form, or a bad sample, through."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 
 from tests.columns.test_forms import FORMS, UNSOUND, Digit, calls_in_package, image
 from tests.declaring import floats, ints, schema
+from tests.tables import comparing
 from typedata import Ragged, SampleError, computed, field, typed
 
 
@@ -105,3 +107,66 @@ def test_counts_go_on_through_later_batches():
         loader = typed(samples, fresh(made) if samples is rows else made).dataloader(2)
         list(loader)
         assert (loader.stats.elements, loader.stats.padding, loader.stats.truncated) == (16, 4, 1)
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        [{"Label": 1}, {"Label": 0}],
+        [{"Label": 1}, {"y": 0}],
+        [{"Label": 1, "y": 0}],
+        [{"Label": 2}],
+        [{"Label": 1, "z": 0}],
+    ],
+)
+@pytest.mark.parametrize("first", [{"Label": 0}, {"y": 0}, {"Label": 0, "y": 1}])
+@pytest.mark.parametrize("extra", ["forbid", "ignore"])
+def test_a_source_wins_in_a_later_batch_too(first, later, extra):
+    made = schema(y=(int, field(classes=2, source="Label")))
+    assert_as_if_first(type(made)("Sourced", (made,), {}, extra=extra), [first], later)
+
+
+Row = schema(
+    Ragged("n", max_length=2),
+    label=(int, field(classes=["a", "b"])),
+    weight=float,
+    pair=floats("2"),
+    ids=(ints("n"), field(classes=9)),
+    name=str,
+)
+ROW = {"label": 1, "weight": 0.5, "pair": [1.0, 2.0], "ids": [1, 2], "name": "a"}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {},
+        {"label": 2},
+        {"label": None},
+        {"weight": float("nan")},
+        {"weight": 1e300},
+        {"pair": [1.0]},
+        {"pair": [1.0, None]},
+        {"ids": [9]},
+        {"ids": [1, 2, 3]},
+        {"ids": None},
+        {"name": None},
+    ],
+)
+@pytest.mark.parametrize(
+    "form", [pa.Table.from_pylist, lambda rows: pa.Table.from_pylist(rows).to_pydict()]
+)
+def test_a_later_batch_of_a_table_is_that_of_its_rows(change, form):
+    rows = [ROW] * 4 + [ROW | change, ROW]
+    ours, wanted = (comparing.outcome(typed(each, fresh(Row)), 2) for each in (form(rows), rows))
+    assert str(ours) == str(wanted)
+    assert [repr(each.as_dict()) for each in ours[0]] == [
+        repr(each.as_dict()) for each in wanted[0]
+    ]
+    assert len(ours[2]) == bool(change)
+
+
+def test_a_later_batch_of_a_table_takes_fewer_steps():
+    batches = iter(typed(pa.Table.from_pylist([ROW] * 20), fresh(Row)).dataloader(2))
+    first = calls_in_package(lambda: next(batches))
+    assert calls_in_package(lambda: next(batches)) < first / 3

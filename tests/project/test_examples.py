@@ -7,13 +7,14 @@ import sys
 import wave
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
-from examples import coco, molecules, pascal_voc, pose, spoken_digits, word_tagging
+from examples import coco, molecules, pascal_voc, penguins, pose, spoken_digits, word_tagging
 from tests.conftest import ROOT
 from tests.declaring import READY_SCHEMAS
-from typedata import load_schema
+from typedata import load_schema, typed
 
 
 @pytest.mark.parametrize("path", READY_SCHEMAS, ids=lambda path: path.stem)
@@ -83,7 +84,21 @@ def test_word_tagging_on_made_sentences(tmp_path):
     batch = next(iter(word_tagging.Treebank(tmp_path).dataloader(batch_size=2)))
     assert batch.letters_lengths.tolist() == [[2, 2, 6], [2, 0, 0]]
     assert batch.heads.tolist() == [[2, 2, -1], [-1, -1, -1]]
-    assert word_tagging.main(tmp_path, epochs=15) == 1
+    assert word_tagging.main(tmp_path, tmp_path / "saved", epochs=15) == 1
+    (tmp_path / "made.conllu").unlink()
+    assert word_tagging.main(tmp_path, tmp_path / "saved", epochs=15) == 1
+
+
+def test_penguins_on_made_rows_with_gaps(tmp_path, caplog):
+    lines = [",".join(["species", *penguins.MEASURES, "sex", "island"])]
+    for number in range(90):
+        kind = number % 3
+        measures = [40 + 5 * (kind == 1), 18 - 4 * (kind == 2), 190 + number % 7, 4000 + number]
+        species, sex = ["Adelie", "Chinstrap", "Gentoo"][kind], ["male", "NA"][number % 2]
+        lines.append(",".join(map(str, [species, *measures, sex, "Dream"])))
+    (tmp_path / "penguins.csv").write_text("\n".join([*lines, "Adelie,NA,NA,NA,NA,NA,Dream"]))
+    assert penguins.main(tmp_path) == 1
+    assert "measures: expected" in caplog.text
 
 
 def test_molecules_on_made_chains(tmp_path):
@@ -146,10 +161,18 @@ def test_exactly_the_two_blood_images_with_a_flat_box_are_named(public_data, cap
 
 
 @pytest.mark.slow
-def test_english_words_are_tagged(public_data):
+def test_english_words_are_tagged(public_data, tmp_path):
     dataset = word_tagging.Treebank(public_data / "text_ud_ewt")
     assert sum(int(batch.words_lengths.sum()) for batch in dataset.dataloader(64)) == 25147
-    assert word_tagging.main(public_data / "text_ud_ewt") > 0.7
+    assert word_tagging.main(public_data / "text_ud_ewt", tmp_path / "saved") > 0.7
+
+
+def test_real_penguins_are_told_apart(public_data):
+    assert penguins.main(public_data / "table_penguins") > 0.9
+    frame = pd.read_csv(public_data / "table_penguins" / "penguins.csv")
+    loader = typed(frame, penguins.Penguin).dataloader(100, on_error="skip")
+    assert sum(int((~batch.sex_present).sum()) for batch in loader) == 9
+    assert [error.index for error in loader.errors] == [3, 271]
 
 
 @pytest.mark.slow

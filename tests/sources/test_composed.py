@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch.utils.data import ConcatDataset, Dataset, Subset
 
+from tests.declaring import schema
 from tests.samples import Text, Texts, flat, ids, text
 from typedata import SampleError, TypedLoader, check, typed
 
@@ -68,3 +69,23 @@ def test_a_dataset_that_is_swapped_between_passes_is_the_one_read():
     assert ids(loader) == [[5, 6]]
     subset.dataset = Texts(2)
     assert ids(loader) == [[0, 1]]
+
+
+@pytest.mark.parametrize(
+    "indices",
+    [[7, 1, -2], (3,), range(8, 0, -3), np.array([7, 1, -2]), torch.tensor([7, 1, -2]).int()],
+)
+@pytest.mark.parametrize("table", [False, True])
+def test_a_subset_takes_any_sequence_of_indices(indices, table):
+    rows = {"id": np.arange(9)} if table else [{"id": number} for number in range(9)]
+    [batch] = TypedLoader(Subset(typed(rows, schema(id=int)), indices), 4)
+    assert batch.id.tolist() == batch.sample_indices == [int(index) % 9 for index in indices]
+    assert type(batch.sample_indices) is list
+
+
+def test_a_part_that_has_shrunk_is_not_read_past_its_end():
+    rows = [text(1), text(2)]
+    joined = ConcatDataset([typed(rows, Text), Texts(2)])
+    rows.pop()
+    with pytest.raises(IndexError, match="has 1 samples, so it has no index 1"):
+        list(TypedLoader(joined, 4))

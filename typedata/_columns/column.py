@@ -1,6 +1,8 @@
 """One field of many samples."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from itertools import accumulate, compress, pairwise
 from typing import Any
 
@@ -63,9 +65,12 @@ class Column:
 
     def cut(self, place: int, length: int, from_left: bool) -> None:
         """Truncate every value to `length` on one of the field's axes."""
+        self.values = self._cut_values(place, length, from_left)
+
+    def _cut_values(self, place: int, length: int, from_left: bool) -> list[Any]:
         part = slice(-length, None) if from_left and length else slice(length)
         axis = self.field.axes[place]
-        self.values = [
+        return [
             select_along(value, self.field.axes, place, part) if size > length else value
             for value, size in zip(self.values, self.sizes[axis], strict=True)
         ]
@@ -179,9 +184,8 @@ class Joined(Column):
         return column
 
     def cut(self, place: int, length: int, from_left: bool) -> None:
-        in_table = type(self.values) is Cells
-        if not in_table:
-            super().cut(place, length, from_left)
+        uncut = Column(self.field, self.values, self.positions)
+        uncut.sizes = dict(self.sizes)
         assert self.lengths is not None
         old = np.array(self.lengths)
         kept = np.minimum(old, length)
@@ -190,8 +194,30 @@ class Joined(Column):
         stays = np.array([not from_left, from_left] * len(old)).repeat(runs.ravel())
         self.array = self.array[along(self.axis, stays)]
         self.lengths = kept.tolist()
-        if in_table:
-            self.values = self.pieces()
+        make: Callable[[], Sequence[Any]] = partial(uncut._cut_values, place, length, from_left)
+        if type(uncut.values) is Cells:
+            make = copy.copy(self).pieces
+        self.values = Deferred(len(old), make)
+
+
+class Deferred(Sequence[Any]):
+    """Values that are made only if they are asked for. A batch needs just their array."""
+
+    def __init__(self, count: int, make: Callable[[], Sequence[Any]]) -> None:
+        self._count, self._make = count, make
+
+    @cached_property
+    def _values(self) -> Sequence[Any]:
+        return self._make()
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._values)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._values[position]
 
 
 def passes(

@@ -91,7 +91,9 @@ class ColumnReader:
             if not too_long:
                 continue
             truncated.update(too_long)
-            columns.sizes[dim] = [size and min(size, length) for size in sizes]
+            columns.sizes[dim] = cut = list(sizes)
+            for position in too_long:
+                cut[position] = length
             for field, column in columns.by_field.items():
                 for place, axis in enumerate(field.axes if field.kind != "computed" else ()):
                     if axis.dim is dim:
