@@ -19,34 +19,36 @@ MEASURES = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g
 
 
 class Penguin(Schema, extra="ignore"):
-    measures: Float32[Tensor, "4"] = field(source=MEASURES, min=0)
+    measures: Float32[Tensor, "4"] | None = field(source=MEASURES, min=0)
     sex: int | None = field(classes=["female", "male"])
     species: int = field(classes=["Adelie", "Chinstrap", "Gentoo"])
 
 
-def features(batch):
-    return torch.column_stack([batch.measures, batch.sex, batch.sex_present])
+def inputs_and_targets(batch):
+    """A gap is a 0 in the batch, and False in its field's `_present`."""
+    inputs = torch.column_stack([batch.measures, batch.sex, batch.sex_present])
+    return inputs[batch.measures_present], batch.species[batch.measures_present]
 
 
 def main(folder, epochs=30):
     torch.manual_seed(0)
     frame = pd.read_csv(Path(folder) / "penguins.csv")
     train, test = typed(frame.drop(frame.index[::5]), Penguin), typed(frame[::5], Penguin)
-    # A penguin without a sex is kept, since that field is optional. One without measures is not.
-    loader = train.dataloader(batch_size=32, shuffle=True, drop_last=True, on_error="skip")
     model = nn.Sequential(nn.BatchNorm1d(6), nn.Linear(6, 3))
     optimizer = torch.optim.Adam(model.parameters(), 0.05)
     for _ in range(epochs):
-        for batch in loader:
-            loss = nn.functional.cross_entropy(model(features(batch)), batch.species)
+        for batch in train.dataloader(batch_size=32, shuffle=True, drop_last=True):
+            inputs, species = inputs_and_targets(batch)
+            loss = nn.functional.cross_entropy(model(inputs), species)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
 
-    [batch] = test.dataloader(batch_size=len(test), on_error="skip")
-    right = int((model.eval()(features(batch)).argmax(1) == batch.species).sum())
-    print(f"held-out penguins: {right} of {batch.batch_size} right")
-    return right / batch.batch_size
+    [batch] = test.dataloader(batch_size=len(test))
+    inputs, species = inputs_and_targets(batch)
+    right = int((model.eval()(inputs).argmax(1) == species).sum())
+    print(f"held-out penguins: {right} of {len(species)} right")
+    return right / len(species)
 
 
 if __name__ == "__main__":

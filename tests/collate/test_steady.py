@@ -167,6 +167,14 @@ def test_a_later_batch_of_a_table_is_that_of_its_rows(change, form):
 
 
 def test_a_later_batch_of_a_table_takes_fewer_steps():
-    batches = iter(typed(pa.Table.from_pylist([ROW] * 20), fresh(Row)).dataloader(2))
-    first = calls_in_package(lambda: next(batches))
-    assert calls_in_package(lambda: next(batches)) < first / 3
+    columns = {f"column_{number}": np.arange(4) for number in range(20)}
+    made = schema(**dict.fromkeys(columns, int))
+
+    def calls(schemas):
+        loaders = [typed(columns, each).dataloader(4) for each in schemas]
+        return calls_in_package(lambda: list(loaders.pop()))
+
+    untaught = [fresh(made), fresh(made)]
+    for each in untaught:
+        assert each.__compiled__.collator
+    assert calls([made, made]) < 0.8 * calls(untaught)

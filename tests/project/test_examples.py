@@ -89,7 +89,7 @@ def test_word_tagging_on_made_sentences(tmp_path):
     assert word_tagging.main(tmp_path, tmp_path / "saved", epochs=15) == 1
 
 
-def test_penguins_on_made_rows_with_gaps(tmp_path, caplog):
+def test_penguins_on_made_rows_with_gaps(tmp_path):
     lines = [",".join(["species", *penguins.MEASURES, "sex", "island"])]
     for number in range(90):
         kind = number % 3
@@ -98,7 +98,6 @@ def test_penguins_on_made_rows_with_gaps(tmp_path, caplog):
         lines.append(",".join(map(str, [species, *measures, sex, "Dream"])))
     (tmp_path / "penguins.csv").write_text("\n".join([*lines, "Adelie,NA,NA,NA,NA,NA,Dream"]))
     assert penguins.main(tmp_path) == 1
-    assert "measures: expected" in caplog.text
 
 
 def test_molecules_on_made_chains(tmp_path):
@@ -170,9 +169,9 @@ def test_english_words_are_tagged(public_data, tmp_path):
 def test_real_penguins_are_told_apart(public_data):
     assert penguins.main(public_data / "table_penguins") > 0.9
     frame = pd.read_csv(public_data / "table_penguins" / "penguins.csv")
-    loader = typed(frame, penguins.Penguin).dataloader(100, on_error="skip")
-    assert sum(int((~batch.sex_present).sum()) for batch in loader) == 9
-    assert [error.index for error in loader.errors] == [3, 271]
+    [batch] = typed(frame, penguins.Penguin).dataloader(344)
+    assert (~batch.sex_present).sum() == 11
+    assert (~batch.measures_present).nonzero().tolist() == [[3], [271]]
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 from datetime import date, timedelta
 from decimal import Decimal
+from typing import Any
 
 import datasets
 import numpy as np
@@ -386,3 +387,18 @@ class TestBucketing:
         resumed = typed(datasets.Dataset.from_list(rows), Text).dataloader(**options)
         resumed.load_state_dict(scanned.state_dict())
         assert_same(list(resumed), list(batches))
+
+
+def test_a_cell_that_cannot_be_read_is_named_in_a_field_of_any_type():
+    class Lazy(list):
+        def __getitem__(self, row):
+            if row == 1:
+                raise OSError("the disk is gone")
+            return super().__getitem__(row)
+
+    dataset = typed({"note": Lazy("abc")}, schema(note=Any))
+    loader = dataset.dataloader(3, on_error="skip")
+    assert [batch.note for batch in loader] == [["a", "c"]]
+    assert "the disk is gone" in str(loader.errors[0])
+    with pytest.raises(SampleError, match="the disk is gone"):
+        dataset[1]

@@ -14,6 +14,7 @@ from beartype.door import is_bearable
 from typedata._convert import hints
 from typedata._convert.mismatch import Mismatch, describe
 from typedata._convert.near_types import as_declared
+from typedata._convert.sources import Incomplete
 from typedata._errors import DeclarationError, describe_exception
 from typedata._text import brief
 
@@ -44,6 +45,8 @@ class ObjectCheck:
         """The value, or a `Mismatch`."""
         if self.annotation is str and type(value) is str:
             return value
+        if type(value) is Incomplete:  # which would pass for `Any`
+            raise Mismatch("type", f"expected {self.notation}, got {value.got}", value.hint)
         if self.takes_datetime and hints.marks_missing(value):  # pandas' NaT passes for one
             raise Mismatch("type", f"expected {self.notation}, got {value}", hints.FILL)
         try:
@@ -64,6 +67,8 @@ class ObjectCheck:
 
     def many(self, values: Sequence[object]) -> Sequence[object] | None:
         """All the values in one call, or `None` if any is bad."""
+        if Incomplete in map(type, values):
+            return None
         if self.takes_datetime and any(map(hints.marks_missing, values)):
             return None
         try:
