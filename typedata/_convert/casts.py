@@ -8,6 +8,9 @@ from typedata._convert import hints
 from typedata._convert.mismatch import Mismatch, first_fault
 from typedata._spec import dtypes
 
+FLOAT32_WHOLE = 2**24
+"""Up to here, float32 holds every whole number."""
+
 
 def cast(array: np.ndarray, target: str, notation: str, hint: str = "") -> Array:
     """`array` as `target`, or a `Mismatch` that says `notation` was due."""
@@ -47,3 +50,10 @@ def _rounded(array: np.ndarray, target: str) -> Array:
         return torch.from_numpy(array.astype(np.float64)).to(torch.bfloat16)
     with np.errstate(over="ignore"):
         return array.astype(NUMPY[target])
+
+
+def loses_units(array: np.ndarray) -> bool:
+    """Whether float32 would round these beyond their fractions, as it does with a timestamp."""
+    large = array[np.abs(array) > FLOAT32_WHOLE]
+    with np.errstate(over="ignore"):
+        return bool((large.astype(np.float32) != large).any())

@@ -3,12 +3,13 @@
 Throughout, values are keyed by the position of their sample in the dataset.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from typedata._infer.observe import EMPTY_LIST, UNKNOWN, Seen, SeenNumbers, SeenObject, SeenRecord
+from typedata._infer.observe import EMPTY_LIST, IGNORED, UNKNOWN, Seen, SeenNumbers, SeenObject, SeenRecord
 from typedata._spec.dtypes import kind_of
 
 RARE = 0.02
@@ -23,6 +24,7 @@ Outliers = defaultdict[tuple[str, str], list[int]]
 
 _NUMBERS = "numbers"
 _RECORD = "a mapping"
+_RECORDS = "a list of mappings"
 _UNKNOWN = "an object"
 _PYTHON_TYPES = {"int64": "int", "float32": "float"}
 
@@ -50,6 +52,21 @@ class Draft:
     depth: int = 0
     """The axes from 1 to this one vary inside a sample."""
     axes: list[str] = field(default_factory=list)
+    lengths: dict[int, int] = field(default_factory=dict)
+    """Those of a list of records or of Python objects."""
+    names: dict[int, frozenset[str] | None] = field(default_factory=dict)
+    """The text in each value."""
+    in_list: "Draft | None" = None
+    """The list of records that this is a field of. Its first axis then counts the items."""
+
+    @property
+    def own_axes(self) -> list[str]:
+        """As its shape declares them."""
+        return self.axes[self.in_list is not None :]
+
+    @property
+    def words(self) -> set[str]:
+        return set(words_of(self.path[-1]))
 
     @property
     def name(self) -> str:
@@ -61,8 +78,17 @@ class Draft:
             yield from each.walk()
 
 
+def words_of(key: str) -> list[str]:
+    """`edgeIndex` and `edge_index` have the same."""
+    separated = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key)
+    return re.findall(r"[a-z]+", separated.lower())
+
+
 def draft_record(
-    path: tuple[str, ...], records: dict[int, SeenRecord], outliers: Outliers
+    path: tuple[str, ...],
+    records: dict[int, SeenRecord],
+    outliers: Outliers,
+    in_list: Draft | None = None,
 ) -> list[Draft]:
     """A draft for each key that a fair share of `records` has."""
     total = len(records)
@@ -83,9 +109,10 @@ def draft_record(
             outliers[".".join(field_path), "a key that few samples have"] += values
             continue
         given = {position: value for position, value in values.items() if value is not None}
-        draft = _draft_field(field_path, given, outliers)
+        draft = Draft(field_path, in_list=in_list)
+        _draft_field(draft, given, outliers)
         drafts.append(draft)
-        missing = [position for position in records if position not in given]
+        missing = [at for at, record in records.items() if at not in given or key in record.gaps]
         if not is_rare(len(missing), total):
             draft.options["optional"] = True
         elif missing:
@@ -121,6 +148,12 @@ def _with_names(by_place: dict[int, dict[int, Seen | None]]) -> dict[str, dict[i
 
 def _name_by_looks(value: Seen | None, place: int) -> str:
     match value:
+        case SeenRecord(length=int()):
+            return "objects"
+        case SeenNumbers(array_type="Mask"):
+            return "mask"
+        case SeenNumbers(item_shapes=(first, *_)) if is_image_shape(first):
+            return "views"
         case SeenNumbers(shape=shape) if is_image_shape(shape):
             return "image"
         case SeenNumbers(shape=(_, 4), is_xyxy=True):
@@ -145,7 +178,7 @@ def _form(value: Seen) -> str:
     if isinstance(value, SeenNumbers):
         return _NUMBERS
     if isinstance(value, SeenRecord):
-        return _RECORD
+        return _RECORD if value.length is None else _RECORDS
     if value == UNKNOWN:
         return _UNKNOWN
     return value.type
@@ -155,12 +188,12 @@ def _only(seen_type: type[T], values: dict[int, Seen]) -> dict[int, T]:
     return {position: value for position, value in values.items() if isinstance(value, seen_type)}
 
 
-def _draft_field(path: tuple[str, ...], values: dict[int, Seen], outliers: Outliers) -> Draft:
-    draft = Draft(path)
-    filled = {position: value for position, value in values.items() if value is not EMPTY_LIST}
+def _draft_field(draft: Draft, values: dict[int, Seen], outliers: Outliers) -> None:
+    filled = {position: value for position, value in values.items() if value != EMPTY_LIST}
+    empty = dict.fromkeys(values.keys() - filled.keys(), 0)
     if values and not filled:
         draft.options["type"] = "list"
-        return draft
+        return
     counts = Counter(map(_form, filled.values()))
     usual = max(counts, key=counts.__getitem__, default=None)
     forms = [form for form in counts if form == usual or not is_rare(counts[form], len(values))]
@@ -173,17 +206,28 @@ def _draft_field(path: tuple[str, ...], values: dict[int, Seen], outliers: Outli
         draft.seen = _only(SeenNumbers, filled) | _only(SeenNumbers, values)
         _NumbersVote(draft, outliers).run()
     elif forms == [_RECORD]:
-        _draft_nested(draft, _only(SeenRecord, filled), outliers)
-    elif forms and {_NUMBERS, _RECORD, _UNKNOWN}.isdisjoint(forms):
+        _draft_nested(draft, _only(SeenRecord, filled), outliers, draft.in_list)
+    elif forms == [_RECORDS]:
+        lists = {at: each for at, each in _only(SeenRecord, filled).items() if each.length}
+        _draft_nested(draft, lists, outliers, draft)
+        if draft.fields:
+            draft.lengths = {at: each.length or 0 for at, each in lists.items()} | empty
+    elif forms and {_NUMBERS, _RECORD, _RECORDS, _UNKNOWN}.isdisjoint(forms):
         draft.options["type"] = " | ".join(forms)
+        objects = _only(SeenObject, filled)
+        draft.names = {at: each.names for at, each in objects.items()}
+        lengths = {at: each.length for at, each in objects.items() if each.length}
+        if lengths and len(forms) == 1:
+            draft.lengths = lengths | empty
     else:
         draft.options["type"] = "Any"
-    return draft
 
 
-def _draft_nested(draft: Draft, records: dict[int, SeenRecord], outliers: Outliers) -> None:
+def _draft_nested(
+    draft: Draft, records: dict[int, SeenRecord], outliers: Outliers, in_list: Draft | None
+) -> None:
     nested_outliers: Outliers = defaultdict(list)
-    if fields := draft_record(draft.path, records, nested_outliers):
+    if fields := draft_record(draft.path, records, nested_outliers, in_list):
         draft.fields = fields
         outliers.update(nested_outliers)
     else:  # its keys are data, such as ids
@@ -204,10 +248,14 @@ class _NumbersVote:
         self._settle_depth()
         self._settle_type()
         self._settle_options()
+        self._settle_views()
 
     def _drop(self, position: int, reason: str) -> None:
         self._outliers[self._draft.name, reason].append(position)
         del self._seen[position]
+
+    def _is_common(self, marks: Iterable[bool]) -> bool:
+        return not is_rare(sum(marks), self._total)
 
     def _settle_rank(self) -> None:
         ranks = [len(value.shape) for value in self._seen.values() if not value.is_empty_list]
@@ -241,19 +289,47 @@ class _NumbersVote:
             converts = value.python and (value.whole or kind_of(dtype) == "float")
             if kind_of(value.dtype) != kind_of(dtype) and not converts and not value.image_mode:
                 self._drop(position, f"{value.dtype}, not {dtype}")
+        if dtype == "float32" and self._is_common(value.needs_float64 for value in voters.values()):
+            dtype = "float64"
         options = self._draft.options
         options["type"] = dtype
-        if self._draft.rank == 0:
-            if commonest(value.python for value in self._seen.values()):
+        if self._draft.rank == (self._draft.in_list is not None):
+            if dtype != "float64" and commonest(value.python for value in self._seen.values()):
                 options["type"] = _PYTHON_TYPES.get(dtype, dtype)
             else:
                 options["shape"] = ""
 
     def _settle_options(self) -> None:
-        if mode := commonest(value.image_mode for value in self._seen.values()):
-            self._draft.options["image_mode"] = mode
+        options, values = self._draft.options, self._seen.values()
+        if mode := commonest(value.image_mode for value in values):
+            options["image_mode"] = mode
+        if array_type := commonest(value.array_type for value in values):
+            options["array_type"] = array_type
+        if box_format := commonest(value.box_format for value in values):
+            options["boxes"] = box_format
+        has_ignored = any(value.low == IGNORED and not value.negative for value in values)
+        is_signed = self._is_common(value.negative for value in values)
+        if has_ignored and not is_signed and options["type"].startswith("int"):
+            options["ignore_index"] = IGNORED
         not_finite = [position for position, value in self._seen.items() if not value.finite]
         if not is_rare(len(not_finite), self._total):
             self._draft.options["finite"] = False
         elif not_finite:
             self._outliers[self._draft.name, "NaN or inf"] += not_finite
+
+    def _settle_views(self) -> None:
+        """A list of arrays whose shapes are the same in every sample, position by position."""
+        draft, values = self._draft, self._seen.values()
+        usual = commonest(value.item_shapes for value in values)
+        is_steady = not self._is_common(value.item_shapes != usual for value in values)
+        if not usual:
+            return
+        if is_steady and (is_image_shape(usual[0]) or len(set(usual)) > 1):
+            sizes = [set(of_axis) for of_axis in zip(*usual, strict=True)]
+            draft.axes = [str(*each) if len(each) == 1 else "_" for each in sizes]
+            draft.options["views"] = True
+            odd = [at for at, value in self._seen.items() if value.item_shapes != usual]
+            for position in odd:
+                self._drop(position, "other views")
+        elif "image_mode" in draft.options:  # any number of images, which no tensor holds
+            draft.options, draft.seen, draft.rank, draft.depth = {"type": "list"}, {}, 0, 0

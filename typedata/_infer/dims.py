@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from typedata._infer.consensus import Draft, Outliers, commonest, is_image_shape, is_rare
+from typedata._infer.consensus import Draft, Outliers, commonest, is_image_shape, is_rare, words_of
 
 DISAGREEING = 0.1
 """Two axes are one dim if they differ in at most this share of the samples that tell anything."""
@@ -19,8 +19,10 @@ _NAMES_BY_WORD = {
     "points": "point points",
     "words": "word words chars heads",
     "seq": "input token tokens ids text",
-    "n": "box boxes bbox bboxes",
+    "turns": "messages conversation conversations",
+    "n": "box boxes bbox bboxes objects annotations people keypoints",
 }
+POINTS = {"keypoints", "keypoint", "kpts", "landmarks", "joints", "polygon", "polygons"}
 
 
 Sizes = dict[int, Any]
@@ -37,17 +39,30 @@ class ImageAxes(NamedTuple):
 class RaggedDim:
     """The axes that share one ragged dim."""
 
+    first: Draft
     sizes: Sizes
     members: list[tuple[Draft, int]] = field(default_factory=list)
     outer: "RaggedDim | None" = None
     name: str = ""
+    lists: list[Draft] = field(default_factory=list)
+    """Those that go `along` it."""
+    owner: Draft | None = None
+    """The list of records from whose item to item it varies."""
 
 
 def name_axes(drafts: list[Draft], outliers: Outliers) -> list[RaggedDim]:
     """Fill in each draft's `axes`, and return the ragged dims."""
     dims: list[RaggedDim] = []
     for draft in drafts:
-        _sort_axes(draft, dims, outliers)
+        if draft.lengths and draft.fields:
+            _join_list(draft, dims, outliers)
+        elif "views" not in draft.options:
+            _sort_axes(draft, dims, outliers)
+    for draft in drafts:
+        if not draft.fields and len(set(draft.lengths.values())) > 1:
+            _join_list(draft, dims, outliers)
+    # A list of text that shares its length with nothing needs no dim.
+    dims = [dim for dim in dims if dim.members or len(dim.lists) > 1 or dim.lists[0].fields]
     keys = {draft.path[-1] for draft in drafts if len(draft.path) == 1}
     taken: set[str] = set()
     for dim in dims:
@@ -56,7 +71,15 @@ def name_axes(drafts: list[Draft], outliers: Outliers) -> list[RaggedDim]:
         taken.add(dim.name)
         for draft, axis in dim.members:
             draft.axes[axis] = dim.name
+        for draft in dim.lists:
+            draft.options["along"] = dim.name
     return dims
+
+
+def _join_list(draft: Draft, dims: list[RaggedDim], outliers: Outliers) -> None:
+    dim = _dim_for(draft, 0, draft.lengths, dims, [])
+    dim.lists.append(draft)
+    _note_sizes(dim, draft, draft.lengths, outliers)
 
 
 def _sort_axes(draft: Draft, dims: list[RaggedDim], outliers: Outliers) -> None:
@@ -64,13 +87,17 @@ def _sort_axes(draft: Draft, dims: list[RaggedDim], outliers: Outliers) -> None:
     draft.axes = [""] * draft.rank
     own: list[RaggedDim] = []
     for axis in range(draft.rank):
+        if axis == 0 and draft.in_list is not None:
+            own += [dim for dim in dims if draft.in_list in dim.lists]
+            own[0].members.append((draft, axis))
+            continue
         sizes = _sizes(draft, axis)
         usual = commonest(sizes.values())
         odd = [position for position, size in sizes.items() if size != usual]
         is_nesting = draft.depth > 0 and axis <= draft.depth
         if not is_nesting and (is_rare(len(odd), len(sizes)) or _is_channel(draft, axis, sizes)):
             draft.axes[axis] = str(usual)
-            is_converted = axis == 0 and "image_mode" in draft.options
+            is_converted = axis == draft.rank - 3 and "image_mode" in draft.options
             if odd and not is_converted:
                 outliers[draft.name, f"axis {axis} is not {usual}"] += odd
         elif draft.depth and not is_nesting:  # no ragged axis may follow a dim with per
@@ -78,15 +105,14 @@ def _sort_axes(draft: Draft, dims: list[RaggedDim], outliers: Outliers) -> None:
         else:
             dim = _dim_for(draft, axis, sizes, dims, own)
             own.append(dim)
-            _join(dim, draft, axis, sizes, outliers)
+            dim.members.append((draft, axis))
+            _note_sizes(dim, draft, sizes, outliers)
 
 
-def _join(dim: RaggedDim, draft: Draft, axis: int, sizes: Sizes, outliers: Outliers) -> None:
-    dim.members.append((draft, axis))
-    first_draft, _ = dim.members[0]
+def _note_sizes(dim: RaggedDim, draft: Draft, sizes: Sizes, outliers: Outliers) -> None:
     for position, size in sizes.items():
         if dim.sizes.setdefault(position, size) != size:
-            outliers[draft.name, f"a size unlike that of {first_draft.name}"].append(position)
+            outliers[draft.name, f"a size unlike that of {dim.first.name}"].append(position)
 
 
 def _sizes(draft: Draft, axis: int) -> Sizes:
@@ -100,7 +126,9 @@ def _sizes(draft: Draft, axis: int) -> Sizes:
 def image_axes(draft: Draft) -> ImageAxes | None:
     """`None` unless this looks like an image, with its channels first or last."""
     shapes = [value.shape for value in draft.seen.values() if len(value.shape) == 3]
-    if draft.depth or draft.rank != 3 or not commonest(map(is_image_shape, shapes)):
+    if draft.depth or draft.rank != 3 or draft.in_list or draft.words & POINTS:
+        return None
+    if "views" in draft.options or not commonest(map(is_image_shape, shapes)):
         return None
     for axes in (ImageAxes(0, 1, 2), ImageAxes(2, 0, 1)):
         sizes = [shape[axes.channels] for shape in shapes]
@@ -123,17 +151,17 @@ def _dim_for(
     draft: Draft, axis: int, sizes: Sizes, dims: list[RaggedDim], own: list[RaggedDim]
 ) -> RaggedDim:
     """The dim that has these sizes, or else a new one. `own` are those of the earlier axes."""
-    outer = None
+    outer = owner = None
     if 0 < axis <= draft.depth:
-        outer = own[-1]
+        outer, owner = own[-1], draft.in_list
     candidates = [dim for dim in dims if dim not in own]
     # Square images have a height and a width all the same; an adjacency matrix has one dim twice.
     if image_axes(draft) is None:
         candidates += own
     for dim in candidates:
-        if dim.outer is outer and _agree(dim.sizes, sizes):
+        if dim.outer is outer and dim.owner is owner and _agree(dim.sizes, sizes):
             return dim
-    dims.append(RaggedDim(dict(sizes), outer=outer))
+    dims.append(RaggedDim(draft, dict(sizes), outer=outer, owner=owner))
     return dims[-1]
 
 
@@ -147,20 +175,14 @@ def _agree(ours: Sizes, theirs: Sizes) -> bool:
     return sum(first != second for first, second in telling) <= DISAGREEING * len(telling)
 
 
-def words_of(draft: Draft) -> list[str]:
-    """The words in a field's key: `edgeIndex` and `edge_index` have the same."""
-    separated = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", draft.path[-1])
-    return re.findall(r"[a-z]+", separated.lower())
-
-
 def _name_by_words(draft: Draft) -> str | None:
-    words = set(words_of(draft))
+    words = draft.words
     return next((name for name, text in _NAMES_BY_WORD.items() if words & {*text.split()}), None)
 
 
 def _names_for(dim: RaggedDim) -> list[str]:
     """Names for a dim, the best first."""
-    names: list[str] = []
+    names = list(filter(None, map(_name_by_words, dim.lists)))
     for draft, axis in dim.members:
         image = image_axes(draft)
         if image is not None and axis == image.height:
@@ -171,11 +193,10 @@ def _names_for(dim: RaggedDim) -> list[str]:
             names.append(name)
 
     # Where those are taken, they are told apart by the first field's record or by its key.
-    first_draft, _ = dim.members[0]
-    *records, _ = first_draft.path
+    *records, _ = dim.first.path
     if records and re.fullmatch(r"[a-z]\w*", records[-1], re.ASCII):
         names += [f"{records[-1]}_{name}" for name in names]
-    stem = "_".join(words_of(first_draft)) or "item"
+    stem = "_".join(words_of(dim.first.path[-1])) or "item"
     names += [f"{stem}_{name}" for name in names if name in ("h", "w")]
     if dim.outer:
         names.insert(0, stem)

@@ -1,39 +1,64 @@
-"""Options that the data suggests but cannot prove. They are written as comments, never applied."""
+"""Options that the data suggests but cannot prove. They count only if they are adopted."""
+
+from collections import Counter
+from typing import Any
 
 from typedata._infer.consensus import Draft, is_rare
-from typedata._infer.dims import RaggedDim, image_axes, words_of
-from typedata._infer.observe import VOID, SeenNumbers
+from typedata._infer.coordinates import MASKS, guess_coordinates
+from typedata._infer.dims import RaggedDim, image_axes
+from typedata._infer.observe import IGNORED, MOST_NAMES, VOID, SeenNumbers
 from typedata._spec.dtypes import kind_of
 
 MOST_CLASSES = 100_000
 MOST_CLASSES_BESIDE_VOID = 200
-IGNORED = (-100, -1)
+WITNESSES = 3
+"""Of a dataset that was read in part, the classes count as known if so many samples have the last."""
 
-_BOXES = {"box", "boxes", "bbox", "bboxes"}
 _CLASSES = {
     *("label", "labels", "class", "classes", "category", "categories", "target", "targets"),
     *("tag", "tags", "upos", "digit", "y"),
 }
-_MASKS = {"mask", "segmentation"}
 _HEADS = {"head", "heads"}
 _INDICES = {"index", "indices", "edge", "edges", *_HEADS}
 
+Options = dict[str, Any]
 
-def guess(draft: Draft, drafts: list[Draft], dims: list[RaggedDim]) -> str | None:
-    """Options as a file spells them, such as `classes: 20`."""
+
+def guess(draft: Draft, drafts: list[Draft], dims: list[RaggedDim], is_whole: bool) -> Options:
+    """`is_whole` says that every sample was seen."""
+    if draft.names:
+        return _named_classes(draft, is_whole)
     seen = {position: value for position, value in draft.seen.items() if value.low is not None}
-    if not seen:
-        return None
+    if not seen or draft.options.keys() & {"views", "boxes", "points"}:
+        return {}
+    if coordinates := guess_coordinates(draft, drafts):
+        return coordinates
     field = _Evidence(draft, seen)
-    if boxes := field.boxes(drafts):
-        return boxes
     if field.kind == "float":
         return field.pixel_range()
     if mask := field.mask(dims):
         return mask
-    if field.kind == "integer" and (field.low >= 0 or field.low in IGNORED):
-        return field.indices(dims) or field.classes_beside_void() or field.classes()
-    return None
+    if field.kind != "integer" or not field.are_ids():
+        return {}
+    options = field.indices(dims) or field.classes_beside_void() or field.classes(is_whole)
+    if options and field.is_common([value.negative for value in seen.values()]):
+        return options | {"ignore_index": -1}
+    return options
+
+
+def _named_classes(draft: Draft, is_whole: bool) -> Options:
+    if not draft.words & _CLASSES or None in draft.names.values():
+        return {}
+    counts = Counter(name for names in draft.names.values() for name in names or ())
+    repeat = len(counts) <= min(MOST_NAMES, counts.total() / 2)
+    if len(counts) < 2 or not repeat or not (is_whole or min(counts.values()) >= WITNESSES):
+        return {}
+    if draft.options["type"] == "str":
+        return {"type": "int", "classes": sorted(counts)}
+    if draft.options["type"] != "list[str]" or "along" not in draft.options:
+        return {}
+    tensor = {"type": "int64", "shape": draft.options["along"], "along": None}
+    return tensor | {"classes": sorted(counts), "ignore_index": IGNORED}
 
 
 class _Evidence:
@@ -42,76 +67,58 @@ class _Evidence:
     def __init__(self, draft: Draft, seen: dict[int, SeenNumbers]) -> None:
         self.draft = draft
         self.seen = seen
-        self.words = set(words_of(draft))
+        self.words = draft.words
         self.kind = kind_of(draft.options["type"])
         self.low = min(value.low for value in seen.values())
         self.high = max(value.high for value in seen.values())
 
-    def boxes(self, drafts: list[Draft]) -> str | None:
-        draft = self.draft
-        if draft.axes[-1:] != ["4"] or draft.rank > 2:
-            return None
-        is_xyxy = is_rare(sum(not value.is_xyxy for value in self.seen.values()), len(self.seen))
-        if not self.words & _BOXES and not (is_xyxy and draft.rank == 2):
-            return None
-        is_normalized = self.high <= 1
-        if is_xyxy:
-            box_format = "xyxy"
-        elif is_normalized:
-            box_format = "cxcywh"  # as YOLO has them
-        else:
-            box_format = "xywh"  # as COCO has them
-        if is_normalized:
-            return f"boxes: {box_format}, normalized: true"
-        for other in drafts:
-            if image := image_axes(other):
-                canvas = f"{other.axes[image.height]} {other.axes[image.width]}"
-                return f"boxes: {box_format}, within: {canvas}"
-        return f"boxes: {box_format}"
+    def is_common(self, marks: list[bool]) -> bool:
+        return not is_rare(sum(marks), len(marks))
 
-    def pixel_range(self) -> str | None:
-        if image_axes(self.draft) and 0 <= self.low < self.high <= 1:
-            return "min: 0, max: 1"
-        return None
+    def are_ids(self) -> bool:
+        """They count from 0, and -1 may mark a missing one."""
+        return not self.is_common([each.negative and each.low != -1 for each in self.seen.values()])
 
-    def mask(self, dims: list[RaggedDim]) -> str | None:
-        if "mask" in self.words and self.low == self.high == 1:
+    def pixel_range(self) -> Options:
+        outside = [value.low < 0 or value.high > 1 for value in self.seen.values()]
+        if image_axes(self.draft) and self.low < self.high and not self.is_common(outside):
+            return {"min": 0, "max": 1}
+        return {}
+
+    def mask(self, dims: list[RaggedDim]) -> Options:
+        if "mask" in self.words and self.low == self.high == 1 and not self.draft.in_list:
             for dim in dims:
                 if self.draft.axes == [dim.name] and len(dim.members) > 1:
-                    return f"mask_of: {dim.name}"
-        return None
+                    return {"mask_of": dim.name}
+        return {}
 
-    def indices(self, dims: list[RaggedDim]) -> str | None:
+    def indices(self, dims: list[RaggedDim]) -> Options:
         if not self.words & _INDICES or self.draft.rank == 0:
-            return None
+            return {}
         for dim in dims:
             # A word's head is a word, but an edge's ends are no edges.
             if dim.outer or (dim.name in self.draft.axes and not self.words & _HEADS):
                 continue
-            too_high = sum(
-                value.high >= dim.sizes.get(position, 0) for position, value in self.seen.items()
-            )
-            if is_rare(too_high, len(self.seen)):
-                return self._with_ignore_index(f"index_into: {dim.name}")
-        return None
+            too_high = [each.high >= dim.sizes.get(at, 0) for at, each in self.seen.items()]
+            if not self.is_common(too_high):
+                return {"index_into": dim.name}
+        return {}
 
-    def classes_beside_void(self) -> str | None:
-        if not self.words & (_CLASSES | _MASKS) or self.low < 0 or self.high != VOID:
-            return None
+    def classes_beside_void(self) -> Options:
+        if not self.words & (_CLASSES | MASKS) or self.low < 0 or self.high != VOID:
+            return {}
         highest = max(map(_highest_class, self.seen.values()))
         if 0 < highest < MOST_CLASSES_BESIDE_VOID:
-            return f"classes: {highest + 1}, ignore_index: {VOID}"
-        return None
+            return {"classes": highest + 1, "ignore_index": VOID}
+        return {}
 
-    def classes(self) -> str | None:
-        if self.words & _CLASSES and 0 < self.high < MOST_CLASSES:
-            return self._with_ignore_index(f"classes: {self.high + 1}")
-        return None
-
-    def _with_ignore_index(self, options: str) -> str:
-        if self.low < 0:
-            return f"{options}, ignore_index: {self.low}"
-        return options
+    def classes(self, is_whole: bool) -> Options:
+        if not self.words & _CLASSES or not 0 < self.high < MOST_CLASSES:
+            return {}
+        witnesses = sum(value.high == self.high for value in self.seen.values())
+        if is_whole or witnesses >= WITNESSES:
+            return {"classes": self.high + 1}
+        return {}
 
 
 def _highest_class(value: SeenNumbers) -> float:

@@ -1,37 +1,40 @@
 """`infer_schema`: the schema that most of a dataset's samples follow."""
 
-import random
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
-from typedata._columns.cells import UnreadableFileError
-from typedata._errors import DeclarationError, SampleError, TypedataError, read_error
+from typedata._errors import DeclarationError, SampleError, TypedataError
 from typedata._files.dump import as_data, styled, yaml_text
 from typedata._files.load import name_from
 from typedata._infer.consensus import Draft, Outliers, draft_record
+from typedata._infer.conventions import follow_conventions
 from typedata._infer.dims import name_axes
-from typedata._infer.guesses import guess
-from typedata._infer.observe import Seen, SeenRecord, observe
-from typedata._reader import Ended, IndexedReader, Reader, reader_of
+from typedata._infer.guesses import Options, guess
+from typedata._infer.observe import SeenRecord
+from typedata._infer.survey import Sighting, survey
+from typedata._reader import ENDLESS, Reader, reader_of
 from typedata._schema.schema import Schema, derive
 from typedata._schema.variants import declared_inside
 from typedata._spec.models import RECORD, FieldSpec, RaggedSpec, SchemaSpec
-from typedata._tables.table import scanning
 from typedata._text import FIRST_INDICES, counted, listed, printable
 
 DEFAULT_LIMIT = 10_000
-TABLE_CHUNK = 64
 _CONTAINERS = ("Subset", "Concat", "Iterable", "Tensor", "DataFrame", "Table")
+
+_TO_ADOPT = "Guesses are not checked. To adopt one, put it in place of the field's type."
+_ADOPTED = "Some options are guesses. Correct those that are wrong."
+_MANY = "Each item of the dataset is a list of such samples: pass many=True to typed."
 
 
 def infer_schema(
-    dataset: Any, *, name: str | None = None, limit: int = DEFAULT_LIMIT
+    dataset: Any, *, name: str | None = None, limit: int = DEFAULT_LIMIT, adopt: bool = False
 ) -> type[Schema]:
     """The schema of a dataset or stream, from up to `limit` samples. A few bad ones do not bend it.
 
     ```python
-    Scene = infer_schema(dataset, name="Scene")
+    Scene = infer_schema(dataset, name="Scene", adopt=True)
     dump_schema(Scene, "scene.yaml")
     ```
 
@@ -43,11 +46,15 @@ def infer_schema(
             samples are mappings, dataclasses or tuples.
         name: The name of the class. By default it is made from the dataset's.
         limit: The most samples to read: drawn from all over a dataset, or a stream's first.
+        adopt: Also declare what the data only suggests, such as box formats and class counts.
 
     Returns:
-        A subclass of `Schema`. It has what the data proves; `typedata infer` prints guesses too.
+        A subclass of `Schema`.
     """
-    return Inference(dataset, name, limit).schema
+    inference = Inference(dataset, name, limit)
+    if adopt:
+        return inference.adopted
+    return inference.schema
 
 
 class Inference:
@@ -59,145 +66,167 @@ class Inference:
         name: str | None,
         limit: int,
         progress: Callable[[int, int], object] | None = None,
+        *,
+        others: Sequence[Reader] = (),
+        extent: int = ENDLESS,
+        workers: int = 0,
     ) -> None:
+        """The schema is to fit the `others` too. Only the first `extent` samples are drawn from."""
         self.source = reader_of(dataset)
+        self._name = name or _sample_name(self.source)
         self._outliers: Outliers = defaultdict(list)
-        self.samples = 0
-        with scanning():
-            records = self._read(limit, progress)
-        self._root = Draft((), fields=draft_record((), records, self._outliers))
+        self._records: dict[int, SeenRecord] = {}
+        self._origins: list[tuple[Reader, int]] = []
+        """Where each sample that was seen is from. Their numbers in this list stand for them."""
+        self._first_error: SampleError | None = None
+        self.samples = self._items = 0
+        self._is_whole = True
+        for source in (self.source, *others):
+            before, due = self.samples, min(extent, source.size)
+            for sighting in survey(source, due, limit, workers):
+                self._note(source, sighting)
+                if progress is not None:
+                    progress(self.samples, 0)
+            self._is_whole &= self.samples - before < limit or due <= limit
+        self._require_records()
+        self._root = Draft((), fields=draft_record((), self._records, self._outliers))
         if not self._root.fields:
             raise TypedataError(f"The samples of {self.source.name} share no keys that are text.")
         self._drafts = list(self._root.walk())
         self._dims = name_axes(self._drafts, self._outliers)
-        ragged = {
-            dim.name: RaggedSpec.of({"per": dim.outer and dim.outer.name}) for dim in self._dims
-        }
+        follow_conventions(self._root)
         try:
-            self.schema = _schema(self._root, name or _sample_name(self.source), ragged)
-            self.schema.__compiled__.build()
+            self.schema = self._built({})
         except DeclarationError as error:
             raise error.at(f"The schema inferred for {self.source.name}") from None
 
-    def _read(
-        self, limit: int, progress: Callable[[int, int], object] | None
-    ) -> dict[int, SeenRecord]:
-        """What was seen of each sample that is a record, by position."""
-        records = {}
-        first_error = None
-        for position, seen in self._observations(limit):
-            self.samples += 1
+    @property
+    def many(self) -> bool:
+        """Whether the dataset's items are lists of samples."""
+        return 2 * self._items > self.samples
+
+    def _note(self, source: Reader, sighting: Sighting) -> None:
+        self.samples += 1
+        self._items += sighting.is_item
+        for seen in sighting.samples:
+            number = len(self._origins)
+            self._origins.append((source, sighting.position))
             if isinstance(seen, SeenRecord):
-                records[position] = seen
+                self._records[number] = seen
             elif isinstance(seen, SampleError):
-                first_error = first_error or seen
-                self._outliers["", f"could not be read ({seen.problems[0].kind})"].append(position)
+                self._first_error = self._first_error or seen
+                self._outliers["", f"could not be read ({seen.problems[0].kind})"].append(number)
             else:
-                self._outliers["", "no mapping, dataclass or tuple"].append(position)
-            if progress is not None:
-                progress(self.samples, self.samples - len(records))
-        if records:
-            return records
-        if first_error is not None:
-            message = f"No sample could be read. The first:\n{first_error}"
-            raise TypedataError(message) from first_error
+                self._outliers["", "no mapping, dataclass or tuple"].append(number)
+
+    def _require_records(self) -> None:
+        if self._records:
+            return
+        if self._first_error is not None:
+            message = f"No sample could be read. The first:\n{self._first_error}"
+            raise TypedataError(message) from self._first_error
         reason = "it is empty"
         if self.samples:
             reason = "no sample is a mapping, a dataclass or a tuple"
         raise TypedataError(f"Cannot infer a schema for {self.source.name}: {reason}.")
 
-    def _observations(self, limit: int) -> Iterator[tuple[int, Seen | SampleError | None]]:
-        source = self.source
-        positions: Sequence[int] = range(min(source.size, limit))
-        if isinstance(source, IndexedReader) and source.size > limit:
-            positions = sorted(random.Random(0).sample(range(source.size), limit))
-        if isinstance(source, IndexedReader) and source.is_columnar():
-            yield from self._observations_by_column(source, positions)
-            return
-        for position in positions:
-            try:
-                raw = source.read(position)
-            except Ended as end:
-                if not end.args:
-                    return
-                [raw] = end.args  # the error that broke the stream off
-            yield position, self._observe(position, raw)
+    def _built(self, guesses: Mapping[Draft, Options]) -> type[Schema]:
+        schema = self._record(self._root, self._name, guesses)
+        schema.__compiled__.build()
+        return schema
 
-    def _observations_by_column(
-        self, source: IndexedReader, positions: Sequence[int]
-    ) -> Iterator[tuple[int, Seen | SampleError | None]]:
-        for start in range(0, len(positions), TABLE_CHUNK):
-            chunk = positions[start : start + TABLE_CHUNK]
-            for position, raw in zip(chunk, source.read_columns(chunk).samples, strict=True):
-                yield position, self._observe(position, raw)
+    def _record(self, record: Draft, name: str, guesses: Mapping[Draft, Options]) -> type[Schema]:
+        fields = {}
+        for draft in record.fields or ():
+            key = draft.path[-1]
+            with declared_inside("fields", key):
+                if draft.fields is None:
+                    fields[key] = FieldSpec.of(_options(draft) | guesses.get(draft, {}))
+                else:
+                    nested = self._record(draft, name_from(key), guesses)
+                    fields[key] = FieldSpec.of({**draft.options, "type": RECORD}, record=nested)
+        ragged = {}
+        for dim in self._dims:
+            if (dim.owner or self._root) is record:
+                is_nested = dim.outer is not None and dim.outer.owner is dim.owner
+                per = dim.outer.name if dim.outer and is_nested else None
+                ragged[dim.name] = RaggedSpec.of({"per": per})
+        return derive(Schema, SchemaSpec(name=name, fields=fields, ragged=ragged))
 
-    def _observe(self, position: int, raw: object) -> Seen | SampleError | None:
-        if type(raw) is SampleError:
-            return raw
+    @cached_property
+    def _guesses(self) -> dict[Draft, Options]:
+        """Those that can be declared."""
+        made = {d: guess(d, self._drafts, self._dims, self._is_whole) for d in self._drafts}
+        made = {draft: options for draft, options in made.items() if options}
+        if self._can_declare(made):
+            return made
+        kept: dict[Draft, Options] = {}
+        for draft, options in made.items():
+            if self._can_declare(kept | {draft: options}):
+                kept[draft] = options
+        return kept
+
+    def _can_declare(self, guesses: Mapping[Draft, Options]) -> bool:
         try:
-            return observe(raw)
-        except UnreadableFileError:
-            raise
-        except Exception as error:  # a lazy value, such as a truncated JPEG, is read only now
-            return read_error(self.source.origin(position), error)
+            self._built(guesses)
+        except DeclarationError:
+            return False
+        return True
+
+    @cached_property
+    def adopted(self) -> type[Schema]:
+        """The schema with its guesses."""
+        return self._built(self._guesses)
+
+    def guesses(self) -> dict[str, Options]:
+        """The guessed options of each field that has any, by its dotted name."""
+        beside = ("type", "shape", "along")
+        return {
+            draft.name: {key: value for key, value in options.items() if key not in beside}
+            for draft, options in self._guesses.items()
+        }
 
     def outliers(self) -> list[str]:
         """A line for each way in which some samples differ from the schema."""
         lines = []
-        for (name, reason), positions in self._outliers.items():
-            first = [self.source.origin(p).index for p in sorted(positions)[:FIRST_INDICES]]
-            which = f"{counted(len(positions), 'sample')}: {listed(first, len(positions))}"
+        for (name, reason), numbers in self._outliers.items():
+            origins = list(dict.fromkeys(self._origins[number] for number in sorted(numbers)))
+            first = [source.origin(at).index for source, at in origins[:FIRST_INDICES]]
+            which = f"{counted(len(origins), 'sample')}: {listed(first, len(origins))}"
             lines.append(printable(f"{name or 'sample'}: {reason}, in {which}"))
         return lines
 
-    def yaml(self) -> str:
-        """The schema file, with the guesses as comments."""
-        document = styled(as_data(self.schema))
-        guesses = {draft: guess(draft, self._drafts, self._dims) for draft in self._drafts}
-        header = printable(
-            f"Inferred from {counted(self.samples, 'sample')} of {self.source.name}."
-        )
-        if any(guesses.values()):
-            header += (
-                "\nGuesses are not checked. To adopt one, put it in place of the field's type."
-            )
-        document.yaml_set_start_comment(header)
-        for draft, options in guesses.items():
-            record = document
-            for key in draft.path[:-1]:
-                record = record["fields"][key]
-            if options is not None:
-                comment = f"guess: {_with_options(draft, options)}"
-                record["fields"].yaml_add_eol_comment(comment, draft.path[-1], column=0)
+    def yaml(self, adopt: bool = False) -> str:
+        """The schema file. Comments hold the guesses, or say which options were guessed."""
+        with_guesses, guessed = as_data(self.adopted), self.guesses()
+        document = styled(with_guesses if adopt else as_data(self.schema))
+        header = [f"Inferred from {counted(self.samples, 'sample')} of {self.source.name}."]
+        if self.many:
+            header.append(_MANY)
+        if guessed:
+            header.append(_ADOPTED if adopt else _TO_ADOPT)
+        document.yaml_set_start_comment("\n".join(map(printable, header)))
+        for draft in self._guesses:
+            *records, key = draft.path
+            if adopt:
+                comment = f"guessed: {', '.join(guessed[draft.name])}"
+            else:  # the whole entry, so that it is adopted by deleting what stands before it
+                entry = _fields_of(with_guesses, records)[key]
+                comment = " ".join(yaml_text(styled({"guess": entry})).splitlines())
+            _fields_of(document, records).yaml_add_eol_comment(comment, key, column=0)
         return yaml_text(document)
 
 
-def _options(draft: Draft) -> dict[str, Any]:
-    """The options in a file's order: the type, the shape, and then the rest."""
-    options = {"type": draft.options["type"]}
-    if draft.axes:
-        options["shape"] = " ".join(draft.axes)
-    return options | draft.options
+def _fields_of(document: Any, records: Sequence[str]) -> Any:
+    for key in records:
+        document = document["fields"][key]
+    return document["fields"]
 
 
-def _with_options(draft: Draft, guessed: str) -> str:
-    """The field's whole entry, so that a guess is adopted by deleting what stands before it."""
-    spelled = {"": "''", "True": "true", "False": "false"}
-    proven = [f"{key}: {spelled.get(str(value), value)}" for key, value in _options(draft).items()]
-    return "{" + ", ".join([*proven, guessed]) + "}"
-
-
-def _schema(record: Draft, name: str, ragged: dict[str, RaggedSpec]) -> type[Schema]:
-    fields = {}
-    for draft in record.fields or ():
-        key = draft.path[-1]
-        with declared_inside("fields", key):
-            if draft.fields is None:
-                fields[key] = FieldSpec.of(_options(draft))
-            else:
-                nested = _schema(draft, name_from(key), {})
-                fields[key] = FieldSpec.of({**draft.options, "type": RECORD}, record=nested)
-    return derive(Schema, SchemaSpec(name=name, fields=fields, ragged=ragged))
+def _options(draft: Draft) -> Options:
+    if draft.own_axes:
+        return draft.options | {"shape": " ".join(draft.own_axes)}
+    return dict(draft.options)
 
 
 def _sample_name(source: Reader) -> str:

@@ -1,19 +1,27 @@
 """A raw value reduced to its type, shape and range: all that inference keeps of a sample."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 from torch import Tensor
 
 from typedata._arrays import NAMES, numbers
 from typedata._convert import containers
+from typedata._convert.array_types import ARRAY_TYPES
+from typedata._convert.casts import loses_units
+from typedata._integrations.torchvision import box_format_of
 
 MAX_LEVELS = 8
 MAX_KEYS = 1000
 VOID = 255
 """What segmentation masks hold where a pixel has no class."""
+IGNORED = -100
+"""The label that torch's losses pass over."""
+KEPT_ROWS = 32
+COORDINATE_COUNTS = (2, 3, 4, 8)
+MOST_NAMES, LONGEST_NAME = 100, 32
 
 _PYTHON_DTYPES = {"b": "bool", "i": "int64", "u": "int64", "f": "float32", "c": "complex64"}
 
@@ -33,8 +41,16 @@ class SeenNumbers(NamedTuple):
     high: Any = None
     finite: bool = True
     whole: bool = True
-    is_xyxy: bool = False
-    """Whether, read as xyxy boxes, all have an area."""
+    rows: np.ndarray | None = None
+    """The first few along the last axis, if that could hold a box or a point."""
+    needs_float64: bool = False
+    negative: bool = False
+    """Whether any value is below 0, other than `IGNORED`."""
+    item_shapes: tuple[tuple[Any, ...], ...] = ()
+    """For a list of arrays or images, the shape of each."""
+    array_type: str | None = None
+    box_format: str | None = None
+    """That which `BoundingBoxes` carry."""
     image_mode: str | None = None
     high_but_void: int | None = None
     """For a plane of integers whose greatest value is `VOID`, the next greatest."""
@@ -48,6 +64,13 @@ class SeenNumbers(NamedTuple):
     def is_empty_list(self) -> bool:
         """Whether these are empty lists, which have whatever dtype and further axes are due."""
         return self.shape[-1:] == (0,) and (self.python or len(self.shape) == 1)
+
+    @property
+    def is_xyxy(self) -> bool:
+        """Whether its rows, read as xyxy boxes, all have an area."""
+        if self.rows is None or self.rows.shape[1] != 4:
+            return False
+        return bool((self.rows[:, 2:] > self.rows[:, :2]).all())
 
     def sizes_on(self, axis: int) -> tuple[int, ...]:
         """A size for each row."""
@@ -65,13 +88,21 @@ class SeenObject(NamedTuple):
 
     type: str
     """As a schema file spells it."""
+    length: int | None = None
+    """That of a list."""
+    names: frozenset[str] | None = None
+    """The text in it, if that is so little that it could name classes."""
 
 
 class SeenRecord(NamedTuple):
-    """A mapping, a dataclass or a tuple."""
+    """A mapping, a dataclass or a tuple. For a list of them, each value has one more axis."""
 
     values: dict[Any, Any]
     positional: bool = False
+    length: int | None = None
+    """That of a list of records."""
+    gaps: frozenset[Any] = frozenset()
+    """The keys that only some of its items have a value for."""
 
 
 Seen = SeenNumbers | SeenObject | SeenRecord
@@ -84,7 +115,9 @@ def observe(value: Any, level: int = 0) -> Seen | None:
     """`level` counts the containers around `value`."""
     if value is None:
         return None
-    for python_type, name in ((str, "str"), (bytes, "bytes"), (PurePath, "Path")):
+    if isinstance(value, str):
+        return SeenObject("str", names=_as_names([value]))
+    for python_type, name in ((bytes, "bytes"), (PurePath, "Path")):
         if isinstance(value, python_type):
             return SeenObject(name)
     if isinstance(value, Tensor):
@@ -97,7 +130,7 @@ def observe(value: Any, level: int = 0) -> Seen | None:
         return _image(np.asarray(value), value.mode)
     if level >= MAX_LEVELS:
         return UNKNOWN
-    is_row = isinstance(value, tuple) and (level == 0 or hasattr(value, "_fields"))
+    is_row = level == 0 or hasattr(value, "_fields")
     if isinstance(value, list | tuple) and not is_row:
         return _sequence(value, level)
     return _record(value, level)
@@ -107,7 +140,11 @@ def _tensor(tensor: Tensor) -> Seen:
     if tensor.dtype not in NAMES or tensor.is_sparse or tensor.is_nested:
         return UNKNOWN
     plain = tensor.detach().cpu().as_subclass(Tensor).resolve_conj().resolve_neg()
-    return _numbers(numbers(plain), NAMES[tensor.dtype])
+    seen = _numbers(numbers(plain), NAMES[tensor.dtype])
+    for name, array_type in ARRAY_TYPES.items():
+        if array_type.is_named_by(type(tensor)):
+            return seen._replace(array_type=name, box_format=box_format_of(tensor))
+    return seen
 
 
 def _array(array: np.ndarray) -> Seen:
@@ -116,13 +153,21 @@ def _array(array: np.ndarray) -> Seen:
     return UNKNOWN
 
 
+def _as_names(texts: Iterable[str]) -> frozenset[str] | None:
+    names = frozenset(map(str, texts))
+    if len(names) > MOST_NAMES or any(len(name) > LONGEST_NAME for name in names):
+        return None
+    return names
+
+
 def _image(pixels: np.ndarray, mode: str) -> SeenNumbers:
     channels_first = np.atleast_3d(pixels).transpose(2, 0, 1)
     return _numbers(channels_first, pixels.dtype.name)._replace(image_mode=mode)
 
 
 def _record(value: Any, level: int) -> Seen:
-    if isinstance(value, tuple):
+    is_sequence = isinstance(value, tuple | list)
+    if is_sequence:
         items = dict(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
     elif containers.is_ordered(value):
         items = dict(
@@ -135,7 +180,7 @@ def _record(value: Any, level: int) -> Seen:
             return SeenObject("dict") if isinstance(value, dict) else UNKNOWN
     else:
         return UNKNOWN
-    positional = isinstance(value, tuple) and not hasattr(value, "_fields")
+    positional = is_sequence and not hasattr(value, "_fields")
     return SeenRecord({key: observe(item, level + 1) for key, item in items.items()}, positional)
 
 
@@ -143,21 +188,61 @@ def _sequence(items: list[Any] | tuple[Any, ...], level: int) -> Seen:
     if not items:
         return EMPTY_LIST
     is_list = isinstance(items, list)
+    of_anything, of_text = SeenObject("tuple"), SeenObject("tuple[str, ...]")
     if is_list:
-        of_anything, of_text = SeenObject("list"), SeenObject("list[str]")
-    else:
-        of_anything, of_text = SeenObject("tuple"), SeenObject("tuple[str, ...]")
+        of_anything, of_text = SeenObject("list", len(items)), SeenObject("list[str]", len(items))
     if all(isinstance(item, str) for item in items):
-        return of_text
+        return of_text._replace(names=_as_names(items))
     if all(isinstance(item, _NUMBER_TYPES) for item in items):
         return _python_numbers(np.array(items)) or of_anything
     seen = [observe(item, level + 1) for item in items]
     rows = [row for row in seen if isinstance(row, SeenNumbers)]
     if len(rows) == len(seen) and (stacked := _stacked(rows)):
-        return stacked
-    if is_list:
-        return of_anything
-    return SeenRecord(dict(enumerate(seen)), positional=True)
+        if stacked.python:
+            return stacked
+        return stacked._replace(item_shapes=tuple(row.shape for row in rows))
+    if not is_list:
+        return SeenRecord(dict(enumerate(seen)), positional=True)
+    records = [each for each in seen if _is_keyed(each)]
+    if len(records) == len(seen):
+        return _spread(records)._replace(length=len(items))
+    return of_anything
+
+
+def _is_keyed(seen: Seen | None) -> TypeGuard[SeenRecord]:
+    return isinstance(seen, SeenRecord) and not seen.positional and seen.length is None
+
+
+def _spread(items: Sequence[SeenRecord]) -> SeenRecord:
+    """The items of a list as one record, as a batch has them."""
+    values, gaps = {}, set()
+    for key in dict.fromkeys(key for item in items for key in item.values):
+        given = [item.values[key] for item in items if item.values.get(key) is not None]
+        values[key] = _of_all_items(given)
+        if len(given) < len(items):
+            gaps.add(key)
+    return SeenRecord(values, gaps=frozenset(gaps))
+
+
+def _of_all_items(values: list[Seen]) -> Seen | None:
+    if not values:
+        return None
+    rows = [value for value in values if isinstance(value, SeenNumbers)]
+    if len(rows) == len(values):
+        return _stacked(rows) or UNKNOWN
+    records = [value for value in values if _is_keyed(value)]
+    if len(records) == len(values):
+        return _spread(records)
+    objects = [value for value in values if isinstance(value, SeenObject)]
+    empty = [row for row in rows if row.is_empty_list]
+    types = {value.type for value in objects}
+    if len(objects) + len(empty) < len(values) or len(types) > 1:
+        return UNKNOWN
+    if empty and objects[0].length is None:
+        return UNKNOWN
+    if any(value.names is None for value in objects):
+        return SeenObject(types.pop())
+    return SeenObject(types.pop(), names=_as_names(n for each in objects for n in each.names or ()))
 
 
 def _stacked(rows: Sequence[SeenNumbers]) -> SeenNumbers | None:
@@ -166,7 +251,8 @@ def _stacked(rows: Sequence[SeenNumbers]) -> SeenNumbers | None:
     if not filled:
         filled = [max(rows, key=lambda row: len(row.shape))]
     rank = len(filled[0].shape)
-    if any(len(row.shape) != rank or row.image_mode for row in filled):
+    first = filled[0]
+    if any(len(row.shape) != rank or row.image_mode != first.image_mode for row in filled):
         return None
     if any(len(row.shape) > rank for row in rows):
         return None
@@ -193,15 +279,27 @@ def _stacked(rows: Sequence[SeenNumbers]) -> SeenNumbers | None:
         high=max((row.high for row in filled if row.high is not None), default=None),
         finite=all(row.finite for row in filled),
         whole=all(row.whole for row in filled),
-        is_xyxy=all(row.is_xyxy for row in filled),
+        rows=_first_rows(filled),
+        needs_float64=any(row.needs_float64 for row in filled),
+        negative=any(row.negative for row in filled),
+        array_type=first.array_type,
+        image_mode=first.image_mode,
     )
+
+
+def _first_rows(values: Sequence[SeenNumbers]) -> np.ndarray | None:
+    blocks = [value.rows for value in values[:KEPT_ROWS] if value.rows is not None]
+    if len({block.shape[1] for block in blocks}) != 1:
+        return None
+    return np.concatenate(blocks)[:KEPT_ROWS].copy()
 
 
 def _python_numbers(array: np.ndarray) -> SeenNumbers | None:
     dtype = _PYTHON_DTYPES.get(array.dtype.kind)
     if dtype is None:
         return None
-    return _numbers(array, dtype)._replace(python=True)
+    needs_float64 = dtype == "float32" and loses_units(array)
+    return _numbers(array, dtype)._replace(python=True, needs_float64=needs_float64)
 
 
 def _numbers(array: np.ndarray, dtype: str) -> SeenNumbers:
@@ -213,8 +311,12 @@ def _numbers(array: np.ndarray, dtype: str) -> SeenNumbers:
         seen = seen._replace(finite=bool(np.isfinite(array).all()), whole=whole)
     if array.dtype.kind == "c" or not seen.finite:
         return seen
-    is_xyxy = array.shape[-1:] == (4,) and bool((array[..., 2:] > array[..., :2]).all())
-    seen = seen._replace(low=array.min().item(), high=array.max().item(), is_xyxy=is_xyxy)
+    low = array.min().item()
+    negative = low < 0 and (low != IGNORED or bool((array[array != IGNORED] < 0).any()))
+    seen = seen._replace(low=low, high=array.max().item(), negative=negative)
+    if array.ndim and (width := array.shape[-1]) in COORDINATE_COUNTS:
+        rows = array.flat[: KEPT_ROWS * width].reshape(-1, width)
+        seen = seen._replace(rows=rows.astype(np.float64))
     is_plane = array.ndim >= 2 and all(size == 1 for size in array.shape[:-2])
     if seen.high == VOID and array.dtype.kind in "iu" and is_plane:
         seen = seen._replace(high_but_void=int(array.max(where=array < VOID, initial=0)))
