@@ -1,4 +1,4 @@
-"""What `check` costs: against a bare read of JPEGs, and as the dataset grows tenfold.
+"""What `check` costs against a bare read and as a dataset grows, and `compare` against `check`.
 
 python -m benchmarks.audit [DATA_FOLDER]
 """
@@ -17,9 +17,11 @@ import torch
 from jaxtyping import Int64
 from PIL import Image
 from torch import Tensor
+from torch.utils.data import Subset
 
+from benchmarks.harness import interleaved, per_call
 from examples.pascal_voc import PascalVoc
-from typedata import Schema, TypedDataset, check, field
+from typedata import Schema, TypedDataset, check, compare, field, typed
 from typedata._memory import libc
 
 ROUNDS = 15
@@ -76,6 +78,25 @@ def against_a_bare_read(folder: Path, tuned: bool) -> str:
     )
 
 
+def against_two_checks(folder: Path, in_memory: bool) -> str:
+    """The images are decoded as they are read, or else beforehand."""
+    dataset = PascalVoc(folder)
+    if in_memory:
+        read = PascalVoc.__getitem__.__wrapped__
+        dataset = typed([read(dataset, i) for i in range(len(dataset))], dataset.schema)
+    halves = [Subset(dataset, range(start, len(dataset), 2)) for start in (0, 1)]
+    runs = {
+        "checks": per_call(lambda splits: list(map(check, splits)), [halves]),
+        "compare": per_call(lambda splits: compare(*splits), [halves]),
+    }
+    checks, compared = interleaved(runs, ROUNDS).values()
+    return (
+        f"{len(dataset)} images {'in memory' if in_memory else 'from JPEGs'}, in two halves: "
+        f"two checks {checks * 1e3:.0f} ms, compare {compared * 1e3:.0f} ms, "
+        f"{compared / checks:.2f}x"
+    )
+
+
 class Text(Schema, ragged="seq"):
     tokens: Int64[Tensor, "seq"] = field(classes=1000)
     label: int = field(classes=2)
@@ -121,6 +142,8 @@ def main(data: Path | None = None) -> None:
         folder = data / "detection_bccd" if data else make_images(Path(scratch))
         for tuned in (False, True):
             print(pool.submit(against_a_bare_read, folder, tuned).result())
+        for in_memory in (False, True):
+            print(pool.submit(against_two_checks, folder, in_memory).result())
     growth(all_bad=False)
     growth(all_bad=True)
 

@@ -1,6 +1,7 @@
 """Declare what one sample is, and get a checked dataset, a matching collate and a fast loader."""
 
 from typedata._audit.check import check
+from typedata._audit.compare import compare
 from typedata._audit.report import Report
 from typedata._batch.batch import Batch
 from typedata._datasets.dataset import TypedDataset
@@ -31,6 +32,7 @@ __all__ = [
     "TypedLoader",
     "TypedataError",
     "check",
+    "compare",
     "computed",
     "dump_schema",
     "field",

@@ -2,15 +2,18 @@
 
 import multiprocessing
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain, islice
 from typing import Any
 
-from torch.utils.data import DataLoader, IterableDataset
+import torch
+from torch.utils.data import BatchSampler, DataLoader, IterableDataset, Subset
 
 from typedata import _sources, _tables
 from typedata._columns.cells import UnreadableFileError
 from typedata._columns.rows import Rows
+from typedata._convert.items import as_item
 from typedata._datasets.stream import TypedIterableDataset
 from typedata._datasets.tables import WrappedTable, is_table, open_path
 from typedata._datasets.wrappers import WrappedStream
@@ -20,6 +23,7 @@ from typedata._sources.stream import StreamSource
 from typedata._text import brief
 
 ENDLESS = sys.maxsize
+_KNOWN = ("torch.", "typedata.")
 
 
 class Mark:
@@ -45,7 +49,11 @@ class Mark:
 class IndexedReader:
     """A map-style dataset. `Subset` and `ConcatDataset` are seen through."""
 
-    def __init__(self, dataset: Any) -> None:
+    many = False
+    """Whether the items of an untyped dataset are lists of samples."""
+
+    def __init__(self, dataset: Any, keys: Sequence[Any] | None = None) -> None:
+        """`keys` are what its sampler gives, if those are no integers."""
         self.dataset = self.given = dataset
         if _tables.is_path(dataset):
             self.dataset = open_path(dataset)
@@ -53,8 +61,10 @@ class IndexedReader:
                 self.given = self.dataset
         elif is_untyped_table(dataset):
             self.dataset = WrappedTable(dataset, None)
-        self._source = _sources.source_of(self.dataset)
-        self.name, self.size = self._source.name, len(self.dataset)
+        self.name = name_of(self.dataset)
+        self._samples = self.dataset if keys is None else Subset(self.dataset, keys)
+        self._source = _sources.source_of(self._samples)
+        self.size = len(self._samples)
 
     def is_columnar(self) -> bool:
         return self._source.is_columnar()
@@ -65,7 +75,7 @@ class IndexedReader:
 
     def check_parts_unlike(self, schema: type) -> None:
         """Have each part that has another schema check its samples by that, as in a loader."""
-        self._source = _sources.source_of(self.dataset, schema)
+        self._source = _sources.source_of(self._samples, schema)
 
     def origin(self, position: int) -> SampleId:
         return self._source.id_of(position)
@@ -87,6 +97,8 @@ class IndexedReader:
             return _unreadable(self.origin(position), error)
         if type(raw) is SampleError and raw._sample[:2] != self.origin(position)[:2]:
             return read_error(self.origin(position), raw)  # it is named for a dataset inside
+        if self.many:
+            return _as_item(raw, self.origin(position))
         return raw
 
 
@@ -94,6 +106,7 @@ class ForwardReader:
     """A stream, read forward only. Past its end, or past an exception, `read` raises `Ended`."""
 
     size = ENDLESS
+    many = False
 
     def __init__(self, dataset: Any) -> None:
         self.dataset = self.given = dataset
@@ -125,6 +138,8 @@ class ForwardReader:
             raise Ended(_unreadable(self.origin(position), error.__cause__ or error)) from None
         if not samples:
             raise Ended
+        if self.many:
+            return _as_item(samples[0], self.origin(position))
         return samples[0]
 
 
@@ -139,6 +154,8 @@ def reader_of(dataset: Any) -> Reader:
     if isinstance(dataset, IndexedReader | ForwardReader):
         return dataset
     if isinstance(dataset, DataLoader):
+        if (keys := _keys_of(dataset)) is not None:
+            return IndexedReader(dataset.dataset, keys)
         dataset = dataset.dataset
     if _tables.is_path(dataset) or is_untyped_table(dataset):
         return IndexedReader(dataset)
@@ -155,6 +172,44 @@ def reader_of(dataset: Any) -> Reader:
     if indexed and not isinstance(dataset, IterableDataset):
         return IndexedReader(dataset)
     return ForwardReader(dataset)
+
+
+def _keys_of(loader: DataLoader[Any]) -> list[Any] | None:
+    """The distinct keys of one epoch. `None` if they are integers, and so all can be read."""
+    if isinstance(loader.dataset, IterableDataset):
+        return None
+    sampler: Any = loader.batch_sampler
+    if sampler is None:
+        sampler = loader.sampler
+    is_batched = sampler is loader.batch_sampler or isinstance(sampler, BatchSampler)
+    if isinstance(sampler, BatchSampler) and type(sampler).__module__.startswith(_KNOWN):
+        sampler, is_batched = sampler.sampler, False
+    if isinstance(sampler, Iterator):  # looking would use it up
+        return None
+    with torch.random.fork_rng(devices=[]):
+        draws = islice(sampler, _length_of(sampler, loader.dataset))
+        keys = chain.from_iterable(draws) if is_batched else draws
+        first = next(keys, 0)
+        if hasattr(first, "__index__") and not getattr(first, "ndim", 0):
+            return None
+        return list({repr(key): key for key in chain([first], keys)}.values())
+
+
+def _length_of(sampler: Any, dataset: Any) -> int | None:
+    """An endless sampler has none, and is cut at the dataset's."""
+    for sized in (sampler, dataset):
+        with suppress(TypeError):
+            return len(sized)
+    return None
+
+
+def _as_item(raw: object, origin: SampleId) -> object:
+    if type(raw) is SampleError:
+        return raw
+    try:
+        return as_item(raw)
+    except SampleError as error:
+        return read_error(origin, error)
 
 
 def is_untyped_table(value: object) -> bool:

@@ -111,7 +111,7 @@ def test_a_given_schema_stands_in_for_the_datasets_own():
 @pytest.mark.parametrize(
     ("dataset", "words"),
     [
-        (numbers(3), "typedata infer"),
+        ([1, 2], "Cannot infer a schema"),
         (7, "Expected a dataset"),
         ({"train": [], "test": []}, "Choose one"),
         (typed(numbers(1), Number) + typed([], Clip), "one by one"),

@@ -41,7 +41,8 @@ def plain(self, i):
 def warned(dataset, workers=0, **options):
     report = check(dataset, workers, **options)
     assert report.ok
-    return {(each.kind, each.field): str(each) for each in report.warnings}
+    others = [each for each in report.warnings if each.kind != "duplicates"]
+    return {(each.kind, each.field): str(each) for each in others}
 
 
 class Photo(Schema, ragged="n"):

@@ -76,6 +76,28 @@ def test_two_commands_lead_from_a_dataset_to_its_bad_samples():
     assert "Scenes[90]" in Path("report.html").read_text("utf-8")
 
 
+def test_one_command_is_enough_and_infer_adopts_the_same_guesses():
+    write("boxes.py", "from tests.planted import Scenes\ntrain = Scenes(99, {7: 'box area'})")
+    checked = run("check boxes.py:train")
+    assert checked.exit_code == 1 and "No schema was given" in checked.stdout
+    assert "Scenes[7]" in checked.stdout and "rests on a guess" in checked.stdout
+    write("scene.yaml", run("infer boxes.py:train --adopt").stdout)
+    found = json.loads(run("check boxes.py:train --schema scene.yaml --json").stdout)
+    assert [error["index"] for error in found["errors"]] == [7]
+
+
+def test_compare_fails_only_on_a_leak():
+    for name, values in [("a", range(50)), ("b", range(49, 99)), ("c", range(50, 99))]:
+        write(f"{name}.jsonl", "\n".join(json.dumps({"x": x, "y": x // 60}) for x in values))
+    leaking = run("compare a.jsonl b.jsonl --on x --json --report page.html")
+    assert leaking.exit_code == 1 and "A[49] and B[0]" in Path("page.html").read_text("utf-8")
+    assert json.loads(leaking.stdout)["leaks"] == [{"field": None, "a": [49], "b": [0]}]
+    shifted = run("compare a.jsonl c.jsonl")
+    assert shifted.exit_code == 0 and "warning: values" in shifted.stdout
+    assert run("compare a.jsonl c.jsonl --key y").exit_code == 1
+    assert run("compare a.jsonl c.jsonl --key z").exit_code == 2
+
+
 def test_json_lists_every_bad_sample():
     write("data.py", "rows = [{'value': -i} for i in range(300)]")
     result = run("check data.py:rows --schema number.yaml --json --workers 2")
@@ -141,7 +163,6 @@ def test_a_target_is_a_dataset_or_makes_one(target):
         ("check gone.py:rows", "gone.py: no such file"),
         ("check gone:rows", "No module named 'gone'"),
         ("check data.py:rosw", "Did you mean 'rows'?"),
-        ("check data.py:rows", "typedata infer"),
         ("check data.py:count", "Expected a dataset"),
         ("check data.py:needs_root", "missing 1 required positional argument"),
         ("check data.py:Sizeless --schema number.yaml", "data.py:6"),
@@ -381,7 +402,6 @@ def test_a_data_file_is_inferred_checked_and_saved():
     ("line", "words"),
     [
         ("check rows.parquet", "rows.parquet does not exist"),
-        ("check rows.jsonl", "rows.jsonl has no schema"),
         ("save rows.jsonl saved", "rows.jsonl has no schema"),
         ("infer rows.csv", "pandas.read_csv('rows.csv')"),
     ],

@@ -94,7 +94,8 @@ class Mixes(Texts):
 )
 def test_check_warns_of_a_getitem_that_returns_another_index(data, workers):
     before = type(data).__getitem__
-    [warning] = check(data, workers, schema=Text).warnings
+    warning, repeats = check(data, workers, schema=Text).warnings
+    assert repeats.kind == "duplicates"
     assert warning.kind == "substitute"
     assert "[3] is the sample of index 4" in warning.message
     assert type(data).__getitem__ is before
@@ -103,7 +104,7 @@ def test_check_warns_of_a_getitem_that_returns_another_index(data, workers):
 def test_reading_another_sample_to_mix_with_is_no_substitute():
     assert check(Mixes()).warnings == []
     same = text(1)
-    assert check([same] * 5, schema=Text).warnings == []
+    assert [each.kind for each in check([same] * 5, schema=Text).warnings] == ["duplicates"]
 
 
 class Unprintable(ValueError):

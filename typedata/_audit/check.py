@@ -1,20 +1,19 @@
 """`check`: read a whole dataset, and name every bad sample."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Callable
+from functools import partial
 
-from typedata._audit import parallel
+from typedata._audit import collectors
+from typedata._audit.choice import declared_schema, inferred_schema
+from typedata._audit.held_objects import HeldObjects
 from typedata._audit.report import Report
-from typedata._audit.scanner import Findings, Scanner
-from typedata._audit.totals import Totals
+from typedata._audit.scan import scan
+from typedata._audit.scanner import Scanner
+from typedata._audit.summary import Summary
 from typedata._errors import TypedataError
-from typedata._files.load import find_schema
-from typedata._frames import user_frames
 from typedata._loader import ranks
-from typedata._reader import IndexedReader, Reader, reader_of
-from typedata._sources.agreement import require_agreement
-from typedata._sources.composed import leaves_of, typed_parts
+from typedata._reader import IndexedReader, reader_of
 
 
 def check(
@@ -36,14 +35,16 @@ def check(
 
     Args:
         dataset: A dataset, list, table, data file or stream, typed or not. A loader stands for its
-            dataset.
+            dataset, which is read by the sampler's keys if those are no integers.
         workers: Read in so many processes. A sample that crashes one is then named too.
         schema: A class or a schema file, for an untyped dataset or in place of a typed one's own.
+            Where there is neither, one is inferred, as by `infer_schema(dataset, adopt=True)`.
         limit: Stop after so many samples.
         batch_size: The batch size that padding is estimated for.
         distributed: Share the scan among the ranks of `torch.distributed`. All must call this, and
             each gets the whole report.
-        progress: Called now and then with the counts of samples and of bad ones so far.
+        progress: Called now and then with the counts of samples and of bad ones so far. They
+            start again from 0 once a schema has been inferred.
 
     Returns:
         A `Report`. After Ctrl-C, it holds what was found until then.
@@ -55,82 +56,16 @@ def check(
     if workers < 0 or batch_size < 1 or (limit is not None and limit < 1):
         raise TypedataError("workers is at least 0, and limit and batch_size are at least 1.")
     source = reader_of(dataset)
-    if schema is None:
-        schema = _own_schema(source)
-    scanner = Scanner(source, find_schema(schema, next(user_frames()).f_globals.get("__name__")))
-    place = ranks.place() if distributed else ranks.ALONE
-    if not isinstance(source, IndexedReader) and source.dataset.splits_workers is None:
-        workers = min(workers, 1)  # one worker gets the whole stream, whoever splits it
-    totals = Totals(scanner, progress)
     extent = min(source.size, limit or source.size)
-    with ExitStack() as stack:
-        pool = [
-            stack.enter_context(closing(parallel.ScanWorker(scanner, n, workers)))
-            for n in range(workers)
-        ]
-        try:
-            found = _scan(scanner, pool, place, extent)
-            if place[1] > 1:
-                found = parallel.of_all_ranks(found)
-            totals.absorb(found)
-            if isinstance(source, IndexedReader) and not totals.interrupted:
-                # Last, since reading again harms a dataset that edits its cache.
-                reader = pool[0] if pool else scanner
-                totals.absorb([reader.reread(totals.good_positions(extent))])
-        except KeyboardInterrupt:
-            totals.interrupted = True
-    return totals.report(batch_size)
-
-
-def _own_schema(source: Reader) -> type:
-    dataset, name = source.given, source.name
-    schemas = list(dict.fromkeys(part._typedata_schema for part in typed_parts(dataset)))
-    if not schemas:
-        raise TypedataError(
-            f"{name} has no schema. Name a schema file (--schema, or schema= in Python). "
-            "`typedata infer` writes one from the data."
-        )
-    have_other_fields = len({frozenset(schema.__spec__.fields) for schema in schemas}) > 1
-    if have_other_fields or any(_has_several_schemas(leaf) for _, leaf in leaves_of(dataset)):
-        names = " and ".join(schema.__name__ for schema in schemas)
-        raise TypedataError(f"The parts of {name} have the schemas {names}. Check them one by one.")
-    require_agreement(dataset)
-    if isinstance(source, IndexedReader):
-        source.check_parts_unlike(schemas[0])
-    return schemas[0]
-
-
-def _has_several_schemas(dataset: object) -> bool:
-    return len({part._typedata_schema for part in typed_parts(dataset)}) > 1
-
-
-def _scan(
-    scanner: Scanner, pool: list[parallel.ScanWorker], place: ranks.Share, extent: int
-) -> Iterator[Findings]:
-    """This rank's findings."""
-    source, owners = scanner.source, []
-    rank, world = place
-    if not isinstance(source, IndexedReader):
-        rank, world = source.dataset._share_of_ranks(place)
-        if world != place[1]:
-            owners = [f"rank {place[0]}"]
-    positions = range(extent)[rank::world]
-    if not pool:
-        return _of_part(parallel.scan_here(scanner, positions), owners)
-    if isinstance(source, IndexedReader):
-        backlog = parallel.Backlog(positions, scanner)
-        return parallel.in_turn([worker.scan(backlog) for worker in pool])
-    scans = []
-    for worker in pool:
-        share, own_part = positions[worker.number :: len(pool)], []
-        if source.dataset.splits_workers and len(pool) > 1:  # each counts its own from 0
-            share, own_part = positions[: len(share)], [f"worker {worker.number}"]
-        scans.append(_of_part(worker.scan(parallel.Backlog(share, scanner)), own_part + owners))
-    return parallel.in_turn(scans)
-
-
-def _of_part(scan: Iterator[Findings], owners: list[str]) -> Iterator[Findings]:
-    for found in scan:
-        if owners:
-            found.part = f" (in the part of {', '.join(owners)})"
-        yield found
+    place = ranks.place() if distributed else ranks.ALONE
+    held = HeldObjects(source.given)
+    chosen, inferred = declared_schema(schema, [source]), None
+    if chosen is None:
+        inferred = inferred_schema([source], workers, place, progress, extent)
+        chosen = inferred.schema
+    known_extent = extent if isinstance(source, IndexedReader) else None
+    scanner = Scanner(source, chosen, partial(collectors.for_check, known_extent), inferred, held)
+    totals = scan(scanner, extent, workers, place, progress, reread=True)
+    if inferred is not None and totals.samples < inferred.samples and not totals.interrupted:
+        totals.warn_of_short_pass()
+    return totals.report(Summary(batch_size))

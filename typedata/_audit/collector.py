@@ -2,7 +2,7 @@
 
 import abc
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -31,8 +31,18 @@ class Chunk(NamedTuple):
     """The samples as the dataset gave them."""
 
 
+class Scan(NamedTuple):
+    """What a collector may need to know of the scan, once that has ended."""
+
+    plan: CheckPlan
+    dataset: object
+    samples: int
+    index_at: Callable[[int], Any]
+    """From a position in the scan to the sample's index in its own dataset."""
+
+
 class Collector(abc.ABC):
-    """Plain data, keyed by name, that travels between processes and does not grow with the scan."""
+    """Plain data, keyed by name, that travels between processes. In `check`, it stays small."""
 
     @abc.abstractmethod
     def add(self, chunk: Chunk) -> None: ...
@@ -41,9 +51,9 @@ class Collector(abc.ABC):
     def merge(self, other: Self) -> None:
         """The result must not depend on the order in which parts of the scan arrive."""
 
-    @abc.abstractmethod
-    def finish(self, plan: CheckPlan, summary: Summary) -> Iterable[Problem]:
+    def finish(self, scan: Scan, summary: Summary) -> Iterable[Problem]:
         """Write its figures into `summary`, and return its warnings."""
+        return []
 
 
 @dataclass
@@ -51,17 +61,27 @@ class Cases:
     """How many samples something happened to, and the first of their indices."""
 
     count: int = 0
-    first: list[int] = field(default_factory=list)
+    first: list[Any] = field(default_factory=list)
 
-    def add(self, index: int) -> None:
-        self.merge(Cases(1, [index]))
+    def add(self, index: object) -> None:
+        self.add_all([index])
+
+    def add_all(self, indices: list[Any]) -> None:
+        self.merge(Cases(len(indices), indices))
 
     def merge(self, other: "Cases") -> None:
         self.count += other.count
-        self.first = sorted([*self.first, *other.first])[:FIRST_INDICES]
+        self.first = sorted([*self.first, *other.first], key=_in_order)[:FIRST_INDICES]
 
     def __str__(self) -> str:
         return f"{counted(self.count, 'sample')} ({listed(self.first, self.count)})"
+
+
+def _in_order(index: object) -> tuple[int, str]:
+    """A sampler's keys need not be comparable."""
+    if isinstance(index, int):
+        return index, ""
+    return -1, repr(index)
 
 
 class CaseCollector(Collector):

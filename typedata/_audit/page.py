@@ -3,6 +3,7 @@
 import base64
 from html import escape
 from importlib import resources
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,41 +21,63 @@ _PAGE = """\
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy"
       content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
-<title>typedata check: {title}</title>
+<title>typedata: {title}</title>
 <style>{style}</style>
-<header><p>typedata check</p><h1 class="{level}">{verdict}</h1>{notes}</header>
+<header><p>typedata</p><h1 class="{level}">{verdict}</h1>{notes}</header>
 {sections}
 </html>
 """
+_FRAME = (
+    '<iframe sandbox title="typedata report" srcdoc="{}" '
+    'style="width:100%;height:36rem;border:0;resize:vertical"></iframe>'
+)
 
 
-def render(
-    title: str,
-    verdict: str,
-    ok: bool,
-    findings: list[tuple[str, str, str]],
-    pictures: list[Picture],
-    summary: Summary,
-) -> str:
-    classes = {
-        name: each["classes"] for name, each in summary.fields.items() if each.get("classes")
-    }
-    charts = [_histogram(name, lengths) for name, lengths in summary.lengths.items()]
-    charts += [_bars(name, counts) for name, counts in classes.items()]
-    sections = [
-        _section("Findings", "findings", [_finding(*each) for each in findings]),
-        _section("Bad images", "grid", list(map(_figure, pictures))),
-        _section("Sizes and classes", "grid", charts),
-        *(_section(table.title, "table", [_table(table)]) for table in summary.tables()),
-    ]
+class Finding(NamedTuple):
+    level: str
+    """`"error"` or `"warning"`."""
+    title: str
+    text: str
+
+
+def render(title: str, verdict: str, ok: bool, notes: list[str], sections: list[str]) -> str:
     return _PAGE.format(
-        title=escape(title),
+        title=_text(title),
         style=resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8"),
         level="ok" if ok else "error",
-        verdict=escape(verdict),
-        notes="".join(f"<p>{escape(note)}</p>" for note in summary.notes()),
+        verdict=_text(verdict),
+        notes="".join(f"<p>{_text(note)}</p>" for note in notes),
         sections="\n".join(filter(None, sections)),
     )
+
+
+def framed(page: str) -> str:
+    """For a notebook, whose styles and the page's must not meet."""
+    return _FRAME.format(escape(page))
+
+
+def findings(found: list[Finding]) -> str:
+    return _section("Findings", "findings", [_finding(*each) for each in found])
+
+
+def pictures(title: str, shown: list[Picture]) -> str:
+    return _section(title, "grid", list(map(_figure, shown)))
+
+
+def charts(summary: Summary) -> str:
+    drawn = [_histogram(name, lengths) for name, lengths in summary.lengths.items()]
+    for name, figures in summary.fields.items():
+        if counts := figures.get("classes"):
+            drawn.append(_bars(name, counts))
+    return _section("Sizes and classes", "grid", drawn)
+
+
+def table(shown: Table) -> str:
+    return _section(shown.title, "table", [_table(shown)])
+
+
+def _text(text: str) -> str:
+    return escape(printable(text))
 
 
 def _section(title: str, kind: str, items: list[str]) -> str:
@@ -79,15 +102,19 @@ def _figure(picture: Picture) -> str:
     width, height = picture.width, picture.height
     margin = max(width, height) / 16  # so that a box which sticks out shows
     shapes = []
-    for corners, bad in picture.outlines:
+    for (corners, bad), label in picture.outlines:
         points = np.clip(np.reshape(corners, (-1, 2)), -margin, [width + margin, height + margin])
         shapes += _shapes(points, "bad" if bad else "good", margin)
+        if label:
+            x, y = points.min(0)
+            place = f'x="{x + margin / 10:g}" y="{y + margin * 0.7:g}" font-size="{margin * 0.7:g}"'
+            shapes.append(f"<text {place}>{_text(label)}</text>")
     frame = f"{-margin:g} {-margin:g} {width + 2 * margin:g} {height + 2 * margin:g}"
     data = base64.b64encode(picture.png()).decode()
     return (
         f'<figure><svg viewBox="{frame}" role="img"><image width="{width}" height="{height}" '
         f'preserveAspectRatio="none" href="data:image/png;base64,{data}"/>{"".join(shapes)}</svg>'
-        f"<figcaption><b>{escape(picture.title)}</b><br>{escape(picture.problem)}</figcaption></figure>"
+        f"<figcaption><b>{_text(picture.title)}</b><br>{_text(picture.caption)}</figcaption></figure>"
     )
 
 
@@ -125,7 +152,7 @@ def _histogram(name: str, lengths: np.ndarray) -> str:
 def _bars(name: str, counts: dict[str, int]) -> str:
     common = sorted(counts.items(), key=lambda item: -item[1])[:CLASS_BARS]
     rows = "".join(
-        f"<span>{escape(printable(label))}</span>"
+        f"<span>{_text(label)}</span>"
         f'<i style="width:{count / common[0][1]:.1%}"></i><span>{count:,}</span>'
         for label, count in common
     )
@@ -133,6 +160,6 @@ def _bars(name: str, counts: dict[str, int]) -> str:
     if len(counts) > CLASS_BARS:
         which = f"the {CLASS_BARS} commonest of {len(counts):,}"
     return (
-        f"<figure><figcaption><b>{escape(printable(name))}</b> {which}</figcaption>"
+        f"<figure><figcaption><b>{_text(name)}</b> {which}</figcaption>"
         f'<div class="bars">{rows}</div></figure>'
     )

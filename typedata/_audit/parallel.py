@@ -95,7 +95,7 @@ class ScanWorker:
             try:
                 if unsent := list(due)[len(tickets) :]:
                     tickets.extend(self._running().submit(each, 0) for each in unsent)
-                    yield self.scanner.nothing()  # so that the other workers start before we wait
+                    yield Findings()  # so that the other workers start before we wait
                 found = self._result(tickets.popleft())
             except WorkerDiedError as death:
                 tickets.clear()
@@ -127,7 +127,7 @@ class ScanWorker:
     def _blame(self, position: int, death: WorkerDiedError) -> Findings:
         hint = "Native code crashed on this sample, or it took too much memory. Read it alone."
         problem = Problem(None, "crash", f"the worker that read it died: {death.how}", hint)
-        found = self.scanner.nothing()
+        found = Findings()
         origin = self.scanner.source.origin(position)
         found.samples, found.faults = 1, [Fault(position, origin, "could not be read", problem)]
         return found
@@ -136,7 +136,7 @@ class ScanWorker:
         try:
             return self._result(self._running().submit(positions, 0))
         except WorkerDiedError:  # a crash that comes and goes; the scan names those that it met
-            return self.scanner.nothing()
+            return Findings()
 
 
 def _without(positions: range, position: int) -> list[range]:

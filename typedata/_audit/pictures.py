@@ -1,32 +1,46 @@
-"""A small picture of a bad sample's image, with what its rules draw on it."""
+"""A small picture of a sample's image, with its masks, boxes, points and labels."""
 
 import struct
 import zlib
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from typedata._arrays import numbers
-from typedata._errors import SampleError
-from typedata._rules.rule import Outline
-from typedata._spec.layout import Dim, Field
-from typedata._text import printable
-from typedata._validate.checker import Checker
+from typedata._rules.rule import Outline, kinds_of
+from typedata._spec.layout import Axis, Dim, Field
+from typedata._text import brief
+from typedata._validate.diagnosis import Diagnosis
+from typedata._validate.findings import Findings
+from typedata._validate.plan import CheckPlan
 
 LONGEST_SIDE = 320
 MOST_OUTLINES = 200
+MASK_OPACITY = 0.45
+_COLOURS = np.array(
+    [
+        *([230, 60, 60], [60, 130, 240], [250, 200, 40], [170, 80, 220]),
+        *([40, 200, 200], [250, 130, 30], [240, 110, 190], [130, 210, 60]),
+    ]
+)
+
+
+class Labelled(NamedTuple):
+    outline: Outline
+    label: str
 
 
 class Picture(NamedTuple):
     title: str
-    problem: str
+    caption: str
     height: int
     width: int
     pixels: np.ndarray
     """uint8, `[h, w, 3]`, reduced."""
-    outlines: list[Outline]
+    outlines: list[Labelled]
 
     def png(self) -> bytes:
         height, width, _ = self.pixels.shape
@@ -43,55 +57,136 @@ class Picture(NamedTuple):
 
 
 def is_image(field: Field) -> bool:
-    sizes = [axis.size for axis in field.axes]
+    spec, sizes = field.spec, [axis.size for axis in field.axes]
+    if field.kind != "tensor" or field.depth or kinds_of(spec) & {"bool", "complex"}:
+        return False
+    if spec.boxes or spec.points or spec.classes or spec.array_type == "Mask":
+        return False
     has_channels = len(sizes) == 3 and (sizes[0] in (1, 3, 4) or sizes[2] in (1, 3))
-    return (
-        field.kind == "tensor" and not field.depth and bool(field.spec.image_mode or has_channels)
+    return bool(spec.image_mode or has_channels)
+
+
+def has_images(plan: CheckPlan) -> bool:
+    return any(map(is_image, plan.all_fields))
+
+
+def channels_last(field: Field, images: np.ndarray) -> np.ndarray:
+    """Of one image, or of a stack of them."""
+    if field.spec.image_mode or field.axes[0].size in (1, 3, 4):
+        return np.moveaxis(images, -3, -1)
+    return images
+
+
+class _Value(NamedTuple):
+    """A sound tensor of the sample, or of an item of one of its lists."""
+
+    holder: Findings
+    field: Field
+    array: np.ndarray
+
+
+def picture_of(plan: CheckPlan, raw: object) -> Picture | None:
+    """`None` if the sample has no image that is sound enough to draw."""
+    try:
+        diagnosis = Diagnosis(plan, raw)
+    except Exception:  # a lazy value that cannot be read
+        return None
+    values = [
+        _Value(holder, field, numbers(holder.values[field]))
+        for holder in diagnosis.with_items()
+        for field in holder.sound("tensor")
+        if not field.depth
+    ]
+    images = [v for v in values if is_image(v.field) and v.array.ndim == 3 and v.array.size]
+    if not images:
+        return None
+    canvases = [_dims(each.field.within) for each in values if each.field.within]
+    image = min(images, key=lambda each: not any(c <= _dims(each.field.axes) for c in canvases))
+    pixels = channels_last(image.field, image.array)
+    height, width = pixels.shape[:2]
+    reduced = _reduced(pixels)
+    for colours in _masks([each for each in values if each is not image], height, width):
+        painted = colours >= 0
+        paint = _COLOURS[colours[painted] % len(_COLOURS)]
+        reduced[painted] = (1 - MASK_OPACITY) * reduced[painted] + MASK_OPACITY * paint
+    return Picture(
+        "", _caption(diagnosis), height, width, reduced, _outlines(values, height, width)
     )
 
 
-def picture_of(checker: Checker, raw: object, error: SampleError) -> Picture | None:
-    """`None` if the sample has no image that is sound enough to draw."""
-    try:
-        diagnosis = checker.diagnose(raw)
-    except Exception:  # a lazy value that cannot be read
-        return None
-    sound = {f: diagnosis.values[f] for f in diagnosis.sound("tensor") if not f.depth}
-    rules = [rule for field in sound for rule in checker.plan.fields[field].rules]
-    images = [field for field, value in sound.items() if is_image(field) and _is_flat(value)]
-    # First an image that has the dims which some rule refers to.
-    canvases = [{axis.dim for axis in rule.axes} for rule in rules if len(rule.axes) == 2]
-    images.sort(key=lambda field: not any(dims <= {a.dim for a in field.axes} for dims in canvases))
-    if not images or sound[images[0]].is_complex():
-        return None
-    image = _channels_last(numbers(sound[images[0]]))
-    height, width = image.shape[:2]
-    drawn: dict[tuple[Dim | None, ...], list[Outline]] = defaultdict(list)
-    for rule in rules:
-        if shapes := rule.outlines(numbers(sound[rule.field]), height, width):
-            drawn[tuple(axis.dim for axis in rule.axes)] += shapes
+def _dims(axes: Sequence[Axis]) -> set[Dim | None]:
+    return {axis.dim for axis in axes}
+
+
+def _outlines(values: list[_Value], height: int, width: int) -> list[Labelled]:
+    drawn: dict[tuple[Dim | None, ...], list[Labelled]] = defaultdict(list)
+    for value in values:
+        for rule in value.holder.plan.fields[value.field].rules:
+            shapes = rule.outlines(value.array, height, width)
+            labels = _labels(value)
+            if len(labels) != len(shapes):
+                labels = [""] * len(shapes)
+            if shapes:
+                drawn[tuple(axis.dim for axis in rule.axes)] += map(Labelled, shapes, labels)
     # Those on another canvas than the first belong to another image.
-    outlines = sorted(next(iter(drawn.values()), []), key=lambda outline: outline.bad)
-    title = printable(f"{error._sample} {error._verdict}")
-    problem = printable(error.problems[0].headline)
-    return Picture(title, problem, height, width, _reduced(image), outlines[-MOST_OUTLINES:])
+    outlines = sorted(next(iter(drawn.values()), []), key=lambda each: each.outline.bad)
+    return outlines[-MOST_OUTLINES:]
 
 
-def _is_flat(image: Tensor) -> bool:
-    """With `...` in its shape, it may be a stack of images."""
-    return image.ndim in (2, 3) and image.numel() > 0
+def _labels(boxes: _Value) -> list[str]:
+    """The classes of a field's boxes, if a field beside it has one for each."""
+    rows = [axis.text for axis in boxes.field.axes[:-1]]
+    for field in boxes.holder.sound("tensor", "scalar") if boxes.field.spec.boxes else ():
+        is_beside = field.parent is boxes.field.parent and not field.depth
+        if is_beside and field.spec.classes and [axis.text for axis in field.axes] == rows:
+            ids = np.ravel(boxes.holder.values[field]).tolist()
+            return [class_name(field, each) for each in ids]
+    return []
 
 
-def _channels_last(image: np.ndarray) -> np.ndarray:
-    if image.ndim == 2:
-        return image[:, :, None]
-    if image.shape[0] <= 4:
-        return image.transpose(1, 2, 0)
-    return image
+def class_name(field: Field, number: int) -> str:
+    names = field.spec.classes
+    if isinstance(names, tuple) and 0 <= number < len(names):
+        return names[number]
+    return str(number)
+
+
+def _masks(values: list[_Value], height: int, width: int) -> Iterator[np.ndarray]:
+    """For each mask on the image, the number of each reduced pixel's colour, or -1 for none."""
+    step = _step(height, width)
+    for number, (_, field, array) in enumerate(values):
+        if array.ndim not in (2, 3) or array.shape[-2:] != (height, width) or not array.size:
+            continue
+        is_photo = is_image(field) and array.ndim == 3 and len(array) > 1
+        if is_photo or array.dtype.kind not in "biu":
+            continue
+        planes = array[..., ::step, ::step].astype(np.int64)
+        planes[planes == field.spec.ignore_index] = 0
+        if array.ndim == 3 and len(array) > 1:  # one for each object
+            yield np.where(planes.any(0), (planes != 0).argmax(0), -1)
+        else:
+            ids = planes.reshape(planes.shape[-2:])
+            yield np.where(ids > 0, ids + number, -1)
+
+
+def _caption(sample: Findings) -> str:
+    """Its classes, numbers and text, which say what the image should show."""
+    said = []
+    for field in sample.sound("scalar", "object", "tensor"):
+        value = sample.values[field]
+        if field.spec.classes and not field.axes:
+            said.append(f"{field.name}: {class_name(field, int(value))}")
+        elif not isinstance(value, Tensor | list | dict):
+            said.append(f"{field.name}: {brief(value)}")
+    return ", ".join(said[:4])
+
+
+def _step(height: int, width: int) -> int:
+    return -(-max(height, width) // LONGEST_SIDE)
 
 
 def _reduced(image: np.ndarray) -> np.ndarray:
-    step = -(-max(image.shape[:2]) // LONGEST_SIDE)
+    step = _step(*image.shape[:2])
     image = image[::step, ::step, [0, 1, 2] if image.shape[2] >= 3 else [0, 0, 0]]
     if image.dtype == np.uint8:
         return image

@@ -1,15 +1,15 @@
 """The work of one task: read a range of samples, screen them, and collect the good ones."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from typedata._audit import rereading
+from typedata._audit.choice import Inferred
 from typedata._audit.collector import Chunk, Collector
-from typedata._audit.collectors import new_collectors
 from typedata._audit.errorlog import Fault, faults_of
 from typedata._audit.held_objects import HeldObjects
-from typedata._audit.pictures import Picture, is_image, picture_of
+from typedata._audit.pictures import Picture, has_images, picture_of
 from typedata._audit.substitutes import Substitutes
 from typedata._columns.cells import selected
 from typedata._columns.rows import Rows, SampleIds
@@ -35,7 +35,7 @@ LARGEST_TABLE_CHUNK = 1 << 17
 class Findings:
     """What one task found."""
 
-    collectors: list[Collector] = field(default_factory=new_collectors)
+    collectors: list[Collector] = field(default_factory=list)
     samples: int = 0
     seconds: float = 0.0
     faults: list[Fault] = field(default_factory=list)
@@ -66,10 +66,18 @@ class _Unscreened:
 class Scanner:
     """Lives in the caller, or as a copy in each worker."""
 
-    def __init__(self, source: Reader, schema: type[Sample]) -> None:
-        self.source, self.schema = source, schema
-        self.held = HeldObjects(source.given)
-        self.pictures_left = PICTURES if any(map(is_image, self.checker.layout.fields)) else 0
+    def __init__(
+        self,
+        source: Reader,
+        schema: type[Sample],
+        new_collectors: Callable[[], list[Collector]],
+        inferred: Inferred | None = None,
+        held: HeldObjects | None = None,
+    ) -> None:
+        self.source, self.schema, self.new_collectors = source, schema, new_collectors
+        self.inferred = inferred
+        self.held = held or HeldObjects(None)
+        self.pictures_left = PICTURES if has_images(self.checker.plan) else 0
         is_columnar = isinstance(source, IndexedReader) and source.is_columnar()
         self.by_column = is_columnar and not self.checker.runs_user_code
         self.chunk_size = 1
@@ -82,11 +90,8 @@ class Scanner:
     def checker(self) -> Checker:
         return self.schema.__compiled__.checker
 
-    def nothing(self) -> Findings:
-        return Findings()
-
     def scan(self, positions: range, mark: Mark | None = None) -> Findings:
-        started, found = time.perf_counter(), Findings()
+        started, found = time.perf_counter(), Findings(self.new_collectors())
         with scanning():
             if self.by_column:
                 self._scan_columns(found, positions)
@@ -174,6 +179,9 @@ class Scanner:
         for number, error in sorted(screening.bad):
             if owners[number] not in named:  # an item's first bad sample stands for it
                 named.add(owners[number])
+                if self.inferred is not None and type(rows.samples[number]) is not SampleError:
+                    raw = rows.samples[number]
+                    error.problems = self.inferred.marked_problems(raw, error.problems)
                 self._record(found, owners[number], rows.ids[number], error)
                 self._draw(found, owners[number], rows.samples[number], error)
         positions = selected(owners, screening.positions)
@@ -181,8 +189,8 @@ class Scanner:
             indices = selected(rows.ids.indices, screening.positions)
             plan, amendments = self.checker.plan, screening.amendments()
             unknown = count_unknown(screening)
-            raw = selected(rows.samples, screening.positions)
-            good = Chunk(plan, screening.columns, positions, indices, amendments, unknown, raw)
+            raws = selected(rows.samples, screening.positions)
+            good = Chunk(plan, screening.columns, positions, indices, amendments, unknown, raws)
             self._collect(found, good)
 
     def _record(
@@ -194,9 +202,11 @@ class Scanner:
     def _draw(self, found: Findings, position: int, raw: object, error: SampleError) -> None:
         if not self.pictures_left or type(raw) is SampleError:
             return
-        if picture := picture_of(self.checker, raw, error):
+        if picture := picture_of(self.checker.plan, raw):
             self.pictures_left -= 1
-            found.pictures.append((position, picture))
+            title = f"{error._sample} {error._verdict}"
+            caption = "; ".join(filter(None, [picture.caption, error.problems[0].headline]))
+            found.pictures.append((position, picture._replace(title=title, caption=caption)))
 
     def _collect(self, found: Findings, chunk: Chunk) -> None:
         for collector in found.collectors:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from typedata._audit.pictures import Picture
 from typedata._text import counted, printable
 
 PERCENTILES = (50, 90, 99)
@@ -38,10 +39,19 @@ class Summary:
     sizes: dict[str, dict[str, int]] = field(default_factory=dict)
     padding: list[Padding] = field(default_factory=list)
     amended: dict[str, int] = field(default_factory=dict)
+    dropped_boxes: int = 0
+    pictures: list[Picture] = field(default_factory=list)
+    inferred: str | None = None
+    """The schema's file, if it was inferred."""
+    preface: list[str] = field(default_factory=list)
+    """What a reader must know before the findings."""
+    remarks: list[str] = field(default_factory=list)
 
     def as_data(self) -> dict[str, Any]:
         padding = [{"batch_size": self.batch_size, **each._asdict()} for each in self.padding]
-        return {**self.amended, "fields": self.fields, "sizes": self.sizes, "padding": padding}
+        changes = {**self.amended, "dropped_boxes": self.dropped_boxes}
+        figures = {"fields": self.fields, "sizes": self.sizes, "padding": padding}
+        return {"inferred_schema": self.inferred, **changes, **figures}
 
     def notes(self) -> list[str]:
         notes = [
@@ -50,7 +60,7 @@ class Summary:
         for name, figures in self.fields.items():
             if count := figures.get("unknown"):
                 notes.append(f"{counted(count, 'unknown name')} in {printable(name)}")
-        return notes
+        return notes + self.remarks
 
     def tables(self) -> list[Table]:
         fields = [
@@ -62,8 +72,14 @@ class Summary:
             [dims, f"{share:.0%}", f"{cut:.0%} with {setting}" if setting else ""]
             for dims, share, setting, cut in self.padding
         ]
+        channels = [
+            [name, *(", ".join(map(_number, each[figure])) for figure in ("mean", "std"))]
+            for name, each in self.fields.items()
+            if "mean" in each
+        ]
         tables = [
             Table("Values", ["field", "type", "min", "max", ""], fields),
+            Table("Image channels", ["field", "mean", "std"], channels),
             Table("Sizes", ["dim", "min", *(f"{q}%" for q in PERCENTILES), "max"], sizes),
             Table(f"Padding in batches of {self.batch_size}", ["dims", "shuffled", ""], padding),
         ]

@@ -3,10 +3,8 @@
 import random
 from collections.abc import Callable, Iterable
 
-from typedata._audit.collectors import new_collectors
-from typedata._audit.collectors.inputs import Inputs
+from typedata._audit.collector import Scan
 from typedata._audit.errorlog import ErrorLog, Fault
-from typedata._audit.own_names import unlike_classes
 from typedata._audit.pictures import Picture
 from typedata._audit.report import Report
 from typedata._audit.rereading import REREAD_SAMPLES
@@ -21,6 +19,12 @@ _BROKE_OFF = Problem(
     "incomplete",
     "the stream broke off at a bad sample, so those after it were not read",
     "Decode in typed(stream, schema, transform=...), where a bad sample ends nothing.",
+)
+_SHORT_PASS = Problem(
+    None,
+    "incomplete",
+    "the stream gave fewer samples than it did when its schema was inferred",
+    "If it goes on where it left off, its first samples were not checked. Name a schema.",
 )
 _EMPTY = Problem(None, "empty", "the dataset has no samples", "Is its path or filter right?")
 
@@ -42,7 +46,8 @@ class Totals:
     def __init__(self, scanner: Scanner, progress: Progress | None) -> None:
         self.source, self.progress = scanner.source, progress
         self.plan, self.layout = scanner.checker.plan, scanner.checker.layout
-        self.collectors = new_collectors()
+        self.inferred = scanner.inferred
+        self.collectors = scanner.new_collectors()
         self.errors = ErrorLog()
         self.warnings = {_subject(each): each for each in scanner.held.warnings}
         self.pictures: list[tuple[int, Picture]] = []
@@ -55,7 +60,7 @@ class Totals:
             self.bad += len({fault.position for fault in found.faults})
             self.errors.add(found.part, found.faults)
             self.errors.add_sizes(found.part, found.sizes)
-            for ours, theirs in zip(self.collectors, found.collectors, strict=True):
+            for ours, theirs in zip(self.collectors, found.collectors, strict=False):
                 ours.merge(theirs)
             self.pictures = sorted(self.pictures + found.pictures, key=lambda p: p[0])[:PICTURES]
             if found.broke_off:
@@ -73,6 +78,9 @@ class Totals:
         drawn = random.Random(0).sample(range(extent), min(extent, REREAD_SAMPLES))
         return [position for position in drawn if not self.errors.has(position)]
 
+    def warn_of_short_pass(self) -> None:
+        self.warnings[_subject(_SHORT_PASS)] = _SHORT_PASS
+
     def _blame_odd_sizes(self) -> None:
         """Samples that are sound alone, but would not stack with most of the others."""
         verdict = f"does not match {self.layout.name}"
@@ -85,13 +93,17 @@ class Totals:
                 )
                 self.errors.add(part, faults)
 
-    def report(self, batch_size: int) -> Report:
+    def report(self, summary: Summary) -> Report:
         self._blame_odd_sizes()
-        warnings, summary = list(self.warnings.values()), Summary(batch_size)
+        warnings = list(self.warnings.values())
+        scan = Scan(
+            self.plan, self.source.given, self.samples, lambda at: self.source.origin(at)[1]
+        )
         for collector in self.collectors:
-            warnings += collector.finish(self.plan, summary)
-        [inputs] = (each for each in self.collectors if isinstance(each, Inputs))
-        warnings += unlike_classes(self.source.given, self.layout, inputs.given_by_name)
+            warnings += collector.finish(scan, summary)
+        if self.inferred is not None:
+            warnings = list(map(self.inferred.marked_warning, warnings))
+            summary.inferred, summary.preface = self.inferred.text, self.inferred.notes()
         if not self.samples and not self.interrupted:
             warnings.append(_EMPTY)
         return Report(

@@ -4,12 +4,15 @@ import io
 import json
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 import click
 
 from typedata._audit.check import check as check_dataset
+from typedata._audit.compare import compare as compare_splits
+from typedata._audit.outcome import Outcome
 from typedata._cli import terminal
 from typedata._cli.target import failure, joined_ranks, load_target, prints_to_stderr
 from typedata._datasets.save import save_dataset
@@ -33,6 +36,7 @@ INTERRUPTED = 130
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _POSITIVE = click.IntRange(min=1)
+_SCHEMA_HELP = "A schema file. Without it, the dataset's own is used, or else one is inferred."
 
 
 class _Commands(click.Group):
@@ -58,6 +62,27 @@ def _samples_due(source: Reader, limit: int | None) -> int | None:
     if not isinstance(source, IndexedReader):
         return limit
     return min(source.size, limit or source.size)
+
+
+def _require_writable(page: Path | None) -> None:
+    """Better now than after the scan."""
+    if page is not None and not os.access(page.parent, os.W_OK):
+        raise TypedataError(f"{page}: its folder does not exist, or cannot be written to")
+
+
+def _present(
+    context: click.Context, outcome: Outcome, rank: int, page: Path | None, as_json: bool
+) -> None:
+    if rank == 0:
+        if page is not None:
+            outcome.write_html(page)
+        if as_json:
+            for line in outcome._json_lines():
+                click.echo(line)
+        else:
+            terminal.print_report(outcome)
+    if outcome.interrupted:
+        context.exit(INTERRUPTED)
 
 
 def _schema_file(path: Path | None) -> type[Schema] | None:
@@ -88,7 +113,7 @@ def main() -> None:
 
 @main.command()
 @click.argument("target")
-@click.option("--schema", type=_FILE, help="A schema file. An untyped dataset needs one.")
+@click.option("--schema", type=_FILE, help=_SCHEMA_HELP)
 @click.option(
     "--workers",
     type=click.IntRange(min=0),
@@ -120,8 +145,7 @@ def check(
     batch_size: int,
 ) -> None:
     """Read every sample of TARGET, and report what is wrong."""
-    if page is not None and not os.access(page.parent, os.W_OK):  # better now than after the scan
-        raise TypedataError(f"{page}: its folder does not exist, or cannot be written to")
+    _require_writable(page)
     libc.keep_freed_memory()
     declared = _schema_file(schema)
     with prints_to_stderr():
@@ -138,17 +162,69 @@ def check(
                 distributed=True,
                 progress=advance,
             )
-        if rank == 0:
-            if page is not None:
-                report.write_html(page)
-            if as_json:
-                for line in report._json_lines():
-                    click.echo(line)
-            else:
-                terminal.print_report(report)
-        if report.interrupted:
-            context.exit(INTERRUPTED)
+        _present(context, report, rank, page, as_json)
     if rank == 0 and not report.ok:
+        context.exit(ERRORS)
+
+
+@main.command()
+@click.argument("a")
+@click.argument("b")
+@click.option("--schema", type=_FILE, help=_SCHEMA_HELP)
+@click.option(
+    "--key",
+    multiple=True,
+    metavar="FIELD",
+    help="A field, such as a patient's id, of which no value may be in both.",
+)
+@click.option(
+    "--on",
+    multiple=True,
+    metavar="FIELD",
+    help="Samples are the same if these fields are. Default: all.",
+)
+@click.option(
+    "--workers", type=click.IntRange(min=0), default=0, metavar="N", help="Read in N processes."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with every leak.")
+@click.option("--report", "page", type=_FILE, help="Write an HTML page too.")
+@click.pass_context
+def compare(
+    context: click.Context,
+    /,
+    a: str,
+    b: str,
+    schema: Path | None,
+    key: tuple[str, ...],
+    on: tuple[str, ...],
+    workers: int,
+    as_json: bool,
+    page: Path | None,
+) -> None:
+    """Find what the splits A and B share, and how they differ. Status 1 if they leak.
+
+    Each is a TARGET. --key and --on may be given several times.
+    """
+    _require_writable(page)
+    libc.keep_freed_memory()
+    declared = _schema_file(schema)
+    with prints_to_stderr():
+        splits = [reader_of(load_target(target)) for target in (a, b)]
+    sizes = [_samples_due(split, None) for split in splits]
+    total = None if None in sizes else sum(filter(None, sizes))
+    with joined_ranks() as rank:
+        with prints_to_stderr(), terminal.progress_bar(total, shown=rank == 0) as advance:
+            comparison = compare_splits(
+                *splits,
+                schema=declared,
+                key=key,
+                on=on or None,
+                workers=workers,
+                distributed=True,
+                progress=advance,
+            )
+        _present(context, replace(comparison, a=a, b=b), rank, page, as_json)
+    if rank == 0 and not comparison.ok:
         context.exit(ERRORS)
 
 
@@ -163,13 +239,14 @@ def check(
     metavar="N",
     help="Read at most N samples, drawn from all over the dataset.",
 )
-def infer(target: str, name: str | None, limit: int) -> None:
+@click.option("--adopt", is_flag=True, help="Declare the guesses, instead of suggesting them.")
+def infer(target: str, name: str | None, limit: int, adopt: bool) -> None:
     """Print the schema file that most samples of TARGET follow."""
     with prints_to_stderr():
         dataset = reader_of(load_target(target))
         with terminal.progress_bar(_samples_due(dataset, limit)) as advance:
             inference = Inference(dataset, name, limit, advance)
-    click.echo(inference.yaml().encode(), nl=False)
+    click.echo(inference.yaml(adopt).encode(), nl=False)
     for line in inference.outliers():
         click.echo(f"outlier: {line}", err=True)
 

@@ -13,7 +13,7 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 from rich.text import Text
 
-from typedata._audit.report import Report
+from typedata._audit.outcome import Outcome
 from typedata._text import printable
 from typedata._tools.diff import Change
 
@@ -75,17 +75,17 @@ def _verdict(console: Console, text: str, is_good: bool) -> None:
     console.print(Text(text, style), soft_wrap=True)
 
 
-def print_report(report: Report) -> None:
+def print_report(report: Outcome) -> None:
     """Figures first and the verdict last, where a terminal leaves it in view."""
     console = _console()
-    has_good_samples = len(report.errors) < report.samples
-    if has_good_samples:
-        for table in report._summary.tables():
-            _table(console, table.title, table.rows, table.header)
+    for table in report._tables():
+        _table(console, table.title, table.rows, table.header)
+    if preface := report._preface():
+        console.print(Text("".join(f"{printable(line)}\n" for line in preface)), soft_wrap=True)
     for level, title, text in report._findings():
         console.print(Text(title, _STYLES[level]))
         console.print(Text("".join(f"  {line}\n" for line in text.splitlines())), soft_wrap=True)
-    for note in report._summary.notes():
+    for note in report._notes():
         console.print(Text(note))
     _verdict(console, report._verdict(), report.ok)
 

@@ -3,7 +3,7 @@
 import dataclasses
 import difflib
 import functools
-from collections.abc import Container
+from collections.abc import Callable, Container
 from typing import Any
 
 import numpy as np
@@ -46,9 +46,7 @@ def contradicts(names: tuple[str, ...], keys: tuple[str, ...]) -> bool:
     return False
 
 
-@functools.lru_cache(256)
-def attributes_of(kind: Any) -> dict[str, str] | None:
-    """By key, for a class whose instances all have the same: a dataclass, attrs or pydantic."""
+def _attributes_of(kind: Any) -> dict[str, str] | None:
     if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):
         return None
     if dataclasses.is_dataclass(kind):
@@ -58,6 +56,10 @@ def attributes_of(kind: Any) -> dict[str, str] | None:
     if issubclass(kind, pydantic.BaseModel) and kind.model_config.get("extra") != "allow":
         return {name: name for name in kind.model_fields}
     return None
+
+
+attributes_of: Callable[[type], dict[str, str] | None] = functools.lru_cache(256)(_attributes_of)
+"""By key, for a class whose instances all have the same: a dataclass, attrs or pydantic."""
 
 
 def entries_of(raw: Any, wanted: Container[object] | None = None) -> dict[Any, Any] | None:

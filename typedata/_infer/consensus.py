@@ -9,7 +9,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from typedata._infer.observe import EMPTY_LIST, IGNORED, UNKNOWN, Seen, SeenNumbers, SeenObject, SeenRecord
+from typedata._infer.observe import (
+    EMPTY_LIST,
+    IGNORED,
+    UNKNOWN,
+    Seen,
+    SeenNumbers,
+    SeenObject,
+    SeenRecord,
+)
 from typedata._spec.dtypes import kind_of
 
 RARE = 0.02

@@ -12,7 +12,7 @@ from typedata._spec.dtypes import kind_of
 MOST_CLASSES = 100_000
 MOST_CLASSES_BESIDE_VOID = 200
 WITNESSES = 3
-"""Of a dataset that was read in part, the classes count as known if so many samples have the last."""
+"""Of a dataset that was read in part, the classes are known if so many samples have the last."""
 
 _CLASSES = {
     *("label", "labels", "class", "classes", "category", "categories", "target", "targets"),

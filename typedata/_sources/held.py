@@ -23,7 +23,7 @@ SEARCHED_ITEMS = 16
 
 _GLOBAL_RANDOM = random.random.__self__  # type: ignore[attr-defined]
 _OPAQUE = (type, types.ModuleType, logging.Logger, np.ndarray, torch.Tensor, io.IOBase, str, bytes)
-_PASSED_OVER = (int, float, str, types.NoneType, *weakref.ProxyTypes)
+_PASSED_OVER: tuple[type, ...] = (int, float, str, types.NoneType, *weakref.ProxyTypes)
 _LIBRARIES = ("builtins", "abc", "typing", "torch", "typedata")
 """Their code refers to nothing of a user's."""
 

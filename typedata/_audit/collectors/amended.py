@@ -1,54 +1,58 @@
 """What truncation and repair did."""
 
+from collections import Counter
 from collections.abc import Iterator
+from typing import Self
 
-from typedata._audit.collector import CaseCollector, Chunk
+from typedata._amendments import Dropped, dropped_in, dropped_text, likely_format, summed
+from typedata._audit.collector import Chunk, Collector, Scan
+from typedata._audit.column_values import all_columns, blocks_of
 from typedata._audit.summary import Summary
 from typedata._errors import Problem
-from typedata._validate.fields import FieldCheck
-from typedata._validate.plan import CheckPlan
+
+MANY_DROPPED = 0.1
+"""Above this share of a field's boxes, repair no longer mends slips: it hides a mistake."""
 
 
-class Amended(CaseCollector):
-    """How many samples were changed."""
-
-    def add(self, chunk: Chunk) -> None:
-        for index, amendments in zip(chunk.indices, chunk.amendments, strict=False):
-            for amendment in {"truncated", "repaired"} & amendments:
-                self.cases[amendment].add(index)
-
-    def finish(self, plan: CheckPlan, summary: Summary) -> list[Problem]:
-        summary.amended = {what: self.cases[what].count for what in ("truncated", "repaired")}
-        return []
-
-
-class LabelsCutOff(CaseCollector):
-    """Samples in which truncation left nothing but `ignore_index`."""
+class Amended(Collector):
+    def __init__(self) -> None:
+        self.samples: Counter[str] = Counter()
+        self.kept: Counter[str] = Counter()
+        """The boxes that stay in each field with `repair`."""
+        self.dropped: tuple[Dropped, ...] = ()
 
     def add(self, chunk: Chunk) -> None:
-        if not any("truncated" in amendments for amendments in chunk.amendments):
+        if not chunk.amendments:
             return
-        for field, check in chunk.plan.fields.items():
-            if field.kind != "tensor" or field.spec.ignore_index is None:
-                continue
-            column = chunk.columns.by_field[field]
-            for position, value in zip(column.positions, column.values, strict=True):
-                if "truncated" in chunk.amendments[position] and _is_all_ignored(check, value):
-                    self.cases[field.name].add(chunk.indices[position])
+        amendments = list(filter(None, chunk.amendments))
+        self.samples.update(each for own in amendments for each in own if isinstance(each, str))
+        self.dropped = summed(self.dropped + dropped_in(amendments))
+        for column, _ in all_columns(chunk.columns):
+            if (field := column.field).spec.repair and field.kind == "tensor":
+                numbers = sum(array.size for array in blocks_of(column))
+                self.kept[field.name] += numbers // (field.axes[-1].size or 1)
 
-    def finish(self, plan: CheckPlan, summary: Summary) -> Iterator[Problem]:
-        hint = "A batch of these has a NaN loss. Raise max_length, cut the other end, or filter."
-        for field in plan.fields:
-            ignored = field.spec.ignore_index
-            if cases := self.cases.get(field.name):
-                yield Problem(
-                    field.name,
-                    "no label",
-                    f"no label is left after truncation, only {ignored}, in {cases}",
-                    hint,
-                )
+    def merge(self, other: Self) -> None:
+        self.samples += other.samples
+        self.kept += other.kept
+        self.dropped = summed(self.dropped + other.dropped)
+
+    def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
+        summary.amended = {what: self.samples[what] for what in ("truncated", "repaired")}
+        summary.dropped_boxes = sum(each.boxes for each in self.dropped)
+        if self.dropped:
+            summary.remarks.append(dropped_text(self.dropped))
+        for name in dict.fromkeys(each.field for each in self.dropped):
+            own = [each for each in self.dropped if each.field == name]
+            lost = sum(each.boxes for each in own)
+            total = lost + self.kept[name]
+            if lost > MANY_DROPPED * total:
+                message = f"repair drops {lost:,} of {total:,} boxes"
+                yield Problem(name, "dropped boxes", message, _hint(likely_format(own)))
 
 
-def _is_all_ignored(check: FieldCheck, value: object) -> bool:
-    arrays = [array for array, _ in check.pieces(check.convert(value)) if array.size]
-    return bool(arrays) and all((array == check.spec.ignore_index).all() for array in arrays)
+def _hint(likely: Dropped | None) -> str:
+    if likely is None:
+        return "Check without repair to see why."
+    name = likely.valid_as
+    return f"{likely.boxes:,} of those are valid as {name}. Convert, or declare boxes={name!r}."

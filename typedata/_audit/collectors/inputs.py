@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
-from typedata._audit.collector import Cases, Chunk, Collector
+from typedata._audit.collector import Cases, Chunk, Collector, Scan
 from typedata._audit.losses import Loss, losses_of, may_lose
-from typedata._audit.own_names import Claim, claims_of, has_names, misnamed_axes
+from typedata._audit.own_names import Claim, claims_of, has_names, misnamed_axes, unlike_classes
 from typedata._audit.summary import Summary
 from typedata._errors import Problem
 from typedata._spec.layout import Field, Record
@@ -58,7 +58,7 @@ class Inputs(Collector):
             self._hear(claim, witnesses)
         self.given_by_name |= other.given_by_name
 
-    def finish(self, plan: CheckPlan, summary: Summary) -> Iterator[Problem]:
+    def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
         for name, loss in sorted(self.losses):
             message = f"{loss.message}, in {self.losses[name, loss]}"
             yield Problem(name, loss.kind, message, loss.hint)
@@ -69,6 +69,7 @@ class Inputs(Collector):
                 message = f"{claim.subject} {' and '.join(said)}"
                 disputes.setdefault(name, Problem(name, "names", message, claim.hint))
         yield from disputes.values()
+        yield from unlike_classes(scan.dataset, scan.plan.layout, self.given_by_name)
 
 
 def _values(plan: CheckPlan, record: Record, raw: object) -> Iterator[tuple[Field, object]]:

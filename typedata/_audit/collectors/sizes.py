@@ -1,14 +1,14 @@
 """The sizes of samples on each ragged dim."""
 
+from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
 
-from typedata._audit.collector import Chunk, Collector
+from typedata._audit.collector import Chunk, Collector, Scan
 from typedata._audit.padding import padding_of
 from typedata._audit.summary import PERCENTILES, Summary
 from typedata._errors import Problem
-from typedata._validate.plan import CheckPlan
 
 KEPT_SIZES = 8192
 """The sizes of this many samples, drawn evenly, stand for all in percentiles and padding."""
@@ -47,17 +47,17 @@ class SampleSizes(Collector):
             self.positions = [positions[kept]]
             self.sizes = [np.concatenate(self.sizes + other.sizes)[kept]]
 
-    def finish(self, plan: CheckPlan, summary: Summary) -> list[Problem]:
+    def finish(self, scan: Scan, summary: Summary) -> list[Problem]:
         if not self.sizes:
             return []
         sizes = np.concatenate(self.sizes)
-        for number, dim in enumerate(plan.layout.ragged):
+        for number, dim in enumerate(scan.plan.layout.ragged):
             lengths = summary.lengths[dim.name] = sizes[:, number, 0]
             least, greatest = self.extremes[dim.name]
             shares = np.percentile(lengths, PERCENTILES, method="inverted_cdf").tolist()
             percentiles = {f"p{q}": int(size) for q, size in zip(PERCENTILES, shares, strict=True)}
             summary.sizes[dim.name] = {"min": least, **percentiles, "max": greatest}
-        summary.padding = padding_of(plan.layout, sizes, summary.batch_size)
+        summary.padding = padding_of(scan.plan.layout, sizes, summary.batch_size)
         return []
 
 
@@ -65,3 +65,36 @@ def _lots(positions: np.ndarray) -> np.ndarray:
     """A hash of each position. Keeping the lowest draws the same samples in any order of work."""
     lots = (positions.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     return (lots ^ (lots >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
+
+
+class PaddedViews(Collector):
+    """Lists whose items differ in size in the same way in every sample, as crops may."""
+
+    def __init__(self) -> None:
+        self.patterns: dict[str, set[tuple[int, ...]]] = {}
+        """For each dim with `per`, the sizes that samples have on it. Two are enough to know."""
+
+    def add(self, chunk: Chunk) -> None:
+        for dim in chunk.plan.layout.ragged:
+            if dim.outer is not None and len(self.patterns.get(dim.name, ())) < 2:
+                self._note(dim.name, set(map(tuple, chunk.columns.sizes[dim])))
+
+    def _note(self, name: str, patterns: set[tuple[int, ...]]) -> None:
+        self.patterns[name] = set(list(self.patterns.get(name, set()) | patterns)[:2])
+
+    def merge(self, other: Self) -> None:
+        for name, patterns in other.patterns.items():
+            self._note(name, patterns)
+
+    def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
+        uneven = {
+            name
+            for name, (first, *others) in self.patterns.items()
+            if not others and len(set(first)) > 1
+        }
+        message = "its items have the same sizes in every sample, and are padded to the largest"
+        hint = "Declare a list of views, as list[float32[3 _ _]]. Each is then batched on its own."
+        for field in scan.plan.fields:
+            is_padded = field.kind == "tensor" and not field.listed
+            if scan.samples > 1 and is_padded and uneven & {axis.text for axis in field.axes}:
+                yield Problem(field.name, "padded views", message, hint)

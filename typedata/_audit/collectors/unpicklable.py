@@ -3,12 +3,11 @@
 import pickle
 from collections.abc import Iterator
 
-from typedata._audit.collector import CaseCollector, Chunk
+from typedata._audit.collector import CaseCollector, Chunk, Scan
 from typedata._audit.summary import Summary
 from typedata._errors import Problem
 from typedata._spec.layout import Field
 from typedata._spec.models import CODE_TYPE
-from typedata._validate.plan import CheckPlan
 
 
 class Unpicklable(CaseCollector):
@@ -21,7 +20,7 @@ class Unpicklable(CaseCollector):
                 except Exception:
                     self.cases[field.name].add(chunk.indices[position])
 
-    def finish(self, plan: CheckPlan, summary: Summary) -> Iterator[Problem]:
+    def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
         hint = "A worker process cannot send it. Drop the field, or use worker_method='thread'."
         for name, cases in self.cases.items():
             yield Problem(name, "unpicklable", f"cannot be pickled in {cases}", hint)

@@ -8,12 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from typedata._arrays import NAMES, numbers
-from typedata._audit.collector import Chunk, Collector
+from typedata._arrays import NAMES
+from typedata._audit.collector import Chunk, Collector, Scan
+from typedata._audit.column_values import blocks_of
 from typedata._audit.pictures import is_image
 from typedata._audit.summary import Summary
-from typedata._columns.cells import Cells
-from typedata._columns.column import Column, Joined, Pieces
 from typedata._columns.columns import Columns
 from typedata._columns.items import Items
 from typedata._errors import Problem
@@ -21,7 +20,6 @@ from typedata._spec.dtypes import range_of
 from typedata._spec.layout import Field
 from typedata._spec.models import FieldSpec
 from typedata._validate.fields import FieldCheck
-from typedata._validate.plan import CheckPlan
 
 SCALED_TWICE = 0.005
 """A little over 1/255."""
@@ -60,7 +58,7 @@ class Values:
         if self.high < greatest:
             self.high = max(self.high, array.max().item())
         if spec.classes is not None:
-            ids, counts = _counted(array, spec.class_count or 0)
+            ids, counts = class_counts(array, spec.class_count or 0)
             self.classes.update(dict(zip(ids.tolist(), counts.tolist(), strict=True)))
 
     def merge(self, other: "Values") -> None:
@@ -72,7 +70,7 @@ class Values:
         self.unknown += other.unknown
 
 
-def _counted(ids: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
+def class_counts(ids: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
     if classes > ids.size:
         return np.unique(ids, return_counts=True)
     counts = np.bincount(ids.ravel().astype(np.intp, copy=False))
@@ -86,43 +84,29 @@ class FieldValues(Collector):
     def add(self, chunk: Chunk) -> None:
         for name, count in chunk.unknown.items():
             self.values[name].unknown += count
-        self._add_columns(chunk.columns, chunk.plan)
+        self._add_columns(chunk.columns)
 
-    def _add_columns(self, columns: Columns, plan: CheckPlan) -> None:
+    def _add_columns(self, columns: Columns) -> None:
         for field, column in columns.by_field.items():
             values = self.values[field.name]
             if field.spec.optional:
                 values.absent += columns.count - len(column.positions)
             if isinstance(column, Items):
-                self._add_columns(column.columns, plan.items[field])
-            for array in _arrays_of(column, plan.fields[field]):
+                self._add_columns(column.columns)
+            for array in blocks_of(column):
                 values.add(array, field.spec)
 
     def merge(self, other: Self) -> None:
         for name, values in other.values.items():
             self.values[name].merge(values)
 
-    def finish(self, plan: CheckPlan, summary: Summary) -> Iterator[Problem]:
-        for field, check in plan.all_fields.items():
+    def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
+        for field, check in scan.plan.all_fields.items():
             values = self.values[field.name]
             if field.kind != "computed":
                 summary.fields[field.name] = _figures(field.spec, values)
             if values.seen:
                 yield from _doubts(field, check, values)
-
-
-def _arrays_of(column: Column, check: FieldCheck) -> Iterator[np.ndarray]:
-    if check.field.kind == "scalar" and check.spec.type == "float":  # with every digit
-        yield _as_floats(column)
-    elif isinstance(column, Joined | Pieces):
-        yield from column.each_numbers()
-
-
-def _as_floats(column: Column) -> np.ndarray:
-    values = column.values
-    if type(values) is Cells and (found := values.numbers()) is not None:
-        return numbers(found.read()).astype(np.float64, copy=False)
-    return np.array(values if column.converted else list(map(float, values)))
 
 
 def _figures(spec: FieldSpec, values: Values) -> dict[str, Any]:

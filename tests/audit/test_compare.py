@@ -1,0 +1,245 @@
+"""`compare` finds what was planted, and nothing between fair halves."""
+
+import json
+import tracemalloc
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+from jaxtyping import Float32, UInt8
+from torch import Tensor
+from torch.utils.data import Subset
+
+from tests import ranks
+from tests.collate.test_properties import for_any_schema
+from tests.declaring import floats, ints, schema
+from tests.generated.samples import Truth, as_raw
+from tests.generated.schemas import declare
+from typedata import SampleError, Schema, TypedataError, compare, field, typed
+from typedata._mapping import same
+
+
+class Visit(Schema, ragged="n"):
+    signal: Float32[Tensor, "n"]
+    age: float
+    label: int = field(classes=["a", "b", "c"])
+    patient: str
+
+
+def visits(count, seed, shift=0.0, classes=(0.4, 0.3, 0.3), longest=20):
+    rng = np.random.default_rng(seed)
+    return [
+        {
+            "signal": (rng.normal(size=rng.integers(1, longest)) + shift).tolist(),
+            "age": rng.normal(50, 10),
+            "label": int(rng.choice(3, p=classes)),
+            "patient": f"{seed}-{number // 2}",
+        }
+        for number in range(count)
+    ]
+
+
+def leaks(result):
+    return [(leak.field, leak.a, leak.b) for leak in result.leaks]
+
+
+def kinds(result):
+    return [(warning.field, warning.kind) for warning in result.warnings]
+
+
+def leaking():
+    train, test = visits(300, 1), visits(200, 2)
+    test[7] = test[150] = dict(train[41])
+    test[9]["patient"] = train[100]["patient"]
+    return train, test
+
+
+PLANTED = [(None, [41], [7, 150]), ("patient", [40, 41], [7, 150]), ("patient", [100, 101], [9])]
+
+
+class Stream:
+    def __init__(self, rows):
+        self.rows = rows
+
+    def __iter__(self):
+        return iter(self.rows)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("form", [list, pa.Table.from_pylist, Stream])
+def test_leaks_and_shared_keys(form, workers):
+    train, test = leaking()
+    result = compare(train, form(test), schema=Visit, key="patient", workers=workers)
+    assert (leaks(result), result.warnings, result.samples) == (PLANTED, [], (300, 200))
+    assert not result.ok and not result
+    assert "leak: both splits hold 1 sample\n  A[41] and B[7, 150]\n" in str(result)
+    assert json.loads("".join(result._json_lines()))["leaks"][0] == {
+        "field": None,
+        "a": [41],
+        "b": [7, 150],
+    }
+
+
+def test_without_a_schema_one_is_inferred_from_both():
+    train, test = visits(200, 1, classes=(0.5, 0.5, 0)), visits(200, 2)
+    test[3] = train[5]
+    result = compare(train, test)
+    assert leaks(result) == [(None, [5], [3])]
+    assert "B has classes that A lacks: '2'" in str(result) and "rests on a guess" in str(result)
+
+
+def test_indices_count_in_each_split():
+    rows = typed(visits(20, 1), Visit)
+    assert leaks(compare(Subset(rows, [4, 5, 6]), Subset(rows, [9, 6]))) == [(None, [2], [1])]
+
+
+def test_on_chooses_the_fields_and_unlike_classes_get_a_warning():
+    train, test = visits(50, 1), visits(50, 2)
+    test[0] |= {"signal": train[3]["signal"], "label": train[3]["label"]}
+    test[1] |= {"signal": train[4]["signal"], "label": (train[4]["label"] + 1) % 3}
+    assert compare(train, test, schema=Visit).ok
+    result = compare(train, test, schema=Visit, on="signal")
+    assert leaks(result) == [(None, [3], [0]), (None, [4], [1])]
+    assert kinds(result) == [("label", "labels differ")]
+    assert "1 sample: (A[4] and B[1])" in result.warnings[0].message
+
+
+def test_on_reaches_into_records_and_lists():
+    class Thing(Schema):
+        bbox: floats("2")
+        id: int
+
+    made = schema("n", objects=(list[Thing], field(along="n")), meta=schema(x=int, y=int))
+    first, second = {"bbox": [1, 2], "id": 0}, {"bbox": [3, 4], "id": 1}
+    a = [([first, second], (1, 2))]
+    b = [
+        ([second, first], (1, 3)),
+        ([first, second | {"id": 9}], (2, 2)),
+        ([first, second], (5, 5)),
+    ]
+
+    def matched(on):
+        return [leak.b for leak in compare(a, b, schema=made, on=on).leaks]
+
+    assert [matched(on) for on in ("objects", "objects.bbox", "meta.x")] == [[[2]], [[1, 2]], [[0]]]
+    assert matched("meta") == matched(None) == []
+
+
+def test_an_absent_key_is_shared_with_nothing():
+    made = schema(x=int, patient=str | None)
+    assert compare([(1, None)], [(2, None)], schema=made, key=["patient"]).ok
+
+
+@pytest.mark.parametrize(
+    ("options", "due"),
+    [
+        ({"shift": 0.5}, [("signal", "values")]),
+        ({"longest": 30}, [("n", "sizes")]),
+        ({"classes": (0.65, 0.2, 0.15)}, [("label", "class shares")]),
+        ({"classes": (0.5, 0.5, 0)}, [("label", "only one split"), ("label", "class shares")]),
+    ],
+)
+def test_a_shift_is_a_warning(options, due):
+    result = compare(visits(400, 1), visits(400, 2, **options), schema=Visit)
+    assert result.ok and kinds(result) == due
+
+
+def test_a_small_shift_is_none_however_sure():
+    rng = np.random.default_rng(0)
+    a, b = ({"x": rng.normal(mean, 1, 50_000)} for mean in (0, 0.15))
+    assert compare(a, b, schema=schema(x=float)).warnings == []
+
+
+@pytest.mark.parametrize("count", [6, 40, 300])
+def test_fair_halves_warn_of_nothing(count):
+    """Each image has one brightness, and most words are rare: pixels and words are no samples."""
+    made = schema("n", image=UInt8[Tensor, "1 8 8"], words=(ints("n"), field(classes=500)))
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        rows = [
+            (
+                rng.integers(0, 9, (1, 8, 8)) + rng.integers(240),
+                np.repeat(rng.zipf(1.5, rng.integers(1, 6)) % 500, 10),
+            )
+            for _ in range(2 * count)
+        ]
+        result = compare(rows[:count], rows[count:], schema=made)
+        assert (result.leaks, result.warnings) == ([], [])
+
+
+def test_bad_samples_are_told_of():
+    train, test = visits(30, 1), visits(30, 2)
+    test[4]["label"] = 7
+    [warning] = compare(train, test, schema=Visit).warnings
+    assert "B has 1 bad sample" in warning.message and "list[4] does not match" in warning.hint
+
+
+@pytest.mark.parametrize(
+    ("b", "options", "words"),
+    [
+        ([], {}, r"B \(list\) has no good sample to compare. It is empty"),
+        ([{"x": 1}], {}, "no good sample to compare. The first"),
+        (visits(1, 2), {"key": "patiant"}, "key cannot be 'patiant'. Did you mean 'patient'"),
+        (visits(1, 2), {"on": ["signal", "nope"]}, "on cannot be 'nope'"),
+        (visits(1, 2), {"on": []}, "on names no field"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused(b, options, words):
+    with pytest.raises(TypedataError, match=words):
+        compare(visits(3, 1), b, schema=Visit, **options)
+
+
+def test_ctrl_c_is_no_pass():
+    def read(i):
+        raise KeyboardInterrupt
+
+    result = compare(typed(range(9), Visit, read), visits(3, 1))
+    assert result.interrupted and not result.ok
+
+
+@for_any_schema
+def test_leaks_are_exactly_the_equal_samples_in_any_form_and_order(root, seed):
+    rng, made = np.random.default_rng(seed), declare(root)
+    truths = [Truth(root, rng).values for _ in range(8)]
+    a, b = ([as_raw(root, truths[n], rng) for n in rng.integers(0, 8, 12)] for _ in range(2))
+    try:
+        checked = [list(map(made.validate, split)) for split in (a, b)]
+    except SampleError:
+        return
+    due = {(i, j) for i, x in enumerate(checked[0]) for j, y in enumerate(checked[1]) if same(x, y)}
+    result = compare(a, b, schema=made)
+    assert {(i, j) for leak in result.leaks for i in leak.a for j in leak.b} == due
+
+
+def test_values_that_differ_in_one_bit_or_in_their_order_are_no_leak():
+    one_hot = [(row,) for row in torch.eye(200, dtype=torch.float64)]
+    made = schema(x=floats("200"))
+    assert compare(one_hot[:100], one_hot[100:], schema=made).ok
+    assert compare([(978300760.0,)], [(978300761.0,)], schema=schema(x=float)).ok
+    assert compare([(1, 2)], [(2, 1)], schema=schema(x=int, y=int)).ok
+    assert not compare([({"a": 1, "b": 2},)], [({"b": 2, "a": 1},)], schema=schema(x=dict)).ok
+
+
+@pytest.mark.slow
+def test_it_keeps_at_most_32_bytes_a_sample():
+    def peak(count):
+        a, b = ({"x": np.arange(count) + at, "id": np.arange(count) + at} for at in (0, count))
+        tracemalloc.start()
+        try:
+            assert compare(a, b, schema=schema(x=int, id=int), key="id").ok
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(2_000_000) - peak(1_000_000) <= 32 * 2_000_000
+
+
+def compare_on_a_rank():
+    ranks.join()
+    return leaks(compare(*leaking(), schema=Visit, key="patient", distributed=True))
+
+
+@pytest.mark.slow
+def test_ranks_share_the_work():
+    assert ranks.on_two_ranks(compare_on_a_rank) == [PLANTED] * 2

@@ -1,0 +1,137 @@
+"""The schema that an audit goes by: the one that was named, the dataset's own, or one inferred."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from torch.utils.data import IterableDataset
+
+from typedata._errors import Problem, SampleError, TypedataError
+from typedata._files.load import find_schema
+from typedata._frames import user_frames
+from typedata._infer.infer import DEFAULT_LIMIT, Inference
+from typedata._loader import ranks
+from typedata._mapping import Sample
+from typedata._reader import ENDLESS, ForwardReader, IndexedReader, Reader
+from typedata._sources.agreement import require_agreement
+from typedata._sources.composed import leaves_of, typed_parts
+from typedata._text import brief, counted
+from typedata._validate.problems import without_numbers
+
+SchemaArgument = type | str | os.PathLike[str] | None
+
+_OF_OPTIONS = {
+    *("tiny boxes", "tiny points", "no foreground", "no label", "class names"),
+    *("only one split", "class shares", "labels differ"),
+}
+"""The kinds of warning that only a declared option leads to."""
+
+
+class Inferred(NamedTuple):
+    """A schema that nobody declared, and the guesses that it has adopted."""
+
+    schema: type[Sample]
+    without_guesses: type[Sample]
+    guesses: Mapping[str, str]
+    samples: int
+    many: bool
+    text: str
+
+    def notes(self) -> list[str]:
+        said = f"No schema was given, so one was inferred from {counted(self.samples, 'sample')}."
+        if not self.guesses:
+            return [f"{said} `typedata infer` prints it."]
+        guesses = [f"  {name}: {options}" for name, options in self.guesses.items()]
+        return [f"{said} `typedata infer --adopt` prints it. It has these guesses:", *guesses]
+
+    def marked(self, problem: Problem) -> Problem:
+        name = without_numbers(problem.field or "")
+        if name not in self.guesses:
+            return problem
+        mark = f"This rests on a guess: {self.guesses[name]}."
+        return replace(problem, hint="\n".join(filter(None, [problem.hint, mark])))
+
+    def marked_warning(self, warning: Problem) -> Problem:
+        if warning.kind in _OF_OPTIONS:
+            return self.marked(warning)
+        return warning
+
+    def marked_problems(self, raw: object, problems: Sequence[Problem]) -> list[Problem]:
+        """Those that a sample would have without the guesses too stay as they are."""
+        certain = set()
+        try:
+            self.without_guesses.__compiled__.checker.validate(raw)
+        except SampleError as error:
+            certain = {(each.field, each.kind) for each in error.problems}
+        return [p if (p.field, p.kind) in certain else self.marked(p) for p in problems]
+
+
+def declared_schema(schema: SchemaArgument, sources: Sequence[Reader]) -> type[Sample] | None:
+    """The one that was named, or else that of the first of `sources` that has one."""
+    if schema is not None:
+        return find_schema(schema, next(user_frames()).f_globals.get("__name__"))
+    return next(filter(None, map(_own_schema, sources)), None)
+
+
+def _own_schema(source: Reader) -> type[Sample] | None:
+    dataset, name = source.given, source.name
+    schemas = list(dict.fromkeys(part._typedata_schema for part in typed_parts(dataset)))
+    if not schemas:
+        return None
+    have_other_fields = len({frozenset(schema.__spec__.fields) for schema in schemas}) > 1
+    if have_other_fields or any(_has_several_schemas(leaf) for _, leaf in leaves_of(dataset)):
+        names = " and ".join(schema.__name__ for schema in schemas)
+        raise TypedataError(f"The parts of {name} have the schemas {names}. Check them one by one.")
+    require_agreement(dataset)
+    if isinstance(source, IndexedReader):
+        source.check_parts_unlike(schemas[0])
+    return schemas[0]
+
+
+def _has_several_schemas(dataset: object) -> bool:
+    return len({part._typedata_schema for part in typed_parts(dataset)}) > 1
+
+
+def inferred_schema(
+    sources: Sequence[Reader],
+    workers: int,
+    place: ranks.Share,
+    progress: Callable[[int, int], object] | None,
+    extent: int = ENDLESS,
+) -> Inferred:
+    """One that fits all of `sources`. Rank 0 infers it, since augmentation may differ by rank."""
+    first, *others = map(_again, sources)
+
+    def infer() -> Inferred:
+        return _as_inferred(
+            Inference(
+                first, None, DEFAULT_LIMIT, progress, others=others, extent=extent, workers=workers
+            )
+        )
+
+    inferred = ranks.on_first(place, infer)
+    for source in sources:
+        source.many = inferred.many
+    return inferred
+
+
+def _again(source: Reader) -> Reader:
+    if isinstance(source, IndexedReader):
+        return source
+    if isinstance(source.given, Iterator) and not isinstance(source.given, IterableDataset):
+        raise TypedataError(
+            f"A {source.name} can be read only once, and inferring a schema would use it up. "
+            "Name a schema, or pass a list or an object with __iter__."
+        )
+    return ForwardReader(source.given)
+
+
+def _as_inferred(found: Inference) -> Inferred:
+    guesses = {name: _spelled(options) for name, options in found.guesses().items()}
+    text = found.yaml(adopt=True)
+    return Inferred(found.adopted, found.schema, guesses, found.samples, found.many, text)
+
+
+def _spelled(options: Mapping[str, object]) -> str:
+    return ", ".join(f"{name}={brief(value)}" for name, value in options.items())

@@ -1,0 +1,101 @@
+"""A bounded draw of each field's values and each dim's sizes, and which classes occur."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from typedata._audit.collector import Chunk, Collector
+from typedata._audit.column_values import all_columns, as_array, holds_numbers, runs_of
+from typedata._audit.fingerprints import mixed
+from typedata._columns.column import Column
+from typedata._rules.rule import kinds_of
+
+KEPT_SAMPLES = 4096
+VALUES_OF_A_SAMPLE = 16
+
+
+class Subject(NamedTuple):
+    kind: str
+    """`"values"`, `"class shares"` or `"sizes"`."""
+    name: str
+
+
+class Draw(NamedTuple):
+    lots: np.ndarray
+    """A hash of each sample's position. The lowest are kept, in any order of work."""
+    values: np.ndarray
+    """A row for each sample. NaN stands for a value that is ignored."""
+
+
+class Distributions(Collector):
+    def __init__(self) -> None:
+        self.draws: defaultdict[Subject, list[Draw]] = defaultdict(list)
+        self.with_class: defaultdict[str, Counter[int]] = defaultdict(Counter)
+        """For each field, how many samples have each class."""
+
+    def add(self, chunk: Chunk) -> None:
+        positions = as_array(chunk.positions)
+        lots = mixed(positions)
+        for dim in chunk.plan.layout.ragged:
+            sizes = chunk.columns.sizes[dim]
+            if dim.outer is not None:
+                sizes = [max(each, default=0) for each in sizes]
+            draw = Draw(lots, np.array(sizes, np.float64)[:, None])
+            self.draws[Subject("sizes", dim.name)].append(draw)
+        for column, owners in all_columns(chunk.columns):
+            field = column.field
+            if not len(owners) or not holds_numbers(field) or "complex" in kinds_of(field.spec):
+                continue
+            is_single = not field.axes and field in chunk.plan.fields
+            draw = _drawn(column, owners, lots, 1 if is_single else VALUES_OF_A_SAMPLE)
+            if field.spec.classes is None:
+                self.draws[Subject("values", field.name)].append(draw)
+            else:
+                self.draws[Subject("class shares", field.name)].append(draw)
+                self.with_class[field.name].update(_classes(column, positions[owners]))
+
+    def merge(self, other: Self) -> None:
+        for subject, draws in other.draws.items():
+            lots, values = map(np.concatenate, zip(*self.draws[subject], *draws, strict=True))
+            # Of one item's samples, which are alike, the first stands for all.
+            kept = np.unique(lots, return_index=True)[1][:KEPT_SAMPLES]
+            self.draws[subject] = [Draw(lots[kept], values[kept])]
+        for name, counts in other.with_class.items():
+            self.with_class[name].update(counts)
+
+
+def _drawn(column: Column, owners: np.ndarray, lots: np.ndarray, width: int) -> Draw:
+    """`width` of each sample's elements, at random. In a list, those of all its items count."""
+    runs = list(runs_of(column))
+    sizes = np.concatenate([own for _, own in runs])
+    totals = np.bincount(owners, sizes).astype(np.int64)
+    samples = np.flatnonzero(totals)
+    dice = mixed(lots[samples, None] + np.arange(width, dtype=np.uint64))
+    offsets = (dice % totals[samples, None].astype(np.uint64)).astype(np.int64)
+    places = np.sort(offsets + (totals.cumsum() - totals)[samples, None]).ravel()
+    values, start = np.empty(len(places)), 0
+    for array, _ in runs:
+        first, last = places.searchsorted([start, start + array.size])
+        values[first:last] = array.flat[places[first:last] - start]
+        start += array.size
+    values[np.isinf(values) | (values == column.field.spec.ignore_index)] = np.nan
+    return Draw(lots[samples], values.reshape(-1, width))
+
+
+def _classes(column: Column, positions: np.ndarray) -> dict[int, int]:
+    """For each class, the samples that have it. `positions` says whose each value is."""
+    count, done = column.field.spec.class_count or 0, 0
+    pairs = []
+    for array, sizes in runs_of(column):
+        ids, holders = array.ravel(), positions[done : done + len(sizes)]
+        done += len(sizes)
+        # A mask has long runs of one class, of which the first elements are enough.
+        is_first = np.ones(len(ids), bool)
+        is_first[1:] = ids[1:] != ids[:-1]
+        is_first[(sizes.cumsum() - sizes)[sizes > 0]] = True
+        places = np.flatnonzero(is_first & (ids != column.field.spec.ignore_index))
+        holders = holders[sizes.cumsum().searchsorted(places, side="right")]
+        pairs.append(holders * count + ids[places].astype(np.int64))
+    found, samples = np.unique(np.unique(np.concatenate(pairs)) % count, return_counts=True)
+    return dict(zip(found.tolist(), samples.tolist(), strict=True))

@@ -1,0 +1,56 @@
+"""Samples that the dataset holds more than once."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+
+from typedata._audit.collector import Chunk, Collector, Scan
+from typedata._audit.column_values import as_array
+from typedata._audit.fingerprints import fingerprints
+from typedata._audit.summary import Summary
+from typedata._errors import Problem
+from typedata._text import FIRST_INDICES, counted, listed
+
+LOOKED_AT = 262_144
+"""Only the first so many samples are kept in mind, so that memory stays flat."""
+_HINT = "They weigh more in training, and a random split may put one in each part."
+
+
+class Duplicates(Collector):
+    def __init__(self) -> None:
+        self.positions, self.prints = bytearray(), bytearray()
+
+    def add(self, chunk: Chunk) -> None:
+        if chunk.positions[0] >= LOOKED_AT:
+            return
+        names = {field.name for field in chunk.plan.all_fields}
+        positions = as_array(chunk.positions)
+        early = positions < LOOKED_AT
+        self.positions += positions[early].astype(np.uint32).tobytes()
+        self.prints += fingerprints(chunk.columns, chunk.plan, names)[early].tobytes()
+
+    def merge(self, other: Self) -> None:
+        self.positions += other.positions
+        self.prints += other.prints
+
+    def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
+        among = ""
+        if scan.samples > LOOKED_AT:
+            among = f" among the first {LOOKED_AT:,}"
+            summary.remarks.append(f"Duplicates were sought{among} samples only")
+        positions = np.frombuffer(self.positions, np.uint32)
+        prints = np.frombuffer(self.prints, np.uint64)
+        order = np.lexsort((positions, prints))
+        positions, prints = positions[order], prints[order]
+        # The crops of one item may well be alike.
+        repeats = np.flatnonzero((prints[1:] == prints[:-1]) & (positions[1:] != positions[:-1]))
+        if not len(repeats):
+            return
+        first = repeats[positions[repeats + 1].argsort(kind="stable")[:FIRST_INDICES]]
+        pairs = [
+            f"{scan.index_at(int(positions[at + 1]))} = {scan.index_at(int(positions[at]))}"
+            for at in first
+        ]
+        count = counted(len(repeats), "repeated sample")
+        yield Problem(None, "duplicates", f"{count}{among} ({listed(pairs, len(repeats))})", _HINT)

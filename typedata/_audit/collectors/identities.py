@@ -1,0 +1,82 @@
+"""What `compare` keeps of every sample: 12 bytes, 4 for its classes, and 8 for each key."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from typedata._audit.collector import Chunk, Collector
+from typedata._audit.column_values import as_array
+from typedata._audit.fingerprints import ABSENT, fingerprints, of_field
+
+
+class Criteria(NamedTuple):
+    """The dotted names of the fields by which samples are told apart."""
+
+    same: frozenset[str]
+    """Samples are the same if these are."""
+    classes: frozenset[str]
+    """The fields of classes that are not among those."""
+    keys: tuple[str, ...]
+
+
+class Identities(Collector):
+    def __init__(self, criteria: Criteria) -> None:
+        self.criteria = criteria
+        self._positions, self._classes = bytearray(), bytearray()
+        self._prints: defaultdict[str | None, bytearray] = defaultdict(bytearray)
+        """Those of each key, and under `None` those of the samples."""
+
+    def add(self, chunk: Chunk) -> None:
+        columns, plan, (same, classes, keys) = chunk.columns, chunk.plan, self.criteria
+        self._positions += as_array(chunk.positions).astype(np.uint32).tobytes()
+        self._prints[None] += fingerprints(columns, plan, same).tobytes()
+        if classes:
+            self._classes += fingerprints(columns, plan, classes).astype(np.uint32).tobytes()
+        for field in plan.fields:
+            if field.name in keys:
+                self._prints[field.name] += of_field(columns, plan, field, ()).tobytes()
+
+    def merge(self, other: Self) -> None:
+        self._positions += other._positions
+        self._classes += other._classes
+        for name, prints in other._prints.items():
+            self._prints[name] += prints
+
+    def prints(self, key: str | None) -> np.ndarray:
+        return np.frombuffer(self._prints[key], np.uint64)
+
+    def positions(self, rows: np.ndarray) -> list[int]:
+        return sorted(set(np.frombuffer(self._positions, np.uint32)[rows].tolist()))
+
+    def classes(self, rows: np.ndarray) -> set[int]:
+        return set(np.frombuffer(self._classes, np.uint32)[rows].tolist())
+
+
+SLICE = 1 << 16
+
+
+def shared(a: Identities, b: Identities, key: str | None) -> Iterator[tuple[np.ndarray, ...]]:
+    """For each sample, or value of a key, that both hold: the rows of each that have it."""
+    ours, theirs = a.prints(key), b.prints(key)
+    smaller, larger = sorted([ours, theirs], key=len)
+    common = np.unique(larger[_rows_among(larger, np.sort(smaller))])
+    common = common[common != ABSENT]
+    return zip(_groups(ours, common), _groups(theirs, common), strict=True)
+
+
+def _rows_among(prints: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """A slice at a time, since `np.isin` would take several copies of both."""
+    found = [np.empty(0, np.intp)]
+    for start in range(0, len(prints) if len(ordered) else 0, SLICE):
+        part = prints[start : start + SLICE]
+        nearest = ordered.take(ordered.searchsorted(part), mode="clip")
+        found.append(start + np.flatnonzero(nearest == part))
+    return np.concatenate(found)
+
+
+def _groups(prints: np.ndarray, common: np.ndarray) -> list[np.ndarray]:
+    rows = _rows_among(prints, common)
+    rows = rows[prints[rows].argsort(kind="stable")]
+    return np.split(rows, prints[rows].searchsorted(common))[1:]

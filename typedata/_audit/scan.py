@@ -1,0 +1,75 @@
+"""One pass over a dataset: here or in workers, alone or shared among ranks."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+
+from typedata._audit import parallel
+from typedata._audit.scanner import Findings, Scanner
+from typedata._audit.totals import Progress, Totals
+from typedata._loader import ranks
+from typedata._reader import IndexedReader
+
+
+def scan(
+    scanner: Scanner,
+    extent: int,
+    workers: int,
+    place: ranks.Share,
+    progress: Progress | None,
+    *,
+    reread: bool = False,
+) -> Totals:
+    """Read the first `extent` samples. With `reread`, read some again, to see if they change."""
+    source = scanner.source
+    if not isinstance(source, IndexedReader) and source.dataset.splits_workers is None:
+        workers = min(workers, 1)  # one worker gets the whole stream, whoever splits it
+    totals = Totals(scanner, progress)
+    with ExitStack() as stack:
+        pool = [
+            stack.enter_context(closing(parallel.ScanWorker(scanner, n, workers)))
+            for n in range(workers)
+        ]
+        try:
+            found = _own_findings(scanner, pool, place, extent)
+            if place.count > 1:
+                found = parallel.of_all_ranks(found)
+            totals.absorb(found)
+            if reread and isinstance(source, IndexedReader) and not totals.interrupted:
+                # Last, since reading again harms a dataset that edits its cache.
+                reader = pool[0] if pool else scanner
+                totals.absorb([reader.reread(totals.good_positions(extent))])
+        except KeyboardInterrupt:
+            totals.interrupted = True
+    return totals
+
+
+def _own_findings(
+    scanner: Scanner, pool: list[parallel.ScanWorker], place: ranks.Share, extent: int
+) -> Iterator[Findings]:
+    """This rank's findings."""
+    source, owners = scanner.source, []
+    rank, world = place
+    if not isinstance(source, IndexedReader):
+        rank, world = source.dataset._share_of_ranks(place)
+        if world != place[1]:
+            owners = [f"rank {place[0]}"]
+    positions = range(extent)[rank::world]
+    if not pool:
+        return _of_part(parallel.scan_here(scanner, positions), owners)
+    if isinstance(source, IndexedReader):
+        backlog = parallel.Backlog(positions, scanner)
+        return parallel.in_turn([worker.scan(backlog) for worker in pool])
+    scans = []
+    for worker in pool:
+        share, own_part = positions[worker.number :: len(pool)], []
+        if source.dataset.splits_workers and len(pool) > 1:  # each counts its own from 0
+            share, own_part = positions[: len(share)], [f"worker {worker.number}"]
+        scans.append(_of_part(worker.scan(parallel.Backlog(share, scanner)), own_part + owners))
+    return parallel.in_turn(scans)
+
+
+def _of_part(scan: Iterator[Findings], owners: list[str]) -> Iterator[Findings]:
+    for found in scan:
+        if owners:
+            found.part = f" (in the part of {', '.join(owners)})"
+        yield found
