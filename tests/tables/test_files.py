@@ -22,7 +22,7 @@ from torch.utils.data import ConcatDataset
 from tests.collate.test_properties import assert_same
 from tests.conftest import ROOT
 from tests.declaring import schema
-from tests.tables.comparing import assert_alike, outcome
+from tests.tables.comparing import assert_alike, audit, outcome
 from typedata import SampleError, Schema, TypedataError, check, field, infer_schema, typed
 from typedata._tables import json_lines, parquet
 
@@ -273,3 +273,17 @@ class TestJsonLines:
         os.truncate(path, 100 * json_lines.LONGEST_LINE)
         with pytest.raises(TypedataError, match="line 31 is longer than the limit of 64 MiB"):
             typed(path, Text)
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string()])
+def test_parquet_text_of_few_names_is_read_like_any_other(tmp_path, kind):
+    names = ["a", "b", None, "a", "a"] * 400
+    names[1700] = "c"
+    rows = pa.table({"label": pa.array(names, kind), "name": pa.array(names, kind)})
+    for number in range(2):
+        pq.write_table(rows[number * 1000 :][:1000], tmp_path / f"{number}.parquet", 700)
+    made = schema(label=(int | None, field(classes=["b", "a"])), name=str | None)
+    dataset, wanted = typed(tmp_path, made), typed(rows.to_pylist(), made)
+    assert_same(audit(dataset), audit(wanted))
+    assert_same(outcome(dataset, 300), outcome(wanted, 300))
+    assert [error.index for error in check(dataset).errors] == [1700]

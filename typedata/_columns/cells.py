@@ -135,7 +135,10 @@ class Cells(Sequence[Any]):
         """By positions, or by a mask."""
         if not len(which):
             return self[:0]
-        return Cells(self.column, self.rows[np.asarray(which)])
+        which = np.asarray(which)
+        if which.dtype == bool:  # several times faster than indexing with it
+            return Cells(self.column, self.rows.compress(which))
+        return Cells(self.column, self.rows.take(which))
 
     def field(self, key: str) -> "Cells":
         return self.column.cells(key, self.rows)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from typedata._arrays import NAMES, Array, bits, bits_as_numbers, flatten, from_bits, numbers
 from typedata._columns.cells import Cells
+from typedata._columns.rows import as_array
 from typedata._integrations.torch_subclasses import with_class_of
 from typedata._placement.placement import along
 from typedata._rules.rule import Rule
@@ -49,7 +50,7 @@ class Column:
 
     def present(self, count: int) -> np.ndarray:
         mask = np.zeros(count, bool)
-        mask[list(self.positions)] = True
+        mask[as_array(self.positions)] = True
         return mask
 
     def _kept(self, renumbered: Sequence[int | None]) -> tuple[list[bool], list[Any], list[int]]:
@@ -158,7 +159,7 @@ class Joined(Column):
     def owners(self, marked: np.ndarray) -> list[int]:
         """The positions of the samples that have a marked element."""
         others = tuple(axis for axis in range(marked.ndim) if axis != self.axis)
-        return np.unique(self.repeated(self.positions)[marked.any(others)]).tolist()
+        return np.unique(self.repeated(as_array(self.positions))[marked.any(others)]).tolist()
 
     def breaking(self, rules: Sequence[Rule], sizes: PerSample) -> list[int]:
         if self.checked:

@@ -8,6 +8,7 @@ from typing import Any
 from typedata._columns.cells import Cells
 from typedata._columns.column import Column, Pieces
 from typedata._columns.gather import Gatherer, NumberGatherer
+from typedata._columns.rows import Indices, as_array
 from typedata._columns.sizes import Sizes, bind, fill_absent, out_of_bounds
 from typedata._columns.transpose import Transposer
 from typedata._convert.records import RecordReader
@@ -133,7 +134,7 @@ def _without_none(
         mask = values.column.present(values.rows)
         if mask is None or mask.all():
             return values, positions
-        return values.select(mask), list(compress(positions, mask.tolist()))
+        return values.select(mask), Indices(as_array(positions).compress(mask))
     present = list(map(is_not, values, repeat(None)))
     if values and all(present):
         return values, positions

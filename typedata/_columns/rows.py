@@ -30,11 +30,20 @@ class Indices(Sequence[int]):
     def __iter__(self) -> Iterator[int]:
         return iter(self.array.tolist())
 
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.array, dtype, copy=copy)
+
     def __contains__(self, index: object) -> bool:
         return index is not None and index in self.array
 
     def __getitem__(self, position: Any) -> Any:
         return self.array[position].tolist()
+
+
+def as_array(indices: Sequence[int]) -> np.ndarray:
+    if type(indices) is range:  # numpy would read it number by number
+        return np.arange(indices.start, indices.stop, indices.step)
+    return np.asarray(indices, np.int64)
 
 
 class SampleIds:

@@ -8,7 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from typedata._columns.cells import Cells, UnreadableFileError
-from typedata._columns.rows import Indices, Rows, SampleIds
+from typedata._columns.rows import Indices, Rows, SampleIds, as_array
 from typedata._errors import SampleError, SampleId
 from typedata._sources.indexed import RawReadable, TypedSource
 from typedata._sources.source import Key
@@ -70,7 +70,7 @@ def as_row_numbers(keys: Sequence[Key], count: int) -> np.ndarray | None:
         if keys.bound <= count and len(rows):
             return rows
     elif type(keys) is range:
-        rows = np.arange(keys.start, keys.stop, keys.step)
+        rows = as_array(keys)
     else:
         try:
             rows = np.frombuffer(array("q", keys), np.int64)

@@ -97,6 +97,11 @@ class ChunkedStore(Store):
         self._owners, self._firsts = np.array(owners), np.array(firsts, np.int64)
         if len(self._segments) > FEW_SEGMENTS and not any(each.in_file for each in extents):
             self._make_one_segment()
+        ends = self._firsts + np.array(chunking.lengths) * self._width
+        self._is_one_run = len(self._segments) == 1 and np.array_equal(ends[:-1], self._firsts[1:])
+        """Then positions need no search for their chunks."""
+        if self._is_one_run:
+            self._segments = [self._segments[0][self._firsts[0] :]]
 
     def _make_one_segment(self) -> None:
         sizes = np.array(self._chunking.lengths) * self._width
@@ -108,6 +113,8 @@ class ChunkedStore(Store):
 
     def _find(self, positions: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
         """Each item's segment, if there are several, and the place of its first number there."""
+        if self._is_one_run:
+            return None, positions if self._width == 1 else positions * self._width
         chunks, within = self._chunking.locate(positions)
         if self._width != 1:
             within = within * self._width

@@ -1,7 +1,10 @@
 """Parquet files: decoded once for a loader, and a window at a time for a scan."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +24,7 @@ from typedata._tables.table import SCANNING, Table
 WINDOW_BYTES = 16 * 1024 * 1024
 WINDOW_ROWS = 1 << 17
 READ_BYTES = 1024 * 1024
+CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
 class RowGroup(NamedTuple):
@@ -30,10 +34,20 @@ class RowGroup(NamedTuple):
     window_rows: int
 
 
-class Window(NamedTuple):
+@dataclass
+class Window:
+    """The rows of one column that a scan has decoded."""
+
     start: int
-    end: int
-    column: TableColumn
+    array: pa.Array
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.array)
+
+    @cached_property
+    def column(self) -> TableColumn:
+        return column_of([self.array], None)
 
 
 class ParquetFiles(Table):
@@ -45,7 +59,7 @@ class ParquetFiles(Table):
             with reading(path, "Parquet"):
                 self._metadata[path] = pq.read_metadata(path)
                 schemas.append(_without_pandas_index(pq.read_schema(path)))
-        self._schema = common_schema(paths, schemas)
+        self._schema = _with_dictionaries(common_schema(paths, schemas), self._metadata.values())
         self._groups = [group for item in self._metadata.items() for group in _groups_of(*item)]
         self._starts = list(accumulate((group.rows for group in self._groups), initial=0))
         self._files = FileRows(paths, [each.num_rows for each in self._metadata.values()])
@@ -64,10 +78,13 @@ class ParquetFiles(Table):
             return super().cells(key, rows)
         if not len(rows):
             return Cells(column_of([pa.nulls(0, self._schema.field(key).type)], None), rows)
-        window = self._window_at(key, int(rows.min()))
-        if rows.max() < window.end:
-            return Cells(window.column, rows - window.start)
-        return self._from_windows(key, rows)
+        first, last = rows.item(rows.argmin()), rows.item(rows.argmax())
+        window = self._window_at(key, first)
+        if last >= window.end:
+            if last - first >= 2 * len(rows):  # what lies between them may be the whole file
+                return self._from_windows(key, rows)
+            window = self._widened(key, first, last)
+        return Cells(window.column, rows - window.start)
 
     def _open_column(self, key: str) -> TableColumn:
         if key not in self._decoded:
@@ -83,15 +100,18 @@ class ParquetFiles(Table):
         if group is not None:
             size, numbers = group.window_rows, [group.number]
         options = {"metadata": self._metadata[path], "buffer_size": READ_BYTES, "pre_buffer": False}
+        kind = self._schema.field(key).type
+        if kind == CODED_TEXT:
+            options["read_dictionary"] = [key]
         with reading(path, "Parquet"), pq.ParquetFile(path, **options) as file:
             for batch in file.iter_batches(size, numbers, [key], use_threads=False):
-                yield batch[key].cast(self._schema.field(key).type)
+                yield batch[key].cast(kind)
 
     def _windows(self, key: str, first_group: int) -> Iterator[Window]:
         start = self._starts[first_group]
         for group in self._groups[first_group:]:
             for piece in self._pieces(group.path, key, group):
-                yield Window(start, start + len(piece), column_of([piece], None))
+                yield Window(start, piece)
                 start += len(piece)
 
     def _window_at(self, key: str, row: int) -> Window:
@@ -103,6 +123,17 @@ class ParquetFiles(Table):
             window = next(following)
         while row >= window.end:
             window = next(following)
+        self._scans[key] = window, following
+        return window
+
+    def _widened(self, key: str, first: int, last: int) -> Window:
+        """One window for these rows, so that asking for them again decodes nothing."""
+        window, following = self._scans.pop(key)
+        arrays = [window.array[first - window.start :]]
+        while window.end <= last:
+            window = next(following)
+            arrays.append(window.array)
+        window = Window(first, pa.concat_arrays(arrays))
         self._scans[key] = window, following
         return window
 
@@ -125,6 +156,22 @@ def _groups_of(path: Path, metadata: pq.FileMetaData) -> Iterator[RowGroup]:
             size = max(group.total_byte_size, 8 * values, 1)
             fitting = WINDOW_BYTES * group.num_rows // size
             yield RowGroup(path, number, group.num_rows, max(1, min(fitting, WINDOW_ROWS)))
+
+
+def _with_dictionaries(schema: pa.Schema, files: Iterable[pq.FileMetaData]) -> pa.Schema:
+    """Text that takes under two bytes a row is a few names, which need not be spelt out."""
+    sizes: Counter[str] = Counter()
+    rows = 0
+    for metadata in files:
+        rows += metadata.num_rows
+        texts = [n for n, each in enumerate(metadata.schema) if each.logical_type.type == "STRING"]
+        for group in map(metadata.row_group, range(metadata.num_row_groups)):
+            for column in map(group.column, texts):
+                sizes[column.path_in_schema] += column.total_uncompressed_size
+    for place, field in enumerate(schema):
+        if field.type in (pa.string(), pa.large_string()) and 0 < sizes[field.name] < 2 * rows:
+            schema = schema.set(place, field.with_type(CODED_TEXT))
+    return schema
 
 
 def _without_pandas_index(schema: pa.Schema) -> pa.Schema:

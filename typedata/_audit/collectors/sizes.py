@@ -8,6 +8,7 @@ import numpy as np
 from typedata._audit.collector import Chunk, Collector, Scan
 from typedata._audit.padding import padding_of
 from typedata._audit.summary import PERCENTILES, Summary
+from typedata._columns.rows import as_array
 from typedata._errors import Problem
 
 KEPT_SIZES = 8192
@@ -23,6 +24,8 @@ class SampleSizes(Collector):
 
     def add(self, chunk: Chunk) -> None:
         ragged = chunk.plan.layout.ragged
+        if not ragged:
+            return
         block = np.zeros((chunk.columns.count, len(ragged), 2), np.int64)
         for number, dim in enumerate(ragged):
             sizes = longest = chunk.columns.sizes[dim]
@@ -32,7 +35,7 @@ class SampleSizes(Collector):
             block[:, number, 0], block[:, number, 1] = longest, sizes
             self._widen(dim.name, min(longest), max(longest))
         self.sizes.append(block)
-        self.positions.append(np.array(chunk.positions))
+        self.positions.append(as_array(chunk.positions))
 
     def _widen(self, name: str, low: int, high: int) -> None:
         least, greatest = self.extremes.get(name, (low, high))
@@ -43,7 +46,7 @@ class SampleSizes(Collector):
             self._widen(name, low, high)
         if other.sizes:
             positions = np.concatenate(self.positions + other.positions)
-            kept = _lots(positions).argsort(kind="stable")[:KEPT_SIZES]
+            kept = _lowest(_lots(positions), KEPT_SIZES)
             self.positions = [positions[kept]]
             self.sizes = [np.concatenate(self.sizes + other.sizes)[kept]]
 
@@ -59,6 +62,14 @@ class SampleSizes(Collector):
             summary.sizes[dim.name] = {"min": least, **percentiles, "max": greatest}
         summary.padding = padding_of(scan.plan.layout, sizes, summary.batch_size)
         return []
+
+
+def _lowest(lots: np.ndarray, count: int) -> np.ndarray:
+    """Their places, in order. Only they are sorted."""
+    places = np.arange(len(lots))
+    if len(lots) > count:
+        places = np.flatnonzero(lots <= np.partition(lots, count)[count])
+    return places[lots[places].argsort(kind="stable")[:count]]
 
 
 def _lots(positions: np.ndarray) -> np.ndarray:
