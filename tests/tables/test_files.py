@@ -24,6 +24,7 @@ from tests.conftest import ROOT
 from tests.declaring import schema
 from tests.tables.comparing import assert_alike, audit, outcome
 from typedata import SampleError, Schema, TypedataError, check, field, infer_schema, typed
+from typedata._audit import scanner
 from typedata._tables import json_lines, parquet
 
 
@@ -218,6 +219,7 @@ class TestParquet:
     @pytest.mark.parametrize("transform", [None, dict])
     def test_a_scan_holds_only_a_window(self, transform, tmp_path, monkeypatch):
         monkeypatch.setattr(parquet, "WINDOW_BYTES", 1 << 19)
+        monkeypatch.setattr(scanner, "LARGEST_TABLE_CHUNK", 64)
         ids = np.random.default_rng(0).integers(0, 50, (1000, 2000))
         table = pa.table({"ids": list(ids), "note": [""] * len(ids)})
         pq.write_table(table, tmp_path / "rows.parquet")

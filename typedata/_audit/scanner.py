@@ -28,7 +28,8 @@ PICTURES = 12
 CHUNK_SECONDS = 0.03
 LARGEST_CHUNK = 128
 """Samples are screened together, as many as take so long: large ones are held one at a time."""
-LARGEST_TABLE_CHUNK = 1 << 17
+LARGEST_TABLE_CHUNK = 1 << 15
+"""A column of so many numbers stays in the processor's cache."""
 
 
 @dataclass
