@@ -14,6 +14,7 @@ NAMES = (
     "tables",
     "table_memory",
     "scaling",
+    "packing",
     "growth",
     "long_runs",
     "audit",

@@ -56,6 +56,7 @@ def test_what_names_no_samples(batch, which, reason):
 def test_the_last_part_may_be_short(batch):
     assert [part.audio.shape for part in batch.split(2)] == [(2, 4), (1, 2)]
     assert batch.split(5) == [batch]
+    assert batch.select(slice(None, None, -1)) == Clip.collate(CLIPS[::-1])
     assert Clip.concat(batch.split(1)).sample_indices == [0, 1, 2]
     assert Clip.concat([batch, Clip.collate(CLIPS)]).sample_indices is None
     with pytest.raises(TypedataError, match="from 1, not 0"):

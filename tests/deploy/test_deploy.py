@@ -102,3 +102,21 @@ def test_a_cpp_program_prints_pythons_numbers(flat, tmp_path):
     )
     for line, output in zip(printed.splitlines(), flat(*inputs), strict=True):
         assert list(map(float, line.split())) == pytest.approx(output.flatten().tolist(), abs=1e-5)
+
+
+def test_packed_rows_and_their_offsets_export_for_any_number_of_rows():
+    class Rows(Schema, ragged=Ragged("seq", pack="row", pad_to=4)):
+        ids: Int64[Tensor, "seq"]
+        positions: Int64[Tensor, "seq"] = computed(positions_of="seq")
+        offsets: Int64[Tensor, "_"] = computed(offsets_of="seq")
+        longest: int = computed(max_length_of="seq")
+
+    class Reader(torch.nn.Module):
+        def forward(self, batch):
+            return batch.ids * batch.positions, batch.offsets.diff()
+
+    with pytest.raises(TypedataError, match="longest is a Python int"):
+        flat_module(Reader(), Rows)
+    flat = flat_module(Reader(), Rows.replace(fields={"longest": None}))
+    inputs = flat.inputs(Rows.collate([([1, 2, 3],)] * 5))
+    torch.testing.assert_close(flat.export().module()(*inputs), flat(*inputs))

@@ -17,7 +17,7 @@ import pytest
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW = {"frameworks.md", "command-line.md"}
+SLOW = {"frameworks.md", "language-models.md", "command-line.md"}
 VISION = ["torchvision.md", "monai.md"]
 """These run in tests/vision."""
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.S | re.M)

@@ -14,6 +14,7 @@ from PIL import Image
 from examples import coco, molecules, pascal_voc, penguins, pose, spoken_digits, word_tagging
 from tests.conftest import ROOT
 from tests.declaring import READY_SCHEMAS
+from tests.integrations import language
 from typedata import load_schema, typed
 
 
@@ -193,3 +194,30 @@ def test_every_real_keypoint_lies_inside_its_image(public_data, capsys):
     pose.main(public_data / "detection_coco")
     output = capsys.readouterr().out
     assert "50 images, 127 people; keypoints: 1691 not marked, 70 hidden, 398 visible" in output
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("default:::transformers")
+def test_chat_finetuning_leaves_bad_chats_out_learns_and_resumes(tmp_path, caplog):
+    from examples import chat_finetuning
+
+    language.llama().save_pretrained(tmp_path / "model")
+    language.tokenizer().save_pretrained(tmp_path / "model")
+    chats = language.chats(60)
+    chats[3]["messages"][1]["role"] = "gpt"
+    chats[5]["messages"][1]["role"] = "user"  # so it has no labels
+    (tmp_path / "chats.jsonl").write_text("\n".join(map(json.dumps, chats)))
+    places = tmp_path / "chats.jsonl", tmp_path / "run", tmp_path / "model"
+
+    trainer = chat_finetuning.main(*places, row=64, rows=2, learning_rate=0.02)
+    assert "Bad samples: 3, 5" in caplog.text and "line 4" in caplog.text
+    assert trainer.train_dataset[0].labels.tolist() == language.tokenized(1)[0]["labels"]
+    stats = trainer.train_loader.stats
+    assert stats.samples == 58 and stats.padding_share < 0.1
+    losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+    assert losses[-1] < 0.8 * losses[0]
+
+    (tmp_path / "chats.jsonl").unlink()  # the tokens are saved
+    resumed = chat_finetuning.main(*places, row=64, rows=2, epochs=3)
+    assert resumed.state.log_history[: len(losses)] == trainer.state.log_history[: len(losses)]
+    assert resumed.state.global_step == 3 * stats.batches

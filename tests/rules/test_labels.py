@@ -23,6 +23,8 @@ def test_a_sample_without_labels_is_named():
 def test_labels_are_counted_after_truncation():
     made = labelled(max_length=2, truncate="right")
     assert_named(made, ([-100, 3, 4],), ([-100, -100, 4],), "labels", "Truncation cut them off")
+    with pytest.raises(SampleError, match="does it have an answer"):
+        made.validate(([-100] * 3,))
 
 
 def test_the_label_that_packing_overwrites_does_not_count():

@@ -104,6 +104,28 @@ def test_lists_have_their_types_in_samples_and_in_batches(generated, tmp_path):
     }
 
 
+def test_the_keys_of_packed_rows_have_their_types(generated, tmp_path):
+    fields = {
+        "split": "str",
+        "ids": "int64[seq]",
+        "pixels": {"type": "float32[2]", "optional": True, "none_if_empty": True},
+        "offsets": {"type": "int32[_]", "offsets_of": "seq"},
+        "longest": {"type": "int", "max_length_of": "seq"},
+    }
+    ragged = {"seq": {"pack": "row", "pad_to": 8}}
+    module = generated(write(tmp_path, "rows", {"ragged": ragged, "fields": fields}))
+    lines = {line.strip() for line in Path(module.__file__).read_text().splitlines()}
+    assert lines >= {
+        "split: list[str]  # type: ignore[assignment, unused-ignore]",
+        'ids: Int64[Tensor, "rows seq"]',
+        'pixels: Float32[Tensor, "batch 2"] | None',
+        'offsets: Int32[Tensor, "_"]',
+        "longest: int",
+    }
+    [batch] = module.rows_loader([{"split": "test", "ids": [1]}])
+    assert batch.split == ["test"] and type(batch.select([0])) is type(batch)
+
+
 def test_any_name_works_and_none_runs(generated, tmp_path):
     path = write(tmp_path, "odd", ODD)
     module = generated(path)

@@ -152,3 +152,15 @@ def test_rotated_conversions_equal_box_convert(source, target):
     batch = schema("n", image=floats("h w"), boxes=declared).collate([(torch.ones(50, 100), boxes)])
     due = box_convert(boxes, source, target)
     torch.testing.assert_close(batch.boxes_as("boxes", target)[0], due, atol=1e-4, rtol=1e-5)
+
+
+def test_a_selection_keeps_the_classes_and_gets_its_own_canvas():
+    clips = [Clip.example(h=9, w=9), Clip.example(h=4, w=5), Clip.example(h=6, w=3)]
+    batch = Clip.collate(clips)
+    selected = batch.select([1, 2])
+    assert selected == Clip.collate(clips[1:])
+    assert [type(value) for value in selected.as_tuple()] == [Video, Mask, KeyPoints]
+    assert selected.joints.canvas_size == (6, 5)
+    assert Clip.concat(batch.split(1)).joints.canvas_size == (9, 9)
+    scenes = Scene.collate([Scene.example(h=9, w=9), wrapped()]).select([1])
+    assert scenes.boxes[0].canvas_size == (50, 100)

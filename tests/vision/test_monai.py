@@ -136,6 +136,16 @@ def test_unbatch_takes_the_padding_off_scans_of_different_sizes(files, tmp_path)
     assert_like_the_scans(saved(ours, steps, tmp_path / "a"), saved(theirs, steps, tmp_path / "b"))
 
 
+def test_parts_of_a_batch_keep_each_scans_affine_and_history(files, tmp_path):
+    steps = prepare()
+    dataset = Dataset(files, steps)
+    theirs = decollated(DataLoader(dataset, batch_size=1))
+    [batch] = TypedLoader(typed(dataset, Scan), batch_size=4)
+    backwards = batch.select(slice(None, None, -1))
+    ours = Scan.concat(backwards.split(1)[::-1]).unbatch()
+    assert_like_the_scans(saved(ours, steps, tmp_path / "a"), saved(theirs, steps, tmp_path / "b"))
+
+
 def test_plain_input_and_headers_that_do_not_stack_are_batched():
     def scan(**meta):
         return MetaTensor(torch.zeros(1, 2, 2, 2), torch.tensor(AFFINE), meta), np.zeros(

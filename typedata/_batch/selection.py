@@ -39,7 +39,7 @@ def positions_of(which: object, count: int) -> np.ndarray:
         if not which.size:
             which = slice(0)
     try:
-        positions = np.arange(count)[which]
+        positions = np.arange(count)[which].copy()  # torch takes no negative stride
     except IndexError as error:
         raise TypedataError(f"This batch has {count} samples: {error}.") from None
     if not len(positions):

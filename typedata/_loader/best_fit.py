@@ -13,6 +13,8 @@ import numpy as np
 
 PAIR_TRIES = 24
 """How many samples are drawn in search of two that fill what is left of a row."""
+NEARLY = 0.9
+"""A sample with this share of the best one's length may be taken in its place."""
 
 
 class Pattern(NamedTuple):
@@ -57,7 +59,9 @@ class _Stock:
             first = self.lengths[self._between(half, fitting)]
             if self.counts.get(room - first, 0) > (2 * first == room):
                 return first
-        return longest
+        # One of the two longest, or a small dataset would have the same rows in each epoch.
+        near = bisect_left(self.lengths, longest * NEARLY, max(fitting - 2, 0), fitting)
+        return self.lengths[self._between(near, fitting)]
 
     def _between(self, start: int, end: int) -> int:
         return start + int(self._random() * (end - start))

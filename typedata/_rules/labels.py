@@ -9,6 +9,7 @@ from typedata._spec.layout import Field, sample_axis
 from typedata._text import counted
 
 CUT_OFF = "Truncation cut them off. Raise max_length, or truncate the other end."
+TOO_FEW = "Filter such samples out, or lower min_labels."
 NO_LABELS = (
     "With no label, its loss is NaN or 0. If this is a chat, does it have an answer, and does the "
     "chat template mark it with {% generation %}?"
@@ -39,12 +40,14 @@ class MinLabels:
     def holds(self, value: object) -> bool:
         return self.count(value) >= self.least
 
-    def explain(self, value: object, *, truncated: bool) -> list[Mismatch]:
-        count = self.count(value)
-        if count >= self.least:
-            return []
+    def explain(self, value: object, uncut: object) -> Mismatch:
+        """For a value with too few. `uncut` is what it was before truncation."""
         wanted = f"at least {counted(self.least, 'value')} other than {self.ignored}"
         if self.first_on is not None:
             wanted += " behind the first"
-        message = f"expected {wanted} (min_labels), got {count}"
-        return [Mismatch("labels", message, CUT_OFF if truncated else NO_LABELS)]
+        count, hint = self.count(value), TOO_FEW
+        if self.holds(uncut):
+            hint = CUT_OFF
+        elif count == 0:
+            hint = NO_LABELS
+        return Mismatch("labels", f"expected {wanted} (min_labels), got {count}", hint)

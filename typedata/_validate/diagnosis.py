@@ -90,10 +90,13 @@ def _check_rules(found: Findings) -> None:
 
 def _check_labels(found: Findings) -> None:
     for field in found.sound("tensor"):
-        if (rule := found.plan.min_labels.get(field)) and field not in found.reported:
-            truncated = "truncated" in found.amended
-            for mismatch in rule.explain(found.values[field], truncated=truncated):
-                found.report(field, mismatch)
+        rule = found.plan.min_labels.get(field)
+        if rule is None or field in found.reported or rule.holds(found.values[field]):
+            continue
+        uncut = found.values[field]
+        if "truncated" in found.amended:
+            uncut = found.plan.fields[field].convert(found.given[field])
+        found.report(field, rule.explain(found.values[field], uncut))
 
 
 def _run_user_checks(found: Findings) -> None:
