@@ -85,9 +85,11 @@ def test_keys_that_were_added_or_removed(batch):
     assert list(selected) == list(batch)
     with pytest.raises(TypedataError, match="Only some of these batches have 'name', 'note'"):
         Clip.concat([batch, Clip.collate(CLIPS)])
-    batch.table = torch.zeros(7)
-    with pytest.raises(TypedataError, match=r"'table' was added .* no entry for each sample"):
-        batch.select([0])
+    with pytest.raises(TypedataError, match="'step' was added"):
+        Clip.concat([batch, type(batch)(batch, step=10)])
+    for unfit in (torch.zeros(7), np.zeros(3)):
+        with pytest.raises(TypedataError, match=r"'table' was added .* an entry for each sample"):
+            type(batch)(batch, table=unfit).select([0])
 
 
 def test_a_tensor_that_no_longer_fits_its_lengths_is_refused(batch):

@@ -36,6 +36,12 @@ def test_images_of_an_undeclared_size_join_a_batch_without_any():
     assert made.collate(samples) == both
 
 
+def test_none_stands_for_padding_in_a_concatenation():
+    made = schema("n", x=ints("n"), y=(ints("n") | None, field(none_if_empty=True, pad=9)))
+    both = made.concat([made.collate([([1], None)]), made.collate([([1, 2], [3, 4])])])
+    assert both.y.tolist() == [[9, 9], [3, 4]]
+
+
 def test_an_optional_field_that_no_sample_has():
     made = schema(label=(int | None, field(none_if_empty=True)))
     assert made.collate([{"label": 3}, {}]).label.tolist() == [3, 0]

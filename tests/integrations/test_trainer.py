@@ -169,14 +169,14 @@ def test_the_dpo_trainers_loss_is_that_with_its_own_collator(tmp_path):
         dpo(typed_trainer(DPOTrainer, Pair), in_order(tmp_path, "DPOConfig"))
 
 
-def stopped_and_resumed(make, folder):
+def stopped_and_resumed(make, folder, share=0.5):
     """An unbroken run of three epochs, and one that resumes from the middle of its second."""
     unbroken = make(folder / "unbroken")
     unbroken.train()
     unbroken.accelerator.wait_for_everyone()
     steps = unbroken.state.global_step
     resumed = make(folder / "resumed")
-    resumed.train(str(folder / "unbroken" / f"checkpoint-{steps // 2}"))
+    resumed.train(str(folder / "unbroken" / f"checkpoint-{int(steps * share)}"))
     weights = zip(unbroken.model.parameters(), resumed.model.parameters(), strict=True)
     errors = unbroken.callback_handler.train_dataloader.errors
     return {
@@ -266,6 +266,10 @@ def test_a_run_with_a_bad_row_resumes_exactly(make, tmp_path):
     assert make is stream or result["bad"] == [BAD]
 
 
+def test_a_run_resumes_between_two_epochs(tmp_path):
+    assert_resumed(stopped_and_resumed(budgeted_trainer, tmp_path, share=1 / 3))
+
+
 def test_a_loader_that_the_trainer_is_handed_resumes_in_its_epoch(tmp_path):
     assert_resumed(stopped_and_resumed(lambda folder: unprepared(folder, seed=1), tmp_path))
     with pytest.warns(UserWarning, match="without seed= is resumed by skipping"):
@@ -288,6 +292,18 @@ def test_a_checkpoint_of_other_batches_is_refused(tmp_path):
     with pytest.raises(TypedataError, match="max_tokens was 60 and is now 50"):
         trainer(50).train(str(tmp_path / "checkpoint-2"))
     assert trainer(50, ignore_data_skip=True).train(str(tmp_path / "checkpoint-2")).global_step == 3
+
+
+def test_a_checkpoint_of_the_plain_trainer_resumes_by_its_steps(tmp_path):
+    from transformers import Trainer
+
+    data = typed(tokenized(20), Padded)
+    config = in_order(tmp_path, **THREE_EPOCHS)
+    plain = Trainer(llama(), config, Padded.collate, data)
+    plain.train()
+    ours = typed_trainer(Trainer, Padded, num_workers=1)(llama(), config, train_dataset=data)
+    ours.train(str(tmp_path / "checkpoint-7"))
+    assert losses_of(ours) == losses_of(plain)
 
 
 def evaluated(cls, rows, folder, collator=None, **options):
@@ -365,7 +381,7 @@ def test_two_processes_share_an_epoch_resume_exactly_and_evaluate(tmp_path):
 
 def test_what_cannot_work_is_refused(tmp_path):
     from transformers import Trainer, default_data_collator
-    from trl import GRPOTrainer
+    from trl import GRPOTrainer, SFTTrainer
 
     def make(schema, collator=None, **options):
         return typed_trainer(Trainer, schema)(llama(), arguments(tmp_path, **options), collator)
@@ -386,6 +402,9 @@ def test_what_cannot_work_is_refused(tmp_path):
         "'schema' or 'trainer'": lambda: typed_trainer(Trainer, Padded, collate="own"),
         "truncates or repairs": lambda: typed_trainer(Trainer, cutting, collate="trainer"),
         "data_collator would not be used": lambda: make(Padded, default_data_collator),
+        "Pass the datasets.Dataset as it is": lambda: typed_trainer(SFTTrainer, Padded)(
+            llama(), train_dataset=typed(table(tokenized(2)), Padded)
+        ),
         "no attention_mask": lambda: make(WithMask),
         "needs position_ids": lambda: make(Rows.replace(fields={"position_ids": None})),
         "needs ignore_first": lambda: make(

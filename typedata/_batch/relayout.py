@@ -11,15 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from typedata._arrays import NAMES, TORCH
-from typedata._batch.unbatch import Unbatcher, leaves_in
+from typedata._arrays import TORCH
+from typedata._batch.unbatch import Unbatcher, held, leaves_in
 from typedata._columns.cells import positions_of_runs
 from typedata._errors import TypedataError
 from typedata._mapping import summarise
 from typedata._placement import STACKED, placement_of, placement_of_axes
 from typedata._placement.packed import Packed
 from typedata._placement.placement import along
-from typedata._spec import dtypes
 from typedata._spec.layout import Axis, Dim, Field, sample_axis
 from typedata._spec.shapes import evaluate
 
@@ -183,14 +182,7 @@ def _pad_value(blocks: Sequence[_Block], field: Field | None, fill: float) -> Te
     dtype = tensors[0].dtype
     if field is not None and (field.dtype_dim or any(each.dtype != dtype for each in tensors)):
         dtype = _chosen_dtype(blocks, field)
-    return tensors[0].new_full([], _held(fill, dtype), dtype=dtype)
-
-
-def _held(fill: float, dtype: torch.dtype) -> float:
-    """A dtype of a family may not hold the pad value, and then the collate took no such sample."""
-    if dtype in NAMES and not dtypes.fits(fill, NAMES[dtype]):
-        return 0
-    return fill
+    return tensors[0].new_full([], held(fill, dtype), dtype=dtype)
 
 
 def _chosen_dtype(blocks: Sequence[_Block], field: Field) -> torch.dtype:
@@ -247,7 +239,7 @@ def repadded(tensor: Tensor, number: int, size: int, axis: Axis, fill: float) ->
         return tensor[along(number, placement.parts(size, old)[0])]
     shape = list(tensor.shape)
     shape[number] = size - old
-    parts = [tensor, tensor.new_full(shape, _held(fill, tensor.dtype))]
+    parts = [tensor, tensor.new_full(shape, held(fill, tensor.dtype))]
     if placement.moves_starts:
         parts.reverse()
     return torch.cat(parts, number)

@@ -3,7 +3,7 @@
 Tensors are gathered where they lie, and no value is checked again. Only lengths come to the CPU.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -120,25 +120,23 @@ class Selection:
 
     def _added(self, key: str, given: list[Any]) -> Any:
         """A key of the user's own."""
-        first = given[0]
-        if not isinstance(first, Tensor | list) or (isinstance(first, Tensor) and not first.ndim):
-            return first
-        if any(
-            len(value) != pick.batch.count for value, pick in zip(given, self.picks, strict=True)
-        ):
-            raise TypedataError(
-                f"{key!r} was added to this batch, and has no entry for each sample. "
-                "Add it afterwards."
-            )
-        if isinstance(first, list):
-            return picked(self.picks, given)
-        pairs = zip(given, self.picks, strict=True)
-        return torch.cat([value[torch.from_numpy(pick.positions)] for value, pick in pairs])
+        first, pairs = given[0], list(zip(given, self.picks, strict=True))
+        if _is_one_value(first):
+            if all(value is first or same(value, first) for value in given):
+                return first
+        elif all(len(value) == pick.batch.count for value, pick in pairs):
+            if isinstance(first, list):
+                return picked(self.picks, given)
+            if isinstance(first, Tensor):
+                return torch.cat([value[torch.from_numpy(pick.positions)] for value, pick in pairs])
+        raise TypedataError(
+            f"{key!r} was added to this batch, and is no tensor or list with an entry for each "
+            "sample. Add it afterwards."
+        )
 
     def _views(self, field: Field, given: list[list[Tensor]]) -> list[Tensor]:
-        counts = {
-            len(views) for views, pick in zip(given, self.picks, strict=True) if pick.has(field)
-        }
+        pairs = zip(given, self.picks, strict=True)
+        counts = {len(views) for views, pick in pairs if pick.has(field)}
         if len(counts) > 1:
             raise TypedataError(f"{field.name} has {min(counts)} views, and also {max(counts)}.")
         tensors = []
@@ -206,6 +204,13 @@ class Selection:
         else:
             tensor = geometry.positions(values, view)
         return tensor.to(TORCH[spec.dtypes[0]])
+
+
+def _is_one_value(value: object) -> bool:
+    """Such as a step's number. An array or a tuple may well have an entry for each sample."""
+    if isinstance(value, Tensor):
+        return value.ndim == 0
+    return isinstance(value, str | bytes) or not isinstance(value, Sized)
 
 
 def _follows_the_batch(field: Field) -> bool:

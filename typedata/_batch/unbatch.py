@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from typedata._arrays import TORCH
+from typedata._arrays import NAMES, TORCH
 from typedata._batch import geometry
 from typedata._batch.views import Values, Views, lookup
 from typedata._convert.array_types import ARRAY_TYPES
@@ -20,6 +20,7 @@ from typedata._mapping import new_sample
 from typedata._placement import STACKED, placement_of
 from typedata._placement.packed import Packed
 from typedata._placement.placement import along
+from typedata._spec import dtypes
 from typedata._spec.layout import Axis, Dim, Field, Record, sample_axis
 from typedata._spec.shapes import Formula, evaluate
 
@@ -147,7 +148,8 @@ class Unbatcher:
                 shape.append(max(0, evaluate(axis.formula, size_of)))
         devices = (leaf.device for leaf in leaves_of(self.values) if isinstance(leaf, Tensor))
         dtype = TORCH[field.spec.dtypes[0]]
-        return torch.zeros([], dtype=dtype, device=next(devices, None)).expand(*lead, *shape)
+        fill = held(field.spec.fill, dtype)
+        return torch.full([], fill, dtype=dtype, device=next(devices, None)).expand(*lead, *shape)
 
     def data(self, field: Field) -> list[Any]:
         """Each sample's own values of a field: views, in lists as deep as a sample's are."""
@@ -233,6 +235,13 @@ class Unbatcher:
             return [0] * self.count
         size = geometry.span(self.values, self.views.dims[self.views.name(axis.dim)])
         return placement.starts(self.lengths(axis), size).tolist()
+
+
+def held(fill: float, dtype: torch.dtype) -> float:
+    """A dtype of a family may not hold the pad value, and then the collate took no such sample."""
+    if dtype in NAMES and not dtypes.fits(fill, NAMES[dtype]):
+        return 0
+    return fill
 
 
 def leaves_in(nested: Any) -> Iterator[Any]:

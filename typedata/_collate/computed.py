@@ -10,7 +10,7 @@ from typedata._collate.shapes import BatchShapes, FieldShape
 from typedata._collate.writer import Job, Writer
 from typedata._columns.column import Column
 from typedata._errors import Problem
-from typedata._placement.packed import Packed, positions_within
+from typedata._placement.packed import positions_within
 from typedata._placement.padded import crossed
 from typedata._spec import dtypes
 from typedata._spec.layout import Dim, Field
@@ -41,7 +41,7 @@ class ComputedWriter(Writer):
         tensor, out = job.memory.empty(shape.batched, self.dtype)
         levels, one = list(shape.ragged.values()), element(1, self.dtype)
         if self.spec.positions_of and self.dim.packed_to_size:
-            out.reshape(-1)[...] = positions_within(_documents(self.dim, job.shapes))
+            out.reshape(-1)[...] = positions_within(job.shapes.of_dim(self.dim).documents)
         elif self.spec.positions_of:
             scatter_nested(out, positions_within(levels[-1].lengths), levels, 0)
         elif self.field.depth:
@@ -60,9 +60,7 @@ class SegmentsWriter(ComputedWriter):
         return [Conflict(position, problem) for position in range(greatest + 1, shapes.count)]
 
     def write(self, column: Column, job: Job) -> Tensor:
-        extent = job.shapes.of_dim(self.dim)
-        assert isinstance(extent.placement, Packed)
-        segments = extent.placement.segments(extent.lengths, extent.span)
+        segments = job.shapes.of_dim(self.dim).segments
         tensor, out = job.memory.empty(segments.shape, self.dtype)
         out[...] = segments
         return tensor
@@ -70,7 +68,7 @@ class SegmentsWriter(ComputedWriter):
 
 class OffsetsWriter(ComputedWriter):
     def conflicts(self, column: Column, shapes: BatchShapes) -> list[Conflict]:
-        total = int(_documents(self.dim, shapes).sum())
+        total = int(shapes.of_dim(self.dim).documents.sum())
         if dtypes.fits(total, self.dtype):
             return []
         message = f"the batch's offsets reach {total} with this sample, too much for {self.dtype}"
@@ -78,7 +76,7 @@ class OffsetsWriter(ComputedWriter):
         return [Conflict(shapes.count - 1, problem)]
 
     def write(self, column: Column, job: Job) -> Tensor:
-        lengths = _documents(self.dim, job.shapes)
+        lengths = job.shapes.of_dim(self.dim).documents
         if self.dim.outer is not None:  # with an entry for each place of the padded outer dims
             lengths = write_lengths(self.dim, job).numpy().ravel()
         offsets = np.zeros(len(lengths) + 1, NUMPY[self.dtype])
@@ -88,15 +86,7 @@ class OffsetsWriter(ComputedWriter):
 
 class MaxLengthWriter(Writer):
     def write(self, column: Column, job: Job) -> int:
-        return int(_documents(self.field.of[0], job.shapes).max(initial=0))
-
-
-def _documents(dim: Dim, shapes: BatchShapes) -> np.ndarray:
-    """The samples' lengths, and among them those of a packed dim's padding."""
-    extent = shapes.of_dim(dim)
-    if isinstance(extent.placement, Packed):
-        return extent.placement.documents(extent.lengths, extent.span)
-    return extent.lengths
+        return int(job.shapes.of_dim(self.field.of[0]).documents.max(initial=0))
 
 
 def write_lengths(dim: Dim, job: Job, dtype: str = "int64") -> Tensor:

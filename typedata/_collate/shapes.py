@@ -19,12 +19,23 @@ from typedata._spec.shapes import Formula, evaluate
 class Extent:
     """An axis whose size varies: a length for each piece, and the size that holds them all."""
 
-    __slots__ = ("_mask", "_span", "_starts", "lengths", "placement", "size")
+    __slots__ = (
+        "_documents",
+        "_mask",
+        "_segments",
+        "_span",
+        "_starts",
+        "lengths",
+        "placement",
+        "size",
+    )
 
     def __init__(self, lengths: np.ndarray, size: int, placement: Placement) -> None:
         self.lengths, self.size, self.placement = lengths, size, placement
         self._mask: np.ndarray | None = None
         self._starts: np.ndarray | None = None
+        self._segments: np.ndarray | None = None
+        self._documents: np.ndarray | None = None
         self._span: int | None = None
 
     @property
@@ -34,9 +45,24 @@ class Extent:
             if isinstance(self.placement, Padded):
                 self._mask = self.placement.mask(self.lengths, np.arange(self.size))
             else:
-                assert isinstance(self.placement, Packed)
-                self._mask = np.atleast_2d(self.placement.segments(self.lengths, self.span) >= 0)
+                self._mask = np.atleast_2d(self.segments >= 0)
         return self._mask
+
+    @property
+    def segments(self) -> np.ndarray:
+        if self._segments is None:
+            assert isinstance(self.placement, Packed)
+            self._segments = self.placement.segments(self.lengths, self.span)
+        return self._segments
+
+    @property
+    def documents(self) -> np.ndarray:
+        """The lengths, and among them those of a packed axis's padding."""
+        if not isinstance(self.placement, Packed):
+            return self.lengths
+        if self._documents is None:
+            self._documents = self.placement.documents(self.lengths, self.span)
+        return self._documents
 
     @property
     def starts(self) -> np.ndarray:

@@ -76,6 +76,7 @@ class TypedTrainer:
         given = inspect.signature(init).bind_partial(*arguments, **keywords).arguments | keywords
         if not self._loaders.keeps_collator:
             _refuse_own_batching(given.get("data_collator"), given.get("args"))
+        _refuse_typed_for_trl(type(self), given.get("train_dataset"))
         init(*arguments, **keywords)
         self._refuse_settings()
         self._packs_text = not self._loaders.keeps_collator and self._check_packed_text()
@@ -200,3 +201,12 @@ def _refuse_own_batching(collator: object, args: object) -> None:
         )
     if collator is not None and not hasattr(getattr(collator, "__self__", None), "__compiled__"):
         raise TypedataError(f"The schema collates, so data_collator would not be used. {keep}")
+
+
+def _refuse_typed_for_trl(trainer: type, dataset: object) -> None:
+    is_trl = any(base.__module__.startswith("trl.") for base in trainer.__mro__)
+    if is_trl and hasattr(dataset, "_typedata_schema"):
+        raise TypedataError(
+            f"{trainer.__name__} prepares its rows itself, and they are checked after that. Pass "
+            f"the datasets.Dataset as it is, and not {dataset!r}."
+        )
