@@ -8,7 +8,7 @@ QUICK := -m "not slow" -n 2 --dist loadfile
 NEAR_TORCH := tests/batch tests/memory tests/loader/test_like_dataloader.py \
 	tests/integrations/test_default_collate.py $(wildcard tests/integrations/test_torch_*.py)
 
-.PHONY: setup demo test test-all test-3.14 test-oldest test-vision lint bench cuda
+.PHONY: setup demo test test-all test-3.14 test-oldest test-vision lint docs bench cuda
 
 setup: .venv/dev
 
@@ -35,6 +35,9 @@ lint: .venv/dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv-docs/ready
+	.venv-docs/bin/mkdocs build
 
 bench: .venv/dev
 	$(BIN)/python -m benchmarks
@@ -67,4 +70,9 @@ cuda: .venv/dev
 .venv-vision/ready: requirements-vision.txt pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --no-compile -r requirements-vision.txt -e .
+	touch $@
+
+.venv-docs/ready: requirements-docs.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-compile -r requirements-docs.txt
 	touch $@
