@@ -66,6 +66,7 @@ nav:
   - With other libraries:
       - torchvision.md
       - monai.md
+      - language-models.md
       - frameworks.md
   - Reference:
       - api.md
