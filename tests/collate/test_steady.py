@@ -56,6 +56,22 @@ def test_an_unsound_tensor_in_a_later_batch_is_named(kind, ragged, mode, good_on
     assert error.startswith(f"Sample {good_ones} of the batch")
 
 
+@pytest.mark.parametrize(
+    "bad",
+    [
+        torch.tensor([1]),
+        torch.tensor(1.0),
+        torch.tensor(3),
+        torch.tensor(1).to_sparse(),
+        torch.tensor(1, device="meta"),
+    ],
+)
+@pytest.mark.parametrize("declared", [int, ints("")])
+def test_a_later_label_tensor_is_judged_as_a_first_would_be(bad, declared):
+    made, good = schema(y=(declared, field(classes=3))), (torch.tensor(2),)
+    assert_as_if_first(made, [good], [good, (bad,)])
+
+
 Chat = schema(
     Ragged("seq", min_length=1, max_length=3),
     ids=(ints("seq"), field(classes=9)),

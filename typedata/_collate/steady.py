@@ -14,8 +14,9 @@ import torch
 
 from typedata._batch.batch import new_batch
 from typedata._collate.computed import write_lengths
-from typedata._collate.steady_fields import Replay, Unsteady, learn_field
+from typedata._collate.steady_fields import Replay, learn_field
 from typedata._collate.steady_records import learn_split
+from typedata._collate.steady_stacks import Unsteady
 from typedata._collate.writer import Job, Writer
 from typedata._columns.cells import Cells
 from typedata._columns.column import Column

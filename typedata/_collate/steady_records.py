@@ -5,7 +5,7 @@ from itertools import repeat
 from operator import attrgetter, contains, countOf, itemgetter
 from typing import Any
 
-from typedata._collate.steady_fields import Unsteady
+from typedata._collate.steady_stacks import Unsteady
 from typedata._columns.cells import Cells
 from typedata._columns.transpose import ByKey, Getters, Transposer
 from typedata._convert.records import RecordReader

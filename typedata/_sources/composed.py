@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import repeat
 from operator import itemgetter
 from typing import Any
 
@@ -13,8 +12,9 @@ from torch import Tensor
 from torch.utils.data import ChainDataset, ConcatDataset, Dataset, StackDataset, Subset
 
 from typedata._columns.rows import Indices, Rows, SampleIds
+from typedata._errors import SampleId, read_error
 from typedata._mapping import id_of
-from typedata._sources.indexed import PlainSource, TypedSource, plain_indices
+from typedata._sources.indexed import PlainSource, TypedSource
 from typedata._sources.options import options_of
 from typedata._sources.source import IndexedSource, Key, Part, name_of
 from typedata._sources.table import Remarks, TableSource, as_row_numbers, interleaved
@@ -73,6 +73,8 @@ class ConcatSource(IndexedSource):
         super().__init__(dataset)
         self._source_of = source_of
         self._parts: dict[int, IndexedSource] = {}
+        self._ends: list[int] = []
+        self._known_bounds = np.zeros(1, np.int64)
 
     def locate(self, key: Key) -> tuple[Part, Key]:
         ends = self.dataset.cumulative_sizes
@@ -99,35 +101,41 @@ class ConcatSource(IndexedSource):
 
     def _read_typed(self, keys: Sequence[Key]) -> Rows | None:
         """With no call of ours for each sample. `None` unless all keys lead to typed datasets."""
-        ends = self.dataset.cumulative_sizes
-        if (plain := plain_indices(keys, ends[-1])) is None:
+        bounds = self._bounds()
+        rows = as_row_numbers(keys, bounds.item(-1))
+        if rows is None:
             return None
-        numbers = list(map(bisect_right, repeat(ends), plain))
-        places = {}
+        owners = bounds[1:].searchsorted(rows, "right")
+        numbers, indices = owners.tolist(), (rows - bounds.take(owners)).tolist()
+        readers, names = {}, {}
         for number in set(numbers):
-            part, start = self._part(number), ends[number - 1] if number else 0
-            if type(part) is not TypedSource or len(part.dataset) != ends[number] - start:
+            part, size = self._part(number), bounds.item(number + 1) - bounds.item(number)
+            if type(part) is not TypedSource or len(part.dataset) != size:
                 return None
-            places[number] = part, part.reader(), start
-        samples, names, indices = [], [], []
-        for key, number in zip(plain, numbers, strict=True):
-            part, read, start = places[number]
-            index = key - start
+            readers[number], names[number] = part.reader(), part.name
+        samples = []
+        for number, index in zip(numbers, indices, strict=True):
             try:
-                samples.append(read(index))
+                samples.append(readers[number](index))
             except Exception as error:
-                samples.append(part.failure(index, error))
-            names.append(part.name)
-            indices.append(index)
-        return Rows(samples, SampleIds(names, indices, [""] * len(plain), all_known=True))
+                samples.append(read_error(SampleId(names[number], index), error))
+        datasets = list(map(names.__getitem__, numbers))
+        return Rows(samples, SampleIds(datasets, indices, [""] * len(samples), all_known=True))
+
+    def _bounds(self) -> np.ndarray:
+        """Where each part starts, and where the last ends."""
+        ends = self.dataset.cumulative_sizes
+        if ends != self._ends:
+            self._ends, self._known_bounds = list(ends), np.array([0, *ends])
+        return self._known_bounds
 
     def _read_tables(self, keys: Sequence[Key]) -> Rows | None:
         """Part by part. `None` unless all keys lead to tables."""
-        ends = self.dataset.cumulative_sizes
-        indices = as_row_numbers(keys, ends[-1])
+        bounds = self._bounds()
+        indices = as_row_numbers(keys, bounds.item(-1))
         if indices is None:
             return None
-        shares, places = shares_of(indices, np.array([0, *ends[:-1]]))
+        shares, places = shares_of(indices, bounds[:-1])
         if not all(self._part(number).is_columnar() for number in shares):
             return None
         parts = [self._part(number).read(Indices(share)) for number, share in shares.items()]

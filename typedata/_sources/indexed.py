@@ -66,7 +66,7 @@ class TypedSource(Part):
     def _indices(self, keys: Sequence[Key]) -> Sequence[Key]:
         if not self.is_sized:
             return list(keys)
-        indices = plain_indices(keys, len(self.dataset))
+        indices = _plain_indices(keys, len(self.dataset))
         if indices is not None:
             return indices
         return [self.locate(key)[1] for key in keys]
@@ -91,7 +91,7 @@ class TypedSource(Part):
         return self, index % size
 
 
-def plain_indices(keys: Sequence[Key], count: int) -> list[int] | None:
+def _plain_indices(keys: Sequence[Key], count: int) -> list[int] | None:
     """`None` unless all are integers in `range(count)`."""
     if type(keys) is Indices and keys.bound <= count:
         return keys.array.tolist()

@@ -1,0 +1,148 @@
+"""How a replay stacks each of the commonest forms of value. See `steady`."""
+
+from collections.abc import Callable
+from operator import attrgetter, countOf
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from typedata._arrays import NAMES, NUMPY, TORCH, bits
+from typedata._columns.cells import Cells
+from typedata._columns.column import Joined
+from typedata._columns.gather import NumberGatherer
+from typedata._columns.join import Joiner, stack_arrays
+from typedata._columns.join_cells import CellJoiner
+from typedata._memory.pool import SMALL_BYTES, Allocation, Allocator
+
+_DTYPE, _GRAD = attrgetter("dtype"), attrgetter("requires_grad")
+
+Stack = Callable[[Any, Allocator], Allocation]
+"""From raw values to the batch's tensor. It raises if they are not of its form."""
+
+
+class Unsteady(Exception):
+    """These samples need the full path."""
+
+
+def learn_stack(column: Joined, gatherer: NumberGatherer) -> Stack:
+    dtype, shape = column.dtype, column.array.shape[1:]
+    if type(column.values) is Cells:
+        return _of_cells(gatherer.cell_joiner, dtype, shape)
+    first = column.values[0]
+    if type(first) is Tensor and NAMES.get(first.dtype) == dtype:
+        if not shape and not first.is_floating_point() and not first.is_complex():
+            return _of_scalar_tensors(dtype)
+        return _of_tensors(dtype, shape)
+    if type(first) is np.ndarray and gatherer.converter.copy_target(first.dtype) == dtype:
+        return _of_arrays(first.dtype, dtype, shape)
+    if isinstance(first, np.generic) and NAMES.get(first.dtype) == dtype:
+        return _of_numbers(type(first), dtype)
+    if type(first) is int and dtype == "int64":
+        return _of_numbers(int, dtype)
+    return _of_any_form(gatherer.joiner, type(first), dtype, shape)
+
+
+def _of_numbers(kind: type, dtype: str) -> Stack:
+    numpy_dtype = NUMPY[dtype]
+
+    def stack(values: list[Any], memory: Allocator) -> Allocation:
+        if countOf(map(type, values), kind) != len(values):
+            raise Unsteady
+        array = np.fromiter(values, numpy_dtype, len(values))
+        return torch.from_numpy(array), array
+
+    return stack
+
+
+def _of_scalar_tensors(dtype: str) -> Stack:
+    """Labels. Reading each as a number takes half the time of `torch.stack`."""
+    given, numpy_dtype = TORCH[dtype], NUMPY[dtype]
+    kind = type(numpy_dtype.type(0).item())
+
+    def stack(values: list[Any], memory: Allocator) -> Allocation:
+        numbers = [
+            value.tolist()
+            for value in values
+            if type(value) is Tensor and value.dtype is given and value.is_cpu
+        ]
+        if countOf(map(type, numbers), kind) != len(values):  # one with an axis gave a list
+            raise Unsteady
+        array = np.fromiter(numbers, numpy_dtype, len(numbers))
+        return torch.from_numpy(array), array
+
+    return stack
+
+
+def _of_tensors(dtype: str, shape: tuple[int, ...]) -> Stack:
+    given = TORCH[dtype]
+
+    def stack(values: list[Any], memory: Allocator) -> Allocation:
+        for value in values:
+            if type(value) is not Tensor or value.dtype is not given:
+                raise Unsteady
+        # With grad enabled, the copy itself refuses a tensor that requires it.
+        if not torch.is_grad_enabled() and any(map(_GRAD, values)):
+            raise Unsteady
+        if values[0].shape != shape:
+            raise Unsteady
+        tensor, array = memory.empty((len(values), *shape), dtype)
+        torch.stack(values, out=tensor)
+        return tensor, array
+
+    return stack
+
+
+def _of_arrays(given: np.dtype, dtype: str, shape: tuple[int, ...]) -> Stack:
+    def stack(values: list[Any], memory: Allocator) -> Allocation:
+        count = len(values)
+        if countOf(map(type, values), np.ndarray) != count:
+            raise Unsteady
+        if countOf(map(_DTYPE, values), given) != count or values[0].shape != shape:
+            raise Unsteady
+        tensor, array = memory.empty((count, *shape), dtype)
+        stack_arrays(values, array)
+        return tensor, array
+
+    return stack
+
+
+def _of_any_form(joiner: Joiner, kind: type, dtype: str, shape: tuple[int, ...]) -> Stack:
+    def stack(values: list[Any], memory: Allocator) -> Allocation:
+        if countOf(map(type, values), kind) != len(values):
+            raise Unsteady
+        return _of_joined(joiner.join(values, range(len(values)), memory), dtype, shape, memory)
+
+    return stack
+
+
+def _of_cells(joiner: CellJoiner, dtype: str, shape: tuple[int, ...]) -> Stack:
+    def stack(cells: Cells, memory: Allocator) -> Allocation:
+        found = None if shape else cells.numbers()
+        if found is None or found.levels:
+            return _of_joined(joiner.join(cells, range(len(cells)), memory), dtype, shape, memory)
+        taken = joiner.converted(found.read(), found.store)
+        if NAMES[taken.dtype] != dtype or taken.ndim != 1:
+            raise Unsteady
+        return _in_batch(bits(taken), dtype, memory)
+
+    return stack
+
+
+def _of_joined(
+    joined: Joined | None, dtype: str, shape: tuple[int, ...], memory: Allocator
+) -> Allocation:
+    if joined is None or joined.dtype != dtype or joined.array.shape[1:] != shape:
+        raise Unsteady
+    if joined.tensor is not None:
+        return joined.tensor, joined.array
+    return _in_batch(joined.array, dtype, memory)
+
+
+def _in_batch(fresh: np.ndarray, dtype: str, memory: Allocator) -> Allocation:
+    if fresh.nbytes <= SMALL_BYTES and fresh.flags.c_contiguous:
+        return torch.from_numpy(fresh.view(NUMPY[dtype])), fresh
+    tensor, array = memory.empty(fresh.shape, dtype)
+    array[...] = fresh
+    return tensor, array
