@@ -168,6 +168,12 @@ def test_fair_halves_warn_of_nothing(count):
         assert (result.leaks, result.warnings) == ([], [])
 
 
+def test_a_split_without_labels_lacks_no_class():
+    made = schema(x=int, label=(int | None, field(classes=2)))
+    a, b = [(2 * i, i % 2) for i in range(99)], [(2 * i + 1, None) for i in range(99)]
+    assert compare(a, b, schema=made).warnings == []
+
+
 def test_bad_samples_are_told_of():
     train, test = visits(30, 1), visits(30, 2)
     test[4]["label"] = 7

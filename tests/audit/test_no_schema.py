@@ -3,10 +3,14 @@
 import os
 import signal
 
+import numpy as np
 import pytest
 import torch
 
 from tests import ranks
+from tests.collate.test_properties import for_any_schema
+from tests.generated.samples import Truth, as_raw
+from tests.generated.schemas import declare
 from tests.planted import FAULTS, Scenes, found, one_of_each, scene
 from typedata import TypedataError, check, dump_schema, infer_schema, load_schema
 
@@ -110,3 +114,12 @@ def check_on_a_rank():
 @pytest.mark.slow
 def test_ranks_share_one_inferred_schema():
     assert ranks.on_two_ranks(check_on_a_rank) == [str(check(Scenes(100, {3: "box area"})))] * 2
+
+
+@for_any_schema
+def test_sound_data_of_any_kind_passes_with_its_schema_and_with_none(root, seed):
+    rng = np.random.default_rng(seed)
+    rows = [as_raw(root, Truth(root, rng).values, rng) for _ in range(8)]
+    made = declare(root)
+    for report in (check(rows, schema=made), check(list(map(made.validate, rows)))):
+        assert report.ok, report

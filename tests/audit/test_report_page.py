@@ -152,3 +152,9 @@ def test_a_notebook_gets_the_same_page_in_a_frame_of_its_own(tmp_path):
         [(tag, frame)] = page.tags
         assert (tag, frame["sandbox"]) == ("iframe", None)
         assert frame["srcdoc"] == (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_second_grey_image_is_not_painted_on_the_first(tmp_path):
+    noisy, clean = np.random.default_rng(0).integers(0, 256, (2, 1, 16, 16), np.uint8)
+    page = Page(check([{"noisy": noisy, "clean": clean}]), tmp_path, "Good samples")
+    assert np.array_equal(page.pixels()[..., 1], noisy[0])

@@ -171,3 +171,20 @@ def test_an_item_of_many_samples_and_a_list_in_field_order():
     assert "many=True" in Inference(crops, None, 9).yaml()
     assert as_data(infer_schema(crops))["fields"] == {"x": "float32[2]", "n": "int"}
     assert list(fields([[torch.rand(3, 4, 4), i] for i in range(4)])) == ["image", "label"]
+
+
+def test_the_items_of_tuples_are_named_and_guessed_by_their_looks():
+    ids = np.resize(np.uint8([0, 1, 2, 255]), (9, 9))
+    found = fields([(Image.new("RGB", (9, 9)), Image.fromarray(ids), 16000)] * 2)
+    assert (found["mask"]["classes"], found["mask"]["ignore_index"]) == (3, 255)
+    assert found["label"] == "int"  # a sample rate, and no class
+
+
+def test_lists_that_always_have_one_length_share_no_dim():
+    found = fields([{"chosen": [{"text": "a"}] * 2, "rejected": [{"text": "b"}] * 2}] * 3)
+    assert found["chosen"]["along"] != found["rejected"]["along"]
+
+
+def test_four_columns_under_another_name_are_boxes_only_if_all_have_an_area():
+    assert "boxes" in fields([{"x": [[1, 1, 5, n]]} for n in (4, 5, 6)])["x"]
+    assert fields([{"x": [[1, 1, 5, n]]} for n in (1, 5, 6)]) == {"x": "int64[1 4]"}

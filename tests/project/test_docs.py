@@ -18,7 +18,6 @@ import pytest
 import typedata
 from tests.conftest import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 SLOW = {"frameworks.md", "language-models.md", "command-line.md", "checking.md", "comparing.md"}
 VISION = ["torchvision.md", "monai.md"]

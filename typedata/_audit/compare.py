@@ -78,7 +78,7 @@ def compare(
     differences = gaps(first.distributions, second.distributions)
     differences = [gap for gap in differences if gap.subject.name not in criteria.keys]
     warnings = [*first.warnings(), *second.warnings(), *_unlike_labels(first, second, criteria)]
-    alone = one_sided_classes(first.distributions, second.distributions, samples, fields)
+    alone = one_sided_classes(first.distributions, second.distributions, fields)
     warnings += [each for each in alone if each.field not in criteria.keys]
     warnings += shifts(differences, fields)
     on_schema = []

@@ -20,6 +20,8 @@ from typedata._validate.plan import CheckPlan
 LONGEST_SIDE = 320
 MOST_OUTLINES = 200
 MASK_OPACITY = 0.45
+MOST_IDS = 32
+"""A plane of integers that is not declared as a mask is drawn as one if it has no more values."""
 _COLOURS = np.array(
     [
         *([230, 60, 60], [60, 130, 240], [250, 200, 40], [170, 80, 220]),
@@ -161,6 +163,9 @@ def _masks(values: list[_Value], height: int, width: int) -> Iterator[np.ndarray
         if is_photo or array.dtype.kind not in "biu":
             continue
         planes = array[..., ::step, ::step].astype(np.int64)
+        is_declared = field.spec.classes or field.spec.array_type == "Mask"
+        if not is_declared and len(np.unique(planes)) > MOST_IDS:  # a grey image, or depths
+            continue
         planes[planes == field.spec.ignore_index] = 0
         if array.ndim == 3 and len(array) > 1:  # one for each object
             yield np.where(planes.any(0), (planes != 0).argmax(0), -1)

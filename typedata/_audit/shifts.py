@@ -84,19 +84,20 @@ def shifts(found: list[Gap], fields: dict[str, Field]) -> Iterator[Problem]:
 
 
 def one_sided_classes(
-    a: Distributions, b: Distributions, samples: tuple[int, int], fields: dict[str, Field]
+    a: Distributions, b: Distributions, fields: dict[str, Field]
 ) -> Iterator[Problem]:
     """A class that few samples have may well fall to one side, and is passed over."""
     names = sorted(a.with_class.keys() | b.with_class.keys())
     classes = sum(len(a.with_class[name] + b.with_class[name]) for name in names)
-    sides = [("A", "B", a, b, samples[0]), ("B", "A", b, a, samples[1])]
+    sides = [("A", "B", a, b), ("B", "A", b, a)]
     for name in names:
-        for having, lacking, ours, theirs, size in sides:
+        for having, lacking, ours, theirs in sides:
+            size, total = ours.with_any[name], a.with_any[name] + b.with_any[name]
             alone = [
                 f"{brief(class_name(fields[name], number))} ({counted(count, 'sample')})"
                 for number, count in sorted(ours.with_class[name].items())
                 if number not in theirs.with_class[name]
-                and _all_on_one_side(count, size, sum(samples)) * classes <= FALSE_LACKS
+                and _all_on_one_side(count, size, total) * classes <= FALSE_LACKS
             ]
             if alone:
                 which = listed(alone[:FIRST_INDICES], len(alone))
@@ -109,6 +110,6 @@ def _all_on_one_side(count: int, side: int, total: int) -> float:
     """The chance that `count` given samples all fall among `side` of `total`."""
 
     def log_ways(among: int) -> float:
-        return math.lgamma(among + 1) - math.lgamma(among - min(count, side) + 1)
+        return math.lgamma(among + 1) - math.lgamma(among - count + 1)
 
     return math.exp(log_ways(side) - log_ways(total))

@@ -25,6 +25,8 @@ RARE = 0.02
 FEW_SAMPLES = 20
 """Among fewer, not even a single sample can be called an outlier."""
 
+LEAST_MASK_SIDE, MOST_MASK_IDS = 8, 64
+
 T = TypeVar("T")
 
 Outliers = defaultdict[tuple[str, str], list[int]]
@@ -160,6 +162,10 @@ def _name_by_looks(value: Seen | None, place: int) -> str:
             return "objects"
         case SeenNumbers(array_type="Mask"):
             return "mask"
+        case SeenNumbers(shape=(1, _, _) | (_, _)) if (
+            place and not value.depth and _has_few_ids(value)
+        ):
+            return "mask"
         case SeenNumbers(item_shapes=(first, *_)) if is_image_shape(first):
             return "views"
         case SeenNumbers(shape=shape) if is_image_shape(shape):
@@ -175,6 +181,13 @@ def _name_by_looks(value: Seen | None, place: int) -> str:
         case SeenObject(type="Path"):
             return "path"
     return "target" if place else "input"
+
+
+def _has_few_ids(plane: SeenNumbers) -> bool:
+    highest = plane.high if plane.high_but_void is None else plane.high_but_void
+    if kind_of(plane.dtype) != "integer" or min(plane.shape[-2:]) < LEAST_MASK_SIDE:
+        return False
+    return plane.image_mode == "P" or highest < MOST_MASK_IDS
 
 
 def is_image_shape(shape: tuple[Any, ...]) -> bool:

@@ -75,15 +75,18 @@ class _Coordinates:
         ]
         return float(np.mean(marks))
 
+    def is_rare(self, is_bad: Test) -> bool:
+        return is_rare(round(self.share(is_bad) * len(self.rows)), len(self.rows))
+
     def boxes(self) -> dict[str, Any] | None:
-        are_corners = is_rare(round(self.share(_is_inverted) * len(self.rows)), len(self.rows))
-        if not self.draft.words & BOXES and not (are_corners and self.draft.rank == 2):
+        looks_like_boxes = self.draft.rank == 2 and self.is_rare(_has_no_area("xyxy"))
+        if not self.draft.words & BOXES and not looks_like_boxes:
             return None
         formats = ["xywh", "cxcywh", "xyxy"]  # on a tie, COCO's
         if "normalized" in self.place:
             formats = ["cxcywh", "xywh", "xyxy"]  # or YOLO's
         box_format = min(formats, key=lambda name: self.share(_misfits(name)))
-        if are_corners or (not self.place and self.share(_is_inverted) <= FAULTY):
+        if self.is_rare(_is_inverted) or (not self.place and self.share(_is_inverted) <= FAULTY):
             box_format = "xyxy"
         if self.share(_has_no_area(box_format)) > 0.5:  # as where a box of zeros marks a token
             return None

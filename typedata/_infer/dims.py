@@ -172,7 +172,8 @@ def _agree(ours: Sizes, theirs: Sizes) -> bool:
     # Two axes that mostly have one size agree there by chance.
     usual = commonest(first for first, _ in pairs)
     telling = [pair for pair in pairs if pair != (usual, usual)]
-    return sum(first != second for first, second in telling) <= DISAGREEING * len(telling)
+    differing = sum(first != second for first, second in telling)
+    return bool(telling) and differing <= DISAGREEING * len(telling)
 
 
 def _name_by_words(draft: Draft) -> str | None:

@@ -113,7 +113,7 @@ class _Evidence:
         return {}
 
     def classes(self, is_whole: bool) -> Options:
-        if not self.words & _CLASSES or not 0 < self.high < MOST_CLASSES:
+        if not self.words & _CLASSES or not max(self.low, 0) < self.high < MOST_CLASSES:
             return {}
         witnesses = sum(value.high == self.high for value in self.seen.values())
         if is_whole or witnesses >= WITNESSES:

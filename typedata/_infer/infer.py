@@ -127,7 +127,7 @@ class Inference:
             raise TypedataError(message) from self._first_error
         reason = "it is empty"
         if self.samples:
-            reason = "no sample is a mapping, a dataclass or a tuple"
+            reason = 'no sample is a mapping, a dataclass or a tuple. Return {"x": value}'
         raise TypedataError(f"Cannot infer a schema for {self.source.name}: {reason}.")
 
     def _built(self, guesses: Mapping[Draft, Options]) -> type[Schema]:

@@ -33,6 +33,8 @@ class Distributions(Collector):
         self.draws: defaultdict[Subject, list[Draw]] = defaultdict(list)
         self.with_class: defaultdict[str, Counter[int]] = defaultdict(Counter)
         """For each field, how many samples have each class."""
+        self.with_any: Counter[str] = Counter()
+        """And how many have any."""
 
     def add(self, chunk: Chunk) -> None:
         positions = as_array(chunk.positions)
@@ -53,7 +55,12 @@ class Distributions(Collector):
                 self.draws[Subject("values", field.name)].append(draw)
             else:
                 self.draws[Subject("class shares", field.name)].append(draw)
-                self.with_class[field.name].update(_classes(column, positions[owners]))
+                self._add_classes(field.name, *_classes(column, positions[owners]))
+
+    def _add_classes(self, name: str, positions: np.ndarray, ids: np.ndarray) -> None:
+        found, samples = np.unique(ids, return_counts=True)
+        self.with_class[name].update(dict(zip(found.tolist(), samples.tolist(), strict=True)))
+        self.with_any[name] += len(np.unique(positions))
 
     def merge(self, other: Self) -> None:
         for subject, draws in other.draws.items():
@@ -63,6 +70,7 @@ class Distributions(Collector):
             self.draws[subject] = [Draw(lots[kept], values[kept])]
         for name, counts in other.with_class.items():
             self.with_class[name].update(counts)
+        self.with_any += other.with_any
 
 
 def _drawn(column: Column, owners: np.ndarray, lots: np.ndarray, width: int) -> Draw:
@@ -83,8 +91,8 @@ def _drawn(column: Column, owners: np.ndarray, lots: np.ndarray, width: int) -> 
     return Draw(lots[samples], values.reshape(-1, width))
 
 
-def _classes(column: Column, positions: np.ndarray) -> dict[int, int]:
-    """For each class, the samples that have it. `positions` says whose each value is."""
+def _classes(column: Column, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct pairs of a sample and a class in it. `positions` says whose each value is."""
     count, done = column.field.spec.class_count or 0, 0
     pairs = []
     for array, sizes in runs_of(column):
@@ -97,5 +105,4 @@ def _classes(column: Column, positions: np.ndarray) -> dict[int, int]:
         places = np.flatnonzero(is_first & (ids != column.field.spec.ignore_index))
         holders = holders[sizes.cumsum().searchsorted(places, side="right")]
         pairs.append(holders * count + ids[places].astype(np.int64))
-    found, samples = np.unique(np.unique(np.concatenate(pairs)) % count, return_counts=True)
-    return dict(zip(found.tolist(), samples.tolist(), strict=True))
+    return np.divmod(np.unique(np.concatenate(pairs)), count)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from typedata._audit.collector import CaseCollector, Chunk, Collector, Scan
-from typedata._audit.column_values import blocks_of, runs_of
+from typedata._audit.column_values import blocks_of, holds_numbers, runs_of
 from typedata._audit.summary import Summary
 from typedata._columns.column import Column
 from typedata._errors import Problem
@@ -32,7 +32,7 @@ def _ignored_in(field: Field) -> int | None:
     """The value that marks no label. torch's own needs no declaration."""
     if field.spec.ignore_index is None and _are_signed_ids(field) and field.axes:
         return IGNORED
-    if field.spec.index_into is None:
+    if holds_numbers(field) and field.spec.index_into is None:
         return field.spec.ignore_index
     return None
 
