@@ -103,7 +103,7 @@ class Fetcher:
             for _, error in collated.bad:
                 release_frames(error)
         if self._label_fields and collated.tally.samples and not own_collate:
-            collated.tally.labels = count_labels(collated.batch, self._label_fields)
+            collated.tally.labels = count_labels(collated.batch._values, self._label_fields)
         if collated.tally.samples and (own_collate or self.batch_transform is not None):
             return collated._replace(batch=self._through_users_code(collated.batch, rows))
         return collated
