@@ -17,6 +17,7 @@ from tests.declaring import floats, ints, schema
 from tests.generated.samples import Truth, as_raw
 from tests.generated.schemas import declare
 from typedata import SampleError, Schema, TypedataError, compare, field, typed
+from typedata._audit import parallel
 from typedata._mapping import same
 
 
@@ -204,6 +205,7 @@ def test_ctrl_c_is_no_pass():
     assert result.interrupted and not result.ok
 
 
+@pytest.mark.slow
 @for_any_schema
 def test_leaks_are_exactly_the_equal_samples_in_any_form_and_order(root, seed):
     rng, made = np.random.default_rng(seed), declare(root)
@@ -227,8 +229,9 @@ def test_values_that_differ_in_one_bit_or_in_their_order_are_no_leak():
     assert not compare([({"a": 1, "b": 2},)], [({"b": 2, "a": 1},)], schema=schema(x=dict)).ok
 
 
-@pytest.mark.slow
-def test_it_keeps_at_most_32_bytes_a_sample():
+def test_it_keeps_at_most_32_bytes_a_sample(monkeypatch):
+    monkeypatch.setattr(parallel, "LARGEST_TABLE_TASK", 4096)  # or their sizes follow the clock
+
     def peak(count):
         a, b = ({"x": np.arange(count) + at, "id": np.arange(count) + at} for at in (0, count))
         tracemalloc.start()
@@ -238,7 +241,7 @@ def test_it_keeps_at_most_32_bytes_a_sample():
         finally:
             tracemalloc.stop()
 
-    assert peak(2_000_000) - peak(1_000_000) <= 32 * 2_000_000
+    assert peak(300_000) - peak(100_000) <= 32 * 2 * 200_000
 
 
 def compare_on_a_rank():

@@ -116,6 +116,7 @@ def test_ranks_share_one_inferred_schema():
     assert ranks.on_two_ranks(check_on_a_rank) == [str(check(Scenes(100, {3: "box area"})))] * 2
 
 
+@pytest.mark.slow
 @for_any_schema
 def test_sound_data_of_any_kind_passes_with_its_schema_and_with_none(root, seed):
     rng = np.random.default_rng(seed)

@@ -243,6 +243,8 @@ def test_show_predicts_the_batch(path):
         if isinstance(value, torch.Tensor):
             assert (f"torch.{name}", len(shape.split())) == (str(value.dtype), value.ndim)
             assert not shape.startswith("batch") or len(value) == 3
+        elif isinstance(value, int):
+            assert layout["batch"][key]["type"] == "int"
         else:
             assert name == ("list" if isinstance(value, list) else "Batch")
 

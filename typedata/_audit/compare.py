@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 from typedata._audit.choice import Inferred, declared_schema, inferred_schema
 from typedata._audit.collector import Collector
@@ -13,10 +13,9 @@ from typedata._audit.comparison import Comparison, Leak
 from typedata._audit.scan import scan
 from typedata._audit.scanner import Scanner
 from typedata._audit.shifts import gaps, one_sided_classes, shifts
-from typedata._audit.totals import Progress, Totals
+from typedata._audit.totals import Totals
 from typedata._errors import Problem, TypedataError
 from typedata._loader import ranks
-from typedata._mapping import Sample
 from typedata._reader import IndexedReader, Reader, reader_of
 from typedata._spec.layout import Field, Layout
 from typedata._text import FIRST_INDICES, counted, listed, suggest
@@ -67,27 +66,64 @@ def compare(
     if chosen is None:
         inferred = inferred_schema(sources, workers, place, progress)
         chosen = inferred.schema
-    layout: Layout = chosen.__compiled__.layout
-    criteria = _criteria(layout, key, on)
-    read = partial(_read, chosen, criteria, inferred, workers, place)
-    first = read(sources[0], "A", progress)
-    second = read(sources[1], "B", progress and partial(_after, first.totals, progress), first)
+    criteria = _criteria(chosen.__compiled__.layout, key, on)
+    splits: list[_Split] = []
 
+    def advance(samples: int, bad: int) -> None:
+        if progress is not None:
+            done = [split.totals for split in splits]
+            progress(samples + sum(t.samples for t in done), bad + sum(t.bad for t in done))
+
+    for letter, source in zip("AB", sources, strict=True):
+        scanner = Scanner(source, chosen, partial(_collectors, criteria), inferred)
+        if any(split.totals.interrupted for split in splits):
+            totals = Totals(scanner, None)
+        else:
+            totals = scan(scanner, source.size, _usable(workers, source), place, advance)
+            _require_good_sample(letter, totals)
+        splits.append(_Split(letter, totals, *cast(Any, totals.collectors)))
+    return _comparison(splits[0], splits[1], criteria, inferred)
+
+
+class _Split(NamedTuple):
+    letter: str
+    totals: Totals
+    identities: Identities
+    distributions: Distributions
+
+    def warnings(self) -> Iterator[Problem]:
+        """Of what was not compared, or not as it seems."""
+        if bad := len(self.totals.errors):
+            message = f"{self.letter} has {counted(bad, 'bad sample')}, which no leak includes"
+            yield Problem(None, "bad samples", message, f"The first:\n{self.totals.errors[0]}")
+        yield from (each for each in self.totals.warnings.values() if each.kind == "incomplete")
+
+
+def _comparison(a: _Split, b: _Split, criteria: Criteria, inferred: Inferred | None) -> Comparison:
+    layout = a.totals.layout
     fields = {field.name: field for field in layout.all_fields}
-    samples = first.totals.samples, second.totals.samples
-    differences = gaps(first.distributions, second.distributions)
-    differences = [gap for gap in differences if gap.subject.name not in criteria.keys]
-    warnings = [*first.warnings(), *second.warnings(), *_unlike_labels(first, second, criteria)]
-    alone = one_sided_classes(first.distributions, second.distributions, fields)
+    # A key is meant to differ.
+    found = [
+        g for g in gaps(a.distributions, b.distributions) if g.subject.name not in criteria.keys
+    ]
+    alone = one_sided_classes(a.distributions, b.distributions, fields)
+    warnings = [*a.warnings(), *b.warnings(), *_unlike_labels(a, b, criteria)]
     warnings += [each for each in alone if each.field not in criteria.keys]
-    warnings += shifts(differences, fields)
+    warnings += shifts(found, fields)
     on_schema = []
     if inferred is not None:
         warnings, on_schema = list(map(inferred.marked_warning, warnings)), inferred.notes()
-    leaks = [leak for name in (None, *criteria.keys) for leak in _leaks(first, second, name)]
-    names = sources[0].name, sources[1].name, layout.name
-    interrupted = first.totals.interrupted or second.totals.interrupted
-    return Comparison(*names, samples, leaks, warnings, interrupted, differences, on_schema)
+    return Comparison(
+        a=a.totals.source.name,
+        b=b.totals.source.name,
+        schema=layout.name,
+        samples=(a.totals.samples, b.totals.samples),
+        leaks=[leak for key in (None, *criteria.keys) for leak in _leaks(a, b, key)],
+        warnings=warnings,
+        interrupted=a.totals.interrupted or b.totals.interrupted,
+        _gaps=found,
+        _on_schema=on_schema,
+    )
 
 
 def _criteria(layout: Layout, key: str | Iterable[str], on: str | Iterable[str] | None) -> Criteria:
@@ -123,50 +159,22 @@ def _with_relatives(named: list[Field], fields: list[Field]) -> frozenset[str]:
     return frozenset(field.name for field in fields if is_related(field))
 
 
-class _Split(NamedTuple):
-    letter: str
-    totals: Totals
-    identities: Identities
-    distributions: Distributions
-
-    def warnings(self) -> Iterator[Problem]:
-        """Of what was not compared, or not as it seems."""
-        if bad := len(self.totals.errors):
-            message = f"{self.letter} has {counted(bad, 'bad sample')}, which no leak includes"
-            yield Problem(None, "bad samples", message, f"The first:\n{self.totals.errors[0]}")
-        yield from (each for each in self.totals.warnings.values() if each.kind == "incomplete")
-
-
 def _collectors(criteria: Criteria) -> list[Collector]:
     return [Identities(criteria), Distributions()]
 
 
-def _read(
-    schema: type[Sample],
-    criteria: Criteria,
-    inferred: Inferred | None,
-    workers: int,
-    place: ranks.Share,
-    source: Reader,
-    letter: str,
-    progress: Progress | None,
-    earlier: _Split | None = None,
-) -> _Split:
+def _usable(workers: int, source: Reader) -> int:
+    """In a stream that splits itself, each worker would count its own positions from 0."""
     if not isinstance(source, IndexedReader) and source.dataset.splits_workers:
-        workers = min(workers, 1)  # or each worker would count its own positions from 0
-    extent = 0 if earlier and earlier.totals.interrupted else source.size
-    scanner = Scanner(source, schema, partial(_collectors, criteria), inferred)
-    totals = scan(scanner, extent, workers, place, progress)
-    if totals.samples == totals.bad and (extent or not source.size) and not totals.interrupted:
-        reason = f"The first:\n{totals.errors[0]}" if totals.bad else "It is empty."
-        raise TypedataError(f"{letter} ({source.name}) has no good sample to compare. {reason}")
-    identities, distributions = totals.collectors
-    assert isinstance(identities, Identities) and isinstance(distributions, Distributions)
-    return _Split(letter, totals, identities, distributions)
+        return min(workers, 1)
+    return workers
 
 
-def _after(earlier: Totals, progress: Progress, samples: int, bad: int) -> None:
-    progress(earlier.samples + samples, earlier.bad + bad)
+def _require_good_sample(letter: str, totals: Totals) -> None:
+    if totals.samples > totals.bad or totals.interrupted:
+        return
+    reason = f"The first:\n{totals.errors[0]}" if totals.bad else "It is empty."
+    raise TypedataError(f"{letter} ({totals.source.name}) has no good sample to compare. {reason}")
 
 
 def _leaks(a: _Split, b: _Split, key: str | None) -> list[Leak]:

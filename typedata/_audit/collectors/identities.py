@@ -70,9 +70,9 @@ def _rows_among(prints: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     """A slice at a time, since `np.isin` would take several copies of both."""
     found = [np.empty(0, np.intp)]
     for start in range(0, len(prints) if len(ordered) else 0, SLICE):
-        part = prints[start : start + SLICE]
-        nearest = ordered.take(ordered.searchsorted(part), mode="clip")
-        found.append(start + np.flatnonzero(nearest == part))
+        rows = start + prints[start : start + SLICE].argsort()  # the search then stays in the cache
+        nearest = ordered.take(ordered.searchsorted(prints[rows]), mode="clip")
+        found.append(rows[nearest == prints[rows]])
     return np.concatenate(found)
 
 
