@@ -119,8 +119,9 @@ def test_help_explains_every_argument_and_has_an_example(function):
 
 
 def test_help_explains_the_class_keywords():
-    assert explained(TypedDataset) == ["schema"]
-    assert explained(TypedIterableDataset) == ["schema", "splits_workers", "splits_ranks"]
+    shared = ["output", "many", "name"]
+    assert explained(TypedDataset) == ["schema", *shared]
+    assert explained(TypedIterableDataset) == ["schema", "splits_workers", "splits_ranks", *shared]
 
 
 def test_all_of_torchs_arguments_are_taken_and_typed():
