@@ -2,8 +2,10 @@
 
 import json
 import tracemalloc
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 import torch
@@ -252,3 +254,33 @@ def compare_on_a_rank():
 @pytest.mark.slow
 def test_ranks_share_the_work():
     assert ranks.on_two_ranks(compare_on_a_rank) == [PLANTED] * 2
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "message"),
+    [
+        (7, "7", "int in A and str in B"),
+        (datetime(2020, 1, 2), "2020-01-02", "datetime in A and str in B"),
+    ],
+)
+@pytest.mark.parametrize("options", [{}, {"key": "id", "on": "x"}])
+def test_types_that_hide_leaks_are_named(ours, theirs, message, options):
+    a, b = ([{"id": value, "x": 1}] for value in (ours, theirs))
+    [warning] = compare(a, b, **options).warnings
+    assert (warning.field, warning.kind) == ("id", "types differ")
+    assert message in warning.message
+    assert not compare(a, b, on="x").warnings
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (datetime(2020, 1, 2), pd.Timestamp("2020-01-02")),
+        (datetime(2020, 1, 2, tzinfo=UTC), pd.Timestamp("2020-01-02 09:00", tz="Asia/Tokyo")),
+        (timedelta(hours=1), pd.Timedelta("1h")),
+    ],
+)
+def test_equal_times_leak_whoever_made_them(ours, theirs):
+    result = compare([{"at": ours}], [{"at": theirs + timedelta(1)}, {"at": theirs}])
+    assert [leak.b for leak in result.leaks] == [[1]]
+    assert not result.warnings

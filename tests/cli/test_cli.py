@@ -418,3 +418,9 @@ def test_a_data_file_that_cannot_serve_is_named(line, words):
 def test_a_target_may_be_a_dict_of_columns():
     write("data.py", "import numpy as np\ncolumns = {'value': np.array([1, -1])}")
     assert "1 of 2 samples is bad" in run("check data.py:columns --schema number.yaml").stdout
+
+
+def test_a_missing_folder_is_called_missing():
+    result = run("check saved")
+    assert result.exit_code == 2
+    assert "saved does not exist" in result.output

@@ -163,6 +163,8 @@ def test_any_key_survives_the_file(tmp_path):
     [
         ([], "empty"),
         ([torch.zeros(3)], "no sample is a mapping"),
+        (torch.zeros(5, 3), "Pass a dict of them"),
+        ((torch.zeros(5, 3), torch.zeros(5)), "Pass a dict of them"),
         (Scenes(1, {0: "unreadable"}), "truncated file"),
     ],
 )

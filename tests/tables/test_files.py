@@ -135,7 +135,7 @@ class TestRefusals:
             ("a.csv", b"a,b", r"is CSV.*pandas\.read_csv\('.*a\.csv'\)"),
             ("a.tsv.gz", b"?", r"pandas\.read_csv\(.*sep='\\t'\)"),
             ("a.jsonl.gz", b"?", "is compressed"),
-            ("a.npy", b"?", "no kind of file that we know"),
+            ("a.npy", b"?", r"no kind of file that we know.*numpy\.load"),
             ("a.parquet", b'{"a": 1}\n' * 9, "another kind of file"),
             ("a.parquet", b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
             ("a.jsonl", b"\n \r\n", "is empty: it has no rows"),
@@ -149,6 +149,12 @@ class TestRefusals:
         (tmp_path / name).write_bytes(content)
         with pytest.raises(TypedataError, match=f"{name}.*{message}|{message}"):
             typed(tmp_path / name, Text)
+
+    def test_a_folder_of_images(self, tmp_path):
+        (tmp_path / "cat").mkdir()
+        (tmp_path / "cat" / "0.JPG").touch()
+        with pytest.raises(TypedataError, match=r"it holds cat.*ImageFolder"):
+            typed(tmp_path, Text)
 
     def test_folders_that_would_lose_rows_or_columns(self, tmp_path):
         with pytest.raises(TypedataError, match="has no data file: it holds nothing"):

@@ -402,3 +402,12 @@ def test_a_cell_that_cannot_be_read_is_named_in_a_field_of_any_type():
     assert "the disk is gone" in str(loader.errors[0])
     with pytest.raises(SampleError, match="the disk is gone"):
         dataset[1]
+
+
+def test_a_frame_in_place_of_an_array_is_told_how_to_become_one():
+    x, y = pd.DataFrame({"a": [1.0], "b": [2.0]}), pd.Series([1])
+    with pytest.raises(SampleError, match=r"\.to_numpy\(\)"):
+        typed({"x": x, "y": y}, Point)[0]
+    assert typed({"x": x.to_numpy(), "y": y}, Point)[0].x.tolist() == [1, 2]
+    with pytest.raises(TypedataError, match="numbered, name them"):
+        check(pd.DataFrame(x.to_numpy()).to_dict("records"))

@@ -10,6 +10,7 @@ import threading
 from decimal import Decimal
 from typing import Annotated, Any
 
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -24,7 +25,16 @@ from tests.collate.test_properties import assert_same
 from tests.conftest import ROOT
 from tests.declaring import as_lists, floats, schema
 from tests.tables.comparing import outcome
-from typedata import SampleError, Schema, TypedataError, check, field, save_dataset, typed
+from typedata import (
+    SampleError,
+    Schema,
+    TypedataError,
+    check,
+    field,
+    infer_schema,
+    save_dataset,
+    typed,
+)
 
 VERSION_1 = ROOT / "tests" / "fixtures" / "saved_1"
 
@@ -191,8 +201,6 @@ class TestCode:
     @pytest.mark.parametrize(
         ("annotation", "value"),
         [
-            (datetime.date, datetime.date(2020, 2, 29)),
-            (datetime.datetime, datetime.datetime(2020, 1, 1, 0, 0, 0, 1, datetime.UTC)),
             (Decimal, Decimal("0.10")),
             (Colour, Colour.RED),
             (Annotated[int, Is[lambda number: number > 0]], 1),
@@ -272,3 +280,26 @@ def test_two_ranks_share_the_work_and_fail_together(tmp_path):
     assert_holds(typed(tmp_path / "rows"), ROWS)
     assert_holds(sorted(typed(tmp_path / "stream"), key=lambda text: text.weight), ROWS)
     assert len(list((tmp_path / "rows").glob("*.arrow"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("value", "name"),
+    [
+        (datetime.date(2020, 2, 29), "date"),
+        (datetime.datetime(2020, 1, 1, 0, 0, 0, 1), "datetime"),
+        (pd.Timestamp("2020-01-01 09:30", tz="Asia/Tokyo"), "datetime"),
+        (datetime.timedelta(days=-400, microseconds=1), "timedelta"),
+    ],
+)
+def test_a_column_of_times_is_inferred_saved_and_opened(value, name, tmp_path):
+    frame = pd.DataFrame({"at": [value, None]})
+    inferred = infer_schema(frame)
+    save_dataset(typed(frame, inferred), tmp_path / "inferred")
+    assert f"type: {name}," in (tmp_path / "inferred" / "schema.yaml").read_text()
+    assert [row.at for row in typed(tmp_path / "inferred")] == [value, None]
+
+    kind = getattr(datetime, name)
+    with_default = schema(at=(kind, field(default=value)))
+    assert isinstance(schema(at=kind).example().at, kind)
+    assert save_dataset(typed([{}], with_default), tmp_path / "default")[0].at == value
+    assert check(tmp_path / "default").ok

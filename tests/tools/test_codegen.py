@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -204,3 +205,11 @@ def test_mypy_knows_the_fields_and_rejects_a_misspelling(tmp_path):
         'program.py:9: error: "TargetBatch" has no attribute "bxoes"  [attr-defined]',
         'program.py:10: error: "Scene" has no attribute "imgae"  [attr-defined]',
     ]
+
+
+def test_a_field_may_have_the_name_of_its_time(tmp_path):
+    fields = {"date": "date", "datetime": "list[timedelta]", "unit": "Literal['date']"}
+    path = write(tmp_path, "times", {"name": "Times", "fields": fields})
+    module = emit(tmp_path, path)
+    assert "    date: datetime.date\n" in module.read_text()
+    assert not diff(load_schema(path), runpy.run_path(str(module))["Times"])

@@ -107,7 +107,7 @@ def _comparison(a: _Split, b: _Split, criteria: Criteria, inferred: Inferred | N
         g for g in gaps(a.distributions, b.distributions) if g.subject.name not in criteria.keys
     ]
     alone = one_sided_classes(a.distributions, b.distributions, fields)
-    warnings = [*a.warnings(), *b.warnings(), *_unlike_labels(a, b, criteria)]
+    warnings = [*a.warnings(), *b.warnings(), *_unlike_types(a, b), *_unlike_labels(a, b, criteria)]
     warnings += [each for each in alone if each.field not in criteria.keys]
     warnings += shifts(found, fields)
     on_schema = []
@@ -183,6 +183,16 @@ def _leaks(a: _Split, b: _Split, key: str | None) -> list[Leak]:
         for in_a, in_b in shared(a.identities, b.identities, key)
     ]
     return sorted(leaks, key=lambda leak: (leak.a, leak.b))
+
+
+def _unlike_types(a: _Split, b: _Split) -> Iterator[Problem]:
+    for name, ours in a.identities.types.items():
+        theirs = b.identities.types[name]
+        if ours and theirs and ours.isdisjoint(theirs):
+            in_a, in_b = (" or ".join(sorted(types)) for types in (ours, theirs))
+            message = f"it holds {in_a} in A and {in_b} in B, which can hide every leak"
+            hint = "Convert one of them, or compare by other fields."
+            yield Problem(name, "types differ", message, hint)
 
 
 def _unlike_labels(a: _Split, b: _Split, criteria: Criteria) -> Iterator[Problem]:

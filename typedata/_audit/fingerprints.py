@@ -6,6 +6,7 @@ import math
 import pickle
 from collections.abc import Container, Iterable
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -120,11 +121,15 @@ def _as_bytes(value: object) -> bytes:
     """Not a pickle, which shows the order of a dict's keys, and which strings are one object."""
     try:
         return _JSON.encode(value).encode()
-    except (TypeError, ValueError, RecursionError):  # keys that are no text, or a cycle
+    except (TypeError, ValueError, RecursionError, OverflowError):  # odd keys, cycles, year 1
         return _pickled(value)
 
 
 def _as_text(value: object) -> str:
+    if isinstance(value, datetime):  # pandas' and Python's are pickled differently, as are zones
+        return (value.astimezone(UTC) if value.tzinfo else value).isoformat()
+    if isinstance(value, timedelta):
+        value = value.days, value.seconds, value.microseconds, getattr(value, "nanoseconds", 0)
     if isinstance(value, Tensor) and value.is_cpu and not value.is_sparse:
         value = numbers(plain(value.detach()))
     if isinstance(value, set | frozenset):

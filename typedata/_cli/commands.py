@@ -286,7 +286,10 @@ def save(
     elif isinstance(dataset, Path):
         dataset = reader_of(dataset).given
     if not any(True for _ in typed_parts(dataset)):
-        raise TypedataError(f"{target} has no schema. Name a schema file with --schema.")
+        raise TypedataError(
+            f"{target} has no schema. Name a schema file with --schema. "
+            "`typedata infer --adopt` prints one to start from."
+        )
     with joined_ranks() as rank:
         try:
             with prints_to_stderr():

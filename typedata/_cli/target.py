@@ -20,6 +20,7 @@ from typedata._schema.schema import Schema
 from typedata._text import brief, suggest
 
 _MACHINERY = (PACKAGE_FOLDER, "<", contextlib.__file__, *importlib.__path__, *click.__path__)
+_FORMS = "TARGET is file.py:name or module:name"
 _OR_DATA = "It may also be a data file, or a folder or glob of them."
 _NO_ARGUMENTS = "Name a variable that holds the dataset, or a function that takes no arguments."
 
@@ -29,8 +30,10 @@ def load_target(target: str) -> Any:
     if _is_data_path(target):
         return Path(target)
     where, _, name = target.rpartition(":")
+    if target.isidentifier():
+        raise TypedataError(f"{target} does not exist. {_FORMS}. {_OR_DATA}")
     if not where or not name:
-        raise TypedataError(f"TARGET is file.py:name or module:name, not {target!r}. {_OR_DATA}")
+        raise TypedataError(f"{_FORMS}, not {target!r}. {_OR_DATA}")
     if "(" in name:
         raise TypedataError(f"TARGET is a name, not a call such as {name}. {_NO_ARGUMENTS}")
     if "[" in name:

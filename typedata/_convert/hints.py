@@ -42,6 +42,7 @@ _BY_TYPE = {
     dt.date: "Choose a unit: .toordinal() gives days.",
     dt.timedelta: "Choose a unit: .total_seconds() gives seconds.",
     Enum: "Give its .value, or its .name with classes=[...].",
+    dict: "Give its values as one array, or declare a record. For a data frame, use .to_numpy().",
     set: "A set has no order. Give sorted(value).",
 }
 _BETWEEN: dict[tuple[Any, type], str] = {

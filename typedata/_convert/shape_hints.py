@@ -14,6 +14,7 @@ CHANNELS = (1, 3, 4)
 LEAST_SIDE = 16
 """Shorter fixed axes are no evidence of an image, or of sound."""
 TO_RGB = "Use image.convert('RGB'), or declare image_mode='RGB' and return the PIL image."
+TO_GREY = "Use image.convert('L'), or declare image_mode='L' and return the PIL image."
 
 
 class _Case(NamedTuple):
@@ -94,6 +95,21 @@ def _other_channels(case: _Case) -> str | None:
         return f"This looks like a grey image. {TO_RGB}"
     if has(4, 0) or has(4, 2):
         return f"Four channels look like RGBA or CMYK. {TO_RGB}"
+    return None
+
+
+def _colour_for_grey(case: _Case) -> str | None:
+    channels, shape = _channel_axis(case), case.shape
+    if channels is None or len(case.due) != 3 or case.due[channels] != 1:
+        return None
+    if len(shape) == 4 and shape[0] == 1:  # after the unsqueeze that a grey image needs
+        shape = shape[1:]
+    if len(shape) != 3:
+        return None
+    for count, sides in ((shape[0], shape[1:]), (shape[2], shape[:2])):
+        is_image = count in (3, 4) and min(sides) >= LEAST_SIDE
+        if is_image and case.allows([*sides[:channels], 1, *sides[channels:]]):
+            return f"This looks like a colour image. {TO_GREY}"
     return None
 
 
@@ -178,6 +194,7 @@ _CAUSES = (
     _uninitialised,
     _channels_elsewhere,
     _other_channels,
+    _colour_for_grey,
     _plane_of_pil,
     _one_value,
     _stereo,

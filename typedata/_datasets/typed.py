@@ -114,6 +114,8 @@ def typed(
     if schema is None and is_path(dataset):
         require_schema(dataset)
         return open_path(dataset, None, transform, options)
+    if schema is None:
+        raise TypeError("typed needs a schema. infer_schema(dataset) makes one to start from.")
     schema = find_schema(schema, next(user_frames()).f_globals.get("__name__"))
     if is_path(dataset):
         return open_path(dataset, schema, transform, options)

@@ -91,7 +91,10 @@ class Inference:
         self._require_records()
         self._root = Draft((), fields=draft_record((), self._records, self._outliers))
         if not self._root.fields:
-            raise TypedataError(f"The samples of {self.source.name} share no keys that are text.")
+            raise TypedataError(
+                f"The samples of {self.source.name} share no keys that are text. "
+                "If its columns are numbered, name them."
+            )
         self._drafts = list(self._root.walk())
         self._dims = name_axes(self._drafts, self._outliers)
         follow_conventions(self._root)
@@ -128,6 +131,8 @@ class Inference:
         reason = "it is empty"
         if self.samples:
             reason = 'no sample is a mapping, a dataclass or a tuple. Return {"x": value}'
+        if self.samples and _holds_whole_arrays(self.source.given):
+            reason = 'arrays need names. Pass a dict of them, such as {"x": x, "y": y}'
         raise TypedataError(f"Cannot infer a schema for {self.source.name}: {reason}.")
 
     def _built(self, guesses: Mapping[Draft, Options]) -> type[Schema]:
@@ -234,3 +239,9 @@ def _sample_name(source: Reader) -> str:
     if stem[:1].isupper() and stem.isidentifier() and stem not in _CONTAINERS:
         return f"{stem}Sample"
     return "Sample"
+
+
+def _holds_whole_arrays(dataset: object) -> bool:
+    """As `X` or `(X, y)` does."""
+    parts = dataset if isinstance(dataset, tuple) else [dataset]
+    return all(hasattr(part, "__array__") for part in parts)

@@ -11,7 +11,9 @@ from typedata._arrays import NAMES, numbers
 from typedata._convert import containers
 from typedata._convert.array_types import ARRAY_TYPES
 from typedata._convert.casts import loses_units
+from typedata._convert.hints import marks_missing
 from typedata._integrations.torchvision import box_format_of
+from typedata._spec.pytypes import TIMES
 
 MAX_LEVELS = 8
 MAX_KEYS = 1000
@@ -128,12 +130,20 @@ def observe(value: Any, level: int = 0) -> Seen | None:
         return _array(value)
     if hasattr(value, "getbands"):  # a PIL image
         return _image(np.asarray(value), value.mode)
+    if isinstance(value, TIMES):
+        return _time(value)
     if level >= MAX_LEVELS:
         return UNKNOWN
     is_row = level == 0 or hasattr(value, "_fields")
     if isinstance(value, list | tuple) and not is_row:
         return _sequence(value, level)
     return _record(value, level)
+
+
+def _time(value: object) -> Seen | None:
+    if marks_missing(value):
+        return None
+    return SeenObject(next(kind.__name__ for kind in TIMES if isinstance(value, kind)))
 
 
 def _tensor(tensor: Tensor) -> Seen:

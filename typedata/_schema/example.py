@@ -4,6 +4,7 @@ import enum
 import math
 import types
 import typing
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Union
 
@@ -134,6 +135,9 @@ class _Draw:
         number = self._between(0, 99)
         plain = {str: word, Any: word, bytes: word.encode(), Path: Path(word), type(None): None}
         plain |= {int: number, float: number / 99, bool: number % 2 == 0}
+        days = timedelta(number)
+        plain |= {timedelta: days, date: date(2000, 1, 1) + days}
+        plain |= {datetime: datetime(2000, 1, 1) + days}
         if origin in plain:
             return plain[origin]
         if origin is Annotated:

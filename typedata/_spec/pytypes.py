@@ -3,6 +3,7 @@
 import ast
 import types
 import typing
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal, Union
 
@@ -12,8 +13,10 @@ from typedata._text import brief, suggest
 
 MAX_TYPE_CHARS = 10_000
 
+TIMES = (datetime, date, timedelta)
+"""A `datetime` is a `date` too, so it comes first."""
 TYPE_NAMES: dict[str, Any] = {
-    **{cls.__name__: cls for cls in (str, bytes, int, float, bool, Path)},
+    **{cls.__name__: cls for cls in (str, bytes, int, float, bool, Path, *TIMES)},
     **{cls.__name__: cls for cls in (list, tuple, dict, set, frozenset)},
     "Any": Any,
     "Literal": Literal,

@@ -2,6 +2,8 @@
 
 import glob
 import os
+from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
 from typedata._columns.cells import UnreadableFileError
@@ -17,6 +19,14 @@ KINDS = {
 
 _WE_READ = "typedata reads Parquet (.parquet), Arrow (.arrow) and JSON Lines (.jsonl)."
 _CSV = {".csv": "", ".tsv": ", sep='\\t'"}
+_IMAGES = "Read images in a Dataset, such as torchvision's ImageFolder, and pass that."
+_INSTEAD = {
+    ".npy": "Pass a dict of arrays, such as {'x': numpy.load(path)}.",
+    ".npz": "Pass a dict of its arrays: dict(numpy.load(path)).",
+    **dict.fromkeys([".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"], _IMAGES),
+}
+"""By suffix, for common files that we do not read."""
+_FOLDERS_LOOKED_AT = 5
 _COMPRESSED = (".gz", ".zst", ".bz2", ".xz", ".zip")
 
 Stamp = tuple[int, int]
@@ -65,7 +75,16 @@ def _in_folder(folder: Path) -> list[Path]:
         if each.suffix.lower() in _CSV:
             _kind_of(each)
     names = listed([each.name for each in entries[:3]], len(entries)) or "nothing"
-    raise _refusal(folder, f"has no data file: it holds {names}. {_WE_READ}")
+    walk = islice(os.walk(folder), _FOLDERS_LOOKED_AT)
+    inside = (Path(name) for _, _, files in walk for name in files)
+    raise _refusal(folder, f"has no data file: it holds {names}. {_advice_for(inside)}")
+
+
+def _advice_for(paths: Iterable[Path]) -> str:
+    for path in paths:
+        if instead := _INSTEAD.get(path.suffix.lower()):
+            return f"{_WE_READ} {instead}"
+    return _WE_READ
 
 
 def _matching(pattern: Path) -> list[Path]:
@@ -89,7 +108,7 @@ def _kind_of(path: Path) -> str:
             raise _refusal(path, f"is CSV, which has no types. Pass {call}.")
     if suffix in _COMPRESSED:
         raise _refusal(path, "is compressed, so its rows cannot be read in any order. Unpack it.")
-    raise _refusal(path, f"is no kind of file that we know. {_WE_READ}")
+    raise _refusal(path, f"is no kind of file that we know. {_advice_for([path])}")
 
 
 def _require_content(path: Path) -> None:

@@ -5,6 +5,7 @@ import itertools
 import keyword
 import math
 import re
+import sys
 import textwrap
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +17,7 @@ from typedata._convert.array_types import ARRAY_TYPES
 from typedata._schema.schema import Schema
 from typedata._spec.dtypes import MEMBERS
 from typedata._spec.layout import Field, Record
+from typedata._spec.pytypes import TIMES
 from typedata._tools.describe import BatchKey, as_listed, in_lists, keys_of, or_none
 
 _MODULE = '''\
@@ -78,6 +80,9 @@ _IMPORTS = [
     },
 ]
 _COMMENTS_AND_STRINGS = re.compile(r"""#.*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
+_STRING_OR_TIME = re.compile(
+    rf"(?P<string>{_COMMENTS_AND_STRINGS.pattern})|\b({'|'.join(t.__name__ for t in TIMES)})\b"
+)
 _IMPORTED = {name for group in _IMPORTS for names in group.values() for name in names}
 _BUILTIN_TYPES = {
     "str",
@@ -161,7 +166,7 @@ class _Writer:
             return or_none(as_listed(self.schema_names[field.record.factory], field), field)
         if spec.shape is not None:
             return or_none(as_listed(_tensor(spec.type, spec.shape, spec.array_type), field), field)
-        return or_none(spec.type, field)
+        return or_none(_python_type(spec.type), field)
 
     def schema_class(self, record: Record) -> str:
         name = self.schema_names[record.factory]
@@ -258,6 +263,11 @@ def _options_call(field: Field) -> str | None:
     return f"field({_arguments(options)})"
 
 
+def _python_type(text: str) -> str:
+    """Times are named with their module, since a field may well be named `date`."""
+    return _STRING_OR_TIME.sub(lambda found: found["string"] or f"datetime.{found[0]}", text)
+
+
 def _tensor(dtype: str, shape: str, array_type: str | None) -> str:
     cls = "Tensor"
     if array_type is not None:  # with its module, since a record may well be named Image
@@ -292,9 +302,12 @@ def _indent(text: str, levels: int = 1) -> str:
 
 
 def _modules_of(records: list[Record]) -> list[str]:
-    """Those that the fields' array types come from."""
-    names = {field.spec.array_type for record in records for field in record.fields}
-    return sorted({ARRAY_TYPES[name].module for name in names if name})
+    """Those that the fields' array types and times come from."""
+    specs = [field.spec for record in records for field in record.fields]
+    modules = {ARRAY_TYPES[spec.array_type].module for spec in specs if spec.array_type}
+    if any(_python_type(spec.type) != spec.type for spec in specs):
+        modules.add("datetime")
+    return sorted(modules)
 
 
 def _imports(module: str, whole_modules: list[str]) -> str:
@@ -308,4 +321,7 @@ def _imports(module: str, whole_modules: list[str]) -> str:
                 yield f"from {source} import {', '.join(wanted)}"
 
     standard, installed = (list(lines(group)) for group in _IMPORTS)
-    return "\n".join([*standard, "", *(f"import {name}" for name in whole_modules), *installed])
+    for name in reversed(whole_modules):
+        group = standard if name in sys.stdlib_module_names else installed
+        group.insert(0, f"import {name}")
+    return "\n".join([*standard, "", *installed])

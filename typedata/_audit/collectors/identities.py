@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from typedata._audit.collector import Chunk, Collector
 from typedata._audit.column_values import as_array
 from typedata._audit.fingerprints import ABSENT, fingerprints, of_field
+from typedata._spec.layout import Field
+from typedata._spec.pytypes import TIMES, is_union
 
 
 class Criteria(NamedTuple):
@@ -27,6 +29,8 @@ class Identities(Collector):
         self._positions, self._classes = bytearray(), bytearray()
         self._prints: defaultdict[str | None, bytearray] = defaultdict(bytearray)
         """Those of each key, and under `None` those of the samples."""
+        self.types: defaultdict[str, set[str]] = defaultdict(set)
+        """The names of those seen in each compared field that allows several."""
 
     def add(self, chunk: Chunk) -> None:
         columns, plan, (same, classes, keys) = chunk.columns, chunk.plan, self.criteria
@@ -37,12 +41,17 @@ class Identities(Collector):
         for field in plan.fields:
             if field.name in keys:
                 self._prints[field.name] += of_field(columns, plan, field, ()).tobytes()
+            if (field.name in keys or field.name in same) and _allows_several_types(field):
+                kinds = set(map(type, columns.by_field[field].values))
+                self.types[field.name].update(map(_name_of_type, kinds))
 
     def merge(self, other: Self) -> None:
         self._positions += other._positions
         self._classes += other._classes
         for name, prints in other._prints.items():
             self._prints[name] += prints
+        for name, types in other.types.items():
+            self.types[name] |= types
 
     def prints(self, key: str | None) -> np.ndarray:
         return np.frombuffer(self._prints[key], np.uint64)
@@ -52,6 +61,19 @@ class Identities(Collector):
 
     def classes(self, rows: np.ndarray) -> set[int]:
         return set(np.frombuffer(self._classes, np.uint32)[rows].tolist())
+
+
+def _allows_several_types(field: Field) -> bool:
+    if field.kind != "object":
+        return False
+    return field.spec.python_type is Any or is_union(field.spec.python_type)
+
+
+def _name_of_type(kind: type) -> str:
+    """numpy's and pandas' types count as Python's, as they do in a fingerprint."""
+    if issubclass(kind, np.generic) and kind is not np.void:
+        kind = type(np.zeros((), kind).item())
+    return next((base for base in TIMES if issubclass(kind, base)), kind).__name__
 
 
 SLICE = 1 << 16
