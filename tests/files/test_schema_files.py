@@ -12,7 +12,7 @@ from PIL import Image
 
 from tests.conftest import ROOT
 from tests.declaring import as_lists, schema
-from typedata import Schema, SchemaError, dump_schema, field, load_schema
+from typedata import SampleError, Schema, SchemaError, dump_schema, field, load_schema
 from typedata._spec.models import FieldSpec, RaggedSpec
 
 VERSION_1 = ROOT / "tests" / "fixtures" / "version_1.yaml"
@@ -29,10 +29,24 @@ def load(tmp_path):
 
 
 def test_the_stored_files_have_every_option():
-    files = [VERSION_1, VERSION_1.with_stem("version_1_later")]
+    files = VERSION_1.parent.glob("version_1*.yaml")
     text = "".join(dump_schema(load_schema(path)) for path in files)
     options = {*FieldSpec.option_names(), *RaggedSpec.option_names()}
     assert {name for name in options if f"{name}:" not in text} == set()
+
+
+def test_its_options_for_language_models_keep_their_meaning():
+    made = load_schema(VERSION_1.with_stem("version_1_rows"))
+    assert as_lists(made.collate([{"labels": [1, 2, 3]}, {"labels": [4, 5]}])) == {
+        "seq_lengths": [3, 2],
+        "labels": [[1, 2, 3, -100], [4, 5, -100, -100]],
+        "pixels": None,
+        "segments": [[0, 0, 0, -1], [1, 1, -1, -1]],
+        "offsets": [0, 3, 4, 6, 8],
+        "longest": 3,
+    }
+    with pytest.raises(SampleError, match="min_labels"):
+        made.validate({"labels": [-100]})
 
 
 def test_format_version_1_keeps_opening_whole():

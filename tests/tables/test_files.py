@@ -295,3 +295,13 @@ def test_parquet_text_of_few_names_is_read_like_any_other(tmp_path, kind):
     assert_same(audit(dataset), audit(wanted))
     assert_same(outcome(dataset, 300), outcome(wanted, 300))
     assert [error.index for error in check(dataset).errors] == [1700]
+
+
+def test_lists_of_names_with_a_dictionary_for_each_row_group(tmp_path):
+    kind = pa.list_(pa.dictionary(pa.int32(), pa.string()))
+    rows = [{"tags": tags} for tags in (["a"], ["b", "a"], [], ["c"], ["b"])]
+    with pq.ParquetWriter(tmp_path / "rows.parquet", pa.schema({"tags": kind})) as file:
+        for start in (0, 2, 4):
+            file.write_table(pa.Table.from_pylist(rows[start : start + 2], file.schema))
+    made = schema(tags=list[str])
+    assert_alike(typed(tmp_path, made, name="rows"), typed(rows, made, name="rows"))

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -88,29 +89,29 @@ class ParquetFiles(Table):
 
     def _open_column(self, key: str) -> TableColumn:
         if key not in self._decoded:
-            pieces = [piece for path in self._metadata for piece in self._pieces(path, key, None)]
+            pieces = list(self._pieces(key, self._groups))
             self._decoded[key] = pa.chunked_array(pieces, self._schema.field(key).type)
             self._decoded[key] = pa.table([self._decoded[key]], [key]).combine_chunks()[key]
         return column_of(chunks_of(self._decoded[key]), None)
 
-    def _pieces(self, path: Path, key: str, group: RowGroup | None) -> Iterator[pa.Array]:
-        """Those of one row group, or of the whole file."""
-        require_unchanged(path, self._stamps[path])
-        size, numbers = WINDOW_ROWS, None
-        if group is not None:
-            size, numbers = group.window_rows, [group.number]
-        options = {"metadata": self._metadata[path], "buffer_size": READ_BYTES, "pre_buffer": False}
+    def _pieces(self, key: str, groups: Iterable[RowGroup]) -> Iterator[pa.Array]:
+        """None spans two row groups, whose dictionaries pyarrow cannot join inside a list."""
         kind = self._schema.field(key).type
+        options: dict[str, object] = {"buffer_size": READ_BYTES, "pre_buffer": False}
         if kind == CODED_TEXT:
             options["read_dictionary"] = [key]
-        with reading(path, "Parquet"), pq.ParquetFile(path, **options) as file:
-            for batch in file.iter_batches(size, numbers, [key], use_threads=False):
-                yield batch[key].cast(kind)
+        for path, of_file in groupby(groups, attrgetter("path")):
+            require_unchanged(path, self._stamps[path])
+            options["metadata"] = self._metadata[path]
+            with reading(path, "Parquet"), pq.ParquetFile(path, **options) as file:
+                for _, number, _, size in of_file:
+                    for batch in file.iter_batches(size, [number], [key], use_threads=False):
+                        yield batch[key].cast(kind)
 
     def _windows(self, key: str, first_group: int) -> Iterator[Window]:
         start = self._starts[first_group]
         for group in self._groups[first_group:]:
-            for piece in self._pieces(group.path, key, group):
+            for piece in self._pieces(key, [group]):
                 yield Window(start, piece)
                 start += len(piece)
 
