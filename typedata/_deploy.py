@@ -13,8 +13,9 @@ from typedata._integrations.torch_pytree import leaves_of
 from typedata._integrations.torch_subclasses import plain
 from typedata._placement import STACKED, placement_of, placement_of_axes
 from typedata._placement.packed import PackedInRows
+from typedata._placement.placement import Placement
 from typedata._schema.schema import Schema
-from typedata._spec.layout import KeyPath, Record
+from typedata._spec.layout import Field, KeyPath, Record
 from typedata._spec.models import RaggedSpec
 from typedata._text import brief
 
@@ -119,40 +120,56 @@ def flat_module(model: nn.Module, schema: type[Schema]) -> FlatModule:
 
 def _inputs_of(record: Record) -> Iterator[tuple[KeyPath, Axes]]:
     fields = {field.key: field for field in record.fields}
-    lengths = {dim.lengths_key: dim for dim in record.ragged.values()}
     for key in record.keys:
         path, field = (*record.path, key), fields.get(key)
-        if field is None:  # a presence or lengths key
-            outers = tuple(filter(None, [axis.dim for axis in record.lists]))
-            if path in lengths:
-                outers = lengths[path].outers
-            placement = placement_of([dim.ragged for dim in outers])
-            axes = {placement.batch_axis(place): dim.ragged for place, dim in enumerate(outers)}
-        elif field.kind == "object":
-            continue
-        elif field.listed:
-            raise TypedataError(
-                f"{field.name} has collate='list', so its number of tensors depends on the batch. "
-                f"Deploy a variant: replace(fields={{{field.name!r}: None}})."
-            )
-        elif field.spec.views:
-            raise TypedataError(
-                f"{field.name} is a list of views, and the schema does not say how many. Deploy "
-                f"a schema with one: replace(fields={{{field.name!r}: {{'views': False}}}})."
-            )
-        elif field.spec.max_length_of:
-            raise TypedataError(
-                f"{field.name} is a Python int, which a trace would take for a constant. "
-                f"Deploy a variant: replace(fields={{{field.name!r}: None}})."
-            )
-        elif field.spec.offsets_of:
-            placement, axes = STACKED, {}
-        elif field.record is not None:
-            yield from _inputs_of(field.record)
-            continue
-        else:
-            placement = placement_of_axes(field.axes)
-            axes = {batch_axis(field, k): a.ragged for k, a in enumerate(field.axes) if a.ragged}
-        if not placement.packed or isinstance(placement, PackedInRows):
-            axes = {0: None, **axes}
-        yield path, axes
+        if field is None:
+            yield path, _axes_of_added_key(record, path)
+        elif field.kind != "object":
+            _require_one_tensor(field)
+            if field.record is None:
+                yield path, _axes_of_field(field)
+            else:
+                yield from _inputs_of(field.record)
+
+
+def _axes_of_added_key(record: Record, path: KeyPath) -> Axes:
+    """Those of a presence or lengths key."""
+    lengths = {dim.lengths_key: dim for dim in record.ragged.values()}
+    outers = tuple(filter(None, [axis.dim for axis in record.lists]))
+    if path in lengths:
+        outers = lengths[path].outers
+    placement = placement_of([dim.ragged for dim in outers])
+    axes = {placement.batch_axis(place): dim.ragged for place, dim in enumerate(outers)}
+    return _with_batch_axis(axes, placement)
+
+
+def _axes_of_field(field: Field) -> Axes:
+    if field.spec.offsets_of:
+        return _with_batch_axis({}, STACKED)
+    ragged = [(place, axis.ragged) for place, axis in enumerate(field.axes) if axis.ragged]
+    axes: Axes = {batch_axis(field, place): spec for place, spec in ragged}
+    return _with_batch_axis(axes, placement_of_axes(field.axes))
+
+
+def _with_batch_axis(axes: Axes, placement: Placement) -> Axes:
+    if placement.packed and not isinstance(placement, PackedInRows):
+        return axes
+    return {0: None, **axes}
+
+
+def _require_one_tensor(field: Field) -> None:
+    without = f"Deploy a variant: replace(fields={{{field.name!r}: None}})."
+    if field.listed:
+        raise TypedataError(
+            f"{field.name} has collate='list', so its number of tensors depends on the batch. "
+            f"{without}"
+        )
+    if field.spec.views:
+        raise TypedataError(
+            f"{field.name} is a list of views, and the schema does not say how many. Deploy "
+            f"a schema with one: replace(fields={{{field.name!r}: {{'views': False}}}})."
+        )
+    if field.spec.max_length_of:
+        raise TypedataError(
+            f"{field.name} is a Python int, which a trace would take for a constant. {without}"
+        )

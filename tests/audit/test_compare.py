@@ -174,7 +174,7 @@ def test_fair_halves_warn_of_nothing(count):
 def test_a_split_without_labels_lacks_no_class():
     made = schema(x=int, label=(int | None, field(classes=2)))
     a, b = [(2 * i, i % 2) for i in range(99)], [(2 * i + 1, None) for i in range(99)]
-    assert compare(a, b, schema=made).warnings == []
+    assert [each.kind for each in compare(a, b, schema=made).warnings] == ["field in one split"]
 
 
 def test_bad_samples_are_told_of():
@@ -284,3 +284,19 @@ def test_equal_times_leak_whoever_made_them(ours, theirs):
     result = compare([{"at": ours}], [{"at": theirs + timedelta(1)}, {"at": theirs}])
     assert [leak.b for leak in result.leaks] == [[1]]
     assert not result.warnings
+
+
+def test_a_test_set_without_labels_is_not_passed_in_silence():
+    train = [{"x": i, "label": i % 2} for i in range(50)]
+    test = [{"x": row["x"]} for row in train]
+    [warning] = compare(train, test).warnings
+    assert (warning.field, warning.kind) == ("label", "field in one split")
+    result = compare(train, test, on="x")
+    assert (len(result.leaks), result.warnings) == (50, [])
+
+
+def test_a_rounded_copy_is_named_and_is_no_shift():
+    a = pd.DataFrame({"common": [0.1, 0.7] * 200, "round": [2.5, 1e9] * 200})
+    warnings = compare(a, a.astype("float32")).warnings
+    assert [(each.field, each.kind) for each in warnings] == [("common", "types differ")]
+    assert "float64 in A and float32 in B" in warnings[0].message

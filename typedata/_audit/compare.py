@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, cast
 
+from typedata._audit.blind_spots import one_sided_fields, unlike_precisions, unlike_types
 from typedata._audit.choice import Inferred, declared_schema, inferred_schema
 from typedata._audit.collector import Collector
 from typedata._audit.collectors.distributions import Distributions
@@ -107,7 +108,8 @@ def _comparison(a: _Split, b: _Split, criteria: Criteria, inferred: Inferred | N
         g for g in gaps(a.distributions, b.distributions) if g.subject.name not in criteria.keys
     ]
     alone = one_sided_classes(a.distributions, b.distributions, fields)
-    warnings = [*a.warnings(), *b.warnings(), *_unlike_types(a, b), *_unlike_labels(a, b, criteria)]
+    warnings = [*a.warnings(), *b.warnings(), *_blind_spots(a, b, criteria)]
+    warnings += _unlike_labels(a, b, criteria)
     warnings += [each for each in alone if each.field not in criteria.keys]
     warnings += shifts(found, fields)
     on_schema = []
@@ -185,14 +187,13 @@ def _leaks(a: _Split, b: _Split, key: str | None) -> list[Leak]:
     return sorted(leaks, key=lambda leak: (leak.a, leak.b))
 
 
-def _unlike_types(a: _Split, b: _Split) -> Iterator[Problem]:
-    for name, ours in a.identities.types.items():
-        theirs = b.identities.types[name]
-        if ours and theirs and ours.isdisjoint(theirs):
-            in_a, in_b = (" or ".join(sorted(types)) for types in (ours, theirs))
-            message = f"it holds {in_a} in A and {in_b} in B, which can hide every leak"
-            hint = "Convert one of them, or compare by other fields."
-            yield Problem(name, "types differ", message, hint)
+def _blind_spots(a: _Split, b: _Split, criteria: Criteria) -> list[Problem]:
+    found = [
+        *one_sided_fields(a.identities, b.identities),
+        *unlike_types(a.identities, b.identities),
+        *unlike_precisions(a.distributions, b.distributions),
+    ]
+    return [each for each in found if each.field in {*criteria.same, *criteria.keys}]
 
 
 def _unlike_labels(a: _Split, b: _Split, criteria: Criteria) -> Iterator[Problem]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from typedata._audit.blind_spots import in_one_precision
 from typedata._audit.collectors.distributions import Distributions, Subject
 from typedata._audit.pictures import class_name
 from typedata._errors import Problem
@@ -40,7 +41,7 @@ def gaps(a: Distributions, b: Distributions) -> list[Gap]:
     for subject in sorted(a.draws.keys() & b.draws.keys()):
         [ours], [theirs] = a.draws[subject], b.draws[subject]
         if not (np.isnan(ours.values).all() or np.isnan(theirs.values).all()):
-            found.append(_widest_gap(subject, ours.values, theirs.values))
+            found.append(_widest_gap(subject, *in_one_precision(ours.values, theirs.values)))
     return found
 
 

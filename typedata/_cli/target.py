@@ -29,26 +29,10 @@ def load_target(target: str) -> Any:
     """The dataset that `file.py:name` or `module:name` names, or the path of data files."""
     if _is_data_path(target):
         return Path(target)
-    where, _, name = target.rpartition(":")
-    if target.isidentifier():
-        raise TypedataError(f"{target} does not exist. {_FORMS}. {_OR_DATA}")
-    if not where or not name:
-        raise TypedataError(f"{_FORMS}, not {target!r}. {_OR_DATA}")
-    if "(" in name:
-        raise TypedataError(f"TARGET is a name, not a call such as {name}. {_NO_ARGUMENTS}")
-    if "[" in name:
-        raise TypedataError(f"TARGET is a name, not {name}. A key follows a dot: splits.train.")
+    where, name = _parts_of(target)
     with _users_code(f"Importing {where}"):
-        value = _import(where)
-    for step in name.split("."):
-        keys = _text_keys(value)
-        if step in keys:
-            value = value[step]
-        elif hasattr(value, step):
-            value = getattr(value, step)
-        else:
-            known = keys or [key for key in dir(value) if not key.startswith("_")]
-            raise TypedataError(f"{where} has no {name!r}. {suggest(step, known)}")
+        module = _import(where)
+    value = _look_up(module, where, name)
     if isinstance(value, type) and issubclass(value, Schema):
         raise TypedataError(f"{name} is a schema. TARGET names a dataset.")
     if callable(value) and not is_dataset(value):
@@ -59,6 +43,33 @@ def load_target(target: str) -> Any:
             f"Expected a dataset, got a mapping with the keys {brief(list(value))}. "
             f"Choose one: {target}.{next(iter(value))}"
         )
+    return value
+
+
+def _parts_of(target: str) -> tuple[str, str]:
+    """The file or module, and the dotted name in it."""
+    where, _, name = target.rpartition(":")
+    if target.isidentifier():
+        raise TypedataError(f"{target} does not exist. {_FORMS}. {_OR_DATA}")
+    if not where or not name:
+        raise TypedataError(f"{_FORMS}, not {target!r}. {_OR_DATA}")
+    if "(" in name:
+        raise TypedataError(f"TARGET is a name, not a call such as {name}. {_NO_ARGUMENTS}")
+    if "[" in name:
+        raise TypedataError(f"TARGET is a name, not {name}. A key follows a dot: splits.train.")
+    return where, name
+
+
+def _look_up(value: Any, where: str, name: str) -> Any:
+    for step in name.split("."):
+        keys = _text_keys(value)
+        if step in keys:
+            value = value[step]
+        elif hasattr(value, step):
+            value = getattr(value, step)
+        else:
+            known = keys or [key for key in dir(value) if not key.startswith("_")]
+            raise TypedataError(f"{where} has no {name!r}. {suggest(step, known)}")
     return value
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from typedata._errors import DeclarationError
 from typedata._spec.models import FieldSpec, RaggedSpec, SchemaSpec
 from typedata._spec.shapes import Formula, leaves
 
@@ -305,3 +306,9 @@ def sample_axis(axes: Sequence[Axis], place: int) -> int:
 def declared_at(path: KeyPath, *rest: str) -> KeyPath:
     """A field's path, as the keys of a schema file."""
     return (*(step for name in path for step in ("fields", name)), *rest)
+
+
+def require_of(holds: object, field: Field, option: str, message: str) -> None:
+    """Raise a `DeclarationError` about that option of `field` unless `holds` is true."""
+    if not holds:
+        raise DeclarationError(message, *declared_at(field.path, option))

@@ -1,7 +1,7 @@
 """Lists of records and of views. One item has a layout of its own, which shares the outer dims."""
 
 from typedata._errors import DeclarationError
-from typedata._spec.layout import Dim, Field, Layout, declared_at
+from typedata._spec.layout import Dim, Field, Layout, declared_at, require_of
 
 
 def deal_dims(layout: Layout) -> None:
@@ -14,7 +14,7 @@ def deal_dims(layout: Layout) -> None:
         used = {dim: field for field in scope.all_fields for dim in _dims_of(field)}
         for dim, field in used.items():
             if not scope.root.contains(dim):
-                _require(not dim.outer, field, "shape", f"{dim} has per, so no item can share it")
+                require_of(not dim.outer, field, "shape", f"{dim} has per, so no item can share it")
                 scope.shared.append(dim)
                 scope.dims[dim.name] = dim
     for scope in layout.scopes:
@@ -34,7 +34,7 @@ def _check_reach(field: Field, layout: Layout) -> None:
             continue
         for dim in _dims_of(field):
             message = f"{dim} has a size for each item of a list, and this field is outside that"
-            _require(not scope.root.contains(dim), field, "shape", message)
+            require_of(not scope.root.contains(dim), field, "shape", message)
 
 
 def check_item_dims(layout: Layout) -> None:
@@ -55,24 +55,19 @@ def check_item_field(field: Field) -> None:
     for option in ("ignore_first", "collate"):
         value = getattr(spec, option)
         message = f"{option}={value!r} has no meaning in a list of records"
-        _require(value not in (True, "pad"), field, option, message)
+        require_of(value not in (True, "pad"), field, option, message)
     if field.listed:
         return
     assert in_list.items is not None
     is_own = in_list.items.root.contains
     apart = "Say collate='list'"
-    _require(not spec.views, field, "type", f"a list of records cannot batch views. {apart}")
+    require_of(not spec.views, field, "type", f"a list of records cannot batch views. {apart}")
     message = f"a MetaTensor has one batch axis, and a list of records would add another. {apart}"
-    _require(spec.array_type != "MetaTensor", field, "array_type", message)
-    _require(not field.packed, field, "shape", f"an item cannot have a packed axis. {apart}")
+    require_of(spec.array_type != "MetaTensor", field, "array_type", message)
+    require_of(not field.packed, field, "shape", f"an item cannot have a packed axis. {apart}")
     message = "in a list of records, only an item's own dims are computed"
-    _require(all(map(is_own, field.of)), field, spec.computed or "", message)
+    require_of(all(map(is_own, field.of)), field, spec.computed or "", message)
     for axis in field.index_into:
         pads_left = axis.ragged is not None and axis.ragged.padding_side == "left"
         message = f"indices cannot follow an item's own dim if that is padded on the left. {apart}"
-        _require(not (pads_left and any(map(is_own, axis.dims))), field, "index_into", message)
-
-
-def _require(holds: object, field: Field, option: str, message: str) -> None:
-    if not holds:
-        raise DeclarationError(message, *declared_at(field.path, option))
+        require_of(not (pads_left and any(map(is_own, axis.dims))), field, "index_into", message)

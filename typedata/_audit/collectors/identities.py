@@ -1,13 +1,13 @@
 """What `compare` keeps of every sample: 12 bytes, 4 for its classes, and 8 for each key."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from typedata._audit.collector import Chunk, Collector
-from typedata._audit.column_values import as_array
+from typedata._audit.column_values import all_columns, as_array
 from typedata._audit.fingerprints import ABSENT, fingerprints, of_field
 from typedata._spec.layout import Field
 from typedata._spec.pytypes import TIMES, is_union
@@ -30,18 +30,24 @@ class Identities(Collector):
         self._prints: defaultdict[str | None, bytearray] = defaultdict(bytearray)
         """Those of each key, and under `None` those of the samples."""
         self.types: defaultdict[str, set[str]] = defaultdict(set)
-        """The names of those seen in each compared field that allows several."""
+        """The names of those seen in each field that allows several."""
+        self.count = 0
+        self.present: Counter[str] = Counter()
+        """How many samples have each optional field."""
 
     def add(self, chunk: Chunk) -> None:
         columns, plan, (same, classes, keys) = chunk.columns, chunk.plan, self.criteria
         self._positions += as_array(chunk.positions).astype(np.uint32).tobytes()
+        self.count += columns.count
         self._prints[None] += fingerprints(columns, plan, same).tobytes()
         if classes:
-            self._classes += fingerprints(columns, plan, classes).astype(np.uint32).tobytes()
+            self._classes += _of_classes(chunk, classes).astype(np.uint32).tobytes()
         for field in plan.fields:
             if field.name in keys:
                 self._prints[field.name] += of_field(columns, plan, field, ()).tobytes()
-            if (field.name in keys or field.name in same) and _allows_several_types(field):
+            if field.spec.optional:
+                self.present[field.name] += len(columns.by_field[field].positions)
+            if _allows_several_types(field):
                 kinds = set(map(type, columns.by_field[field].values))
                 self.types[field.name].update(map(_name_of_type, kinds))
 
@@ -50,6 +56,8 @@ class Identities(Collector):
         self._classes += other._classes
         for name, prints in other._prints.items():
             self._prints[name] += prints
+        self.count += other.count
+        self.present += other.present
         for name, types in other.types.items():
             self.types[name] |= types
 
@@ -60,7 +68,16 @@ class Identities(Collector):
         return sorted(set(np.frombuffer(self._positions, np.uint32)[rows].tolist()))
 
     def classes(self, rows: np.ndarray) -> set[int]:
-        return set(np.frombuffer(self._classes, np.uint32)[rows].tolist())
+        return set(np.frombuffer(self._classes, np.uint32)[rows].tolist()) - {ABSENT}
+
+
+def _of_classes(chunk: Chunk, names: frozenset[str]) -> np.ndarray:
+    """A sample that has none of these fields contradicts no other."""
+    is_labelled = np.zeros(chunk.columns.count, bool)
+    for column, owners in all_columns(chunk.columns):
+        if column.field.name in names and column.field.spec.classes:
+            is_labelled[owners] = True
+    return np.where(is_labelled, fingerprints(chunk.columns, chunk.plan, names), ABSENT)
 
 
 def _allows_several_types(field: Field) -> bool:

@@ -1,0 +1,62 @@
+"""Differences between two splits that keep a copied sample from being equal to its original."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from typedata._audit.collectors.distributions import Distributions
+from typedata._audit.collectors.identities import Identities
+from typedata._errors import Problem
+
+_HIDES = "which can hide every leak"
+_LAST_BITS = 0xFF
+"""Of a float32. They are 0 in round numbers such as 2.5, which any precision holds."""
+
+
+def one_sided_fields(a: Identities, b: Identities) -> Iterator[Problem]:
+    """Such as the label that a test set comes without."""
+    for having, lacking, ours, theirs in [("A", "B", a, b), ("B", "A", b, a)]:
+        for name, count in ours.present.items():
+            if count == ours.count and not theirs.present[name]:
+                message = f"all of {having} has this field and none of {lacking}, {_HIDES}"
+                hint = "Compare by the fields that both have, with --on or on=."
+                yield Problem(name, "field in one split", message, hint)
+
+
+def unlike_types(a: Identities, b: Identities) -> Iterator[Problem]:
+    for name, ours in a.types.items():
+        theirs = b.types[name]
+        if ours and theirs and ours.isdisjoint(theirs):
+            yield _types_differ(name, " or ".join(sorted(ours)), " or ".join(sorted(theirs)))
+
+
+def unlike_precisions(a: Distributions, b: Distributions) -> Iterator[Problem]:
+    for subject in sorted(a.draws.keys() & b.draws.keys()):
+        ours, theirs = (_precision(each.draws[subject][0].values) for each in (a, b))
+        if ours and theirs and ours != theirs:
+            yield _types_differ(subject.name, ours, theirs)
+
+
+def in_one_precision(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Otherwise a value that is common in both would lie apart from its rounded copy."""
+    if {_precision(a), _precision(b)} != {"float32", "float64"}:
+        return a, b
+    with np.errstate(over="ignore"):
+        return a.astype(np.float32), b.astype(np.float32)
+
+
+def _precision(values: np.ndarray) -> str | None:
+    """`None` if the values are too round to tell."""
+    fractions = values[values % 1 > 0]
+    narrowed = fractions.astype(np.float32)
+    if (narrowed != fractions).any():
+        return "float64"
+    if (narrowed.view(np.uint32) & _LAST_BITS).any():
+        return "float32"
+    return None
+
+
+def _types_differ(name: str, in_a: str, in_b: str) -> Problem:
+    message = f"it holds {in_a} in A and {in_b} in B, {_HIDES}"
+    hint = "Convert one of them, or compare by other fields."
+    return Problem(name, "types differ", message, hint)
