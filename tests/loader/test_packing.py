@@ -193,3 +193,10 @@ def test_a_budget_that_cannot_work_is_refused():
     made = schema(Ragged("a b", pack=True, pad_to=8), x=ints("a"), y=ints("b"))
     with pytest.raises(TypedataError, match="max_tokens counts it alone"):
         typed([], made).dataloader(max_tokens=8, bucket_by="a b")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_streams_short_batch_is_the_last_of_its_window(seed):
+    data = documents([ROW] * 41)
+    loader = typed(iter(data.dataset), data.schema).dataloader(max_tokens=4 * ROW, seed=seed)
+    assert shapes(loader) == [(4, ROW)] * 10 + [(1, ROW)]

@@ -411,3 +411,52 @@ def test_a_frame_in_place_of_an_array_is_told_how_to_become_one():
     assert typed({"x": x.to_numpy(), "y": y}, Point)[0].x.tolist() == [1, 2]
     with pytest.raises(TypedataError, match="numbered, name them"):
         check(pd.DataFrame(x.to_numpy()).to_dict("records"))
+
+
+class Score(Schema):
+    x: int = field(max=10)
+
+
+SCORES = [{"x": x} for x in (1, 2, 30, 4, 5, 6)]
+FRAMES = {
+    "pandas": lambda rows: pd.DataFrame(rows, index=range(len(rows), 0, -1)),
+    "polars": pl.DataFrame,
+    "pyarrow": pa.Table.from_pylist,
+    "arrow format": lambda rows: datasets.Dataset.from_list(rows).with_format("arrow"),
+    "polars format": lambda rows: datasets.Dataset.from_list(rows).with_format("polars"),
+}
+
+
+@pytest.mark.parametrize("kind", FRAMES)
+def test_frames_may_be_split_and_joined_before_they_are_typed(kind):
+    def parts(make):
+        return Subset(ConcatDataset([make(SCORES[:2]), make(SCORES[2:])]), [5, 2, 0, 3])
+
+    for dataset, rows in (FRAMES[kind](SCORES), SCORES), (parts(FRAMES[kind]), parts(list)):
+        wanted = typed(rows, Score, name="scores")
+        assert_alike(typed(dataset, Score, name="scores"), wanted)
+        assert_alike(typed(dataset, Score, transform=dict, name="scores"), wanted)
+        assert len(check(dataset, schema=Score).errors) == 1
+
+
+@pytest.mark.parametrize("other", [SCORES, pd.DataFrame({"y": [1]})])
+def test_a_frame_that_is_joined_to_something_else_is_refused(other):
+    with pytest.raises(TypedataError, match="Give each part to typed first"):
+        typed(ConcatDataset([pd.DataFrame(SCORES), other]), Score)
+
+
+def test_the_index_in_a_feather_file_is_no_column(tmp_path):
+    table = pa.Table.from_pandas(pd.DataFrame(SCORES).iloc[[3, 0, 1]])
+    with pa.ipc.new_file(tmp_path / "scores.feather", table.schema) as file:
+        file.write(table)
+    dataset = pickle.loads(pickle.dumps(typed(tmp_path / "scores.feather", Score)))
+    assert [sample.x for sample in dataset] == [4, 1, 2]
+
+
+def test_a_stream_that_pyarrow_cannot_read_is_refused():
+    def batches():
+        yield pa.record_batch({"x": ["a"]})
+
+    reader = pa.RecordBatchReader.from_batches(pa.schema({"x": pa.int64()}), batches())
+    with pytest.raises(TypedataError, match="pyarrow cannot read this RecordBatchReader"):
+        typed(reader, Score)

@@ -130,7 +130,7 @@ def _root_of(schema: Any) -> Record:
 
 def is_table(value: object, schema: Any) -> bool:
     """A dict is one only if it has the keys of every required field."""
-    if _tables.gives_rows(value) or _tables.is_frame(value):
+    if _tables.gives_rows(value) or _tables.holds_frames(value):
         return True
     required = []
     if schema is not None and _tables.is_dict(value):

@@ -39,10 +39,16 @@ def is_stream(value: object) -> bool:
     return "datasets" in sys.modules and isinstance(value, sys.modules["datasets"].IterableDataset)
 
 
+def gives_frames(value: Any) -> bool:
+    """Whether it is a dataset whose format makes a table of each row, and so no sample."""
+    return is_dataset(value) and value.format["type"] in ("arrow", "polars")
+
+
 def has_plain_format(dataset: Any) -> bool:
-    """One that gives Python's values, tensors or arrays, and runs no transform."""
+    """One that gives Python's values, tensors, arrays or frames, and runs no transform."""
     form = dataset.format
-    return form["type"] in (None, "torch", "numpy") and not form["format_kwargs"]
+    is_plain = form["type"] in (None, "torch", "numpy") and not form["format_kwargs"]
+    return is_plain or gives_frames(dataset)
 
 
 def version_of(dataset: Any) -> str:
@@ -64,7 +70,7 @@ def shown_columns(dataset: Any) -> list[str]:
 
 
 def is_formatted(dataset: Any, column: str) -> bool:
-    return dataset.format["type"] is not None and column in dataset.format["columns"]
+    return dataset.format["type"] in ("torch", "numpy") and column in dataset.format["columns"]
 
 
 def decoded_columns(dataset: Any) -> frozenset[str]:

@@ -21,6 +21,7 @@ from typedata._loader.buckets import JITTER, WINDOW_SAMPLES, Buckets
 from typedata._loader.dataset_epoch import READING
 from typedata._loader.fetch import Fetcher
 from typedata._loader.fingerprints import combined, fingerprint
+from typedata._loader.packing import RowBuckets
 from typedata._loader.progress import PartPosition
 from typedata._loader.protocols import TypedStream
 from typedata._loader.ranks import Share
@@ -254,5 +255,8 @@ class StreamFetcher(Fetcher):
         rng = np.random.default_rng([*(READING.get() or ()), request.part, request.window])
         order = rng.permutation(len(sizes))
         order, bounds = buckets.cut(order, sizes, self.batch_size, rng, JITTER)
-        turns = rng.permutation(len(bounds) - 1)
+        turns = shuffled = np.arange(len(bounds) - 1)
+        if isinstance(buckets, RowBuckets):
+            shuffled = turns[:-1]  # only the last may have fewer rows
+        rng.shuffle(shuffled)
         return [order[bounds[turn] : bounds[turn + 1]].tolist() for turn in turns]

@@ -34,7 +34,9 @@ def gives_rows(value: Any) -> bool:
         return is_plain and not hasattr(value, "__getitems__")
     if type(value) in (np.ndarray, np.memmap, np.recarray):
         return value.ndim == 1 and bool(value.dtype.names)
-    return hugging_face.is_dataset(value) or tensordict.is_table(value)
+    if hugging_face.is_dataset(value):
+        return not hugging_face.gives_frames(value)
+    return tensordict.is_table(value)
 
 
 def is_frame(value: object) -> bool:
@@ -42,7 +44,14 @@ def is_frame(value: object) -> bool:
     kind = type(value)
     is_one_column = hasattr(kind, "dtype") or hasattr(kind, "type")
     exports = hasattr(kind, "__arrow_c_stream__") and not is_one_column
-    return pandas.is_frame(value) or (exports and not gives_rows(value))
+    if pandas.is_frame(value) or hugging_face.gives_frames(value):
+        return True
+    return exports and not gives_rows(value)
+
+
+def holds_frames(value: object) -> bool:
+    """Whether it is a frame, or a `Subset` or `ConcatDataset` of some, which cannot index them."""
+    return is_frame(value) or any(map(holds_frames, parts_of(value)))
 
 
 def is_dict(value: object) -> TypeGuard[Mapping[Any, Any]]:
@@ -61,8 +70,8 @@ def holds_columns(value: object, required: Collection[Collection[Collection[str]
 
 def table_of(value: Any) -> Table | None:
     """The columns of a table in memory. `None` if only its own code can make its rows."""
-    if parts := parts_of(value):
-        return table_of_parts(value, list(map(table_of, parts)))
+    if parts_of(value):
+        return _table_of_composed(value)
     if isinstance(value, TensorDataset):
         return TensorTable(value)
     if isinstance(value, np.ndarray):
@@ -79,6 +88,18 @@ def table_of(value: Any) -> Table | None:
     from typedata._tables.arrow import exported
 
     return exported(value)
+
+
+def _table_of_composed(dataset: object) -> Table | None:
+    parts, table = parts_of(dataset), None
+    if all(gives_rows(part) or holds_frames(part) for part in parts):
+        table = table_of_parts(dataset, list(map(table_of, parts)))
+    if table is None and holds_frames(dataset):
+        raise TypedataError(
+            "A data frame can be joined only to tables with the same columns. Give each part to "
+            "typed first: ConcatDataset([typed(a, MySchema), typed(b, MySchema)])."
+        )
+    return table
 
 
 def returned_table(value: object) -> Table | None:

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from typedata._columns.cells import TableColumn
-from typedata._errors import TypedataError
+from typedata._errors import TypedataError, exception_text
 from typedata._integrations import pandas
 from typedata._tables.arrays import IndexedColumn
 from typedata._tables.arrow_columns import Chunks, column_of
@@ -50,7 +50,13 @@ def exported(table: object) -> Table:
         return FrameTable(table)
     if isinstance(table, pa.Table):  # the very object, so that a worker is sent it only once
         return ArrowTable(table)
-    return ArrowTable(pa.table(table))
+    try:
+        return ArrowTable(pa.table(table))
+    except pa.ArrowException as error:
+        raise TypedataError(
+            f"pyarrow cannot read this {type(table).__name__} ({exception_text(error)}). "
+            "If a column has a type that Arrow lacks, such as Int128, cast it or drop it."
+        ) from error
 
 
 def column_of_series(series: Any) -> TableColumn:

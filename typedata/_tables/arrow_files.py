@@ -49,7 +49,17 @@ def _mapped(path: Path) -> pa.Table:
             if whole[-len(STREAM_END) :].to_pybytes() != STREAM_END:
                 raise pa.ArrowInvalid("the stream has no end mark")
         table.validate()
-    return table
+    return table.drop_columns(_pandas_index(table.schema))
+
+
+def without_pandas_index(schema: pa.Schema) -> pa.Schema:
+    index = _pandas_index(schema)
+    return pa.schema(each for each in schema if each.name not in index)
+
+
+def _pandas_index(schema: pa.Schema) -> list[str]:
+    """A filtered frame is saved with its unnamed index, which is no column."""
+    return [name for name in schema.names if name.startswith("__index_level_")]
 
 
 def _joined(paths: Sequence[Path], tables: Sequence[pa.Table]) -> pa.Table:

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from typedata._columns.cells import Cells, TableColumn
 from typedata._tables.arrow import FileRows, chunks_of
 from typedata._tables.arrow_columns import column_of
-from typedata._tables.arrow_files import common_schema, reading
+from typedata._tables.arrow_files import common_schema, reading, without_pandas_index
 from typedata._tables.concat import Concatenated
 from typedata._tables.paths import require_unchanged, stamp_of
 from typedata._tables.table import SCANNING, Table
@@ -59,7 +59,7 @@ class ParquetFiles(Table):
         for path in paths:
             with reading(path, "Parquet"):
                 self._metadata[path] = pq.read_metadata(path)
-                schemas.append(_without_pandas_index(pq.read_schema(path)))
+                schemas.append(without_pandas_index(pq.read_schema(path)))
         self._schema = _with_dictionaries(common_schema(paths, schemas), self._metadata.values())
         self._groups = [group for item in self._metadata.items() for group in _groups_of(*item)]
         self._starts = list(accumulate((group.rows for group in self._groups), initial=0))
@@ -173,8 +173,3 @@ def _with_dictionaries(schema: pa.Schema, files: Iterable[pq.FileMetaData]) -> p
         if field.type in (pa.string(), pa.large_string()) and 0 < sizes[field.name] < 2 * rows:
             schema = schema.set(place, field.with_type(CODED_TEXT))
     return schema
-
-
-def _without_pandas_index(schema: pa.Schema) -> pa.Schema:
-    """A filtered frame is saved with its unnamed index, which is no column."""
-    return pa.schema(each for each in schema if not each.name.startswith("__index_level_"))
