@@ -12,7 +12,16 @@ from tests.collate.test_properties import for_any_schema
 from tests.generated.samples import Truth, as_raw
 from tests.generated.schemas import declare
 from tests.planted import FAULTS, Scenes, found, one_of_each, scene
-from typedata import TypedataError, check, dump_schema, infer_schema, load_schema
+from typedata import (
+    Schema,
+    TypedataError,
+    check,
+    dump_schema,
+    field,
+    infer_schema,
+    load_schema,
+    typed,
+)
 
 MARK = "This rests on a guess"
 
@@ -124,3 +133,21 @@ def test_sound_data_of_any_kind_passes_with_its_schema_and_with_none(root, seed)
     made = declare(root)
     for report in (check(rows, schema=made), check(list(map(made.validate, rows)))):
         assert report.ok, report
+
+
+class Crops:
+    def __iter__(self):
+        return iter([[{"name": "a", "x": i}, {"name": "b", "x": 1}] for i in range(12)])
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("data", [Crops(), list(Crops())], ids=["stream", "list"])
+def test_items_of_many_samples_against_a_named_schema(data, workers):
+    class Crop(Schema):
+        name: str
+        x: int = field(max=10)
+
+    report = check(data, workers, schema=Crop)
+    assert report.samples == 12 and "pass many=True to typed" in str(report)
+    assert [str(error).split()[0][-7:] for error in report.errors] == ["[11][0]"]
+    assert len(check(typed(list(data), Crop)).errors) == 12  # as its loader would find

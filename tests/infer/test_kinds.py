@@ -188,3 +188,45 @@ def test_lists_that_always_have_one_length_share_no_dim():
 def test_four_columns_under_another_name_are_boxes_only_if_all_have_an_area():
     assert "boxes" in fields([{"x": [[1, 1, 5, n]]} for n in (4, 5, 6)])["x"]
     assert fields([{"x": [[1, 1, 5, n]]} for n in (1, 5, 6)]) == {"x": "int64[1 4]"}
+
+
+def graph(seed, users, items):
+    rng = np.random.default_rng(seed)
+    users, items, edges = (int(rng.integers(*span)) for span in (users, items, (40, 60)))
+    ends = np.stack([rng.integers(0, users, edges), rng.integers(0, items, edges)])
+    return {"users": np.ones(users), "items": np.ones(items), "edge_index": ends}
+
+
+@pytest.mark.parametrize("items", [(3, 20), (20, 30)], ids=["either is larger", "one holds both"])
+@pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist, list])
+def test_bipartite_edges(items, form):
+    data = [graph(seed, (3, 20), items) for seed in range(60)]
+    data = [each | {"edge_index": form(each["edge_index"])} for each in data]
+    assert fields(data)["edge_index"]["index_into"] == "users_len items_len"
+
+
+def test_edges_among_one_kind_of_node_have_one_dim():
+    data = [graph(seed, (3, 20), (20, 30)) for seed in range(60)]
+    for each in data:
+        each["edge_index"][1] = each["edge_index"][0, ::-1]
+    assert fields(data)["edge_index"]["index_into"] == "users_len"
+
+
+@pytest.mark.parametrize(
+    ("key", "first", "fifth", "guess"),
+    [
+        ("boxes", [26.0, 26, 8, 6], (-80, 80), "cxcywhr"),
+        ("rotated_boxes", [26.0, 26, 8, 6], (0, 90), "cxcywhr"),
+        ("obb", [0.5, 12, 8, 6], (0, 80), "xywhr"),
+        ("boxes", [2.0, 2, 8, 6], (-1, 80), None),  # a class
+        ("obb", [26.0, 26, 8, 6], (-3, 3), None),  # radians
+        ("features", [26.0, 26, 8, 6], (-80, 80), None),
+    ],
+)
+def test_five_numbers_are_a_rotated_box_only_on_evidence(key, first, fifth, guess):
+    data = [
+        {"image": np.ones((3, 32, 32), np.uint8), key: [[*first, float(last)]] * (1 + i % 3)}
+        for i, last in enumerate(np.linspace(*fifth, 40))
+    ]
+    found = fields(data)[key]
+    assert (found["boxes"] if isinstance(found, dict) else None) == guess

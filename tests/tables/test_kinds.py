@@ -460,3 +460,39 @@ def test_a_stream_that_pyarrow_cannot_read_is_refused():
     reader = pa.RecordBatchReader.from_batches(pa.schema({"x": pa.int64()}), batches())
     with pytest.raises(TypedataError, match="pyarrow cannot read this RecordBatchReader"):
         typed(reader, Score)
+
+
+class Sevens:
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, index):
+        return {"x": 7}
+
+
+class SevensInDict(Sevens, dict):
+    pass
+
+
+class SevensInArrow(Sevens, torch.utils.data.Dataset):
+    def __arrow_c_stream__(self, requested_schema=None):
+        return pa.table({"x": [1, 2]}).__arrow_c_stream__(requested_schema)
+
+
+@pytest.mark.parametrize(
+    "dataset", [SevensInDict(x=[1, 2]), SevensInArrow()], ids=["dict", "arrow"]
+)
+def test_a_dataset_that_looks_like_a_table_gives_its_own_samples(dataset):
+    [batch] = typed(dataset, Score).dataloader(batch_size=2)
+    assert batch.x.tolist() == [7, 7]
+
+
+def test_a_dicts_columns_may_be_renamed():
+    class Loose(Schema, extra="ignore"):
+        x: int
+
+    columns = {"x": [1], "y": [2]}
+    dataset = typed(columns, Loose)
+    assert dataset[0].x == 1
+    columns["z"], columns["x"] = columns.pop("x"), columns.pop("y")
+    assert dataset[0].x == 2

@@ -5,15 +5,18 @@ from collections.abc import Callable
 from functools import partial
 
 from typedata._audit import collectors
-from typedata._audit.choice import declared_schema, inferred_schema
+from typedata._audit.choice import declared_schema, inferred_schema, reader_of_items
 from typedata._audit.held_objects import HeldObjects
 from typedata._audit.report import Report
 from typedata._audit.scan import scan
 from typedata._audit.scanner import Scanner
 from typedata._audit.summary import Summary
+from typedata._audit.totals import Totals
 from typedata._errors import TypedataError
 from typedata._loader import ranks
-from typedata._reader import IndexedReader, reader_of
+from typedata._reader import IndexedReader, Reader, reader_of
+
+READ_AS_ITEMS = "Each item was read as a list of samples. To load them, pass many=True to typed."
 
 
 def check(
@@ -64,8 +67,19 @@ def check(
         inferred = inferred_schema([source], workers, place, progress, extent)
         chosen = inferred.schema
     known_extent = extent if isinstance(source, IndexedReader) else None
-    scanner = Scanner(source, chosen, partial(collectors.for_check, known_extent), inferred, held)
-    totals = scan(scanner, extent, workers, place, progress, reread=True)
+    new_collectors = partial(collectors.for_check, known_extent)
+
+    def scanned(reader: Reader) -> Totals:
+        scanner = Scanner(reader, chosen, new_collectors, inferred, held)
+        return scan(scanner, extent, workers, place, progress, reread=True)
+
+    totals, summary = scanned(source), Summary(batch_size)
+    is_mostly_bad = 2 * totals.bad > totals.samples and not totals.interrupted
+    may_be_items = inferred is None and is_mostly_bad
+    if may_be_items and (items := reader_of_items(source, extent, workers, place)):
+        again = scanned(items)
+        if again.bad < totals.bad:  # a list may also be one sample, whose fields are records
+            totals, summary.preface = again, [READ_AS_ITEMS]
     if inferred is not None and totals.samples < inferred.samples and not totals.interrupted:
         totals.warn_of_short_pass()
-    return totals.report(Summary(batch_size))
+    return totals.report(summary)

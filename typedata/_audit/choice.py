@@ -11,6 +11,7 @@ from typedata._errors import Problem, SampleError, TypedataError
 from typedata._files.load import find_schema
 from typedata._frames import user_frames
 from typedata._infer.infer import DEFAULT_LIMIT, Inference
+from typedata._infer.survey import survey
 from typedata._loader import ranks
 from typedata._mapping import Sample
 from typedata._reader import ENDLESS, ForwardReader, IndexedReader, Reader
@@ -20,6 +21,9 @@ from typedata._text import brief, counted
 from typedata._validate.problems import without_numbers
 
 SchemaArgument = type | str | os.PathLike[str] | None
+
+WITNESSES = 15
+"""So many of a dataset's items tell whether they are lists of samples."""
 
 _OF_OPTIONS = {
     *("tiny boxes", "tiny points", "no foreground", "no label", "class names"),
@@ -116,10 +120,31 @@ def inferred_schema(
     return inferred
 
 
+def reader_of_items(source: Reader, extent: int, workers: int, place: ranks.Share) -> Reader | None:
+    """A reader that starts anew, if `source` is untyped and gives lists of samples."""
+    if any(True for _ in typed_parts(source.given)) or _is_used_up_by_reading(source):
+        return None
+
+    def gives_items() -> bool:
+        are_items = [each.is_item for each in survey(_again(source), extent, WITNESSES, workers)]
+        return 2 * sum(are_items) > len(are_items)
+
+    if not ranks.on_first(place, gives_items):  # all ranks must agree on a second scan
+        return None
+    items = _again(source)
+    items.many = True
+    return items
+
+
+def _is_used_up_by_reading(source: Reader) -> bool:
+    is_iterator = isinstance(source, ForwardReader) and isinstance(source.given, Iterator)
+    return is_iterator and not isinstance(source.given, IterableDataset)
+
+
 def _again(source: Reader) -> Reader:
     if isinstance(source, IndexedReader):
         return source
-    if isinstance(source.given, Iterator) and not isinstance(source.given, IterableDataset):
+    if _is_used_up_by_reading(source):
         raise TypedataError(
             f"A {source.name} can be read only once, and inferring a schema would use it up. "
             "Name a schema, or pass a list or an object with __iter__."

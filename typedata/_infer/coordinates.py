@@ -10,9 +10,12 @@ from typedata._infer.dims import POINTS, image_axes
 from typedata._rules.boxes import TO_CORNERS
 from typedata._rules.canvas import NO_CANVAS, Canvas, lies_on
 from typedata._rules.points import VISIBILITIES
+from typedata._rules.rotated_boxes import convert_rotated
 from typedata._spec.dtypes import kind_of
 
 BOXES = {"box", "boxes", "bbox", "bboxes"}
+ROTATED = {"rotated", "oriented"}
+ROTATED_BOXES = {"obb", "obbs", "rbox", "rboxes"}
 MASKS = {"mask", "masks", "segmentation"}
 FAULTY = 0.1
 """A reading of the numbers stands if it leaves no more than this share of the samples bad."""
@@ -48,6 +51,8 @@ def guess_coordinates(draft: Draft, drafts: list[Draft]) -> dict[str, Any] | Non
     field = _Coordinates(draft, rows, canvas_for(draft, drafts))
     if last_axis == "4" and draft.rank <= 2:
         return field.boxes()
+    if last_axis == "5" and draft.rank <= 2:
+        return field.rotated_boxes()
     if last_axis == "8" and draft.words & BOXES:
         return {"boxes": "xyxyxyxy", **field.place}
     if last_axis in ("2", "3") and draft.words & POINTS:
@@ -61,7 +66,7 @@ class _Coordinates:
         self.canvases: dict[int, Canvas] = {}
         self.place: dict[str, Any] = {}
         """The options that say where the coordinates lie."""
-        in_pixels = sum(bool(each[:, :2].max() > 1 or each.max() > 2) for each in rows.values())
+        in_pixels = sum(map(_is_in_pixels, rows.values()))
         if kind_of(draft.options["type"]) == "float" and is_rare(in_pixels, len(rows)):
             self.canvases, self.place = dict.fromkeys(rows, (1, 1)), {"normalized": True}
         elif image is not None:
@@ -92,6 +97,21 @@ class _Coordinates:
             return None
         return {"boxes": box_format, **self.place}
 
+    def rotated_boxes(self) -> dict[str, Any] | None:
+        """A fifth number is mostly a score or a class: only its name or sign shows an angle."""
+        words, angles = self.draft.words, np.concatenate([*self.rows.values()])[:, 4]
+        turns_both_ways = not self.is_rare(lambda rows, _: (rows[:, 4] < -1) & (rows[:, 4] > -100))
+        is_named = words & ROTATED_BOXES or (words & BOXES and words & ROTATED)
+        if not is_named and not (words & BOXES and turns_both_ways):
+            return None
+        are_degrees = 2 * np.pi < abs(angles).max() <= 360
+        if not are_degrees or self.share(lambda rows, _: rows[:, 2:4] <= 0) > FAULTY:
+            return None
+        formats = ["cxcywhr"]  # on a tie, the commoner
+        if "within" in self.place:
+            formats.append("xywhr")
+        return {"boxes": min(formats, key=lambda name: self.share(_sticks_out(name))), **self.place}
+
     def points(self, width: int) -> dict[str, Any] | None:
         if width == 3 and self.share(lambda rows, _: ~np.isin(rows[:, 2], VISIBILITIES)) > FAULTY:
             return None  # the third is a depth or a score
@@ -99,6 +119,20 @@ class _Coordinates:
         if self.share(_is_marked_outside) <= FAULTY:
             options |= self.place
         return options
+
+
+def _is_in_pixels(rows: np.ndarray) -> bool:
+    if rows.shape[1] == 5:  # the last is an angle
+        rows = rows[:, :4]
+    return bool(rows[:, :2].max() > 1 or rows.max() > 2)
+
+
+def _sticks_out(box_format: str) -> Test:
+    def test(boxes: np.ndarray, canvas: Canvas) -> np.ndarray:
+        corners = convert_rotated(boxes, box_format, "xyxyxyxy")
+        return ~lies_on(corners[:, ::2], corners[:, 1::2], canvas)
+
+    return test
 
 
 def _is_inverted(boxes: np.ndarray, _: Canvas) -> np.ndarray:

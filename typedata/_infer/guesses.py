@@ -1,6 +1,7 @@
 """Options that the data suggests but cannot prove. They count only if they are adopted."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from typedata._infer.consensus import Draft, is_rare
@@ -95,14 +96,39 @@ class _Evidence:
     def indices(self, dims: list[RaggedDim]) -> Options:
         if not self.words & _INDICES or self.draft.rank == 0:
             return {}
-        for dim in dims:
-            # A word's head is a word, but an edge's ends are no edges.
-            if dim.outer or (dim.name in self.draft.axes and not self.words & _HEADS):
-                continue
-            too_high = [each.high >= dim.sizes.get(at, 0) for at, each in self.seen.items()]
-            if not self.is_common(too_high):
-                return {"index_into": dim.name}
+        # A word's head is a word, but an edge's ends are no edges.
+        dims = [
+            dim
+            for dim in dims
+            if not dim.outer and (dim.name not in self.draft.axes or self.words & _HEADS)
+        ]
+        if sides := self._two_sides(dims):
+            return {"index_into": sides}
+        highs = {at: each.high for at, each in self.seen.items()}
+        for dim in self._holding(highs, dims):
+            return {"index_into": dim.name}
         return {}
+
+    def _holding(self, highs: dict[int, int], dims: list[RaggedDim]) -> Iterator[RaggedDim]:
+        """Those that have room for each sample's greatest index."""
+        for dim in dims:
+            if not self.is_common([high >= dim.sizes.get(at, 0) for at, high in highs.items()]):
+                yield dim
+
+    def _two_sides(self, dims: list[RaggedDim]) -> str | None:
+        """The dims of bipartite edges: for each row the smallest that holds it, if these differ."""
+        rows = {at: each.row_highs for at, each in self.seen.items() if each.row_highs}
+        if not rows or self.draft.rank != 2 or self.draft.axes[0] != "2":
+            return None
+        sides = []
+        for side in range(2):
+            holding = list(self._holding({at: highs[side] for at, highs in rows.items()}, dims))
+            if not holding:
+                return None
+            sides.append(min(holding, key=lambda dim: sum(dim.sizes.values())).name)
+        if sides[0] == sides[1]:
+            return None
+        return " ".join(sides)
 
     def classes_beside_void(self) -> Options:
         if not self.words & (_CLASSES | MASKS) or self.low < 0 or self.high != VOID:

@@ -22,7 +22,7 @@ VOID = 255
 IGNORED = -100
 """The label that torch's losses pass over."""
 KEPT_ROWS = 32
-COORDINATE_COUNTS = (2, 3, 4, 8)
+COORDINATE_COUNTS = (2, 3, 4, 5, 8)
 MOST_NAMES, LONGEST_NAME = 100, 32
 
 _PYTHON_DTYPES = {"b": "bool", "i": "int64", "u": "int64", "f": "float32", "c": "complex64"}
@@ -56,6 +56,8 @@ class SeenNumbers(NamedTuple):
     image_mode: str | None = None
     high_but_void: int | None = None
     """For a plane of integers whose greatest value is `VOID`, the next greatest."""
+    row_highs: tuple[int, ...] = ()
+    """For two rows of integers, which may be the ends of edges, the greatest of each."""
 
     @property
     def depth(self) -> int:
@@ -290,11 +292,18 @@ def _stacked(rows: Sequence[SeenNumbers]) -> SeenNumbers | None:
         finite=all(row.finite for row in filled),
         whole=all(row.whole for row in filled),
         rows=_first_rows(filled),
+        row_highs=_row_highs(rows),
         needs_float64=any(row.needs_float64 for row in filled),
         negative=any(row.negative for row in filled),
         array_type=first.array_type,
         image_mode=first.image_mode,
     )
+
+
+def _row_highs(rows: Sequence[SeenNumbers]) -> tuple[int, ...]:
+    if len(rows) != 2 or any(len(row.shape) != 1 or type(row.high) is not int for row in rows):
+        return ()
+    return tuple(row.high for row in rows)
 
 
 def _first_rows(values: Sequence[SeenNumbers]) -> np.ndarray | None:
@@ -327,6 +336,8 @@ def _numbers(array: np.ndarray, dtype: str) -> SeenNumbers:
     if array.ndim and (width := array.shape[-1]) in COORDINATE_COUNTS:
         rows = array.flat[: KEPT_ROWS * width].reshape(-1, width)
         seen = seen._replace(rows=rows.astype(np.float64))
+    if array.shape[:-1] == (2,) and array.dtype.kind in "iu":
+        seen = seen._replace(row_highs=tuple(array.max(1).tolist()))
     is_plane = array.ndim >= 2 and all(size == 1 for size in array.shape[:-2])
     if seen.high == VOID and array.dtype.kind in "iu" and is_plane:
         seen = seen._replace(high_but_void=int(array.max(where=array < VOID, initial=0)))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeGuard
 
 import numpy as np
-from torch.utils.data import TensorDataset
+from torch.utils.data import Dataset, TensorDataset
 
 from typedata._errors import TypedataError
 from typedata._integrations import hugging_face, pandas, tensordict
@@ -46,7 +46,8 @@ def is_frame(value: object) -> bool:
     exports = hasattr(kind, "__arrow_c_stream__") and not is_one_column
     if pandas.is_frame(value) or hugging_face.gives_frames(value):
         return True
-    return exports and not gives_rows(value)
+    # A user's dataset may export the table that its own __getitem__ makes samples from.
+    return exports and not gives_rows(value) and not isinstance(value, Dataset)
 
 
 def holds_frames(value: object) -> bool:
@@ -62,6 +63,8 @@ def is_dict(value: object) -> TypeGuard[Mapping[Any, Any]]:
 def holds_columns(value: object, required: Collection[Collection[Collection[str]]]) -> bool:
     """Whether it is a dict of columns. For each required field, one set of keys must be there."""
     if not is_dict(value) or not value:
+        return False
+    if type(value).__len__ not in (dict.__len__, UserDict.__len__):  # it counts samples of its own
         return False
     if not required:
         return all(type(key) is str for key in value) and all(map(is_column, value.values()))

@@ -34,7 +34,7 @@ class DictTable(Table):
     def is_current(self) -> bool:
         now = self._items_now()
         same_columns = all(map(is_, now.values(), self._items.values()))
-        return same_columns and len(now) == len(self._items) and len(self._first) == self.length
+        return same_columns and list(now) == self.keys and len(self._first) == self.length
 
     def _open_column(self, key: str) -> TableColumn:
         return column_of_object(self._items[key])
