@@ -180,3 +180,11 @@ def test_what_has_no_schema_is_refused(dataset, words):
 def test_255_far_above_a_masks_classes_is_guessed_to_be_ignored(values, guess):
     data = [{"target": torch.tensor([values, values])}, {"target": torch.full((2, 3), 255)}]
     assert guess in Inference(data, None, 1000).yaml()
+
+
+@pytest.mark.parametrize(
+    ("others", "classes"), [([17], 2), ([3], 4), ([17] * 10, 18), ([2, 4, 17], 18)]
+)
+def test_a_rare_label_far_above_the_others_does_not_set_the_classes(others, classes):
+    data = [{"label": label} for label in [0, 1] * 100 + others]
+    assert f"classes: {classes}}}" in Inference(data, None, 1000).yaml(adopt=True)

@@ -1,5 +1,6 @@
 """Options that the data suggests but cannot prove. They count only if they are adopted."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -141,10 +142,24 @@ class _Evidence:
     def classes(self, is_whole: bool) -> Options:
         if not self.words & _CLASSES or not max(self.low, 0) < self.high < MOST_CLASSES:
             return {}
+        if (count := self._classes_below_strays()) is not None:
+            return {"classes": count}
         witnesses = sum(value.high == self.high for value in self.seen.values())
         if is_whole or witnesses >= WITNESSES:
             return {"classes": self.high + 1}
         return {}
+
+    def _classes_below_strays(self) -> int | None:
+        """If single labels fill a range from 0 or 1, and a rare few lie far above it."""
+        if self.draft.rank:
+            return None
+        labels = [value.high for value in self.seen.values()]
+        present = set(labels)
+        count = next(number for number in itertools.count(1) if number not in present)
+        strays = [label for label in labels if label >= count]
+        if count > 1 and strays and is_rare(len(strays), len(labels)) and min(strays) > 2 * count:
+            return count
+        return None
 
 
 def _highest_class(value: SeenNumbers) -> float:
