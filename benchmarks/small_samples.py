@@ -25,7 +25,7 @@ from benchmarks.harness import duration, epoch, interleaved, table
 from benchmarks.workloads import Checked, Unchecked, fill_one_array, token_lists
 from typedata import Schema, TypedLoader, field
 
-ROUNDS = 9
+ROUNDS = 31
 SAMPLES = 8192
 CLASSES = [f"class {number}" for number in range(10)]
 

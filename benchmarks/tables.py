@@ -4,6 +4,7 @@ python -m benchmarks.tables [DATA_FOLDER] [--only TEXT]
 """
 
 import argparse
+import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -26,7 +27,9 @@ from benchmarks.workloads import Unchecked, fill_scenes
 from examples.pascal_voc import PascalVoc
 from typedata import Schema, TypedLoader, check, field, save_dataset, typed
 
-ROUNDS = 7
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0")
+
+ROUNDS = 15
 VOCABULARY = 50_000
 ROWS = 1 << 20
 

@@ -279,3 +279,10 @@ def test_a_loader_stands_for_its_dataset():
 def test_a_schema_in_the_place_of_workers_is_explained(schema):
     with pytest.raises(TypedataError, match="schema="):
         inspect.unwrap(check)(Scenes(2, {}), schema)  # without the type checks that tests add
+
+
+def test_a_tuple_of_columns_is_not_taken_for_two_samples():
+    texts, labels = ["a", "b", "c"], [0, 1, 0]
+    with pytest.raises(TypedataError, match="looks like 2 columns"):
+        check((texts, labels))
+    assert check({"text": texts, "label": labels}).samples == 3

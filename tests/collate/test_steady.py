@@ -194,3 +194,21 @@ def test_a_later_batch_of_a_table_takes_fewer_steps():
     for each in untaught:
         assert each.__compiled__.collator
     assert calls([made, made]) < 0.8 * calls(untaught)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize(
+    "options", [{}, {"classes": 9}, {"min": 1}, {"ignore_index": -100, "min": 1}]
+)
+@pytest.mark.parametrize(
+    "later",
+    [
+        *([3, 2, 1], [], [0], [9], [-100, 1], [1, True], [True], [1, 0.5], [1, 2**63], [1, None]),
+        *((1, 2), [torch.tensor([1])], [np.int64(1), 2]),
+    ],
+)
+def test_later_token_lists_are_what_they_would_be_as_the_first(side, options, later):
+    ragged = Ragged("n", padding_side=side, pad_to_multiple_of=2)
+    made = schema(ragged, ids=(ints("n"), field(**options)))
+    for others in ([], [([1],)]):
+        assert_as_if_first(made, [([1, 2],), ([],)], [*others, (later,)])

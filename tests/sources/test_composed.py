@@ -89,3 +89,18 @@ def test_a_part_that_has_shrunk_is_not_read_past_its_end():
     rows.pop()
     with pytest.raises(IndexError, match="has 1 samples, so it has no index 1"):
         list(TypedLoader(joined, 4))
+
+
+@pytest.mark.parametrize("batch_size", [7, 200])
+def test_joined_parts_give_each_sample_with_its_own_index_and_name(batch_size):
+    made, sizes = schema(id=int), [90, 0, 1, 109]
+    parts = [
+        typed([(1000 * part + index,) for index in range(size)], made, name=str(part))
+        for part, size in enumerate(sizes)
+    ]
+    seen = []
+    for batch in TypedLoader(ConcatDataset(parts), batch_size, shuffle=True):
+        places = zip(batch.sample_sources, batch.sample_indices, strict=True)
+        assert batch.id.tolist() == [1000 * int(name) + index for name, index in places]
+        seen += batch.id.tolist()
+    assert len(set(seen)) == sum(sizes)

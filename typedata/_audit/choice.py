@@ -105,6 +105,8 @@ def inferred_schema(
     extent: int = ENDLESS,
 ) -> Inferred:
     """One that fits all of `sources`. Rank 0 infers it, since augmentation may differ by rank."""
+    for source in sources:
+        _refuse_columns(source.given)
     first, *others = map(_again, sources)
 
     def infer() -> Inferred:
@@ -118,6 +120,18 @@ def inferred_schema(
     for source in sources:
         source.many = inferred.many
     return inferred
+
+
+def _refuse_columns(dataset: object) -> None:
+    """`(texts, labels)` would pass for two samples, with nothing wrong in them."""
+    if type(dataset) is not tuple or not all(isinstance(part, list) for part in dataset):
+        return
+    lengths = set(map(len, dataset))
+    if len(lengths) == 1 and lengths.pop() > len(dataset) > 1:
+        raise TypedataError(
+            f"This tuple looks like {len(dataset)} columns, and not like {len(dataset)} samples. "
+            "Name them in a dict, as in {'text': texts, 'label': labels}."
+        )
 
 
 def reader_of_items(source: Reader, extent: int, workers: int, place: ranks.Share) -> Reader | None:

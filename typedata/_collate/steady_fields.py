@@ -1,7 +1,7 @@
 """The replay of one field's way from raw values to the batch. See `steady`."""
 
 from collections.abc import Callable, Sequence
-from operator import attrgetter, countOf
+from operator import countOf
 from typing import Any
 
 import torch
@@ -9,7 +9,8 @@ from torch import Tensor
 
 from typedata._arrays import TORCH
 from typedata._collate.scatter import scatter
-from typedata._collate.steady_stacks import Stack, Unsteady, learn_stack
+from typedata._collate.steady_stacks import Stack, Unsteady, learn_stack, require_dtype
+from typedata._collate.steady_tokens import is_token_lists, token_lists
 from typedata._collate.tensors import TensorWriter
 from typedata._collate.writer import Job, Writer
 from typedata._columns.cells import Cells
@@ -22,7 +23,6 @@ from typedata._validate.fields import FieldCheck
 STEADY_BYTES = 4 * 1024 * 1024
 """A larger field gains nothing here, and is better copied and checked in parts."""
 
-_GRAD = attrgetter("requires_grad")
 
 Replay = Callable[[Any, Job], Any]
 """From raw values to the batch's value. It raises if it cannot."""
@@ -41,6 +41,8 @@ def learn_field(check: FieldCheck, column: Column, writer: Writer) -> Replay:
     if is_special or column.array.nbytes > STEADY_BYTES or column.array.size == 0:
         raise Unsteady
     assert isinstance(writer, TensorWriter)
+    if is_token_lists(check, column, writer):
+        return token_lists(check, writer)
     if column.lengths is not None:
         return _ragged(check, column, check.gatherer, writer)
     if check.dims:
@@ -81,7 +83,7 @@ def _ragged(
     least, longest, pad = dim.min_length, dim.ragged.longest, writer.pads[dtype]
     rest = _without(column.array.shape, axis)
     are_vectors = column.converted and is_plain and not rest
-    given, itemsize = TORCH[dtype], column.array.itemsize
+    given = TORCH[dtype]
     join: Callable[..., Joined | None] = gatherer.joiner.join
     if type(column.values) is Cells:
         join = gatherer.cell_joiner.join
@@ -89,14 +91,13 @@ def _ragged(
     def replay(values: list[Any], job: Job) -> Tensor:
         shapes, count = job.shapes, len(values)
         if are_vectors:
-            lengths: Any = [
-                value.numel() for value in values if type(value) is Tensor and value.dtype is given
-            ]
-            if len(lengths) < count or sum(lengths) * itemsize > JOIN_BYTES * count:
-                raise Unsteady
-            if not torch.is_grad_enabled() and any(map(_GRAD, values)):
+            if countOf(map(type, values), Tensor) != count:
                 raise Unsteady
             array = torch.cat(values).numpy()
+            require_dtype(values, given)
+            lengths: Any = list(map(Tensor.numel, values))
+            if array.nbytes > JOIN_BYTES * count:
+                raise Unsteady
         else:
             joined = join(values, range(count), None)
             if joined is None or joined.dtype != dtype or joined.axis != axis:

@@ -62,11 +62,12 @@ def _of_scalar_tensors(dtype: str) -> Stack:
     kind = type(numpy_dtype.type(0).item())
 
     def stack(values: list[Any], memory: Allocator) -> Allocation:
-        numbers = [
-            value.tolist()
-            for value in values
-            if type(value) is Tensor and value.dtype is given and value.is_cpu
-        ]
+        if countOf(map(type, values), Tensor) != len(values):
+            raise Unsteady
+        numbers = list(map(Tensor.tolist, values))
+        for value in values:
+            if value.dtype is not given or not value.is_cpu:
+                raise Unsteady
         if countOf(map(type, numbers), kind) != len(values):  # one with an axis gave a list
             raise Unsteady
         array = np.fromiter(numbers, numpy_dtype, len(numbers))
@@ -79,19 +80,25 @@ def _of_tensors(dtype: str, shape: tuple[int, ...]) -> Stack:
     given = TORCH[dtype]
 
     def stack(values: list[Any], memory: Allocator) -> Allocation:
-        for value in values:
-            if type(value) is not Tensor or value.dtype is not given:
-                raise Unsteady
-        # With grad enabled, the copy itself refuses a tensor that requires it.
-        if not torch.is_grad_enabled() and any(map(_GRAD, values)):
+        count = len(values)
+        if countOf(map(type, values), Tensor) != count or values[0].shape != shape:
             raise Unsteady
-        if values[0].shape != shape:
-            raise Unsteady
-        tensor, array = memory.empty((len(values), *shape), dtype)
+        tensor, array = memory.empty((count, *shape), dtype)
         torch.stack(values, out=tensor)
+        require_dtype(values, given)
         return tensor, array
 
     return stack
+
+
+def require_dtype(tensors: list[Any], dtype: torch.dtype) -> None:
+    """Call it after their copy, which brings them into the cache faster than this loop would."""
+    for tensor in tensors:
+        if tensor.dtype is not dtype:
+            raise Unsteady
+    # With grad enabled, the copy itself has refused a tensor that requires it.
+    if not torch.is_grad_enabled() and any(map(_GRAD, tensors)):
+        raise Unsteady
 
 
 def _of_arrays(given: np.dtype, dtype: str, shape: tuple[int, ...]) -> Stack:

@@ -110,7 +110,21 @@ class Joiner:
     def _join_arrays(
         self, values: Sequence[Any], positions: Sequence[int], memory: Allocator | None
     ) -> Joined | None:
+        if type(values[0]) is Tensor and values[0].nbytes <= JOIN_BYTES:
+            # Their dtypes are read last, since the join brings them into the cache far faster.
+            column = self._join_of_dtype(values, positions, values[0].dtype, memory)
+            [_] = set(map(_DTYPE, values))
+            return column
         [dtype] = set(map(_DTYPE, values))
+        return self._join_of_dtype(values, positions, dtype, memory)
+
+    def _join_of_dtype(
+        self,
+        values: Sequence[Any],
+        positions: Sequence[int],
+        dtype: torch.dtype | np.dtype,
+        memory: Allocator | None,
+    ) -> Joined | None:
         # With grad enabled, the join itself refuses a tensor that requires it.
         if not torch.is_grad_enabled() and type(values[0]) is Tensor and any(map(_GRAD, values)):
             return None
@@ -182,11 +196,12 @@ class Joiner:
         return self.column(flat.reshape(len(values), length, *rest), values, positions)
 
     def _flat(self, lists: Sequence[Any]) -> Array | None:
+        items = _chained(lists)  # first, since it brings the lists into the cache
         # A tensor of one element would pass for a number in another sample's company.
         firsts = set(map(type, map(_FIRST, filter(None, lists))))
         if not firsts <= _NUMBERS and not _is_one_scalar_type(firsts):
             return None
-        return self.converter.from_python(_chained(lists))
+        return self.converter.from_python(items)
 
     def _concatenate(
         self, values: Sequence[Any], positions: Sequence[int], axis: int

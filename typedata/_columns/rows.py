@@ -70,9 +70,9 @@ class SampleIds:
 
     @classmethod
     def of(cls, ids: Iterable[SampleId | None]) -> Self:
-        known = [each or (None, None, "") for each in ids]
-        if not known:
-            return cls((), (), ())
+        known: list[Any] = list(ids)
+        if not all(known):
+            known = [each or (None, None, "") for each in known]
         datasets, indices, remarks = (list(map(itemgetter(place), known)) for place in range(3))
         return cls(datasets, indices, remarks)
 

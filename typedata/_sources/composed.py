@@ -66,6 +66,21 @@ def _picked(indices: Any, keys: Sequence[Key]) -> Sequence[Key]:
     return [indices[key] for key in keys]
 
 
+class _PartSizes:
+    def __init__(self, ends: Sequence[int]) -> None:
+        self.given, self.total = list(ends), ends[-1]
+        self.ends, self.starts = np.array(ends), np.array([0, *ends[:-1]])
+        self.sizes: list[int] = (self.ends - self.starts).tolist()
+
+    def locate(self, keys: Sequence[Key]) -> tuple[list[int], list[int]] | None:
+        """Each key's part, and its index there. `None` unless all are integers within range."""
+        rows = as_row_numbers(keys, self.total)
+        if rows is None:
+            return None
+        owners = self.ends.searchsorted(rows, "right")
+        return owners.tolist(), (rows - self.starts[owners]).tolist()
+
+
 class ConcatSource(IndexedSource):
     dataset: ConcatDataset[Any]
 
@@ -73,8 +88,7 @@ class ConcatSource(IndexedSource):
         super().__init__(dataset)
         self._source_of = source_of
         self._parts: dict[int, IndexedSource] = {}
-        self._ends: list[int] = []
-        self._known_bounds = np.zeros(1, np.int64)
+        self._sizes = _PartSizes(dataset.cumulative_sizes)
 
     def locate(self, key: Key) -> tuple[Part, Key]:
         ends = self.dataset.cumulative_sizes
@@ -95,22 +109,21 @@ class ConcatSource(IndexedSource):
         return all(self._part(n).is_columnar() for n in range(len(self.dataset.datasets)))
 
     def read(self, keys: Sequence[Key]) -> Rows:
-        if self._part(0).is_columnar():
-            return self._read_tables(keys) or self._read_each(keys)
-        return self._read_typed(keys) or self._read_each(keys)
+        if type(self._part(0)) is TypedSource:
+            return self._read_typed(keys) or self._read_each(keys)
+        return self._read_tables(keys) or self._read_each(keys)
 
     def _read_typed(self, keys: Sequence[Key]) -> Rows | None:
         """With no call of ours for each sample. `None` unless all keys lead to typed datasets."""
-        bounds = self._bounds()
-        rows = as_row_numbers(keys, bounds.item(-1))
-        if rows is None:
+        parts = self._part_sizes()
+        located = parts.locate(keys)
+        if located is None:
             return None
-        owners = bounds[1:].searchsorted(rows, "right")
-        numbers, indices = owners.tolist(), (rows - bounds.take(owners)).tolist()
+        numbers, indices = located
         readers, names = {}, {}
         for number in set(numbers):
-            part, size = self._part(number), bounds.item(number + 1) - bounds.item(number)
-            if type(part) is not TypedSource or len(part.dataset) != size:
+            part = self._part(number)
+            if type(part) is not TypedSource or len(part.dataset) != parts.sizes[number]:
                 return None
             readers[number], names[number] = part.reader(), part.name
         samples = []
@@ -122,20 +135,20 @@ class ConcatSource(IndexedSource):
         datasets = list(map(names.__getitem__, numbers))
         return Rows(samples, SampleIds(datasets, indices, [""] * len(samples), all_known=True))
 
-    def _bounds(self) -> np.ndarray:
-        """Where each part starts, and where the last ends."""
-        ends = self.dataset.cumulative_sizes
-        if ends != self._ends:
-            self._ends, self._known_bounds = list(ends), np.array([0, *ends])
-        return self._known_bounds
+    def _part_sizes(self) -> _PartSizes:
+        if self.dataset.cumulative_sizes != self._sizes.given:
+            self._sizes = _PartSizes(self.dataset.cumulative_sizes)
+        return self._sizes
 
     def _read_tables(self, keys: Sequence[Key]) -> Rows | None:
         """Part by part. `None` unless all keys lead to tables."""
-        bounds = self._bounds()
-        indices = as_row_numbers(keys, bounds.item(-1))
+        if not self._part(0).is_columnar():
+            return None
+        sizes = self._part_sizes()
+        indices = as_row_numbers(keys, sizes.total)
         if indices is None:
             return None
-        shares, places = shares_of(indices, bounds[:-1])
+        shares, places = shares_of(indices, sizes.starts)
         if not all(self._part(number).is_columnar() for number in shares):
             return None
         parts = [self._part(number).read(Indices(share)) for number, share in shares.items()]
