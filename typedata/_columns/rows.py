@@ -24,6 +24,10 @@ class Indices(Sequence[int]):
         self.bound = bound
         """If it is finite, all are known to lie in `range(bound)`."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For each batch of a worker. An array's own pickle takes several times as long."""
+        return _from_bytes, (self.array.tobytes(), self.array.dtype.char, self.bound)
+
     def __len__(self) -> int:
         return len(self.array)
 
@@ -38,6 +42,10 @@ class Indices(Sequence[int]):
 
     def __getitem__(self, position: Any) -> Any:
         return self.array[position].tolist()
+
+
+def _from_bytes(content: bytes, dtype: str, bound: float) -> Indices:
+    return Indices(np.frombuffer(content, dtype), bound)
 
 
 def as_array(indices: Sequence[int]) -> np.ndarray:
