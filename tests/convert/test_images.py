@@ -76,7 +76,7 @@ def test_colours_that_are_all_one_grey_are_named_and_a_blank_image_is_not():
 READS = {
     "index": lambda data: data[0],
     "loader": lambda data: list(data.dataloader()),
-    "worker": lambda data: list(data.dataloader(num_workers=1)),
+    "worker": lambda data: list(data.dataloader(num_workers=1, multiprocessing_context="fork")),
     "stock loader": lambda data: list(DataLoader(data)),
 }
 

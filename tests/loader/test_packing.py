@@ -93,7 +93,9 @@ def test_a_pass_resumes_with_any_workers_but_not_with_other_rows():
     batches = iter(loader)
     next(batches)
     state = loader.state_dict()
-    resumed = data.dataloader(max_tokens=2 * ROW, shuffle=True, num_workers=2)
+    resumed = data.dataloader(
+        max_tokens=2 * ROW, shuffle=True, num_workers=2, multiprocessing_context="fork"
+    )
     resumed.load_state_dict(state)
     assert list(resumed) == list(batches)
     wider = documents(lognormal(300), pack="row", pad_to=2 * ROW)
