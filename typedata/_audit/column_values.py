@@ -1,6 +1,6 @@
 """A column's numbers in the forms that collectors need, however the column holds them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from typedata._columns.cells import Cells
 from typedata._columns.column import Column, Joined, Pieces
 from typedata._columns.columns import Columns
 from typedata._columns.items import Items
+from typedata._columns.rows import as_array
 from typedata._spec.layout import Field
 
 
@@ -24,12 +25,6 @@ def all_columns(columns: Columns) -> Iterator[tuple[Column, np.ndarray]]:
 
 def positions_of(column: Column) -> np.ndarray:
     return as_array(column.positions)
-
-
-def as_array(positions: Sequence[int]) -> np.ndarray:
-    if isinstance(positions, range):  # which numpy would go through one by one
-        return np.arange(positions.start, positions.stop, positions.step)
-    return np.asarray(positions, np.intp)
 
 
 def holds_numbers(field: Field) -> bool:

@@ -19,7 +19,7 @@ from typedata._convert.array_types import ARRAY_TYPES
 from typedata._errors import TypedataError
 from typedata._integrations.torch_subclasses import plain, with_class_of
 from typedata._mapping import same
-from typedata._placement import placement_of
+from typedata._placement import shifts_indices
 from typedata._spec.layout import Axis, Field, Record, sample_axis
 from typedata._text import brief
 
@@ -180,7 +180,7 @@ class Selection:
 
     def _shift(self, field: Field, result: Unbatcher) -> None:
         """Have indices follow their samples, in place."""
-        if not any(placement_of([axis.ragged]).moves_starts for axis in field.index_into):
+        if not shifts_indices(field):
             return
         moves = []
         for axis in field.index_into:

@@ -17,7 +17,7 @@ from typedata._errors import TypedataError
 from typedata._integrations.torch_pytree import leaves_of
 from typedata._integrations.torch_subclasses import plain, with_class_of
 from typedata._mapping import new_sample
-from typedata._placement import STACKED, placement_of
+from typedata._placement import STACKED, placement_of, shifts_indices
 from typedata._placement.packed import Packed
 from typedata._placement.placement import along
 from typedata._spec import dtypes
@@ -216,7 +216,7 @@ class Unbatcher:
         return _each(lambda item, there: item if there else None, len(lists), column, present)
 
     def _unshift(self, field: Field, column: list[Any]) -> list[Any]:
-        if not any(placement_of([axis.ragged]).moves_starts for axis in field.index_into):
+        if not shifts_indices(field):
             return column
 
         def back(value: Any, starts: tuple[int, ...]) -> Any:

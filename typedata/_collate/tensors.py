@@ -12,7 +12,7 @@ from typedata._collate.writer import Job, Writer
 from typedata._columns.column import Column, Joined, passes
 from typedata._errors import Problem
 from typedata._memory.pool import SMALL_BYTES
-from typedata._placement import placement_of
+from typedata._placement import shifts_indices
 from typedata._placement.packed import Packed
 from typedata._placement.placement import along
 from typedata._rules.indices import by_row
@@ -27,8 +27,7 @@ Starts = Sequence[np.ndarray | np.integer]
 class TensorWriter(Writer):
     def __init__(self, field: Field) -> None:
         super().__init__(field)
-        self.shifts = any(placement_of([axis.ragged]).moves_starts for axis in field.index_into)
-        """Whether samples start past 0 on a dim that its values index."""
+        self.shifts = shifts_indices(field)
         self.ignores_first = self.spec.ignore_first and field.packed
         self.may_overflow = self.shifts and self.spec.dtypes != ("int64",)
         self.may_conflict = self.may_overflow or len(self.pads) < len(self.spec.dtypes)

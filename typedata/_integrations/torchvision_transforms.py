@@ -22,7 +22,7 @@ class _Change(NamedTuple):
         spec = self.schema.__spec__.fields[self.key]  # type: ignore[attr-defined]
         if spec.boxes:
             return "BoundingBoxes"
-        if getattr(spec, "points", None):
+        if spec.points:
             return "KeyPoints"
         return None
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typedata._placement.packed import Packed, PackedInRow, PackedInRows
 from typedata._placement.padded import Padded
 from typedata._placement.placement import Placement
-from typedata._spec.layout import Axis, Dim
+from typedata._spec.layout import Axis, Dim, Field
 from typedata._spec.models import RaggedSpec
 
 STACKED = Placement(pads=False)
@@ -34,3 +34,8 @@ def placement_of_axes(axes: Iterable[Axis]) -> Placement:
 @lru_cache(maxsize=1024)
 def placement_of_dim(dim: Dim) -> Placement:
     return placement_of([dim.ragged])
+
+
+def shifts_indices(field: Field) -> bool:
+    """Whether samples start past 0 on a dim that this field's values index."""
+    return any(placement_of([axis.ragged]).moves_starts for axis in field.index_into)

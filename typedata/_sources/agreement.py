@@ -52,7 +52,7 @@ def _statements(part: Any) -> Iterator[tuple[str, str, object]]:
         if isinstance(names, tuple):
             for number, name in enumerate(names):
                 yield field.name, f"class {number}", name
-        options = {option: getattr(spec, option, None) for option in _MEANINGS}
+        options = {option: getattr(spec, option) for option in _MEANINGS}
         if any(options.values()):
             for option, value in options.items():
                 yield field.name, option, value

@@ -3,6 +3,7 @@
 import numpy as np
 
 from typedata._arrays import bits_as_numbers
+from typedata._columns.cells import starts_of
 from typedata._columns.column import Column, Joined
 from typedata._rules.labels import MinLabels
 
@@ -19,7 +20,7 @@ def with_few_labels(rule: MinLabels, column: Column) -> list[int]:
     if column.lengths is not None:
         lengths = np.array(column.lengths, np.int64)
     has_values = lengths > 0
-    starts = (lengths.cumsum() - lengths)[has_values]
+    starts = starts_of(lengths)[has_values]
     if rule.first_on is not None:
         is_label[starts] = 0
     counts = np.zeros(len(lengths), np.int64)

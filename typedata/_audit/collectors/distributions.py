@@ -6,9 +6,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from typedata._audit.collector import Chunk, Collector
-from typedata._audit.column_values import all_columns, as_array, holds_numbers, runs_of
+from typedata._audit.column_values import all_columns, holds_numbers, runs_of
 from typedata._audit.fingerprints import mixed
+from typedata._columns.cells import starts_of
 from typedata._columns.column import Column
+from typedata._columns.rows import as_array
 from typedata._rules.rule import kinds_of
 
 KEPT_SAMPLES = 4096
@@ -81,7 +83,7 @@ def _drawn(column: Column, owners: np.ndarray, lots: np.ndarray, width: int) -> 
     samples = np.flatnonzero(totals)
     dice = mixed(lots[samples, None] + np.arange(width, dtype=np.uint64))
     offsets = (dice % totals[samples, None].astype(np.uint64)).astype(np.int64)
-    places = np.sort(offsets + (totals.cumsum() - totals)[samples, None]).ravel()
+    places = np.sort(offsets + starts_of(totals)[samples, None]).ravel()
     values, start = np.empty(len(places)), 0
     for array, _ in runs:
         first, last = places.searchsorted([start, start + array.size])
@@ -101,7 +103,7 @@ def _classes(column: Column, positions: np.ndarray) -> tuple[np.ndarray, np.ndar
         # A mask has long runs of one class, of which the first elements are enough.
         is_first = np.ones(len(ids), bool)
         is_first[1:] = ids[1:] != ids[:-1]
-        is_first[(sizes.cumsum() - sizes)[sizes > 0]] = True
+        is_first[starts_of(sizes)[sizes > 0]] = True
         places = np.flatnonzero(is_first & (ids != column.field.spec.ignore_index))
         holders = holders[sizes.cumsum().searchsorted(places, side="right")]
         pairs.append(holders * count + ids[places].astype(np.int64))

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from typedata._audit.collector import Chunk, Collector, Scan
-from typedata._audit.column_values import as_array
 from typedata._audit.fingerprints import fingerprints
 from typedata._audit.summary import Summary
+from typedata._columns.rows import as_array
 from typedata._errors import Problem
 from typedata._text import FIRST_INDICES, counted, listed
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from typedata._audit.collector import Chunk, Collector
-from typedata._audit.column_values import all_columns, as_array
+from typedata._audit.column_values import all_columns
 from typedata._audit.fingerprints import ABSENT, fingerprints, of_field
+from typedata._columns.rows import as_array
 from typedata._spec.layout import Field
 from typedata._spec.pytypes import TIMES, is_union
 
@@ -31,14 +32,12 @@ class Identities(Collector):
         """Those of each key, and under `None` those of the samples."""
         self.types: defaultdict[str, set[str]] = defaultdict(set)
         """The names of those seen in each field that allows several."""
-        self.count = 0
         self.present: Counter[str] = Counter()
         """How many samples have each optional field."""
 
     def add(self, chunk: Chunk) -> None:
         columns, plan, (same, classes, keys) = chunk.columns, chunk.plan, self.criteria
         self._positions += as_array(chunk.positions).astype(np.uint32).tobytes()
-        self.count += columns.count
         self._prints[None] += fingerprints(columns, plan, same).tobytes()
         if classes:
             self._classes += _of_classes(chunk, classes).astype(np.uint32).tobytes()
@@ -56,10 +55,13 @@ class Identities(Collector):
         self._classes += other._classes
         for name, prints in other._prints.items():
             self._prints[name] += prints
-        self.count += other.count
         self.present += other.present
         for name, types in other.types.items():
             self.types[name] |= types
+
+    @property
+    def count(self) -> int:
+        return len(self.prints(None))
 
     def prints(self, key: str | None) -> np.ndarray:
         return np.frombuffer(self._prints[key], np.uint64)

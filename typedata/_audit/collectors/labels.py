@@ -8,6 +8,7 @@ import numpy as np
 from typedata._audit.collector import CaseCollector, Chunk, Collector, Scan
 from typedata._audit.column_values import blocks_of, holds_numbers, runs_of
 from typedata._audit.summary import Summary
+from typedata._columns.cells import starts_of
 from typedata._columns.column import Column
 from typedata._errors import Problem
 from typedata._infer.observe import IGNORED
@@ -75,7 +76,7 @@ def _all_ignored(column: Column, ignored: int) -> list[int]:
         is_ignored = array == ignored
         if is_ignored.any():
             filled = np.flatnonzero(sizes)
-            starts = (sizes.cumsum() - sizes)[filled]
+            starts = starts_of(sizes)[filled]
             found += (done + filled[np.logical_and.reduceat(is_ignored.ravel(), starts)]).tolist()
         done += len(sizes)
     return found
