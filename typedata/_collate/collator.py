@@ -10,8 +10,7 @@ from typedata._collate import steady
 from typedata._collate.conflicts import OtherSamples, odd_ones, past_the_end, too_long_for_memory
 from typedata._collate.records import RecordWriter
 from typedata._collate.shapes import BatchShapes
-from typedata._collate.steady_fields import Replay
-from typedata._collate.writer import Job
+from typedata._collate.writer import Job, Replay
 from typedata._columns.columns import Columns
 from typedata._columns.rows import Rows, SampleIds
 from typedata._convert.items import samples_in
@@ -89,11 +88,13 @@ class Collator:
     ) -> Collated:
         """The batch of the good samples, and the errors of the others."""
         if (replay := self._replay) is not None:
-            shapes, indices = BatchShapes({}, len(rows.samples)), rows.ids.known_indices()
+            shapes = BatchShapes({}, len(rows.samples))
+            job = Job(shapes, memory, rows.ids.known_indices(), rows.ids.datasets, {})
             try:
-                batch = replay(rows.samples, Job(shapes, memory, indices, rows.ids.datasets, {}))
+                batch = replay(rows.samples, job)
                 if budget is None or not budget(shapes):
-                    return Collated(batch, Tally(shapes.count, shapes.elements, shapes.padding), [])
+                    tally = Tally(shapes.count, shapes.elements, shapes.padding, len(job.truncated))
+                    return Collated(batch, tally, [])
             except Exception:  # whatever it is, the full path meets it too
                 self._replay, self._unsteady_for = None, UNSTEADY_BATCHES
         return self._collate_in_full(rows, memory, budget, others)

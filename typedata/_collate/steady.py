@@ -14,14 +14,16 @@ import torch
 
 from typedata._batch.batch import new_batch
 from typedata._collate.computed import write_lengths
-from typedata._collate.steady_fields import Replay, learn_field
+from typedata._collate.steady_fields import learn_field
+from typedata._collate.steady_lengths import Binder
 from typedata._collate.steady_records import learn_split
 from typedata._collate.steady_stacks import Unsteady
-from typedata._collate.writer import Job, Writer
+from typedata._collate.writer import Job, Replay, Writer
 from typedata._columns.cells import Cells
 from typedata._columns.column import Column
 from typedata._columns.transpose import ByKey
 from typedata._mapping import Sample
+from typedata._memory.pool import FRESH
 from typedata._spec.layout import Field, Record
 from typedata._validate.screening import Screening
 
@@ -33,9 +35,7 @@ def learn(
     checker, rows = screening.screen.checker, screening.rows.samples
     if screening.samples is not rows or type(rows) not in (list, Cells):
         return None
-    if screening.bad or screening.truncated:
-        return None
-    if screening.screen.has_unknown:  # a replay does not count such names
+    if screening.bad or screening.screen.has_unknown:  # a replay does not count such names
         return None
     try:
         return _Learner(screening, writers, classes).record(checker.layout.root, rows)
@@ -49,6 +49,12 @@ class _Learner:
     ) -> None:
         self.screen, self.columns = screening.screen, screening.columns
         self.writers, self.classes = writers, classes
+        reader = self.screen.reader
+        if screening.truncated:  # its columns no longer show the form that they came in
+            self.columns = reader.read(screening.samples, FRESH, set())
+        self.binders = {
+            dim: Binder(dim, cuttable=dim in reader.cuttable) for dim in reader.layout.ragged
+        }
 
     def record(self, record: Record, rows: Sequence[Any]) -> Replay:
         if record.listed:
@@ -93,7 +99,8 @@ class _Learner:
             return self.record(field.record, raw)
         if self.writers[field].may_conflict or field.spec.min_labels or field.spec.none_if_empty:
             raise Unsteady
-        replay = learn_field(self.screen.plan.fields[field], column, self.writers[field])
+        check = self.screen.plan.fields[field]
+        replay = learn_field(check, column, self.writers[field], self.binders)
         if type(raw) is Cells and type(column.values) is not Cells:  # a column of Python objects
             return lambda cells, job: replay(cells.tolist(), job)
         return replay
@@ -103,7 +110,7 @@ class _Learner:
 
         def replay(values: Sequence[Any], job: Job) -> object:
             column = Column(field, values, range(len(values)))
-            if brought.breaking(column, job.shapes.sizes):
+            if brought.breaking(column, job.uncut):
                 raise Unsteady
             if writer.may_conflict and writer.conflicts(column, job.shapes):
                 raise Unsteady

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from typedata._collate.steady_lengths import Binder, Binders
 from typedata._collate.steady_stacks import Unsteady
 from typedata._collate.tensors import TensorWriter
-from typedata._collate.writer import Job
+from typedata._collate.writer import Job, Replay
 from typedata._columns.column import Joined
 from typedata._validate.fields import FieldCheck
 
-DTYPE = "int64"
+DTYPE, ITEM_BYTES = "int64", 8
 
 
 def is_token_lists(check: FieldCheck, column: Joined, writer: TensorWriter) -> bool:
@@ -34,39 +35,48 @@ def is_token_lists(check: FieldCheck, column: Joined, writer: TensorWriter) -> b
 
 
 @lru_cache(maxsize=8192)
-def _packer(length: int) -> Callable[..., None]:
-    return struct.Struct(f"{length}q").pack_into
+def _packer(length: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{length}q").pack
 
 
-def token_lists(check: FieldCheck, writer: TensorWriter) -> Callable[[list[Any], Job], Tensor]:
+def token_lists(check: FieldCheck, writer: TensorWriter, binders: Binders) -> Replay:
     dim, rules, pad = check.field.axes[0].dim, check.rules, writer.pads[DTYPE]
     assert dim is not None and dim.ragged is not None
-    least, longest = dim.min_length, dim.ragged.longest
-    pads_left = dim.ragged.padding_side == "left"
+    binder, pads_left = binders[dim], dim.ragged.padding_side == "left"
 
     def replay(values: list[Any], job: Job) -> Tensor:
         shapes, count = job.shapes, len(values)
         if countOf(map(type, values), list) != count:
             raise Unsteady
         lengths = list(map(len, values))
-        if shapes.sizes.setdefault(dim, lengths) != lengths:
-            raise Unsteady
-        if (least and min(lengths) < least) or (longest is not None and max(lengths) > longest):
-            raise Unsteady
+        is_cut = binder.bind(lengths, job)
         size = shapes.of_dim(dim).size
         tensor, out = job.memory.empty((count, size), DTYPE)
         out.fill(pad)
-        rows, start = out.data, 0
-        for tokens, pack_into in zip(values, map(_packer, lengths), strict=True):
+        rows, start, row_bytes = out.data.cast("B"), 0, size * ITEM_BYTES
+        for tokens, pack in zip(values, map(_packer, lengths), strict=True):
             if tokens and type(tokens[0]) is not int:  # a tensor would pass for a number
                 raise Unsteady
-            pack_into(rows, start + pads_left * (size - len(tokens)) * 8, *tokens)
-            start += size * 8
+            packed, end = pack(*tokens), start + row_bytes
+            if is_cut:  # only now, since what is cut off must be numbers too
+                packed = _cut(packed, binder)
+            if pads_left:
+                rows[end - len(packed) : end] = packed
+            else:
+                rows[start : start + len(packed)] = packed
+            start = end
         for rule in rules:
             if not rule.holds(out, DTYPE, {}):
                 raise Unsteady
         shapes.elements += out.size
-        shapes.padding += out.size - sum(lengths)
+        shapes.padding += out.size - sum(shapes.sizes[dim])
         return tensor
 
     return replay
+
+
+def _cut(packed: bytes, binder: Binder) -> bytes:
+    kept = binder.longest * ITEM_BYTES
+    if binder.cuts_left and kept:
+        return packed[-kept:]
+    return packed[:kept]

@@ -316,16 +316,18 @@ def _stacked(values: Sequence[Any]) -> Array:
 
 
 def _copy_each(values: Sequence[Any], out: Array) -> Iterator[np.ndarray]:
-    """Yields each row just after its copy."""
-    for row, written, value in zip(out, bits(out), values, strict=True):
-        # A copy would broadcast, and take a tensor from any device. `bits` refuses those.
-        if bits(value).shape != written.shape:
-            raise ValueError("the shapes differ")
-        if isinstance(row, Tensor):
-            row.copy_(value)  # unlike `stack`, it leaves the row in the cache
+    """Yields each value next to its copy, so that the check and the copy fetch it only once."""
+    written, arrays = bits(out), list(map(bits, values))  # `bits` refuses a tensor on a device
+    if set(map(_SHAPE, arrays)) != {written.shape[1:]}:  # a copy would broadcast
+        raise ValueError("the shapes differ")
+    has_threads = isinstance(out, Tensor) and torch.get_num_threads() > 1
+    for number, array in enumerate(arrays):
+        if array.flags.c_contiguous and not has_threads:
+            yield array
+            written[number] = array  # numpy's plain copy is the faster on one thread
         else:
-            row[...] = value
-        yield written
+            out[number] = values[number]
+            yield written[number]
 
 
 def _copy_in_chunks(values: Sequence[Any], out: Array, step: int) -> Iterator[np.ndarray]:
