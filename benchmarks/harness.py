@@ -18,19 +18,29 @@ def data_folder() -> Path | None:
     return Path(sys.argv[1]) if len(sys.argv) > 1 else None
 
 
-def interleaved(runs: Mapping[Any, Callable[[], Any]], rounds: int) -> dict[Any, Any]:
-    """Each run's median result. A round runs each once, so that noise falls on all alike."""
+def in_turns(runs: Mapping[Any, Callable[[], Any]], rounds: int) -> dict[Any, list[Any]]:
+    """Each run's results. A round runs each once, so that noise falls on all alike."""
     results: dict[Any, list[Any]] = {name: [] for name in runs}
     for number in range(rounds):
         names = list(runs)
         for name in names[number % len(names) :] + names[: number % len(names)]:
             results[name].append(runs[name]())
+    return results
+
+
+def interleaved(runs: Mapping[Any, Callable[[], Any]], rounds: int) -> dict[Any, Any]:
+    """Each run's median result."""
     return {
         name: [*map(statistics.median, zip(*values, strict=True))]
         if isinstance(values[0], tuple)
         else statistics.median(values)
-        for name, values in results.items()
+        for name, values in in_turns(runs, rounds).items()
     }
+
+
+def speed_up(ours: Sequence[float], theirs: Sequence[float]) -> float:
+    """The median of each round's ratio, which holds while the machine changes its pace."""
+    return statistics.median(their / our for our, their in zip(ours, theirs, strict=True))
 
 
 def per_call(function: Callable[[Any], Any], inputs: Sequence[Any]) -> Callable[[], float]:

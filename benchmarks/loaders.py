@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import multiprocessing
+import statistics
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -12,10 +13,10 @@ import numpy as np
 import torch
 from torch.utils.data import BatchSampler, DataLoader, RandomSampler
 
-from benchmarks.harness import duration, epoch, interleaved, per_call, table
+from benchmarks.harness import duration, epoch, in_turns, interleaved, per_call, speed_up, table
 from benchmarks.workloads import WORKLOADS, Collate, Workload
 
-ROUNDS = 3
+ROUNDS = 9
 WORKERS = 2
 PEERS = ("DataLoader", "grain", "torchdata.nodes")
 
@@ -27,14 +28,17 @@ Setting = tuple[str, str]
 class Result(NamedTuple):
     name: str
     collate: str
-    seconds: dict[Setting, float]
-    """For a batch, in the steady state."""
+    rounds: dict[Setting, list[float]]
+    """The seconds for a batch, in the steady state."""
 
-    def best(self, loader: str) -> Setting:
-        return min((key for key in self.seconds if key[0] == loader), key=self.seconds.__getitem__)
+    def seconds(self, setting: Setting) -> float:
+        return statistics.median(self.rounds[setting])
+
+    def best(self, loader: str) -> list[float]:
+        return self.rounds[min((key for key in self.rounds if key[0] == loader), key=self.seconds)]
 
     def speed_up(self, peer: str) -> float:
-        return self.seconds[self.best(peer)] / self.seconds[self.best("typedata")]
+        return speed_up(self.best("typedata"), self.best(peer))
 
 
 def contenders(work: Workload, collate: Collate) -> dict[Setting, Maker]:
@@ -93,24 +97,24 @@ def measure(build: Callable[..., Workload], batch_size: int, data: Path | None) 
     work = build(data, batch_size)
     collate = fastest_collate(work)
     runs = {key: epoch(make) for key, make in contenders(work, collate).items()}
-    seconds = {key: steady for key, (steady, _) in interleaved(runs, ROUNDS).items()}
-    return Result(f"{work.name}, {batch_size}", collate.__name__, seconds)
+    rounds = {key: [steady for steady, _ in each] for key, each in in_turns(runs, ROUNDS).items()}
+    return Result(f"{work.name}, {batch_size}", collate.__name__, rounds)
 
 
 def report(results: list[Result]) -> None:
     rows = []
     for result in results:
-        alone = (
-            result.seconds["DataLoader", "no workers"] / result.seconds["typedata", "no workers"]
+        alone = speed_up(
+            result.rounds["typedata", "no workers"], result.rounds["DataLoader", "no workers"]
         )
         ratios = [alone, *map(result.speed_up, PEERS)]
         rows.append([result.name, *(f"{ratio:.2f}x" for ratio in ratios)])
     header = ["Batch", "`DataLoader`, both without workers", *(f"Best {peer}" for peer in PEERS)]
     table("Speed-up over each unchecked peer", header, rows)
 
-    settings = list(results[0].seconds)
+    settings = list(results[0].rounds)
     rows = [
-        [result.name, f"`{result.collate}`", *(duration(result.seconds[key]) for key in settings)]
+        [result.name, f"`{result.collate}`", *(duration(result.seconds(key)) for key in settings)]
         for result in results
     ]
     table("Time for a batch", ["Batch", "Peers' collate", *map(", ".join, settings)], rows)

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import logging
+import statistics
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from torch.utils.data import (
     default_collate,
 )
 
-from benchmarks.harness import duration, epoch, interleaved, table
+from benchmarks.harness import duration, epoch, in_turns, speed_up, table
 from benchmarks.workloads import Checked, Unchecked, fill_one_array, token_lists
 from typedata import Schema, TypedLoader, field
 
@@ -260,12 +261,13 @@ def measure(name: str) -> list[list[str]]:
                 plain, size, **form.order(form.count), collate_fn=form.stock
             )
         runs = {key: epoch(lambda each=each: each, lambda _: None) for key, each in loaders.items()}
-        times = {key: whole for key, (_, whole) in interleaved(runs, ROUNDS).items()}
+        results = in_turns(runs, ROUNDS)
+        times = {key: [whole for _, whole in each] for key, each in results.items()}
         ratios = [
-            f"{times[key] / times['ours']:.2f}x" if key in times else ""
+            f"{speed_up(times['ours'], times[key]):.2f}x" if key in times else ""
             for key in ("stock", "by hand")
         ]
-        rows.append([name, str(size), duration(times["ours"]), *ratios])
+        rows.append([name, str(size), duration(statistics.median(times["ours"])), *ratios])
     return rows
 
 

@@ -16,6 +16,9 @@ from typedata._text import brief, suggest
 
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
+Origin = tuple[str, Any, str]
+"""A `SampleId`, or its fields. Python recycles plain tuples, which spares garbage collections."""
+
 
 class FieldMapping(MutableMapping[str, Any]):
     """Keys are attributes too, except where a method has the name."""
@@ -77,7 +80,7 @@ class FieldMapping(MutableMapping[str, Any]):
 class Traced:
     """A sample that may know where it came from."""
 
-    _origin: SampleId | None = None
+    _origin: Origin | None = None
 
 
 class Sample(FieldMapping, Traced):
@@ -138,9 +141,12 @@ set_state: Callable[[FieldMapping, dict[str, Any]], None] = vars(FieldMapping)["
 
 def id_of(sample: object) -> SampleId | None:
     """The name that a checked sample carries."""
-    if type(sample) is not dict and Traced in type(sample).__mro__:  # isinstance is slow on an ABC
-        return sample._origin  # type: ignore[attr-defined]
-    return None
+    if type(sample) is dict or Traced not in type(sample).__mro__:  # isinstance is slow on an ABC
+        return None
+    origin = sample._origin  # type: ignore[attr-defined]
+    if type(origin) is tuple:
+        return SampleId(*origin)
+    return origin
 
 
 def restore(cls: type[FieldMapping], state: dict[str, Any]) -> Any:

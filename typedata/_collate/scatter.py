@@ -3,10 +3,13 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import torch
 
 from typedata._collate.shapes import Extent
 
 MANY_ROWS = 64
+TORCH_ROWS = 512
+"""From so many separate rows, torch's copy makes up for its slower start."""
 
 Pad = np.generic | int
 
@@ -36,36 +39,34 @@ def scatter_nested(out: np.ndarray, joined: np.ndarray, levels: Sequence[Extent]
 
 
 def put(row: np.ndarray, piece: np.ndarray, ragged: Mapping[int, Extent], pad: Pad) -> None:
-    """Write one piece and the padding around it, each byte once."""
+    """Write one piece and then the padding around it, each byte once."""
+    paddings = []
     for axis, extent in ragged.items():
         length, size, placement = piece.shape[axis], row.shape[axis], extent.placement
         if length < size:
             data, padding = placement.parts(length, size)
             before = (slice(None),) * (axis % row.ndim)
-            _fill(row[*before, padding], pad)
+            paddings.append(row[*before, padding])
             row = row[*before, data]
-    if _has_short_rows(row) and piece.strides[-1] == piece.itemsize:
-        row, piece = _as_rows(row), _as_rows(piece)
-    row[...] = piece
+    if _count_rows(row) >= TORCH_ROWS and piece.flags.carray:
+        torch.from_numpy(row.view(np.uint8)).copy_(torch.from_numpy(piece.view(np.uint8)))
+    else:
+        row[...] = piece
+    for part in paddings:
+        _fill(part, pad)
 
 
 def _fill(part: np.ndarray, pad: Pad) -> None:
-    if _has_short_rows(part):
-        _as_rows(part)[...] = _as_rows(np.full(part.shape[-1], pad, part.dtype))
-    else:
+    if _count_rows(part) < MANY_ROWS:
         part[...] = pad
+        return
+    # Each row as one element, which spares numpy an inner loop for each.
+    padding = np.array(pad, part.dtype).tobytes() * part.shape[-1]
+    part.view(f"V{len(padding)}")[...] = padding
 
 
-def _has_short_rows(part: np.ndarray) -> bool:
-    """Whether `part` is many separate runs of memory, as an image is inside a wider one."""
-    return (
-        not part.flags.c_contiguous
-        and part.ndim > 1
-        and part.size >= MANY_ROWS * part.shape[-1] > 0
-        and part.strides[-2] != part.shape[-1] * part.itemsize
-    )
-
-
-def _as_rows(array: np.ndarray) -> np.ndarray:
-    """Each row as one element, which spares numpy an inner loop for each."""
-    return array.view(f"V{array.shape[-1] * array.itemsize}")
+def _count_rows(part: np.ndarray) -> int:
+    """The separate runs of memory that `part` has, as an image has inside a wider one."""
+    if part.ndim < 2 or part.size == 0 or part.strides[-2] == part.shape[-1] * part.itemsize:
+        return 1
+    return part.size // part.shape[-1]

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
+from typedata._collate.steady_labels import labels, learn_read
 from typedata._collate.steady_lengths import Binders
 from typedata._collate.steady_ragged import joined_values, pieces
 from typedata._collate.steady_stacks import Stack, Unsteady, learn_stack
@@ -43,6 +44,8 @@ def learn_field(check: FieldCheck, column: Column, writer: Writer, binders: Bind
         return joined_values(check, column, writer, binders)
     if check.dims:
         raise Unsteady
+    if read := learn_read(column, check.gatherer.converter.class_ids):
+        return labels(read, check.rules, column.dtype)
     if column.array.nbytes > WHOLE_BYTES and type(column.values) is not Cells:
         return _stacked_in_parts(check.gatherer.joiner, check.rules, column)
     return _stacked(learn_stack(column, check.gatherer), check.rules, column.dtype)

@@ -74,10 +74,10 @@ def _join_for(check: FieldCheck, first: Joined) -> Join:
         return check.gatherer.joiner.join
     field, dtype, given = first.field, first.dtype, TORCH[first.dtype]
 
-    def join_vectors(values: list[Any], positions: Sequence[int], _: None) -> Joined:
+    def join_vectors(values: Sequence[Any], positions: Sequence[int], _: None) -> Joined:
         if countOf(map(type, values), Tensor) != len(values):
             raise Unsteady
-        array = torch.cat(values).numpy()
+        array = torch.cat(values).numpy()  # type: ignore[arg-type]
         require_dtype(values, given)
         if array.nbytes > JOIN_BYTES * len(values):
             raise Unsteady
@@ -102,7 +102,7 @@ def pieces(check: FieldCheck, first: Pieces, writer: TensorWriter, binders: Bind
     if field.dtype_dim is not None:
         agreed[field.dtype_dim] = NAMES[given]
 
-    def replay(values: list[Any], job: Job) -> Tensor:
+    def replay(values: Sequence[Any], job: Job) -> Tensor:
         count = len(values)
         arrays = _as_arrays(values, kind, given)
         sizes = list(zip(*map(_SHAPE, arrays), strict=True))
@@ -127,7 +127,7 @@ def pieces(check: FieldCheck, first: Pieces, writer: TensorWriter, binders: Bind
     return replay
 
 
-def _as_arrays(values: list[Any], kind: type, dtype: object) -> list[np.ndarray]:
+def _as_arrays(values: Sequence[Any], kind: type, dtype: object) -> list[np.ndarray]:
     if countOf(map(type, values), kind) != len(values):
         raise Unsteady
     if isinstance(dtype, torch.dtype):
@@ -135,7 +135,7 @@ def _as_arrays(values: list[Any], kind: type, dtype: object) -> list[np.ndarray]
         return list(map(Tensor.numpy, values))  # it refuses all but a plain one on the CPU
     if countOf(map(_DTYPE, values), dtype) != len(values):
         raise Unsteady
-    return values
+    return list(values)
 
 
 def _ragged_axes(field: Field, binders: Binders) -> list[tuple[int, Binder]]:

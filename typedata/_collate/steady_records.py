@@ -25,10 +25,19 @@ def learn_split(transposer: Transposer, rows: Sequence[Any]) -> Split:
         return _of_mappings(reader, first)
     if reader.sourced or (hasattr(first, "keys") and not isinstance(first, tuple)):
         raise Unsteady
-    length = None
+    getters = transposer.getters_of(first)
     if isinstance(first, tuple | list):
-        length = len(first)
-    return _by_getters(type(first), transposer.getters_of(first), length)
+        return _of_tuples(type(first), reader.keys_of_tuple(first))
+    return _by_getters(type(first), getters, None)
+
+
+def _of_tuples(kind: type, keys: Sequence[str]) -> Split:
+    def split(rows: Sequence[Any]) -> ByKey:
+        if type(rows) is Cells or countOf(map(type, rows), kind) != len(rows):
+            raise Unsteady
+        return dict(zip(keys, zip(*rows, strict=True), strict=True))
+
+    return split
 
 
 def _of_table(transposer: Transposer, first: Cells) -> Split:
@@ -73,7 +82,7 @@ def _by_getters(
     are_samples, keyed = issubclass(kind, Sample), list(getters.items())
 
     def split(rows: Sequence[Any]) -> ByKey:
-        if type(rows) is not list or countOf(map(type, rows), kind) != len(rows):
+        if type(rows) is Cells or countOf(map(type, rows), kind) != len(rows):
             raise Unsteady
         if are_samples:
             rows = list(map(_VALUES, rows))

@@ -1,6 +1,6 @@
 """How a replay stacks each of the commonest forms of value. See `steady`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import attrgetter, countOf
 from typing import Any
 
@@ -32,22 +32,18 @@ def learn_stack(column: Joined, gatherer: NumberGatherer) -> Stack:
         return _of_cells(gatherer.cell_joiner, dtype, shape)
     first = column.values[0]
     if type(first) is Tensor and NAMES.get(first.dtype) == dtype:
-        if not shape and not first.is_floating_point() and not first.is_complex():
-            return _of_scalar_tensors(dtype)
         return _of_tensors(dtype, shape)
     if type(first) is np.ndarray and gatherer.converter.copy_target(first.dtype) == dtype:
         return _of_arrays(first.dtype, dtype, shape)
     if isinstance(first, np.generic) and NAMES.get(first.dtype) == dtype:
         return _of_numbers(type(first), dtype)
-    if type(first) is int and dtype == "int64":
-        return _of_numbers(int, dtype)
     return _of_any_form(gatherer.joiner, type(first), dtype, shape)
 
 
 def _of_numbers(kind: type, dtype: str) -> Stack:
     numpy_dtype = NUMPY[dtype]
 
-    def stack(values: list[Any], memory: Allocator) -> Allocation:
+    def stack(values: Sequence[Any], memory: Allocator) -> Allocation:
         if countOf(map(type, values), kind) != len(values):
             raise Unsteady
         array = np.fromiter(values, numpy_dtype, len(values))
@@ -56,42 +52,22 @@ def _of_numbers(kind: type, dtype: str) -> Stack:
     return stack
 
 
-def _of_scalar_tensors(dtype: str) -> Stack:
-    """Labels. Reading each as a number takes half the time of `torch.stack`."""
-    given, numpy_dtype = TORCH[dtype], NUMPY[dtype]
-    kind = type(numpy_dtype.type(0).item())
-
-    def stack(values: list[Any], memory: Allocator) -> Allocation:
-        if countOf(map(type, values), Tensor) != len(values):
-            raise Unsteady
-        numbers = list(map(Tensor.tolist, values))
-        for value in values:
-            if value.dtype is not given or not value.is_cpu:
-                raise Unsteady
-        if countOf(map(type, numbers), kind) != len(values):  # one with an axis gave a list
-            raise Unsteady
-        array = np.fromiter(numbers, numpy_dtype, len(numbers))
-        return torch.from_numpy(array), array
-
-    return stack
-
-
 def _of_tensors(dtype: str, shape: tuple[int, ...]) -> Stack:
     given = TORCH[dtype]
 
-    def stack(values: list[Any], memory: Allocator) -> Allocation:
+    def stack(values: Sequence[Any], memory: Allocator) -> Allocation:
         count = len(values)
         if countOf(map(type, values), Tensor) != count or values[0].shape != shape:
             raise Unsteady
         tensor, array = memory.empty((count, *shape), dtype)
-        torch.stack(values, out=tensor)
+        torch.stack(values, out=tensor)  # type: ignore[arg-type]
         require_dtype(values, given)
         return tensor, array
 
     return stack
 
 
-def require_dtype(tensors: list[Any], dtype: torch.dtype) -> None:
+def require_dtype(tensors: Sequence[Any], dtype: torch.dtype) -> None:
     """Call it after their copy, which brings them into the cache faster than this loop would."""
     for tensor in tensors:
         if tensor.dtype is not dtype:
@@ -102,7 +78,7 @@ def require_dtype(tensors: list[Any], dtype: torch.dtype) -> None:
 
 
 def _of_arrays(given: np.dtype, dtype: str, shape: tuple[int, ...]) -> Stack:
-    def stack(values: list[Any], memory: Allocator) -> Allocation:
+    def stack(values: Sequence[Any], memory: Allocator) -> Allocation:
         count = len(values)
         if countOf(map(type, values), np.ndarray) != count:
             raise Unsteady
@@ -116,7 +92,7 @@ def _of_arrays(given: np.dtype, dtype: str, shape: tuple[int, ...]) -> Stack:
 
 
 def _of_any_form(joiner: Joiner, kind: type, dtype: str, shape: tuple[int, ...]) -> Stack:
-    def stack(values: list[Any], memory: Allocator) -> Allocation:
+    def stack(values: Sequence[Any], memory: Allocator) -> Allocation:
         if countOf(map(type, values), kind) != len(values):
             raise Unsteady
         return _of_joined(joiner.join(values, range(len(values)), memory), dtype, shape, memory)

@@ -4,7 +4,7 @@ Each list is converted straight into its row, which spares joining them and spre
 """
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from operator import countOf
 from typing import Any
@@ -44,7 +44,7 @@ def token_lists(check: FieldCheck, writer: TensorWriter, binders: Binders) -> Re
     assert dim is not None and dim.ragged is not None
     binder, pads_left = binders[dim], dim.ragged.padding_side == "left"
 
-    def replay(values: list[Any], job: Job) -> Tensor:
+    def replay(values: Sequence[Any], job: Job) -> Tensor:
         shapes, count = job.shapes, len(values)
         if countOf(map(type, values), list) != count:
             raise Unsteady

@@ -316,18 +316,17 @@ def _stacked(values: Sequence[Any]) -> Array:
 
 
 def _copy_each(values: Sequence[Any], out: Array) -> Iterator[np.ndarray]:
-    """Yields each value next to its copy, so that the check and the copy fetch it only once."""
+    """Yields each value's copy just after it is written, while it is in the cache."""
     written, arrays = bits(out), list(map(bits, values))  # `bits` refuses a tensor on a device
     if set(map(_SHAPE, arrays)) != {written.shape[1:]}:  # a copy would broadcast
         raise ValueError("the shapes differ")
     has_threads = isinstance(out, Tensor) and torch.get_num_threads() > 1
     for number, array in enumerate(arrays):
         if array.flags.c_contiguous and not has_threads:
-            yield array
             written[number] = array  # numpy's plain copy is the faster on one thread
         else:
             out[number] = values[number]
-            yield written[number]
+        yield written[number]
 
 
 def _copy_in_chunks(values: Sequence[Any], out: Array, step: int) -> Iterator[np.ndarray]:

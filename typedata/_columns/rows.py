@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import repeat
 from operator import attrgetter, itemgetter
 from typing import Any, Self
@@ -9,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from typedata._errors import SampleId
-from typedata._mapping import Sample, id_of
+from typedata._mapping import Origin, Sample, id_of
 
 _ORIGIN = attrgetter("_origin")
 
@@ -54,6 +55,11 @@ def as_array(indices: Sequence[int]) -> np.ndarray:
     return np.asarray(indices, np.int64)
 
 
+@lru_cache(maxsize=16)
+def _repeated(text: str, count: int) -> tuple[str, ...]:
+    return (text,) * count
+
+
 class SampleIds:
     """Kept as three lists, since a batch of good samples needs only the indices."""
 
@@ -74,10 +80,11 @@ class SampleIds:
 
     @classmethod
     def in_dataset(cls, name: str, indices: Sequence[Any], remark: str = "") -> Self:
-        return cls([name] * len(indices), indices, [remark] * len(indices), True)
+        count = len(indices)
+        return cls(_repeated(name, count), indices, _repeated(remark, count), True)
 
     @classmethod
-    def of(cls, ids: Iterable[SampleId | None]) -> Self:
+    def of(cls, ids: Iterable[Origin | None]) -> Self:
         known: list[Any] = list(ids)
         if not all(known):
             known = [each or (None, None, "") for each in known]
@@ -95,9 +102,9 @@ class SampleIds:
 
     def known_indices(self) -> Sequence[Any] | None:
         """For a batch to keep, unless some sample has none."""
-        if type(self.indices) is Indices:
+        if self.all_known or type(self.indices) is Indices:
             return self.indices
-        if not self.all_known and None in self.indices:
+        if None in self.indices:
             return None
         return list(self.indices)
 
@@ -116,10 +123,12 @@ class SampleIds:
         return SampleId(dataset, self.indices[position], self.remarks[position])
 
     def __iter__(self) -> Iterator[SampleId]:
+        return map(tuple.__new__, repeat(SampleId), self.origins())  # no Python call for each
+
+    def origins(self) -> Iterator[Origin]:
         if not self.all_known and None in self.datasets:
             return map(self.__getitem__, range(len(self.indices)))
-        fields = zip(self.datasets, self.indices, self.remarks, strict=True)
-        return map(tuple.__new__, repeat(SampleId), fields)  # without a Python call for each
+        return zip(self.datasets, self.indices, self.remarks, strict=True)  # type: ignore[arg-type]
 
 
 class Rows:

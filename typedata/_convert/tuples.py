@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any, ClassVar, Self
 
-from typedata._errors import SampleId
 from typedata._integrations.default_collate import register_collate
 from typedata._integrations.torch_pytree import register_record
-from typedata._mapping import Sample, Traced, new_sample, summarise
+from typedata._mapping import Origin, Sample, Traced, new_sample, summarise
 
 
 class TupleSample(Traced, tuple[Any, ...]):
@@ -24,7 +23,7 @@ class TupleSample(Traced, tuple[Any, ...]):
         return as_tuple(new_sample(cls._schema, named, checked=False))
 
     @property
-    def _origin(self) -> SampleId | None:  # type: ignore[override]
+    def _origin(self) -> Origin | None:  # type: ignore[override]
         return self._sample._origin
 
     def _asdict(self) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from typing import (
 )
 
 import numpy as np
-from torch.utils.data import Dataset, IterableDataset
+from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
 from typedata._batch.batch import Batch
 from typedata._convert.items import as_item
@@ -50,7 +50,8 @@ class TypedBase(Generic[S]):
     def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
         # Not in __init__, which subclasses need not call.
         dataset = super().__new__(cls)
-        vars(dataset)["_typedata_epoch"] = DatasetEpoch()
+        # A new dict: the one that `vars` makes would halve the speed of the user's `self.x`.
+        _set_attributes(dataset, {**vars(dataset), "_typedata_epoch": DatasetEpoch()})
         return dataset
 
     _typedata_epoch: DatasetEpoch
@@ -183,7 +184,7 @@ class TypedBase(Generic[S]):
         seed, epoch = state.get()
         if epoch != state.announced:
             self._enter_epoch(seed, epoch)
-        if state.transforms_seeded != (os.getpid(), epoch):
+        if get_worker_info() is not None and state.transforms_seeded != (os.getpid(), epoch):
             state.transforms_seeded = os.getpid(), epoch
             seed_for_worker([self], epoch)
 
@@ -204,6 +205,9 @@ class TypedBase(Generic[S]):
         _set_epoch(self, None, epoch)
 
     set_epoch.raw = None  # type: ignore[attr-defined]
+
+
+_set_attributes = vars(TypedBase)["__dict__"].__set__
 
 
 def _show_loaders_arguments(method: Any) -> None:

@@ -61,6 +61,10 @@ class TypedDataset(TypedBase[S], Dataset[S]):
         def __iter__(self) -> Iterator[S]: ...
 
     def _raw_reader(self) -> Callable[[Key], object]:
+        """For one batch, and so a subclass may take a short cut that a change would outdate."""
+        return self._lasting_reader()
+
+    def _lasting_reader(self) -> Callable[[Key], object]:
         """The user's own `__getitem__`, in the epoch that is being read."""
         read = type(self)._read_one
         if read is None:

@@ -92,7 +92,7 @@ class WrappedTable(Wrapped[S]):
     def _raw_reader(self) -> Callable[[Key], object]:
         table = self._columns()
         if table is None or table is not self._opened.rows:
-            return super(Wrapped, self)._raw_reader()
+            return self._lasting_reader()
         return lambda index: table.values(np.array([index]))[0]  # it reads only declared columns
 
     def _columns(self) -> Table | None:

@@ -105,7 +105,7 @@ class Wrapped(_Wrapper, TypedDataset[S]):
             return self.transform(self.dataset[index])
 
     def _raw_reader(self) -> Callable[[Key], object]:
-        read = super()._raw_reader()
+        read = self._lasting_reader()
         if self.transform is None and not self._typedata_options.many:
             return self.dataset.__getitem__  # spares a Python call for each sample
         return read

@@ -1,7 +1,6 @@
 """Typed datasets that torch has joined: a sum of streams, and a `StackDataset`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from torch.utils.data import ChainDataset, ConcatDataset, StackDataset, Subset, default_collate
@@ -114,7 +113,6 @@ def is_stacked(dataset: object) -> bool:
     return isinstance(dataset, StackDataset)
 
 
-@dataclass
 class StackFetcher(Fetcher):
     """An item is a tuple or dict of samples, each checked by its own dataset and batched apart."""
 

@@ -32,14 +32,16 @@ class Stats(Tally):
     def add(self, tally: Tally) -> None:
         self.batches += 1
         self.samples += tally.samples
-        self.elements += tally.elements
-        self.padding += tally.padding
-        self.truncated += tally.truncated
-        self.repaired += tally.repaired
-        self.unknown += tally.unknown
+        self.labels += tally.labels
+        if tally.elements:
+            self.elements += tally.elements
+            self.padding += tally.padding
+        if tally.truncated or tally.repaired or tally.unknown:
+            self.truncated += tally.truncated
+            self.repaired += tally.repaired
+            self.unknown += tally.unknown
         if tally.dropped:
             self.dropped = summed(self.dropped + tally.dropped)
-        self.labels += tally.labels
 
 
 class ErrorLog:

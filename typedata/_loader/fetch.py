@@ -1,9 +1,9 @@
 """The work that a worker does: read, check, collate and transform one batch."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -45,7 +45,7 @@ class Task(NamedTuple):
     argument: Any
 
 
-@dataclass
+@dataclass(slots=True)
 class Fetcher:
     dataset: Any
     schema: type[Schema]
@@ -59,25 +59,27 @@ class Fetcher:
     options: DatasetOptions | None = None
     """The dataset's, if its items are tuples or lists of samples."""
     seeder: Seeder | None = None
+    threaded: bool = False
+    _source: IndexedSource | None = field(default=None, init=False)
+    _label_fields: list[Field] | None = field(default=None, init=False)
 
-    def __call__(self, task: Task) -> Any:
-        reading = READING.set((task.seed, task.epoch))
+    def run(self, task: Task) -> Any:
+        method, seed, epoch, argument = task
+        reading = READING.set((seed, epoch))
         try:
             self.memory.tick()
-            return getattr(self, task.method)(task.argument)
+            return getattr(self, method)(argument)
         finally:
             READING.reset(reading)
 
-    @cached_property
+    @property
     def source(self) -> IndexedSource:
-        source = source_of(self.dataset, self.schema)
-        if self.seeder is None:
-            return source
-        return SeededSource(source, self.seeder)
-
-    @cached_property
-    def _label_fields(self) -> list[Field]:
-        return label_fields(self.schema.__compiled__.layout)
+        """Made in the worker. No `cached_property`, which would slow every other attribute."""
+        if self._source is None:
+            self._source = source_of(self.dataset, self.schema)
+            if self.seeder is not None:
+                self._source = SeededSource(self._source, self.seeder)
+        return self._source
 
     def fetch(self, keys: Sequence[Key]) -> Collated:
         return self.collate(self.source.read(keys), self._witness_sizes)
@@ -93,36 +95,41 @@ class Fetcher:
         elif own_collate:
             collated = self._as_samples(rows, budget)
         else:
-            with self.memory.turn():
-                collator = self.schema.__compiled__.collator
-                collated = collator.collate(rows, self.memory, budget, others)
+            collated = self._as_batch(rows, budget, others)
         if collated.bad:
             if not self.tolerant:
                 raise collated.bad[0].error
             collated.bad.sort(key=attrgetter("position"))
             for _, error in collated.bad:
                 release_frames(error)
+        if self._label_fields is None:
+            self._label_fields = label_fields(self.schema.__compiled__.layout)
         if self._label_fields and collated.tally.samples and not own_collate:
             collated.tally.labels = count_labels(collated.batch._values, self._label_fields)
         if collated.tally.samples and (own_collate or self.batch_transform is not None):
             return collated._replace(batch=self._through_users_code(collated.batch, rows))
         return collated
 
+    def _as_batch(self, rows: Rows, budget: Budget | None, others: OtherSamples | None) -> Collated:
+        collator = self.schema.__compiled__.collator
+        if not self.threaded:
+            return collator.collate(rows, self.memory, budget, others)
+        with self.memory.turn():
+            return collator.collate(rows, self.memory, budget, others)
+
     def _collate_items(
         self, rows: Rows, budget: Budget | None, others: OtherSamples | None, own_collate: bool
     ) -> Collated:
         """For a dataset whose items are lists of samples, or tuples."""
         assert self.options is not None
-        collator = self.schema.__compiled__.collator
-        collate = partial(collator.collate, memory=self.memory, budget=budget, others=others)
+        collate = partial(self._as_batch, budget=budget, others=others)
         if own_collate:
             collate = partial(self._as_own_samples, budget=budget)
-        with nullcontext() if own_collate else self.memory.turn():
-            if self.options.many:
-                return collate_items(rows, collate, regroup=own_collate)
-            if rows.trusted:
-                rows = Rows(samples_in(rows.samples), rows.ids, rows.trusted)
-            return collate(rows)
+        if self.options.many:
+            return collate_items(rows, collate, regroup=own_collate)
+        if rows.trusted:
+            rows = Rows(samples_in(rows.samples), rows.ids, rows.trusted)
+        return collate(rows)
 
     def _as_own_samples(self, rows: Rows, budget: Budget | None) -> Collated:
         """Checked samples, in the form in which the dataset gives them."""

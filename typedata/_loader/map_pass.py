@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import partial
 from itertools import chain, cycle, islice
 from typing import Any
 
@@ -89,9 +90,7 @@ class MapPass(Pass):
         self._schedule, self._rank, self._too_large = schedule, share.number, too_large
         self._never_empty = config.every_step or (schedule.plan.even and share.count > 1)
         """Other ranks will take each step, so a batch that was emptied is replaced."""
-
-    def _task(self, keys: Sequence[Key]) -> Task:
-        return Task("fetch", self._schedule.seeds.rng, self.progress.epoch, keys)
+        self._task = partial(Task, "fetch", schedule.seeds.rng, progress.epoch)
 
     def _remaining(self, pool: FetchPool) -> Iterator[Loaded | Failure | Interruption]:
         yield from self._refuse_too_large()

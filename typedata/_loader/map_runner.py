@@ -271,10 +271,9 @@ class MapRunner(Runner):
         return tuple(generator.as_seed() for generator in generators_of(self._sampler))
 
     def _fetcher(self, config: Config) -> Fetcher:
-        fetcher = super()._fetcher(config)
         if is_stacked(self.dataset):
-            return StackFetcher(**vars(fetcher))
-        return fetcher
+            return self._new_fetcher(StackFetcher, self.dataset, config)
+        return self._new_fetcher(Fetcher, self.dataset, config)
 
     def _worker_settings(self, config: Config) -> tuple[object, ...]:
         lengths = [_length_of(each) for each in (self.dataset, *self.parts)]

@@ -4,7 +4,7 @@ import abc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -32,6 +32,8 @@ from typedata._runtime.workers import Inline
 from typedata._schema.schema import Schema
 from typedata._sources.composed import open_tables
 from typedata._sources.options import joint_options
+
+FetcherT = TypeVar("FetcherT", bound=Fetcher)
 
 
 class Runner(abc.ABC):
@@ -170,9 +172,12 @@ class Runner(abc.ABC):
 
     # Workers
 
-    def _fetcher(self, config: Config) -> Fetcher:
-        return Fetcher(
-            self.dataset,
+    @abc.abstractmethod
+    def _fetcher(self, config: Config) -> Fetcher: ...
+
+    def _new_fetcher(self, kind: type[FetcherT], dataset: object, config: Config) -> FetcherT:
+        return kind(
+            dataset,
             self.schema,
             config.collate_fn,
             config.batch_transform,
@@ -182,6 +187,7 @@ class Runner(abc.ABC):
             self._memory,
             self.options,
             self._seeder(config),
+            config.threaded,
         )
 
     def _seeder(self, config: Config) -> Seeder | None:
@@ -214,15 +220,17 @@ class Runner(abc.ABC):
     def _start_pool(self, config: Config, seed: int) -> FetchPool:
         fetcher = self._fetcher(config)
         if config.num_workers == 0 and config.reproducible:
-            return Inline(partial(keeping_generators, fetcher))
+            return Inline(partial(keeping_generators, fetcher.run))
         if config.num_workers == 0:
-            return Inline(fetcher)
+            return Inline(fetcher.run)
         open_tables(self.dataset)
         if config.threaded:
             count = self._thread_count(config)
-            return Threads(fetcher, count, init_fn=config.worker_init_fn, timeout=config.timeout)
+            return Threads(
+                fetcher.run, count, init_fn=config.worker_init_fn, timeout=config.timeout
+            )
         return Processes(
-            fetcher,
+            fetcher.run,
             config.num_workers,
             dataset=self.dataset,
             seed=seed,

@@ -130,17 +130,16 @@ class Permutation(Keys):
     def __init__(self, length: int, shuffled: bool, seed: int) -> None:
         self._length, self._shuffled, self._seed = length, shuffled, seed
         self._taken = 0
-
-    @cached_property
-    def _all(self) -> np.ndarray:
-        return self.array()
+        self._all: np.ndarray | None = None
 
     def take(self, count: int) -> Indices:
         start = self._taken
         self._taken += count
-        if self._shuffled:
-            return Indices(self._all[start : self._taken], self._length)
-        return Indices(np.arange(start, min(self._taken, self._length)), self._length)
+        if not self._shuffled:
+            return Indices(np.arange(start, min(self._taken, self._length)), self._length)
+        if self._all is None:
+            self._all = self.array()
+        return Indices(self._all[start : self._taken], self._length)
 
     def array(self, seed: int | None = None) -> np.ndarray:
         indices = np.arange(self._length, dtype=np.int32 if self._length < 2**31 else np.int64)

@@ -179,7 +179,7 @@ def _raising(error: SampleError) -> Iterator[object]:
     yield
 
 
-@dataclass
+@dataclass(slots=True)
 class StreamFetcher(Fetcher):
     batch_size: int | None = 1
     drop_last: bool = False

@@ -93,12 +93,10 @@ class StreamRunner(Runner):
         )
 
     def _fetcher(self, config: Config) -> StreamFetcher:
-        return StreamFetcher(
-            **{**vars(super()._fetcher(config)), "dataset": self.stream},
-            batch_size=_batch_size(config),
-            drop_last=config.drop_last,
-            replace=config.on_error == "replace",
-        )
+        fetcher = self._new_fetcher(StreamFetcher, self.stream, config)
+        fetcher.batch_size, fetcher.drop_last = _batch_size(config), config.drop_last
+        fetcher.replace = config.on_error == "replace"
+        return fetcher
 
     def _worker_settings(self, config: Config) -> tuple[object, ...]:
         return *config.worker_settings(), config.batch_size, config.drop_last

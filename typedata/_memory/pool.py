@@ -86,7 +86,8 @@ class SizeClass:
 
     def __init__(self) -> None:
         self.segments: list[Segment] = []
-        self._searched = self._last_tick = 0
+        self._unsearched = iter(self.segments)
+        self._last_tick = 0
 
     def first_free(self, now: int) -> Segment | None:
         """Always the first, so that surplus segments fall idle.
@@ -95,18 +96,16 @@ class SizeClass:
         a thousand steps.
         """
         if now != self._last_tick:
-            self._searched, self._last_tick = 0, now
-        segments = self.segments
-        for place in range(self._searched, len(segments)):
-            if segments[place].free:
-                self._searched = place + 1
-                return segments[place]
-        self._searched = len(segments)
+            self._unsearched, self._last_tick = iter(self.segments), now
+        for segment in self._unsearched:
+            if segment.free:
+                return segment
         return None
 
     def forget_idle(self, now: int) -> None:
         """The memory of a forgotten segment goes when its last holder does."""
         self.segments = [each for each in self.segments if now - each.last_tick <= IDLE_TICKS]
+        self._unsearched = iter(self.segments)
 
 
 class Pool(Allocator):

@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.utils.data import ChainDataset, ConcatDataset, Dataset, StackDataset, Subset
 
 from typedata._columns.rows import Indices, Rows, SampleIds
-from typedata._errors import SampleId, read_error
 from typedata._mapping import id_of
 from typedata._sources.indexed import PlainSource, TypedSource
 from typedata._sources.options import options_of
+from typedata._sources.parts import PartReaders, PartSizes
 from typedata._sources.source import IndexedSource, Key, Part, name_of
 from typedata._sources.table import Remarks, TableSource, as_row_numbers, interleaved
 from typedata._tables.concat import shares_of
@@ -66,21 +66,6 @@ def _picked(indices: Any, keys: Sequence[Key]) -> Sequence[Key]:
     return [indices[key] for key in keys]
 
 
-class _PartSizes:
-    def __init__(self, ends: Sequence[int]) -> None:
-        self.given, self.total = list(ends), ends[-1]
-        self.ends, self.starts = np.array(ends), np.array([0, *ends[:-1]])
-        self.sizes: list[int] = (self.ends - self.starts).tolist()
-
-    def locate(self, keys: Sequence[Key]) -> tuple[list[int], list[int]] | None:
-        """Each key's part, and its index there. `None` unless all are integers within range."""
-        rows = as_row_numbers(keys, self.total)
-        if rows is None:
-            return None
-        owners = self.ends.searchsorted(rows, "right")
-        return owners.tolist(), (rows - self.starts[owners]).tolist()
-
-
 class ConcatSource(IndexedSource):
     dataset: ConcatDataset[Any]
 
@@ -88,7 +73,7 @@ class ConcatSource(IndexedSource):
         super().__init__(dataset)
         self._source_of = source_of
         self._parts: dict[int, IndexedSource] = {}
-        self._sizes = _PartSizes(dataset.cumulative_sizes)
+        self._sizes, self._readers = PartSizes(dataset.cumulative_sizes), PartReaders()
 
     def locate(self, key: Key) -> tuple[Part, Key]:
         ends = self.dataset.cumulative_sizes
@@ -109,35 +94,28 @@ class ConcatSource(IndexedSource):
         return all(self._part(n).is_columnar() for n in range(len(self.dataset.datasets)))
 
     def read(self, keys: Sequence[Key]) -> Rows:
-        if type(self._part(0)) is TypedSource:
-            return self._read_typed(keys) or self._read_each(keys)
+        if type(first := self._part(0)) is TypedSource:
+            return self._read_typed(keys, first) or self._read_each(keys)
         return self._read_tables(keys) or self._read_each(keys)
 
-    def _read_typed(self, keys: Sequence[Key]) -> Rows | None:
+    def _read_typed(self, keys: Sequence[Key], first: TypedSource) -> Rows | None:
         """With no call of ours for each sample. `None` unless all keys lead to typed datasets."""
-        parts = self._part_sizes()
-        located = parts.locate(keys)
+        sizes = self._part_sizes()
+        located = sizes.locate(keys)
         if located is None:
             return None
         numbers, indices = located
-        readers, names = {}, {}
-        for number in set(numbers):
+        readers = self._readers
+        for number in readers.outdated(numbers, self.dataset.datasets, first):
             part = self._part(number)
-            if type(part) is not TypedSource or len(part.dataset) != parts.sizes[number]:
+            if type(part) is not TypedSource or len(part.dataset) != sizes.sizes[number]:
                 return None
-            readers[number], names[number] = part.reader(), part.name
-        samples = []
-        for number, index in zip(numbers, indices, strict=True):
-            try:
-                samples.append(readers[number](index))
-            except Exception as error:
-                samples.append(read_error(SampleId(names[number], index), error))
-        datasets = list(map(names.__getitem__, numbers))
-        return Rows(samples, SampleIds(datasets, indices, [""] * len(samples), all_known=True))
+            readers.keep(number, part)
+        return readers.read(numbers, indices)
 
-    def _part_sizes(self) -> _PartSizes:
+    def _part_sizes(self) -> PartSizes:
         if self.dataset.cumulative_sizes != self._sizes.given:
-            self._sizes = _PartSizes(self.dataset.cumulative_sizes)
+            self._sizes, self._readers = PartSizes(self.dataset.cumulative_sizes), PartReaders()
         return self._sizes
 
     def _read_tables(self, keys: Sequence[Key]) -> Rows | None:

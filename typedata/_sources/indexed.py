@@ -17,10 +17,13 @@ from typedata._tables import returned_table
 class RawReadable(Protocol):
     """A typed dataset, beneath its checks."""
 
+    _typedata_epoch: Any
+
     def __len__(self) -> int: ...
     def _follow_epoch(self) -> None: ...
     def _checked_item(self, raw: object, sample_id: SampleId) -> object: ...
     def _raw_reader(self) -> Callable[[Key], object]: ...
+    def _lasting_reader(self) -> Callable[[Key], object]: ...
     def _raw_batch_reader(self) -> Callable[[list[Key]], Sequence[object]] | None: ...
 
 
@@ -66,10 +69,10 @@ class TypedSource(Part):
     def _indices(self, keys: Sequence[Key]) -> Sequence[Key]:
         if not self.is_sized:
             return list(keys)
-        indices = _plain_indices(keys, len(self.dataset))
-        if indices is not None:
-            return indices
-        return [self.locate(key)[1] for key in keys]
+        count = len(self.dataset)
+        if type(keys) is Indices and keys.bound <= count:
+            return keys.array.tolist()
+        return _plain_indices(keys, count) or [self.locate(key)[1] for key in keys]
 
     def locate(self, key: Key) -> tuple[Part, Key]:
         """Integers become plain ints from 0. Other keys, as some samplers give, stay."""
@@ -93,8 +96,6 @@ class TypedSource(Part):
 
 def _plain_indices(keys: Sequence[Key], count: int) -> list[int] | None:
     """`None` unless all are integers in `range(count)`."""
-    if type(keys) is Indices and keys.bound <= count:
-        return keys.array.tolist()
     try:
         indices = array("Q", keys).tolist()
     except (TypeError, OverflowError):

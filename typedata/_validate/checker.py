@@ -17,7 +17,7 @@ from typedata._errors import (
     read_error,
     sample_error,
 )
-from typedata._mapping import Sample
+from typedata._mapping import Sample, id_of
 from typedata._spec.layout import Layout, Record
 from typedata._validate.diagnosis import Diagnosis
 from typedata._validate.generated import generate_check, generate_measure
@@ -64,7 +64,7 @@ class Checker:
     ) -> Sample:
         amended: Amendments = frozenset()
         if isinstance(raw, Sample):
-            sample_id, amended = sample_id or raw._origin, raw._amended
+            sample_id, amended = sample_id or id_of(raw), raw._amended
         if sample is None:
             sample = self._diagnosed(raw, sample_id)
         if self.has_post_init:

@@ -19,7 +19,7 @@ def checked_samples(screening: Screening) -> list[Sample]:
     screen, positions = screening.screen, screening.positions
     if len(screening.passed) == len(positions):
         return [screening.samples[position] for position in positions]
-    root, ids = screen.checker.layout.root, list(screening.rows.ids)
+    root, ids = screen.checker.layout.root, list(screening.rows.ids.origins())
     if len(positions) < len(ids):
         ids = [ids[position] for position in positions]
     samples = _samples_of(root, screen.plan, screening.columns, ids)
