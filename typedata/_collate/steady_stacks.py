@@ -1,5 +1,6 @@
 """How a replay stacks each of the commonest forms of value. See `steady`."""
 
+import struct
 from collections.abc import Callable, Sequence
 from operator import attrgetter, countOf
 from typing import Any
@@ -37,6 +38,10 @@ def learn_stack(column: Joined, gatherer: NumberGatherer) -> Stack:
         return _of_arrays(first.dtype, dtype, shape)
     if isinstance(first, np.generic) and NAMES.get(first.dtype) == dtype:
         return _of_numbers(type(first), dtype)
+    if type(first) is bool and dtype == "bool":
+        return _of_numbers(bool, dtype)
+    if type(first) is float and dtype in ("float32", "float64"):
+        return _of_floats(dtype)
     return _of_any_form(gatherer.joiner, type(first), dtype, shape)
 
 
@@ -47,6 +52,21 @@ def _of_numbers(kind: type, dtype: str) -> Stack:
         if countOf(map(type, values), kind) != len(values):
             raise Unsteady
         array = np.fromiter(values, numpy_dtype, len(values))
+        return torch.from_numpy(array), array
+
+    return stack
+
+
+def _of_floats(dtype: str) -> Stack:
+    numpy_dtype = NUMPY[dtype]
+
+    def stack(values: Sequence[Any], memory: Allocator) -> Allocation:
+        count = len(values)
+        if countOf(map(type, values), float) != count:
+            raise Unsteady
+        array = np.empty(count, numpy_dtype)
+        # With "=", it refuses a number that would overflow.
+        struct.pack_into(f"={count}{numpy_dtype.char}", array.data, 0, *values)
         return torch.from_numpy(array), array
 
     return stack

@@ -54,7 +54,9 @@ class SubsetSource(IndexedSource):
 
 def _picked(indices: Any, keys: Sequence[Key]) -> Sequence[Key]:
     """`indices` is whatever a user gave to `Subset`."""
-    if type(keys) is Indices and keys.bound <= len(indices):
+    if type(keys) is Indices and type(indices) is list:
+        keys = keys.array.tolist()
+    elif type(keys) is Indices and keys.bound <= len(indices):
         if type(indices) is range:
             return Indices(indices.start + keys.array.astype(np.int64) * indices.step)
         if type(indices) is Tensor and indices.is_cpu and indices.dtype is torch.int64:
