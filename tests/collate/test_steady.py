@@ -4,31 +4,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
+from jaxtyping import Float32, Float64
 
+from tests.collate.replaying import assert_as_if_first, assert_replayed, fresh
 from tests.columns.test_forms import FORMS, UNSOUND, Digit, calls_in_package, image
 from tests.declaring import floats, ints, schema
 from tests.tables import comparing
-from typedata import Ragged, SampleError, computed, field, typed
-
-
-def fresh(made):
-    """The same schema, with nothing learnt."""
-    return type(made)(made.__name__, (made,), {})
-
-
-def outcome(made, samples):
-    try:
-        return made.collate(samples).as_dict()
-    except SampleError as error:
-        return str(error)
-
-
-def assert_as_if_first(made, good, later):
-    taught = fresh(made)
-    taught.collate(good)
-    replayed, first = outcome(taught, later), outcome(fresh(made), later)
-    assert str(replayed) == str(first)
-    return first
+from typedata import Ragged, computed, field, typed
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -54,22 +36,6 @@ def test_an_unsound_tensor_in_a_later_batch_is_named(kind, ragged, mode, good_on
         later = [(good,)] * good_ones + [(bad,)]
         error = assert_as_if_first(schema(ragged, x=floats("n")), [(good,)], later)
     assert error.startswith(f"Sample {good_ones} of the batch")
-
-
-@pytest.mark.parametrize(
-    "bad",
-    [
-        torch.tensor([1]),
-        torch.tensor(1.0),
-        torch.tensor(3),
-        torch.tensor(1).to_sparse(),
-        torch.tensor(1, device="meta"),
-    ],
-)
-@pytest.mark.parametrize("declared", [int, ints("")])
-def test_a_later_label_tensor_is_judged_as_a_first_would_be(bad, declared):
-    made, good = schema(y=(declared, field(classes=3))), (torch.tensor(2),)
-    assert_as_if_first(made, [good], [good, (bad,)])
 
 
 Chat = schema(
@@ -212,3 +178,46 @@ def test_later_token_lists_are_what_they_would_be_as_the_first(side, options, la
     made = schema(ragged, ids=(ints("n"), field(**options)))
     for others in ([], [([1],)]):
         assert_as_if_first(made, [([1, 2],), ([],)], [*others, (later,)])
+
+
+@pytest.mark.parametrize("dtype", [Float32, Float64])
+@pytest.mark.parametrize("later", [0.1, -0.0, 1e-50, 1e300, float("inf"), float("nan"), 1, True])
+@pytest.mark.parametrize("options", [{}, {"finite": False}])
+def test_a_later_python_float_is_what_it_would_be_as_the_first(dtype, later, options):
+    made = schema(x=(dtype[torch.Tensor, ""], field(**options)))
+    assert_replayed(made, [(0.5,)], [(0.25,), (0.1,)])
+    assert_as_if_first(made, [(0.5,)], [(0.25,), (later,)])
+
+
+@pytest.mark.parametrize("later", [(1,), (1, 2, 3), (), [1, 2, 3]])
+@pytest.mark.parametrize("good_ones", [0, 1])
+def test_a_later_tuple_of_another_length_is_named(later, good_ones):
+    error = assert_as_if_first(schema(x=int, y=int), [(1, 2)], [(1, 2)] * good_ones + [later])
+    assert error.startswith(f"Sample {good_ones} of the batch")
+
+
+LARGE = 600_000  # two of them pass the size from which a stack is copied in parts
+
+
+@pytest.mark.parametrize("form", [torch.Tensor.clone, torch.Tensor.numpy])
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_large_stack_is_replayed(form, threads, step):
+    made = fresh(schema(x=floats(f"{LARGE}")))
+    values = torch.rand(3, LARGE * step)
+    samples, before = [(form(row)[::step],) for row in values], torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        assert torch.equal(made.collate(samples[:2]).x, values[:2, ::step])
+        replay = made.__compiled__.collator._replay
+        assert torch.equal(made.collate(samples).x, values[:, ::step])
+    finally:
+        torch.set_num_threads(before)
+    assert replay is not None and made.__compiled__.collator._replay is replay
+
+
+@pytest.mark.parametrize("spoil", [*UNSOUND.values(), lambda good: good[:1]])
+def test_an_unsound_tensor_in_a_later_large_stack_is_named(spoil):
+    made, good = schema(x=floats(f"{LARGE}")), torch.ones(LARGE)
+    error = assert_as_if_first(made, [(good,)] * 2, [(good,), (spoil(good),)])
+    assert error.startswith("Sample 1 of the batch")

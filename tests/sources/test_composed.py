@@ -7,7 +7,7 @@ from torch.utils.data import ConcatDataset, Dataset, Subset
 
 from tests.declaring import schema
 from tests.samples import Text, Texts, flat, ids, text
-from typedata import SampleError, TypedLoader, check, typed
+from typedata import SampleError, TypedDataset, TypedLoader, check, typed
 
 
 def nested(bad=()):
@@ -104,3 +104,48 @@ def test_joined_parts_give_each_sample_with_its_own_index_and_name(batch_size):
         assert batch.id.tolist() == [1000 * int(name) + index for name, index in places]
         seen += batch.id.tolist()
     assert len(set(seen)) == sum(sizes)
+
+
+def numbered(*numbers):
+    return typed([(number,) for number in numbers], schema(id=int))
+
+
+def test_a_change_to_a_part_shows_in_the_next_batch():
+    joined = ConcatDataset([numbered(1), numbered(2)])
+    batches = iter(TypedLoader(joined, 2, sampler=[0, 1] * 3))
+    assert next(batches).id.tolist() == [1, 2]
+    joined.datasets[0].transform = lambda row: (-row[0],)
+    assert next(batches).id.tolist() == [-1, 2]
+    joined.datasets[1] = numbered(7)
+    assert next(batches).id.tolist() == [-1, 7]
+
+
+class Epochal(TypedDataset, schema=schema(id=int)):
+    """Each sample is the epoch that it was read in."""
+
+    current = 0
+
+    def set_epoch(self, epoch):
+        self.current = epoch
+
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, i):
+        return (self.current,)
+
+
+@pytest.mark.parametrize("options", [{}, {"num_workers": 1, "persistent_workers": True}])
+def test_every_part_follows_the_epoch(options):
+    loader = TypedLoader(ConcatDataset([Epochal(), Epochal()]), 4, **options)
+    assert [ids(loader) for _ in range(3)] == [[[epoch] * 4] for epoch in range(3)]
+
+
+def test_a_part_that_another_loader_reads_too_is_read_in_each_ones_epoch():
+    shared = Epochal()
+    joined = TypedLoader(ConcatDataset([Epochal(), shared]), 2, sampler=[0, 2, 1, 3])
+    alone = TypedLoader(shared, 1)
+    joined.set_epoch(3)
+    alone.set_epoch(8)
+    pairs = [(both.id.tolist(), one.id.tolist()) for both, one in zip(joined, alone, strict=True)]
+    assert pairs == [([3, 3], [8])] * 2
