@@ -162,7 +162,7 @@ def test_a_later_batch_of_a_table_takes_fewer_steps():
     assert calls([made, made]) < 0.8 * calls(untaught)
 
 
-@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("layout", [{"padding_side": "left"}, {}, {"pack": "row"}])
 @pytest.mark.parametrize(
     "options", [{}, {"classes": 9}, {"min": 1}, {"ignore_index": -100, "min": 1}]
 )
@@ -173,8 +173,8 @@ def test_a_later_batch_of_a_table_takes_fewer_steps():
         *((1, 2), [torch.tensor([1])], [np.int64(1), 2]),
     ],
 )
-def test_later_token_lists_are_what_they_would_be_as_the_first(side, options, later):
-    ragged = Ragged("n", padding_side=side, pad_to_multiple_of=2)
+def test_later_token_lists_are_what_they_would_be_as_the_first(layout, options, later):
+    ragged = Ragged("n", pad_to_multiple_of=2, **layout)
     made = schema(ragged, ids=(ints("n"), field(**options)))
     for others in ([], [([1],)]):
         assert_as_if_first(made, [([1, 2],), ([],)], [*others, (later,)])
@@ -194,6 +194,12 @@ def test_a_later_python_float_is_what_it_would_be_as_the_first(dtype, later, opt
 def test_a_later_tuple_of_another_length_is_named(later, good_ones):
     error = assert_as_if_first(schema(x=int, y=int), [(1, 2)], [(1, 2)] * good_ones + [later])
     assert error.startswith(f"Sample {good_ones} of the batch")
+
+
+@pytest.mark.parametrize("samples", [[(1, 2), (3,)], [(3,), (1, 2)]])
+def test_tuples_that_leave_out_a_default_may_share_a_batch(samples):
+    made = schema(x=int, y=(int, field(default=2)))
+    assert assert_as_if_first(made, samples, samples)["y"].tolist() == [2, 2]
 
 
 LARGE = 600_000  # two of them pass the size from which a stack is copied in parts

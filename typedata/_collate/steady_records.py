@@ -35,7 +35,10 @@ def _of_tuples(kind: type, keys: Sequence[str]) -> Split:
     def split(rows: Sequence[Any]) -> ByKey:
         if type(rows) is Cells or countOf(map(type, rows), kind) != len(rows):
             raise Unsteady
-        return dict(zip(keys, zip(*rows, strict=True), strict=True))
+        try:
+            return dict(zip(keys, zip(*rows, strict=True), strict=True))
+        except ValueError:  # some tuple has another length
+            raise Unsteady from None
 
     return split
 
