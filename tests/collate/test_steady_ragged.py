@@ -177,3 +177,14 @@ def test_each_truncated_sample_is_counted_once(form, side):
     wanted = [fresh(cutting(side)).collate(rows[at : at + 2]) for at in range(0, 8, 2)]
     assert list(map(in_full, loader)) == list(map(in_full, wanted))
     assert loader.stats.truncated == 3
+
+
+@pytest.mark.parametrize("side", SIDES)
+@pytest.mark.parametrize("shape", ["n", "n 2"])
+def test_long_values_of_a_table_are_padded_as_its_rows_are(side, shape):
+    made = schema(Ragged("n", padding_side=side), x=(floats(shape), field(pad=-1.5)))
+    rest = [2] * shape.count("2")
+    rows = [{"x": torch.rand(length, *rest).tolist()} for length in [6 * LONG, 0, 1, 5 * LONG]]
+    batches = typed(pa.Table.from_pylist(rows), made).dataloader(2)
+    wanted = [fresh(made).collate(rows[at : at + 2]) for at in (0, 2)]
+    assert list(map(in_full, batches)) == list(map(in_full, wanted))

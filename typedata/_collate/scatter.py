@@ -7,6 +7,9 @@ import torch
 
 from typedata._collate.shapes import Extent
 
+LONG_BYTES = 32 * 1024
+"""Longer values, as a table's may be, are copied faster one by one than through a mask."""
+
 MANY_ROWS = 64
 TORCH_ROWS = 512
 """From so many separate rows, torch's copy makes up for its slower start."""
@@ -20,6 +23,11 @@ def scatter(
     """Lay out values that are `joined` along `axis`. Without an `extent`, they are stacked."""
     if extent is None or not extent.placement.pads:
         out.reshape(joined.shape)[...] = joined
+        return
+    if not extent.placement.packed and joined.nbytes > LONG_BYTES * len(out):
+        ends = extent.lengths.cumsum()[:-1]
+        for row, piece in zip(out, np.split(joined, ends, axis), strict=True):
+            put(row, piece, {axis: extent}, pad)
         return
     out.fill(pad)
     if not extent.placement.lead:

@@ -1,6 +1,7 @@
 """The replay of values with ragged axes, whether joined or copied one by one. See `steady`."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from operator import attrgetter, countOf
 from typing import Any
 
@@ -12,6 +13,7 @@ from typedata._arrays import NAMES, TORCH
 from typedata._collate.scatter import scatter
 from typedata._collate.steady_lengths import Binder, Binders
 from typedata._collate.steady_stacks import Unsteady, require_dtype
+from typedata._collate.steady_tokens import are_int_lists, join_int_lists
 from typedata._collate.tensors import TensorWriter
 from typedata._collate.writer import Job, Replay
 from typedata._columns.cells import Cells
@@ -70,6 +72,8 @@ def _join_for(check: FieldCheck, first: Joined) -> Join:
     assert isinstance(check.gatherer, NumberGatherer)
     if type(first.values) is Cells:
         return check.gatherer.cell_joiner.join
+    if are_int_lists(first):
+        return partial(join_int_lists, first.field)
     if not first.converted or first.array.ndim > 1:
         return check.gatherer.joiner.join
     field, dtype, given = first.field, first.dtype, TORCH[first.dtype]

@@ -17,19 +17,24 @@ from typedata._collate.steady_stacks import Unsteady
 from typedata._collate.tensors import TensorWriter
 from typedata._collate.writer import Job, Replay
 from typedata._columns.column import Joined
+from typedata._spec.layout import Field
 from typedata._validate.fields import FieldCheck
 
 DTYPE, ITEM_BYTES = "int64", 8
 
 
+def are_int_lists(column: Joined) -> bool:
+    field, values = column.field, column.values
+    if len(field.axes) != 1 or field.axes[0].ragged is None:
+        return False
+    if field.spec.dtypes != (DTYPE,) or type(values) is not list:
+        return False
+    return all(type(each) is list and (not each or type(each[0]) is int) for each in values)
+
+
 def is_token_lists(check: FieldCheck, column: Joined, writer: TensorWriter) -> bool:
     """Padded lists whose padding passes the field's rules, so that whole rows can be checked."""
-    field = check.field
-    if len(field.axes) != 1 or field.axes[0].ragged is None or field.packed or check.dims:
-        return False
-    if field.spec.dtypes != (DTYPE,) or type(column.values) is not list:
-        return False
-    if not all(type(each) is list and (not each or type(each[0]) is int) for each in column.values):
+    if not are_int_lists(column) or check.field.packed or check.dims:
         return False
     return all(rule.holds(np.array([writer.pads[DTYPE]]), DTYPE, {}) for rule in check.rules)
 
@@ -37,6 +42,20 @@ def is_token_lists(check: FieldCheck, column: Joined, writer: TensorWriter) -> b
 @lru_cache(maxsize=8192)
 def _packer(length: int) -> Callable[..., bytes]:
     return struct.Struct(f"{length}q").pack
+
+
+def join_int_lists(
+    field: Field, values: Sequence[Any], positions: Sequence[int], _: None
+) -> Joined:
+    """For lists that cannot go straight into rows. It spares making one long list of them."""
+    if countOf(map(type, values), list) != len(values):
+        raise Unsteady
+    lengths, joined = list(map(len, values)), bytearray()
+    for tokens, pack in zip(values, map(_packer, lengths), strict=True):
+        if tokens and type(tokens[0]) is not int:  # a tensor would pass for a number
+            raise Unsteady
+        joined += pack(*tokens)
+    return Joined(field, values, positions, np.frombuffer(joined, DTYPE), DTYPE, 0, lengths)
 
 
 def token_lists(check: FieldCheck, writer: TensorWriter, binders: Binders) -> Replay:

@@ -50,6 +50,8 @@ class Packed(Placement):
             batched = batched[None]
         if axis >= 0:
             axis += 1
+        if axis == 1:
+            return batched
         if isinstance(batched, np.ndarray):
             return np.moveaxis(batched, axis, 1)
         return batched.movedim(axis, 1)
