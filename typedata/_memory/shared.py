@@ -211,10 +211,17 @@ def _map(worker: int, name: bytes, handle: SentDescriptor | None, size: int) -> 
         flags = libc.map_shared(descriptor, size)
     finally:
         os.close(descriptor)
-    for process in multiprocessing.active_children():
-        if process.pid == worker:
-            _MAPPINGS.setdefault(process, Mappings()).add(name, flags)
+    if (process := _child_process(worker)) is not None:
+        _MAPPINGS.setdefault(process, Mappings()).add(name, flags)
     return flags
+
+
+def _child_process(pid: int) -> BaseProcess | None:
+    for process in multiprocessing.active_children():
+        with suppress(ValueError):  # another thread, or a finalizer, has just closed it
+            if process.pid == pid:
+                return process
+    return None
 
 
 def _release(serial: int) -> None:

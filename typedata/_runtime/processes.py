@@ -209,7 +209,8 @@ class Processes(BackgroundPool[TaskT, ResultT]):
             worker.process.join(max(0, deadline - time.monotonic()))
             worker.process.kill()
             worker.process.join()
-            worker.process.close()
+        # Dropped and not closed: the collector may run this at any moment, and a closed `Process`
+        # raises in any code that is going through `active_children()`.
         self._workers.clear()
         self._awaited.clear()
         self._results.clear()
