@@ -439,6 +439,24 @@ def test_frames_may_be_split_and_joined_before_they_are_typed(kind):
         assert len(check(dataset, schema=Score).errors) == 1
 
 
+@pytest.mark.parametrize("indices", [list, np.array, torch.tensor])
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("kind", [*FRAMES, "tensors"])
+def test_a_subsets_index_past_the_end_is_the_fault_of_that_sample_alone(kind, nested, indices):
+    if kind == "tensors":
+        table = TensorDataset(torch.tensor([row["x"] for row in SCORES]))
+    else:
+        table = FRAMES[kind](SCORES)
+    subset = Subset(table, indices([0, 1, 99, 3]))
+    dataset = typed(ConcatDataset([subset]) if nested else subset, Score)
+    loader = dataset.dataloader(4, on_error="skip")
+    assert [batch.x.tolist() for batch in loader] == [[1, 2, 4]]
+    assert [error.index for error in loader.errors] == [2]
+    [error] = check(dataset).errors
+    assert error.index == 2
+    assert "IndexError" in str(error)
+
+
 @pytest.mark.parametrize("other", [SCORES, pd.DataFrame({"y": [1]})])
 def test_a_frame_that_is_joined_to_something_else_is_refused(other):
     with pytest.raises(TypedataError, match="Give each part to typed first"):

@@ -102,7 +102,7 @@ class WrappedTable(Wrapped[S]):
             return None
         if not isinstance(table, Table):
             return None
-        if table.decoded_keys and not table.decoded_keys.isdisjoint(self._keys_read(table)):
+        if table.rowwise_keys and not table.rowwise_keys.isdisjoint(self._keys_read(table)):
             return None
         return table
 

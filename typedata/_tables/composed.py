@@ -17,7 +17,7 @@ class _Composed(Table):
         super().__init__(tables[0].keys, len(dataset))
         self._dataset, self._tables, self._parts = dataset, tables, list(parts_of(dataset))
         self.positional = tables[0].positional
-        self.decoded_keys = frozenset().union(*(table.decoded_keys for table in tables))
+        self.rowwise_keys = frozenset().union(*(table.rowwise_keys for table in tables))
 
     def is_current(self) -> bool:
         parts = parts_of(self._dataset)
@@ -33,6 +33,13 @@ class _Composed(Table):
 class SubsetTable(_Composed):
     _last: tuple[np.ndarray, np.ndarray] | None = None
 
+    def __init__(self, dataset: Subset[Any], tables: Sequence[Table]) -> None:
+        super().__init__(dataset, tables)
+        try:
+            self._inner_rows(np.arange(self.length))
+        except Exception:  # read by column, a bad index would fail every sample of its batch
+            self.rowwise_keys = frozenset(self.keys)
+
     def cells(self, key: str, rows: np.ndarray) -> Cells:
         last = self._last
         if last is None or last[0] is not rows:
@@ -43,6 +50,8 @@ class SubsetTable(_Composed):
         indices, count = self._dataset.indices, len(self._tables[0])
         if hasattr(indices, "__array__"):
             inner = np.asarray(indices)[rows]
+        elif type(indices) is range:
+            inner = indices.start + rows.astype(np.int64) * indices.step
         else:
             inner = np.array([indices[row] for row in rows.tolist()], np.int64)
         if len(inner) and not -count <= inner.min() <= inner.max() < count:

@@ -19,7 +19,7 @@ class DatasetTable(ArrowTable):
         table, self._order = hugging_face.arrow_of(dataset)
         super().__init__(table.select(hugging_face.shown_columns(dataset)))
         self.length = len(dataset)
-        self.decoded_keys = hugging_face.decoded_columns(dataset)
+        self.rowwise_keys = hugging_face.decoded_columns(dataset)
         self._last: tuple[np.ndarray, np.ndarray] | None = None
 
     def __reduce__(self) -> tuple[type, tuple[object]]:
@@ -44,7 +44,7 @@ class DatasetTable(ArrowTable):
         return last[1]
 
     def _open_column(self, key: str) -> TableColumn:
-        if key in self.decoded_keys:
+        if key in self.rowwise_keys:
             return _OwnColumn(hugging_face.ColumnRows(self._dataset, key))
         column = super()._open_column(key)
         if not hugging_face.is_formatted(self._dataset, key) or isinstance(column, TextColumn):

@@ -24,8 +24,8 @@ def scanning() -> Iterator[None]:
 
 class Table(TableColumn):
     keys: Sequence[str]
-    decoded_keys: frozenset[str] = frozenset()
-    """Those whose values another library's code makes, row by row."""
+    rowwise_keys: frozenset[str] = frozenset()
+    """Those that must be read row by row, as when another library's code makes their values."""
 
     def __init__(self, keys: Sequence[str], length: int) -> None:
         self.keys, self.length = keys, length
