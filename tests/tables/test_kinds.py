@@ -457,6 +457,23 @@ def test_a_subsets_index_past_the_end_is_the_fault_of_that_sample_alone(kind, ne
     assert "IndexError" in str(error)
 
 
+class CountedIndices(list):
+    reads = 0
+
+    def __getitem__(self, position):
+        self.reads += 1
+        return super().__getitem__(position)
+
+
+@pytest.mark.parametrize("transform", [None, dict])
+def test_a_subsets_indices_are_not_all_read_for_each_sample(transform):
+    table, indices = datasets.Dataset.from_list(SCORES[:2]), CountedIndices([0, 1] * 20)
+    other = table if transform is None else table.with_transform(transform)
+    dataset = typed(ConcatDataset([Subset(table, indices), other]), Score)
+    assert [sample.x for sample in dataset] == [1, 2] * 21
+    assert indices.reads <= 2 * len(indices)
+
+
 @pytest.mark.parametrize("other", [SCORES, pd.DataFrame({"y": [1]})])
 def test_a_frame_that_is_joined_to_something_else_is_refused(other):
     with pytest.raises(TypedataError, match="Give each part to typed first"):

@@ -1,6 +1,7 @@
 """An untyped `Subset` or `ConcatDataset` of tables is a table too."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from operator import is_
 from typing import Any
 
@@ -17,7 +18,6 @@ class _Composed(Table):
         super().__init__(tables[0].keys, len(dataset))
         self._dataset, self._tables, self._parts = dataset, tables, list(parts_of(dataset))
         self.positional = tables[0].positional
-        self.rowwise_keys = frozenset().union(*(table.rowwise_keys for table in tables))
 
     def is_current(self) -> bool:
         parts = parts_of(self._dataset)
@@ -33,12 +33,13 @@ class _Composed(Table):
 class SubsetTable(_Composed):
     _last: tuple[np.ndarray, np.ndarray] | None = None
 
-    def __init__(self, dataset: Subset[Any], tables: Sequence[Table]) -> None:
-        super().__init__(dataset, tables)
+    @cached_property
+    def rowwise_keys(self) -> frozenset[str]:
         try:
             self._inner_rows(np.arange(self.length))
         except Exception:  # read by column, a bad index would fail every sample of its batch
-            self.rowwise_keys = frozenset(self.keys)
+            return frozenset(self.keys)
+        return self._tables[0].rowwise_keys
 
     def cells(self, key: str, rows: np.ndarray) -> Cells:
         last = self._last
@@ -60,6 +61,10 @@ class SubsetTable(_Composed):
 
 
 class ConcatTable(_Composed):
+    @cached_property
+    def rowwise_keys(self) -> frozenset[str]:
+        return frozenset().union(*(table.rowwise_keys for table in self._tables))
+
     def cells(self, key: str, rows: np.ndarray) -> Cells:
         starts = [0, *self._dataset.cumulative_sizes[:-1]]
         shares, places = shares_of(rows, np.array(starts))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,6 @@ def scanning() -> Iterator[None]:
 
 class Table(TableColumn):
     keys: Sequence[str]
-    rowwise_keys: frozenset[str] = frozenset()
-    """Those that must be read row by row, as when another library's code makes their values."""
 
     def __init__(self, keys: Sequence[str], length: int) -> None:
         self.keys, self.length = keys, length
@@ -46,6 +45,11 @@ class Table(TableColumn):
         if self.positional:
             return records
         return list(map(dict, records))
+
+    @cached_property
+    def rowwise_keys(self) -> frozenset[str]:
+        """Columns that must be read row by row, as when another library's code makes the values."""
+        return frozenset()
 
     def is_current(self) -> bool:
         """False once the object that it was made from has other columns."""
