@@ -3,15 +3,11 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from operator import itemgetter
 from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor
 from torch.utils.data import ChainDataset, ConcatDataset, Dataset, StackDataset, Subset
 
-from typedata._columns.rows import Indices, Rows, SampleIds
+from typedata._columns.rows import Indices, Rows, SampleIds, picked
 from typedata._mapping import id_of
 from typedata._sources.indexed import PlainSource, TypedSource
 from typedata._sources.options import options_of
@@ -40,7 +36,7 @@ class SubsetSource(IndexedSource):
         return self._inner
 
     def read(self, keys: Sequence[Key]) -> Rows:
-        return self.inner.read(_picked(self.dataset.indices, keys))
+        return self.inner.read(picked(self.dataset.indices, keys))
 
     def is_columnar(self) -> bool:
         return self.inner.is_columnar()
@@ -50,22 +46,6 @@ class SubsetSource(IndexedSource):
         if type(index) is not int and hasattr(index, "__index__"):
             index = index.__index__()
         return self.inner.locate(index)
-
-
-def _picked(indices: Any, keys: Sequence[Key]) -> Sequence[Key]:
-    """`indices` is whatever a user gave to `Subset`."""
-    if type(keys) is Indices and type(indices) is list:
-        keys = keys.array.tolist()
-    elif type(keys) is Indices and keys.bound <= len(indices):
-        if type(indices) is range:
-            return Indices(indices.start + keys.array.astype(np.int64) * indices.step)
-        if type(indices) is Tensor and indices.is_cpu and indices.dtype is torch.int64:
-            indices = indices.numpy()
-        if type(indices) is np.ndarray and indices.ndim == 1 and indices.dtype.kind == "i":
-            return Indices(indices[keys.array])
-    if len(keys) > 1:
-        return itemgetter(*keys)(indices)  # one loop in C, whose cache misses overlap
-    return [indices[key] for key in keys]
 
 
 class ConcatSource(IndexedSource):

@@ -9,6 +9,7 @@ import numpy as np
 from torch.utils.data import ConcatDataset, Subset
 
 from typedata._columns.cells import Cells
+from typedata._columns.rows import Indices, as_array, picked
 from typedata._tables.concat import Concatenated, shares_of
 from typedata._tables.table import Table
 
@@ -51,10 +52,8 @@ class SubsetTable(_Composed):
         indices, count = self._dataset.indices, len(self._tables[0])
         if hasattr(indices, "__array__"):
             inner = np.asarray(indices)[rows]
-        elif type(indices) is range:
-            inner = indices.start + rows.astype(np.int64) * indices.step
         else:
-            inner = np.array([indices[row] for row in rows.tolist()], np.int64)
+            inner = as_array(picked(indices, Indices(rows, self.length)))
         if len(inner) and not -count <= inner.min() <= inner.max() < count:
             raise IndexError(f"the Subset has an index past its dataset's {count} samples")
         return inner.astype(np.int64) % count
