@@ -1,12 +1,12 @@
 """PIL images as arrays. Pillow is never imported here: a sample with an image has loaded it."""
 
-import sys
 from typing import Any
 
 import numpy as np
 
 from typedata._convert.casts import cast
 from typedata._convert.mismatch import Mismatch, describe, unreadable
+from typedata._integrations.libraries import is_instance
 from typedata._spec.layout import Field
 
 _WIDER = {"1": "L RGB RGBA", "L": "LA RGB RGBA I F", "RGB": "RGBA"}
@@ -16,8 +16,7 @@ _DTYPES = {"F": "float32", "I": "int32", "I;16": "uint16", "I;16B": "uint16", "I
 
 
 def is_pil_image(value: object) -> bool:
-    module = sys.modules.get("PIL.Image")
-    return module is not None and isinstance(value, module.Image)
+    return is_instance(value, "PIL.Image", "Image")
 
 
 def pixels_of(image: Any, field: Field) -> np.ndarray:

@@ -12,6 +12,7 @@ from torch.utils.data import BatchSampler
 
 from typedata._errors import TypedataError
 from typedata._frames import user_frames
+from typedata._integrations.libraries import imported
 
 POSITION_UNKNOWN = (
     "Another loader, such as the one from accelerator.prepare, is reading these batches, so this "
@@ -21,8 +22,8 @@ POSITION_UNKNOWN = (
 
 def deals_batches() -> bool:
     """Whether accelerate runs several processes. A loader that it prepared is then dealt by it."""
-    module = sys.modules.get("accelerate.state")
-    return module is not None and module.PartialState._shared_state.get("num_processes", 1) > 1
+    state = imported("accelerate.state", "PartialState")
+    return state is not None and state._shared_state.get("num_processes", 1) > 1
 
 
 def only_skips() -> bool:

@@ -1,12 +1,12 @@
 """Hugging Face's `datasets`."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from typedata._errors import TypedataError, describe_exception
+from typedata._integrations.libraries import imported, is_instance
 
 FORMATS_NARROW = (
     "Hugging Face's torch and numpy formats cast to float32. Read this column without a format."
@@ -15,7 +15,7 @@ FORMATS_NARROW = (
 
 def refuse_dealing(stream: object) -> None:
     """For a stream that the user wants dealt out among workers."""
-    if type(stream).__module__.startswith("datasets."):
+    if is_stream(stream):
         raise TypedataError(
             "A Hugging Face stream splits itself among workers: say splits_workers=True."
         )
@@ -24,7 +24,7 @@ def refuse_dealing(stream: object) -> None:
 def class_names(dataset: object, column: str) -> list[str] | None:
     """Those of a column whose feature is a `ClassLabel`, or a list of them."""
     features = getattr(dataset, "features", None)
-    if not type(features).__module__.startswith("datasets."):
+    if not is_instance(features, "datasets.features.features", "Features"):
         return None
     feature = features.get(column)  # type: ignore[union-attr]
     return getattr(getattr(feature, "feature", feature), "names", None)
@@ -32,11 +32,12 @@ def class_names(dataset: object, column: str) -> list[str] | None:
 
 def is_dataset(value: object) -> bool:
     """A map-style one. A subclass may make its rows in a way of its own."""
-    return "datasets" in sys.modules and type(value) is sys.modules["datasets"].Dataset
+    return type(value) is imported("datasets.arrow_dataset", "Dataset")
 
 
 def is_stream(value: object) -> bool:
-    return "datasets" in sys.modules and isinstance(value, sys.modules["datasets"].IterableDataset)
+    is_library = imported("datasets.arrow_dataset", "Dataset") is not None
+    return is_library and is_instance(value, "datasets.iterable_dataset", "IterableDataset")
 
 
 def gives_frames(value: Any) -> bool:
@@ -102,11 +103,14 @@ def is_saved(folder: Path) -> bool:
 
 def load_saved(folder: Path) -> object:
     try:
-        import datasets
+        from datasets.load import load_from_disk
     except ImportError:
-        raise TypedataError(f"{folder} was saved by Hugging Face: pip install datasets") from None
+        raise TypedataError(
+            f"{folder} was saved by Hugging Face: pip install datasets. If your project has a "
+            "package of that name, it hides the library: pass a glob of the folder's Arrow files."
+        ) from None
     try:
-        loaded = datasets.load_from_disk(str(folder.absolute()))
+        loaded = load_from_disk(str(folder.absolute()))
     except (OSError, ValueError, KeyError) as error:
         reason = f"one of its files is missing, cut short or damaged ({describe_exception(error)})"
         raise TypedataError(f"{folder} cannot be opened: {reason}") from None

@@ -1,15 +1,16 @@
 """pandas's frames and series."""
 
-import sys
 from typing import Any
+
+from typedata._integrations.libraries import is_instance
 
 
 def is_frame(value: object) -> bool:
-    return "pandas" in sys.modules and isinstance(value, sys.modules["pandas"].DataFrame)
+    return is_instance(value, "pandas.core.frame", "DataFrame")
 
 
 def is_series(value: object) -> bool:
-    return "pandas" in sys.modules and isinstance(value, sys.modules["pandas"].Series)
+    return is_instance(value, "pandas.core.series", "Series")
 
 
 def objects_of(series: Any) -> list[Any]:

@@ -1,14 +1,15 @@
 """tensordict's `TensorDict`."""
 
-import sys
 from typing import Any
 
 from torch import Tensor
 
+from typedata._integrations.libraries import imported
+
 
 def is_table(value: Any) -> bool:
     """One with a batch axis, and no entries but tensors and such as itself."""
-    if "tensordict" not in sys.modules or type(value) is not sys.modules["tensordict"].TensorDict:
+    if type(value) is not imported("tensordict._td", "TensorDict"):
         return False
     entries = list(value.values())
     holds_tensors = all(isinstance(entry, Tensor) or is_table(entry) for entry in entries)

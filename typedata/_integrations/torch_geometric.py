@@ -1,12 +1,12 @@
 """PyG's `HeteroData`, whose `keys()` are not what it is indexed by, and which grows on a lookup."""
 
-import sys
 from typing import Any
+
+from typedata._integrations.libraries import is_instance
 
 
 def is_hetero_data(value: object) -> bool:
-    module = sys.modules.get("torch_geometric.data")
-    return module is not None and isinstance(value, module.HeteroData)
+    return is_instance(value, "torch_geometric.data.hetero_data", "HeteroData")
 
 
 def stores_of(graph: Any) -> dict[str, Any]:

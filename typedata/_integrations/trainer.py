@@ -1,8 +1,8 @@
 """transformers' `Trainer`, and TRL's trainers on top of it: where they make and resume loaders."""
 
 import inspect
-import sys
 from collections.abc import Callable, Mapping
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
@@ -10,6 +10,7 @@ import torch
 
 from typedata._errors import TypedataError
 from typedata._integrations import accelerate
+from typedata._integrations.libraries import imported
 from typedata._spec.layout import Layout
 
 Collator = Callable[[list[Any]], Any]
@@ -39,14 +40,14 @@ class Loaders(Protocol):
 
 def require_trainer(cls: object) -> None:
     """Raise unless `cls` is a trainer class whose order of samples we can stand in for."""
-    transformers = sys.modules.get("transformers")
-    if not (transformers and isinstance(cls, type) and issubclass(cls, transformers.Trainer)):
+    trainer = imported("transformers.trainer", "Trainer")
+    if not (trainer and isinstance(cls, type) and issubclass(cls, trainer)):
         raise TypedataError(
             f"typed_trainer takes transformers.Trainer or a subclass of it, not {cls!r}."
         )
     if not hasattr(cls, "get_resumed_dataloader"):
         raise TypedataError(
-            f"The Trainer of transformers {transformers.__version__} cannot resume a loader that "
+            f"The Trainer of transformers {version('transformers')} cannot resume a loader that "
             "is not its own. Upgrade transformers."
         )
     for name in _SAMPLING_METHODS:

@@ -1,14 +1,16 @@
 """A WebDataset's stages say whether it splits itself. It asks about its workers either way."""
 
-import sys
+from typing import Any
+
+from typedata._integrations.libraries import imported, is_instance
 
 
-def splitting(stream: object) -> dict[str, bool]:
+def splitting(stream: Any) -> dict[str, bool]:
     """What a pipeline's own stages split it among, by the name of our option. Else empty."""
-    module = sys.modules.get("webdataset")
-    if module is None or not isinstance(stream, module.DataPipeline):
+    if not is_instance(stream, "webdataset.pipeline", "DataPipeline"):
         return {}
+    stages = stream.pipeline
     return {
-        "splits_workers": any(stage is module.split_by_worker for stage in stream.pipeline),
-        "splits_ranks": any(stage is module.split_by_node for stage in stream.pipeline),
+        "splits_workers": imported("webdataset.shardlists", "split_by_worker") in stages,
+        "splits_ranks": imported("webdataset.shardlists", "split_by_node") in stages,
     }
