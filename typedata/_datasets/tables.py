@@ -18,6 +18,7 @@ from typedata._spec.layout import Record
 from typedata._tables import manifest
 from typedata._tables.extra import require_pyarrow
 from typedata._tables.json_lines import JsonLines
+from typedata._tables.paths import identity_of
 from typedata._tables.table import Table
 
 S = TypeVar("S", covariant=True)
@@ -116,6 +117,12 @@ class WrappedTable(Wrapped[S]):
         _, table, rows = self._current()
         if isinstance(table, Table) and (table is rows or table is self._columns()):
             table.prepare(self._keys_read(table))
+
+    def _identity(self) -> int | None:
+        """A checksum that tells this data from other data of the same length, in any process."""
+        table = self._current().table
+        paths = getattr(table, "_paths", None) or getattr(table, "_stamps", None)
+        return None if paths is None else identity_of(paths)
 
     def _remark(self, index: Key) -> str:
         table = self._opened.table

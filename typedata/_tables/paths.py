@@ -2,6 +2,7 @@
 
 import glob
 import os
+import zlib
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
@@ -121,6 +122,18 @@ def _require_content(path: Path) -> None:
     with path.open("rb") as file:
         if file.read(24) == b"version https://git-lfs.":
             raise _refusal(path, "is only a Git LFS pointer. Run git lfs pull.")
+
+
+def identity_of(paths: Iterable[Path]) -> int:
+    """A checksum of the files' sizes and of both their ends, wherever the files lie."""
+    checksum = 0
+    for path in paths:
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            head = file.read(65536)
+            file.seek(max(0, size - 65536))
+            checksum = zlib.crc32(size.to_bytes(8) + head + file.read(), checksum)
+    return checksum
 
 
 def stamp_of(path: Path) -> Stamp:
