@@ -13,6 +13,7 @@ NAMES = (
     "loaders",
     "tables",
     "table_memory",
+    "verifying",
     "scaling",
     "packing",
     "growth",

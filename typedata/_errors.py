@@ -29,6 +29,10 @@ class SchemaError(TypedataError):
     __module__ = "typedata"
 
 
+class UnreadableFileError(TypedataError):
+    """A table's file is at fault, and no one sample. So no `on_error` passes over it."""
+
+
 class DeclarationError(Exception):
     """A bad declaration whose file and line are not known yet.
 
@@ -167,6 +171,8 @@ def sample_error(sample: SampleId | None, verdict: str, problems: Sequence[Probl
 
 def read_error(sample: SampleId, error: BaseException) -> SampleError:
     """Name the sample whose reading raised `error`."""
+    if isinstance(error, UnreadableFileError):
+        raise error
     if not isinstance(error, SampleError) or not error.problems:
         named = sample_error(sample, UNREADABLE, [_problem_of(error, sample)])
     elif error._sample == UNKNOWN_SAMPLE:  # from the user's own `Scene(...)`

@@ -11,13 +11,13 @@ import torch
 from torch.utils.data import BatchSampler, DataLoader, IterableDataset, Subset
 
 from typedata import _sources, _tables
-from typedata._columns.cells import UnreadableFileError
 from typedata._columns.rows import Rows
 from typedata._convert.items import as_item
 from typedata._datasets.stream import TypedIterableDataset
 from typedata._datasets.tables import WrappedTable, is_table, open_path
 from typedata._datasets.wrappers import WrappedStream
 from typedata._errors import SampleError, SampleId, TypedataError, read_error
+from typedata._sources.buffers import unwatched
 from typedata._sources.source import name_of
 from typedata._sources.stream import StreamSource
 from typedata._text import brief
@@ -54,9 +54,23 @@ class IndexedReader:
 
     def __init__(self, dataset: Any, keys: Sequence[Any] | None = None) -> None:
         """`keys` are what its sampler gives, if those are no integers."""
+        self._given, self._keys = dataset, keys
+        self._open(None)
+
+    def read_by(self, schema: type) -> None:
+        """Give the ids and boxes of a path or an untyped table as `typed` would, with `schema`."""
+        if self.dataset is self._given:
+            return
+        if self.dataset.schema is None:
+            self.dataset._scan_by(schema)
+        else:  # a saved dataset
+            self._open(schema)
+
+    def _open(self, schema: type | None) -> None:
+        dataset, keys = self._given, self._keys
         self.dataset = self.given = dataset
         if _tables.is_path(dataset):
-            self.dataset = open_path(dataset)
+            self.dataset = open_path(dataset, schema)
             if self.dataset.schema is not None:
                 self.given = self.dataset
         elif is_untyped_table(dataset):
@@ -90,9 +104,8 @@ class IndexedReader:
         if mark is not None:
             mark.set(position, position)
         try:
-            [raw] = self._source.read([position]).samples
-        except UnreadableFileError:
-            raise
+            with unwatched():
+                [raw] = self._source.read([position]).samples
         except (Exception, SystemExit) as error:
             return _unreadable(self.origin(position), error)
         if type(raw) is SampleError and raw._sample[:2] != self.origin(position)[:2]:

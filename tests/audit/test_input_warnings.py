@@ -140,8 +140,9 @@ def test_pillow_set_to_fill_up_cut_files(tmp_path, monkeypatch):
     assert kinds_warned_of(tmp_path / "file") == {"cut files"}
 
 
-@pytest.mark.parametrize("wrap", [lambda table: typed(table, NAMED), lambda table: table])
-def test_the_class_labels_of_a_table(wrap):
+def test_the_class_labels_of_a_table_behind_a_transform():
     features = datasets.Features({"label": datasets.ClassLabel(names=["ash", "oak", "elm"])})
     table = datasets.Dataset.from_dict({"label": [0, 1]}, features)
-    assert "calls class 1 'oak'" in warned(wrap(table), schema=NAMED)["class names", "label"]
+    assert "calls class 1 'oak'" in warned(typed(table, NAMED, dict))["class names", "label"]
+    for mapped in (table, typed(table, NAMED)):
+        assert ("class names", "label") not in warned(mapped, schema=NAMED)

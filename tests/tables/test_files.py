@@ -23,7 +23,16 @@ from tests.collate.test_properties import assert_same
 from tests.conftest import ROOT
 from tests.declaring import schema
 from tests.tables.comparing import assert_alike, audit, outcome
-from typedata import SampleError, Schema, TypedataError, check, field, infer_schema, typed
+from typedata import (
+    SampleError,
+    Schema,
+    TypedataError,
+    check,
+    field,
+    infer_schema,
+    save_dataset,
+    typed,
+)
 from typedata._audit import scanner
 from typedata._tables import json_lines, parquet
 
@@ -162,9 +171,6 @@ class TestRefusals:
         with pytest.raises(TypedataError, match="matches no file"):
             typed(tmp_path / "*.parquet", Text)
         written(tmp_path, "rows.parquet")
-        written(tmp_path, "rows.parquet", [{"ids": [1]}], "z")
-        with pytest.raises(TypedataError, match=r"differ in their columns: \['note'\]"):
-            typed(tmp_path, Text)
         written(tmp_path, "rows.jsonl")
         with pytest.raises(TypedataError, match=r"holds both JSON Lines .* and Parquet"):
             typed(tmp_path, Text)
@@ -172,21 +178,40 @@ class TestRefusals:
         written(tmp_path / "more", "rows.parquet")
         with pytest.raises(TypedataError, match="has data in folders"):
             typed(tmp_path, Text)
-        (tmp_path / "more").rename(tmp_path / "year=2020")
-        with pytest.raises(TypedataError, match=r"is partitioned.*read_table"):
-            typed(tmp_path, Text)
 
     def test_a_file_needs_a_schema(self, tmp_path):
         with pytest.raises(TypedataError, match=r"typed\(path, MySchema\)"):
             typed(written(tmp_path, "rows.parquet"))
 
-    @pytest.mark.parametrize("name", ["rows.parquet", "rows.jsonl"])
+    @every_kind
     def test_a_file_that_changed_is_no_bad_sample(self, name, tmp_path):
         dataset = typed(written(tmp_path, name), Text)
         written(tmp_path, name, ROWS[:5])
         for read in (check, outcome):
             with pytest.raises(TypedataError, match=f"{name} was changed"):
                 read(dataset)
+
+    @pytest.mark.parametrize("change", ["rewritten", "cut"])
+    @pytest.mark.parametrize("kind", ["arrow", "saved", "datasets"])
+    def test_nor_is_a_mapped_file_that_changes_in_an_epoch(self, kind, change, tmp_path):
+        if kind == "arrow":
+            written(tmp_path, "rows.arrow", ROWS[:16])
+        elif kind == "saved":
+            save_dataset(typed(ROWS[:16], Text), tmp_path)
+        else:
+            datasets.Dataset.from_list(ROWS[:16]).save_to_disk(tmp_path)
+        dataset, [path] = typed(tmp_path, Text), tmp_path.glob("*.arrow")
+        batches = iter(dataset.dataloader(4, on_error="skip"))
+        next(batches)
+        path.write_bytes(b"" if change == "cut" else bytes(path.stat().st_size))
+        for read in (lambda: next(batches), lambda: dataset[0], lambda: check(dataset)):
+            with pytest.raises(TypedataError, match=f"{path.name} was changed"):
+                read()
+
+    def test_a_mapped_file_that_is_replaced_keeps_its_rows(self, tmp_path):
+        dataset = typed(written(tmp_path, "rows.arrow"), Text)
+        written(tmp_path, "rows.arrow", ROWS[:5], "new-").replace(tmp_path / "rows.arrow")
+        assert_same(outcome(dataset), outcome(typed(ROWS, Text)))
 
     def test_without_pyarrow_arrays_work_and_tables_say_what_to_install(self, tmp_path):
         program = f"""
@@ -214,6 +239,28 @@ class TestParquet:
         assert (len(check(ids).errors), len(outcome(ids)[2]), ids[1].ids.tolist()) == (1, 1, [1])
         with pytest.raises(TypedataError, match=r"rows\.parquet cannot be read as Parquet"):
             check(typed(path, Text))
+
+    @pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY", "PLAIN"])
+    def test_text_in_any_encoding(self, encoding, tmp_path):
+        table, path = pa.table({"note": ["", "a"] * 500}), tmp_path / "rows.parquet"
+        pq.write_table(table, path, use_dictionary=False, column_encoding=encoding)
+        assert next(iter(typed(path, schema(note=str)).dataloader(3))).note == ["", "a", ""]
+        assert check(path).ok
+
+    def test_a_page_that_fails_its_checksum_is_refused_in_plain_words(self, tmp_path):
+        path, table = tmp_path / "rows.parquet", pa.table({"x": [0x1234567] * 9})
+        pq.write_table(
+            table, path, compression="none", write_page_checksum=True, write_statistics=False
+        )
+        path.write_bytes(path.read_bytes().replace(b"\x67\x45\x23", b"\x68\x45\x23"))
+
+        class Checked(schema(x=int)):
+            def __post_init__(self):
+                pass
+
+        for read in (check, infer_schema, lambda path: outcome(typed(path, Checked))):
+            with pytest.raises(TypedataError, match=r"^\S*rows.parquet cannot be read .* damaged"):
+                read(path)
 
     def test_it_is_decoded_once_for_all_workers_and_epochs(self, tmp_path):
         path = written(tmp_path, "rows.parquet")

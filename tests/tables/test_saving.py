@@ -2,12 +2,16 @@
 
 import datetime
 import enum
+import itertools
 import json
+import multiprocessing
+import os
 import shutil
 import subprocess
 import sys
 import threading
 from decimal import Decimal
+from pathlib import Path
 from typing import Annotated, Any
 
 import pandas as pd
@@ -23,9 +27,10 @@ from torch.utils.data import Subset
 from tests import ranks
 from tests.collate.test_properties import assert_same
 from tests.conftest import ROOT
-from tests.declaring import as_lists, floats, schema
+from tests.declaring import as_lists, floats, ints, schema
 from tests.tables.comparing import outcome
 from typedata import (
+    Ragged,
     SampleError,
     Schema,
     TypedataError,
@@ -35,8 +40,12 @@ from typedata import (
     save_dataset,
     typed,
 )
+from typedata._datasets import save
+from typedata._tables import writer
 
 VERSION_1 = ROOT / "tests" / "fixtures" / "saved_1"
+ON_RANKS = ROOT / "tests" / "fixtures" / "saved_1_on_ranks"
+VERSION_2 = ROOT / "tests" / "fixtures" / "saved_2"
 
 
 class Text(Schema, ragged="n"):
@@ -109,13 +118,95 @@ save_dataset(typed(range(400), Text, row), {str(tmp_path / "saved")!r})
             typed(path, Text)
 
 
+@pytest.mark.parametrize("had_one", [False, True])
+def test_killed_at_any_rename_the_old_or_the_new_opens(had_one, tmp_path):
+    """The child is a copy of this process that dies just before its nth rename."""
+
+    def save_and_die(folder, renames):
+        def die(event, _):
+            if event == "os.rename" and next(left, None) is None:
+                os._exit(9)
+
+        left = iter(range(renames))
+        sys.addaudithook(die)
+        save_dataset(typed(ROWS[:5], Text), folder, overwrite=True)
+
+    for renames in itertools.count():
+        folder = tmp_path / str(renames)
+        if had_one:
+            save_dataset(typed(ROWS, Text), folder)
+        child = multiprocessing.get_context("fork").Process(
+            target=save_and_die, args=(folder, renames)
+        )
+        child.start()
+        child.join()
+        if had_one or folder.exists():
+            assert_holds(saved := typed(folder), ROWS[: len(saved)])
+            assert len(saved) in (5, 40)
+        assert_holds(save_dataset(typed(ROWS[:7], Text), folder, overwrite=True), ROWS[:7])
+        shutil.rmtree(folder)
+        with pytest.raises(TypedataError, match="does not exist"):
+            typed(folder)
+        if child.exitcode == 0:
+            break
+    assert renames > 3
+
+
+@pytest.mark.parametrize("url", ["s3://bucket/tokens", Path("gs://bucket"), "hf://datasets/a/b"])
+def test_a_url_is_refused(url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(TypedataError, match="is a URL"):
+        save_dataset(typed(ROWS, Text), url)
+    with pytest.raises(TypedataError, match="is a URL"):
+        typed(url, Text)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_value_that_cannot_be_saved_is_a_bad_sample(workers, tmp_path):
+    texts = ["a", "b", "half of \ud83d", "c", "d"]
+    dataset = typed([(text,) for text in texts], schema(text=str))
+    with pytest.raises(SampleError, match=r"list\[2\]: text cannot be saved"):
+        save_dataset(dataset, tmp_path, workers=workers)
+    saved = save_dataset(dataset, tmp_path, workers=workers, on_error="skip")
+    assert [sample.text for sample in saved] == list("abcd")
+    [skipped] = json.loads((tmp_path / "manifest.json").read_text())["skipped"]
+    assert skipped["index"] == 2
+
+
+def test_a_large_dataset_is_cut_into_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "CHUNK_BYTES", 2000)
+    monkeypatch.setattr(writer, "FILE_BYTES", 10_000)
+    monkeypatch.setattr(save, "TASK_BYTES", 1000)
+    assert_holds(save_dataset(typed(ROWS * 30, Text), tmp_path), ROWS * 30)
+    sizes = [path.stat().st_size for path in sorted(tmp_path.glob("part-0000?.arrow"))]
+    assert len(sizes) > 2 and max(sizes) < 12_500
+
+
+def test_a_part_is_read_only_with_its_folder(folder):
+    for path in (folder / "part-00000.arrow", folder / "*.arrow"):
+        with pytest.raises(TypedataError, match=r"is a part of a saved dataset\. Pass its folder"):
+            typed(path, Text)
+
+
 def test_other_libraries_open_its_files(folder):
     [path] = folder.glob("*.arrow")
     assert pa.ipc.open_file(path).read_all().to_pylist() == pl.read_ipc(path).to_dicts() == ROWS
 
 
-def test_format_version_1_keeps_opening_whole():
-    saved = typed(VERSION_1)
+def test_a_folder_of_format_1_from_two_ranks_keeps_opening_whole():
+    [batch] = typed(ON_RANKS).dataloader(6)
+    assert batch.head.tolist() == [[0, 0], [1, 2], [2, 3], [4, 5], [5, 6], [6, 7]]
+    assert batch.whole[-1].tolist() == list(range(6, 13))
+    assert batch.label.tolist() == [0, 1, 0, 0, 1, 0]
+    assert batch.title == [None, "é1", "é2", "é4", "é5", None]
+    assert batch.things.box[4].tolist() == [[0, 1, 2, 4], [1, 1, 3, 4]]
+    assert batch.image[4].tolist() == [[5, 5], [5, 5]]
+
+
+@pytest.mark.parametrize("stored", [VERSION_1, VERSION_2], ids=["1", "2"])
+def test_each_format_keeps_opening_whole(stored):
+    saved = typed(stored)
     [batch] = saved.dataloader(2)
     assert check(saved).ok
     assert as_lists(batch.as_dict()) | {"box": as_lists(batch.box.as_dict())} == {
@@ -146,7 +237,9 @@ def test_format_version_1_keeps_opening_whole():
 
 
 class TestDamage:
-    @pytest.mark.parametrize("name", ["manifest.json", "schema.yaml", "part-00000.arrow"])
+    @pytest.mark.parametrize(
+        "name", ["manifest.json", "schema.yaml", "part-00000.arrow", "part-00000.checksums"]
+    )
     @pytest.mark.parametrize("kept", [None, 0, 0.9])
     def test_a_cut_or_missing_file_is_named(self, name, kept, folder):
         content = (folder / name).read_bytes()
@@ -154,19 +247,17 @@ class TestDamage:
         if kept is not None:
             (folder / name).write_bytes(content[: int(len(content) * kept)])
         for given in (None, Text):
-            with pytest.raises(TypedataError, match=f"{name} is (missing|cut short)"):
+            with pytest.raises(TypedataError, match=f"{name} is (missing|.*cut short)"):
                 typed(folder, given)
 
     def test_a_later_format_asks_for_an_upgrade(self, folder):
-        (folder / "manifest.json").write_text('{"typedata_dataset": 2}')
-        with pytest.raises(TypedataError, match=r"format version 2.*Upgrade"):
+        (folder / "manifest.json").write_text('{"typedata_dataset": 3}')
+        with pytest.raises(TypedataError, match=r"format version 3.*Upgrade"):
             typed(folder)
 
     def test_values_are_still_checked(self, folder):
-        path = folder / "part-00000.arrow"
-        weight = torch.tensor(5 / 3, dtype=torch.float64).numpy().tobytes()
-        path.write_bytes(path.read_bytes().replace(weight, b"\xff" * 8))
-        assert [index for index, _ in outcome(typed(folder))[2]] == [5]
+        strict = Text.replace(fields={"weight": {"max": 12.9}})
+        assert [index for index, _ in outcome(typed(folder, strict))[2]] == [39]
 
     def test_a_copy_with_other_line_ends_opens(self, folder):
         copy = shutil.copytree(folder, folder.with_name("copy"))
@@ -237,11 +328,39 @@ class TestCode:
             save_dataset(typed([(torch.ones(1).as_subclass(Tagged),)], made), tmp_path)
 
 
-def test_sources_are_read_once(tmp_path):
-    swapped = schema(a=(int, field(source="b")), b=(int, field(source="a")))
-    assert dict(save_dataset(typed([{"a": 1, "b": 2}], swapped), tmp_path)[0]) == {"a": 2, "b": 1}
-    with pytest.raises(TypedataError, match="Leave the schema out"):
-        typed(tmp_path, swapped)
+class TestSources:
+    @pytest.mark.parametrize("nested", [False, True])
+    @pytest.mark.parametrize("source", ["head", ["head"]])
+    def test_a_field_is_read_as_it_was_saved(self, source, nested, tmp_path):
+        made = schema(
+            [Ragged("n", max_length=2, truncate="right"), "m"],
+            head=ints("n"),
+            whole=(ints("m" if source == "head" else "1 m"), field(source=source)),
+        )
+        rows = [{"head": list(range(count))} for count in range(1, 12)]
+        if nested:
+            made, rows = schema(inner=made), [{"inner": row} for row in rows]
+        saved, wanted = save_dataset(typed(rows, made), tmp_path), typed(rows, made)
+        for dataset in (saved, typed(tmp_path, made), Subset(saved + saved, range(11))):
+            assert_same(list(dataset), list(wanted))
+            assert_same(outcome(dataset)[0], outcome(wanted)[0])
+
+    def test_two_fields_may_swap(self, tmp_path):
+        swapped = schema(a=(int, field(source="b")), b=(int, field(source="a")))
+        save_dataset(typed([{"a": 1, "b": 2}], swapped), tmp_path)
+        assert dict(typed(tmp_path, swapped)[0]) == dict(typed(tmp_path)[0]) == {"a": 2, "b": 1}
+
+    def test_a_source_that_was_not_read_yet_is(self, tmp_path):
+        made = schema(label=int, fine=int)
+        save_dataset(typed([(1, 20)], made), tmp_path)
+        finer = made.replace(fields={"label": {"source": "fine"}, "fine": None})
+        assert next(iter(typed(tmp_path, finer).dataloader())).label.tolist() == [20]
+
+    def test_format_1_does_not_say_so_only_its_own_schema_is_taken(self):
+        own = typed(ON_RANKS).schema.replace(fields={"whole": {"source": "head"}})
+        assert typed(ON_RANKS, own)[2].whole.tolist() == [2, 3, 4]
+        with pytest.raises(TypedataError, match="'whole' and also its source"):
+            typed(ON_RANKS, own.replace(fields={"head": None}))
 
 
 def test_a_transform_gets_tensors_and_another_schema_checks_it(folder):
@@ -262,11 +381,22 @@ def test_items_of_many_samples_and_tuples_are_saved_as_samples(tmp_path):
     assert_holds(typed(tmp_path), ROWS[:5])
 
 
+class BreaksOnRank1:
+    def __iter__(self):
+        if torch.distributed.get_rank() == 1:
+            yield from WITH_A_BAD_ROW[25:26] * 20
+            raise OSError("the disk is gone")
+        yield from ROWS
+
+
 def saving_on_ranks(folder):
     ranks.join()
     stream = typed(Stream(), Text, splits_ranks=False)
     with pytest.raises(SampleError, match=r"list\[25\]"):
         save_dataset(typed(WITH_A_BAD_ROW, Text), f"{folder}/bad", distributed=True)
+    with pytest.raises(SampleError, match="the disk is gone"):
+        breaking = typed(BreaksOnRank1(), Text, splits_ranks=True)
+        save_dataset(breaking, f"{folder}/cut", on_error="skip", distributed=True)
     sources = {"rows": typed(WITH_A_BAD_ROW, Text), "stream": stream, "one": typed(ROWS[:1], Text)}
     return [
         len(save_dataset(source, f"{folder}/{name}", on_error="skip", distributed=True))

@@ -54,3 +54,9 @@ def test_an_affine_is_not_lost_in_silence(made, wrap, tmp_path):
     scan = MetaTensor(torch.ones(1, 2, 2, 2), affine=torch.diag(torch.tensor([2.0, 2, 2, 1])))
     with pytest.raises(TypedataError, match="MetaTensor, and its metadata would be lost"):
         save_dataset(typed([{"image": wrap(scan)}], made), tmp_path)
+
+
+def test_nor_is_the_way_that_boxes_are_clamped(tmp_path):
+    boxes = BoundingBoxes(row(2)["boxes"], format="xywh", canvas_size=(2, 6), clamping_mode="hard")
+    with pytest.raises(TypedataError, match="BoundingBoxes, and its metadata would be lost"):
+        save_dataset(typed([row(2) | {"boxes": boxes}], Scene), tmp_path)

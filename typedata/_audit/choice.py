@@ -74,8 +74,16 @@ class Inferred(NamedTuple):
 def declared_schema(schema: SchemaArgument, sources: Sequence[Reader]) -> type[Sample] | None:
     """The one that was named, or else that of the first of `sources` that has one."""
     if schema is not None:
-        return find_schema(schema, next(user_frames()).f_globals.get("__name__"))
+        named = find_schema(schema, next(user_frames()).f_globals.get("__name__"))
+        _read_by(named, sources)
+        return named
     return next(filter(None, map(_own_schema, sources)), None)
+
+
+def _read_by(schema: type, sources: Sequence[Reader]) -> None:
+    for source in sources:
+        if isinstance(source, IndexedReader):
+            source.read_by(schema)
 
 
 def _own_schema(source: Reader) -> type[Sample] | None:
@@ -119,6 +127,7 @@ def inferred_schema(
     inferred = ranks.on_first(place, infer)
     for source in sources:
         source.many = inferred.many
+    _read_by(inferred.schema, sources)
     return inferred
 
 

@@ -7,7 +7,7 @@ from typedata._audit.losses import Loss
 from typedata._convert.images import is_pil_image
 from typedata._errors import Problem
 from typedata._integrations.labelled_arrays import axis_labels, axis_names, is_labelled
-from typedata._sources.class_names import carried_classes
+from typedata._sources.class_names import carried_classes, mapped_datasets
 from typedata._sources.composed import nested_datasets
 from typedata._sources.source import name_of
 from typedata._spec.layout import Field, Layout
@@ -67,8 +67,9 @@ def unlike_classes(dataset: object, layout: Layout, by_name: Container[str]) -> 
     """Where a dataset's own list of classes is not the schema's, or not that of another part."""
     fields = {field.name: field for field in layout.fields if field.name not in by_name}
     due = {name: ("the schema", field.spec.classes) for name, field in fields.items()}
+    mapped = mapped_datasets(dataset, layout.root.factory)
     for part in nested_datasets(dataset):
-        for name, names in carried_classes(part, layout).items():
+        for name, names in carried_classes(part, layout, mapped=id(part) in mapped).items():
             if name not in due:
                 continue
             owner, classes = due[name]

@@ -17,6 +17,7 @@ from typedata._errors import PACKAGE_FOLDER, QUOTED_FRAMES, TypedataError, descr
 from typedata._memory import libc
 from typedata._reader import is_dataset, is_untyped_table
 from typedata._schema.schema import Schema
+from typedata._tables.manifest import location_of
 from typedata._text import brief, suggest
 
 _MACHINERY = (PACKAGE_FOLDER, "<", contextlib.__file__, *importlib.__path__, *click.__path__)
@@ -77,7 +78,7 @@ def _is_data_path(target: str) -> bool:
     path = Path(target)
     if path.suffix == ".py" or (":" in target.removeprefix(path.drive) and not path.exists()):
         return False
-    return path.exists() or not target.isidentifier()
+    return location_of(path).exists() or not target.isidentifier()
 
 
 def _text_keys(value: object) -> list[str]:

@@ -11,11 +11,6 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 from typedata._arrays import Array
-from typedata._errors import TypedataError
-
-
-class UnreadableFileError(TypedataError):
-    """A table's file is at fault, and no one sample."""
 
 
 class Store(abc.ABC):
@@ -66,6 +61,10 @@ class TableColumn(abc.ABC):
     """Those of its columns."""
     positional = False
     """Whether its records are tuples."""
+    is_lazy = False
+    """Whether reading it may open a file or run a user's code."""
+    sources_read: frozenset[str] = frozenset()
+    """Columns that hold what a field has read from its `source`, which is not to be read again."""
 
     @abc.abstractmethod
     def values(self, rows: np.ndarray) -> list[Any]:

@@ -5,9 +5,10 @@ from itertools import chain, compress, repeat
 from operator import attrgetter, itemgetter
 from typing import Any
 
-from typedata._columns.cells import Cells, UnreadableFileError
+from typedata._columns.cells import Cells
 from typedata._columns.vectors import VectorColumn
 from typedata._convert.records import RecordReader, default_of
+from typedata._errors import UnreadableFileError
 from typedata._mapping import Sample
 
 _VALUES = attrgetter("_values")
@@ -66,6 +67,8 @@ class Transposer:
     def _columns_of(self, rows: Cells, keys: set[str]) -> Iterator[tuple[str, Cells]]:
         for field in self.reader.record.fields:
             source = field.spec.source
+            if field.key in rows.column.sources_read:
+                source = None
             if source is None or not keys.issuperset(field.spec.source_keys):
                 if field.key in keys:
                     yield field.key, rows.field(field.key)

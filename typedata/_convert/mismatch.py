@@ -7,7 +7,7 @@ from os import PathLike
 import numpy as np
 from torch import Tensor
 
-from typedata._errors import Problem, describe_exception, quote_frames
+from typedata._errors import Problem, UnreadableFileError, describe_exception, quote_frames
 from typedata._text import brief
 
 
@@ -26,6 +26,8 @@ class Mismatch(Exception):
 
 def unreadable(value: object, error: BaseException, key: str | None = None) -> Mismatch:
     """For a lazy value, such as an image that is decoded only now. Its cause is `error`."""
+    if isinstance(error, UnreadableFileError):
+        raise error
     message, hint = describe_exception(error), quote_frames(error)
     if file := _file_of(value):
         message += f" (in {file})"

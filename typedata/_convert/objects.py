@@ -45,7 +45,7 @@ class ObjectCheck:
         """The value, or a `Mismatch`."""
         if self.annotation is str and type(value) is str:
             return value
-        if type(value) is Incomplete:  # which would pass for `Any`
+        if isinstance(value, Incomplete):  # which would pass for `Any`
             raise Mismatch("type", f"expected {self.notation}, got {value.got}", value.hint)
         if self.takes_datetime and hints.marks_missing(value):  # pandas' NaT passes for one
             raise Mismatch("type", f"expected {self.notation}, got {value}", hints.FILL)
@@ -67,7 +67,7 @@ class ObjectCheck:
 
     def many(self, values: Sequence[object]) -> Sequence[object] | None:
         """All the values in one call, or `None` if any is bad."""
-        if Incomplete in map(type, values):
+        if any(issubclass(kind, Incomplete) for kind in set(map(type, values))):
             return None
         if self.takes_datetime and any(map(hints.marks_missing, values)):
             return None

@@ -14,6 +14,14 @@ from typedata._spec.models import spec_of
 from typedata._text import brief
 
 
+class SavedRecord(dict[str, Any]):
+    """A record in which the fields `sources_read` have been read from their `source` already."""
+
+    def __init__(self, values: Mapping[str, Any], sources_read: frozenset[str]) -> None:
+        super().__init__(values)
+        self.sources_read = sources_read
+
+
 class RecordReader:
     """Knows which keys a record must have and may have."""
 
@@ -51,6 +59,8 @@ class RecordReader:
         if isinstance(raw, Sample):
             own = spec_of(type(raw)).fields.get(field.key)
             return own is not None and own.source == field.spec.source
+        if isinstance(raw, SavedRecord):
+            return field.key in raw.sources_read
         return containers.is_ordered(raw) and not self._goes_by_name(raw)
 
     def _by_own_keys(self, raw: Any) -> dict[Any, Any]:

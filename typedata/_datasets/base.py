@@ -33,6 +33,7 @@ from typedata._loader.dataset_epoch import DatasetEpoch
 from typedata._loader.loader import Output, TypedLoader
 from typedata._loader.transform_seeds import seed_for_worker
 from typedata._schema.schema import Schema
+from typedata._sources.buffers import BufferWatch
 from typedata._sources.items import checked_item
 from typedata._sources.options import DEFAULTS
 
@@ -51,10 +52,12 @@ class TypedBase(Generic[S]):
         # Not in __init__, which subclasses need not call.
         dataset = super().__new__(cls)
         # A new dict: the one that `vars` makes would halve the speed of the user's `self.x`.
-        _set_attributes(dataset, {**vars(dataset), "_typedata_epoch": DatasetEpoch()})
+        ours = {"_typedata_epoch": DatasetEpoch(), "_typedata_buffers": BufferWatch()}
+        _set_attributes(dataset, {**vars(dataset), **ours})
         return dataset
 
     _typedata_epoch: DatasetEpoch
+    _typedata_buffers: BufferWatch
     _typedata_options = DEFAULTS
 
     def __init_subclass__(cls, *, schema: object = None, **keywords: Any) -> None:

@@ -9,8 +9,8 @@ from typing import Any, Literal, TypeVar
 
 from torch.utils.data import Dataset, IterableDataset
 
-from typedata._datasets.saved_folder import Draft
-from typedata._datasets.tables import has_chained_sources, open_path
+from typedata._datasets.saved_folder import Draft, Written
+from typedata._datasets.tables import open_path
 from typedata._datasets.wrappers import Wrapped
 from typedata._errors import SampleError, TypedataError
 from typedata._loader import ranks
@@ -19,8 +19,9 @@ from typedata._runtime.progress_bar import progress_bar
 from typedata._sources.composed import typed_parts
 from typedata._sources.options import DatasetOptions, options_of
 from typedata._sources.source import name_of
-from typedata._tables.extra import require_pyarrow
-from typedata._tables.manifest import SavedFile, Skipped
+from typedata._tables.extra import require_tables_extra
+from typedata._tables.manifest import Skipped
+from typedata._tables.paths import is_url
 from typedata._tables.table import SCANNING, scanning
 
 S = TypeVar("S")
@@ -63,18 +64,21 @@ def save_dataset(
     """
     if on_error not in ("raise", "skip"):
         raise TypedataError(f"on_error must be 'raise' or 'skip' here, not {on_error!r}.")
-    require_pyarrow("save_dataset")
+    if is_url(os.fspath(folder)):
+        raise TypedataError(f"{folder} is a URL. Save to a local folder, and copy that there.")
+    require_tables_extra("save_dataset")
+    require_tables_extra("save_dataset", "xxhash")
     parts = list(typed_parts(dataset))
     if not parts:
         raise TypedataError("save_dataset takes a typed dataset. Pass typed(dataset, MySchema).")
     schema = parts[0]._typedata_schema
     share = ranks.place() if distributed else ranks.ALONE
-    write = partial(_write_part, dataset, schema, share, workers, on_error)
+    write = partial(_write_share, dataset, schema, share, workers, on_error)
     with _shared_draft(Path(folder), overwrite, share) as draft:
         written = ranks.on_each(share, partial(write, draft))
         ranks.on_first(share, partial(draft.finish, schema, written))
     options = DatasetOptions(options_of(parts[0]).output)
-    return open_path(folder, None if has_chained_sources(schema) else schema, None, options)
+    return open_path(folder, schema, None, options)
 
 
 @contextmanager
@@ -87,16 +91,15 @@ def _shared_draft(folder: Path, overwrite: bool, share: ranks.Share) -> Iterator
             draft.discard()
 
 
-def _write_part(
+def _write_share(
     dataset: Any,
     schema: Any,
     share: ranks.Share,
     workers: int,
     on_error: Literal["raise", "skip"],
     draft: Draft,
-) -> tuple[SavedFile, list[Skipped]]:
-    """This rank's file, and the samples that it left out."""
-    from typedata._tables.writer import PartWriter, encoded
+) -> Written:
+    from typedata._tables.writer import encoded, write_parts
 
     options: dict[str, Any] = {"batch_size": STREAM_BATCH, "distributed": share.count > 1}
     tasks = None
@@ -115,20 +118,28 @@ def _write_part(
         **options,
     )
     total = None if tasks is None else len(tasks.indices)
-    writer = PartWriter(draft.path_of_part(share.number), schema)
-    bar = progress_bar(f"Saving {name_of(dataset)}", total, shown=share.number == 0)
-    with scanning(), writer, bar as advance:
-        for batch in _unless_all_bad(loader):
-            writer.write(batch)
-            advance(batch.num_rows)
-            if tasks is not None:
-                tasks.learn(batch.num_rows, batch.nbytes)
-    skipped = [Skipped(index=_as_json(error.index), error=str(error)) for error in loader.errors]
-    return writer.saved_file(), skipped
+    unsaveable: list[SampleError] = []
+
+    def batches() -> Iterator[Any]:
+        with progress_bar(f"Saving {name_of(dataset)}", total, shown=share.number == 0) as advance:
+            for batch, errors in loader if tasks is None else _unless_all_bad(loader):
+                if errors and on_error == "raise":
+                    raise errors[0]
+                unsaveable.extend(errors)
+                advance(batch.num_rows)
+                if tasks is not None:
+                    tasks.learn(batch.num_rows, batch.nbytes)
+                yield batch
+
+    encoded(schema, [])  # a field of a type that Arrow lacks is refused before any sample is read
+    with scanning():
+        files = write_parts(batches(), draft.paths_of_rank(share.number))
+    errors = [*loader.errors, *unsaveable]
+    return files, [Skipped(index=_as_json(error.index), error=str(error)) for error in errors]
 
 
 def _unless_all_bad(loader: TypedLoader[Any]) -> Iterator[Any]:
-    """One rank's part may have no good sample. Whether all have none is judged in the end."""
+    """One rank's indices may hold no good sample. Whether all hold none is judged in the end."""
     try:
         yield from loader
     except SampleError:

@@ -2,24 +2,27 @@
 
 import os
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
+from torch.utils.data import Subset
 
 from typedata import _tables
+from typedata._datasets.meaning import meaning_kept
+from typedata._datasets.saved_table import load_saved_schema, open_saved
 from typedata._datasets.wrappers import Transform, Wrapped, WrappedBatches
 from typedata._errors import TypedataError
-from typedata._files.load import load_schema
 from typedata._integrations import hugging_face
+from typedata._loader.fingerprints import combined, fingerprint
 from typedata._sources.options import DEFAULTS, DatasetOptions
 from typedata._sources.source import Key
-from typedata._spec.layout import Record
+from typedata._spec.layout import KeyPath, Record
 from typedata._tables import manifest
-from typedata._tables.extra import require_pyarrow
 from typedata._tables.json_lines import JsonLines
-from typedata._tables.paths import identity_of
 from typedata._tables.table import Table
+from typedata._tables.translated import class_names, named_columns, translated
 
 S = TypeVar("S", covariant=True)
 
@@ -43,24 +46,54 @@ class WrappedTable(Wrapped[S]):
         table: Table | None = None,
     ) -> None:
         super().__init__(dataset, schema, transform, options)
-        self._opened = self._open() if table is None else Opened(dataset, table, table)
         self._path: object = dataset
+        self._opened = self._open(table)
+        if self._opened.table is None and schema is not None:
+            vars(self)["transform"] = meaning_kept(dataset, schema, transform)
 
-    def _open(self) -> Opened:
-        dataset, table = self.dataset, None
-        if _tables.gives_rows(dataset):
-            return Opened(dataset, _tables.table_of(dataset), dataset)
-        if _tables.is_path(dataset):
-            table = _tables.open_files(os.fspath(dataset))
+    def _open(self, table: Table | JsonLines | None = None) -> Opened:
+        dataset = rows = self.dataset
+        if table is not None:
+            rows = table
+        elif _tables.gives_rows(dataset):
+            table = _tables.table_of(dataset)
+        elif _tables.is_path(dataset):
+            table = rows = _tables.open_files(os.fspath(dataset))
         elif is_table(dataset, self.schema):
             table = _tables.table_of(dataset)
-        return Opened(dataset, table, dataset if table is None else table)
+            rows = dataset if table is None else table
+        if self.schema is None:
+            return Opened(dataset, table, rows)
+        return self._as_meant(Opened(dataset, table, rows), self._typedata_schema)
+
+    def _as_meant(self, opened: Opened, schema: type) -> Opened:
+        """With ids and boxes as the schema means them. Nothing is mapped behind a transform."""
+        table, name = opened.table, self._typedata_name
+        if not isinstance(table, Table):
+            return opened
+        if self.transform is None and (meant := translated(table, schema, name)) is not table:
+            return Opened(opened.dataset, meant, meant)
+        if self.transform is not None and _tables.is_path(self.dataset):
+            for path in sorted(named_columns(table)):  # it cannot tell one shard from another
+                class_names(table, path, name)
+        return opened
+
+    def _scan_by(self, schema: type) -> None:
+        """For a table that `check` was given without a schema of its own."""
+        self._opened = self._as_meant(self._opened, schema)
 
     def _current(self) -> Opened:
         dataset, table, _ = self._opened
         if dataset is not self.dataset or table is None or not table.is_current():
             self._opened = self._open()
         return self._opened
+
+    def _class_names(self, path: KeyPath) -> tuple[str, ...] | None:
+        """Those that the table has for a column's ids."""
+        table = self._current().table
+        if not isinstance(table, Table):
+            return None
+        return class_names(table, path, self._typedata_name)
 
     @property
     def _typedata_name(self) -> str:
@@ -77,13 +110,22 @@ class WrappedTable(Wrapped[S]):
     if not TYPE_CHECKING:
 
         def __getitem__(self, index: Key) -> object:
-            return self._transformed(self._current().rows[index])
+            return self._transformed(self._rows_at([index])[index])
 
     def __getitems__(self, indices: list[Key]) -> Any:
-        rows = self._current().rows
-        if hasattr(type(rows), "__getitems__"):
-            return list(map(self._transformed, rows.__getitems__(indices)))
-        return [self._transformed(rows[index]) for index in indices]
+        rows, transformed = self._rows_at(indices), self._typedata_buffers.around(self._transformed)
+        if reads_batches(rows):
+            return list(map(transformed, rows.__getitems__(indices)))
+        return [transformed(rows[index]) for index in indices]
+
+    def _rows_at(self, indices: list[Key]) -> Any:
+        """Raises for a single index that a list would refuse. A library may round it instead."""
+        _, table, rows = self._current()
+        if isinstance(table, Table) and table is not rows:
+            for index in indices:
+                if not isinstance(index, list | tuple) and not getattr(index, "ndim", 0):
+                    table.row_number(index)
+        return rows
 
     def _transformed(self, row: object) -> object:
         if self.transform is None:
@@ -94,7 +136,8 @@ class WrappedTable(Wrapped[S]):
         table = self._columns()
         if table is None or table is not self._opened.rows:
             return self._lasting_reader()
-        return lambda index: table.values(np.array([index]))[0]  # it reads only declared columns
+        # Such a row reads only the declared columns.
+        return lambda index: table.values(np.array([table.row_number(index)]))[0]
 
     def _columns(self) -> Table | None:
         """The table, if its rows are the raw samples and no code is needed to make them."""
@@ -121,14 +164,22 @@ class WrappedTable(Wrapped[S]):
     def _identity(self) -> int | None:
         """A checksum that tells this data from other data of the same length, in any process."""
         table = self._current().table
-        paths = getattr(table, "_paths", None) or getattr(table, "_stamps", None)
-        return None if paths is None else identity_of(paths)
+        if table is None:
+            return None
+        return reduce(combined, map(fingerprint, table.excerpts()), 0)
 
     def _remark(self, index: Key) -> str:
         table = self._opened.table
         if table is None or type(index) is not int:
             return ""
         return table.remark(index)
+
+
+def reads_batches(rows: object) -> bool:
+    """Whether it has a `__getitems__` of its own, which gives what its rows do."""
+    while type(rows) is Subset:
+        rows = rows.dataset
+    return callable(getattr(rows, "__getitems__", None)) and not hugging_face.batches_differ(rows)
 
 
 def _root_of(schema: Any) -> Record:
@@ -156,53 +207,26 @@ def open_path(
     options: DatasetOptions = DEFAULTS,
 ) -> Wrapped[Any]:
     """Its `schema` is `None` if neither the caller nor the folder has one."""
-    folder = Path(path).expanduser()
+    folder = manifest.location_of(Path(path).expanduser())
+    wrapped: WrappedTable[Any]
     if manifest.is_saved(folder):
-        return _open_saved(folder, schema, transform, options)
+        own = load_saved_schema(folder)
+        if transform is not None:  # which gets checked samples, with tensors
+            samples, schema = open_path(path), schema or own
+            transform = meaning_kept(samples, schema, transform)
+            return WrappedBatches(samples, schema, transform, options)
+        table = open_saved(folder, own, schema or own)
+        return WrappedTable(Path(path), schema or own, None, options, table)
     if not hugging_face.is_saved(folder):
         return WrappedTable(path, schema, transform, options)
-    wrapped: WrappedTable[Any] = WrappedTable(
-        hugging_face.load_saved(folder), schema, transform, options
-    )
+    wrapped = WrappedTable(hugging_face.load_saved(folder), schema, transform, options)
     wrapped._path = path
     return wrapped
 
 
-def _open_saved(
-    folder: Path, schema: type | None, transform: Transform | None, options: DatasetOptions
-) -> Wrapped[Any]:
-    require_pyarrow(f"Reading {folder}")
-    from typedata._tables.saved import SavedFiles
-
-    contents = manifest.read_manifest(folder)
-    manifest.require_whole(folder, contents)
-    own = load_schema(folder / manifest.SCHEMA_FILE)
-    paths = [folder.absolute() / file.name for file in contents.files]
-    table = SavedFiles(paths, [own, schema or own])
-    if transform is not None:  # which gets checked samples, with tensors
-        samples: WrappedTable[Any] = WrappedTable(folder, own, table=table)
-        return WrappedBatches(samples, schema or own, transform, options)
-    if schema is not None and has_chained_sources(schema):
-        raise TypedataError(
-            f"{folder} holds each field under its own name, and in {schema.__name__} one field's "
-            "source is the name of another that has a source. Leave the schema out."
-        )
-    return WrappedTable(folder, schema or own, None, options, table)
-
-
-def has_chained_sources(schema: Any) -> bool:
-    """Then a sample that was saved cannot be told from one whose sources are still to be read."""
-    return any(
-        other.spec.source is not None and other.key in field.spec.source_keys
-        for field in schema.__compiled__.layout.all_fields
-        for other in field.parent.fields
-        if field.spec.source is not None and other is not field
-    )
-
-
 def require_schema(path: str | os.PathLike[str]) -> None:
     """For a path that was given no schema."""
-    folder = Path(path).expanduser()
+    folder = manifest.location_of(Path(path).expanduser())
     if not manifest.is_saved(folder):
         open_path(path)  # what is wrong with the path itself comes first
         raise TypedataError(f"{path} has no schema of its own. Write typed(path, MySchema).")

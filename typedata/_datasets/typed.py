@@ -6,12 +6,20 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 
 from torch.utils.data import DataLoader, IterableDataset
 
-from typedata._datasets.tables import WrappedTable, is_table, open_path, require_schema
+from typedata._datasets.meaning import meaning_kept
+from typedata._datasets.tables import (
+    WrappedTable,
+    is_table,
+    open_path,
+    reads_batches,
+    require_schema,
+)
 from typedata._datasets.wrappers import Transform, Wrapped, WrappedBatches, WrappedStream
 from typedata._files.load import find_schema
 from typedata._frames import user_frames
 from typedata._integrations import hugging_face
 from typedata._schema.schema import Schema
+from typedata._sources.agreement import refuse_masks
 from typedata._sources.options import DatasetOptions
 from typedata._tables import is_path
 
@@ -119,17 +127,19 @@ def typed(
     schema = find_schema(schema, next(user_frames()).f_globals.get("__name__"))
     if is_path(dataset):
         return open_path(dataset, schema, transform, options)
+    refuse_masks(dataset)
     if is_table(dataset, schema):
         return WrappedTable(dataset, schema, transform, options)
     if isinstance(dataset, type):
         raise TypeError(f"typed takes a dataset, not its class: call {dataset.__name__}() first.")
     if isinstance(dataset, DataLoader):
         raise TypeError("typed checks samples, and a DataLoader yields batches: pass its .dataset.")
+    transform = meaning_kept(dataset, schema, transform)
     indexed = hasattr(dataset, "__getitem__") and not isinstance(dataset, IterableDataset)
     if indexed and (hasattr(dataset, "__len__") or not hasattr(dataset, "__iter__")):
         if not hasattr(dataset, "__len__"):
             raise TypeError(f"This {type(dataset).__name__} has indices but no __len__.")
-        if callable(getattr(dataset, "__getitems__", None)):
+        if reads_batches(dataset):
             return WrappedBatches(dataset, schema, transform, options)
         return Wrapped(dataset, schema, transform, options)
     if not hasattr(dataset, "__iter__"):

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from itertools import chain, takewhile
 from typing import NamedTuple
 
-from typedata._columns.cells import UnreadableFileError
 from typedata._convert.items import Item
 from typedata._errors import SampleError, read_error
 from typedata._infer.observe import Seen, observe
@@ -73,8 +72,6 @@ class _Observer:
             return raw
         try:
             return observe(raw)
-        except UnreadableFileError:
-            raise
         except Exception as error:  # a lazy value, such as a truncated JPEG, is read only now
             return read_error(self.source.origin(position), error)
 

@@ -1,5 +1,7 @@
 """Hugging Face's `datasets`."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +9,9 @@ import numpy as np
 
 from typedata._errors import TypedataError, describe_exception
 from typedata._integrations.libraries import imported, is_instance
+
+Classes = tuple[str, ...] | dict[str, Any] | None
+"""The class names of a column, or for a record those of each of its columns."""
 
 FORMATS_NARROW = (
     "Hugging Face's torch and numpy formats cast to float32. Read this column without a format."
@@ -21,13 +26,36 @@ def refuse_dealing(stream: object) -> None:
         )
 
 
-def class_names(dataset: object, column: str) -> list[str] | None:
-    """Those of a column whose feature is a `ClassLabel`, or a list of them."""
-    features = getattr(dataset, "features", None)
-    if not is_instance(features, "datasets.features.features", "Features"):
+def classes_of(dataset: object) -> Classes:
+    """The names of each `ClassLabel` of a dataset or a stream, unless a transform runs after it."""
+    if not (is_stream(dataset) or is_instance(dataset, "datasets.arrow_dataset", "Dataset")):
         return None
-    feature = features.get(column)  # type: ignore[union-attr]
-    return getattr(getattr(feature, "feature", feature), "names", None)
+    own: Any = dataset
+    if own.features is None or getattr(own, "_format_type", None) == "custom":
+        return None
+    return _classes_in(own.features.to_dict())
+
+
+def classes_in(metadata: Mapping[bytes, bytes] | None) -> Classes:
+    """The names of each `ClassLabel`, which `datasets` keeps in an Arrow or Parquet schema."""
+    try:
+        features = json.loads((metadata or {})[b"huggingface"])["info"]["features"]
+    except (KeyError, TypeError, ValueError):
+        return None
+    return _classes_in(features)
+
+
+def _classes_in(feature: object) -> Classes:
+    """A list has the classes of its items."""
+    if isinstance(feature, list) and feature:
+        return _classes_in(feature[0])
+    if not isinstance(feature, dict):
+        return None
+    if not isinstance(feature.get("_type"), str):
+        return {key: _classes_in(inner) for key, inner in feature.items()}
+    if feature["_type"] == "ClassLabel":
+        return tuple(map(str, feature.get("names") or ())) or None
+    return _classes_in(feature.get("feature"))
 
 
 def is_dataset(value: object) -> bool:
@@ -64,6 +92,10 @@ def arrow_of(dataset: Any) -> tuple[Any, np.ndarray | None]:
     return dataset.data.table, dataset._indices.column(0).to_numpy()
 
 
+def mapped_files(dataset: Any) -> set[Path]:
+    return {Path(file["filename"]) for file in dataset.cache_files}
+
+
 def shown_columns(dataset: Any) -> list[str]:
     if dataset.format["output_all_columns"]:
         return dataset.column_names
@@ -72,6 +104,19 @@ def shown_columns(dataset: Any) -> list[str]:
 
 def is_formatted(dataset: Any, column: str) -> bool:
     return dataset.format["type"] in ("torch", "numpy") and column in dataset.format["columns"]
+
+
+def batches_differ(dataset: Any) -> bool:
+    """Whether `__getitems__` may give other values than its rows have.
+
+    In a batch, the numpy format rounds float64, and every format makes floats of a column's
+    integers if one is null.
+    """
+    if not is_instance(dataset, "datasets.arrow_dataset", "Dataset"):
+        return False
+    if dataset.format["type"] == "torch":
+        return any(column.null_count for column in dataset.data.columns)
+    return dataset.format["type"] not in (None, "custom")
 
 
 def decoded_columns(dataset: Any) -> frozenset[str]:
@@ -90,9 +135,6 @@ class ColumnRows:
 
     def __getitem__(self, row: int) -> object:
         return self._dataset[row][self._column]
-
-    def many(self, rows: list[int]) -> list[object]:
-        return list(self._dataset[rows][self._column])
 
 
 def is_saved(folder: Path) -> bool:

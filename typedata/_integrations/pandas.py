@@ -13,6 +13,14 @@ def is_series(value: object) -> bool:
     return is_instance(value, "pandas.core.series", "Series")
 
 
+def holds_objects(series: Any) -> bool:
+    """Whether Arrow would change its values: a dict would gain keys, and a period be a number."""
+    dtype = series.dtype
+    if dtype.name == "category":
+        dtype = dtype.categories.dtype
+    return dtype.name.startswith(("object", "period", "interval"))
+
+
 def objects_of(series: Any) -> list[Any]:
     """By position, with `None` for each of pandas's ways to say that a value is missing."""
     pairs = zip(series.tolist(), series.isna().tolist(), strict=True)

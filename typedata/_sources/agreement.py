@@ -4,9 +4,13 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+import torch
+from torch.utils.data import Subset
+
 from typedata._errors import TypedataError
 from typedata._sources.class_names import surely_named_classes
-from typedata._sources.composed import leaves_of, typed_parts
+from typedata._sources.composed import leaves_of, nested_datasets, typed_parts
+from typedata._tables.table import NO_MASK
 
 _MEANINGS = ("boxes", "points", "normalized")
 """The options that say how a field's numbers are to be read."""
@@ -14,6 +18,7 @@ _MEANINGS = ("boxes", "points", "normalized")
 
 def require_agreement(dataset: object) -> None:
     """Refuse a `ConcatDataset`, or a sum of streams, whose parts do not. No sample is read."""
+    refuse_masks(dataset)
     parts = [
         (f"{part._typedata_name} (part {place})", part)
         for place, leaf in leaves_of(dataset)
@@ -34,6 +39,15 @@ def require_agreement(dataset: object) -> None:
                 )
 
 
+def refuse_masks(dataset: object) -> None:
+    """Python and torch take True and False for indices, so a mask gives rows 1 and 0 many times."""
+    for subset in nested_datasets(dataset):
+        if isinstance(subset, Subset):
+            first = next(iter(subset.indices), None)
+            if type(first) is bool or getattr(first, "dtype", None) is torch.bool:
+                raise TypedataError(NO_MASK)
+
+
 def _unlike(parts: Sequence[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
     """Of a thousand shards with one schema and no names of their own, one speaks for all."""
     seen = set()
@@ -46,7 +60,7 @@ def _unlike(parts: Sequence[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
 def _statements(part: Any) -> Iterator[tuple[str, str, object]]:
     """A field, something about it, and what this part says that is."""
     carried = surely_named_classes(part)
-    for field in part._typedata_schema.__compiled__.layout.fields:
+    for field in part._typedata_schema.__compiled__.layout.all_fields:
         spec = field.spec
         names = carried.get(field.name, spec.classes)
         if isinstance(names, tuple):

@@ -5,29 +5,68 @@ from typing import Any
 
 import numpy as np
 
+from typedata._convert.items import as_mapping
+from typedata._convert.meaning import Meaning, Translation
 from typedata._integrations import hugging_face
-from typedata._spec.layout import Layout
+from typedata._mapping import Sample
+from typedata._sources.composed import nested_datasets, typed_parts
+from typedata._spec.layout import Field, Layout
+from typedata._tables import gives_rows
 
 ClassNames = dict[str, tuple[str, ...]]
 """By field, in the order of their ids."""
 
 
-def carried_classes(dataset: object, layout: Layout) -> ClassNames:
-    """A plain `classes` says nothing of its field, so it counts only where there is just one."""
-    fields = [field for field in layout.fields if field.spec.classes is not None]
+def meaning_of(dataset: Any) -> Meaning:
+    """What a dataset is sure to mean by the numbers that it gives. No sample is read."""
+    if hasattr(type(dataset), "_typedata_schema") and dataset.schema is not None:
+        return Meaning.of_schema(dataset._typedata_schema)
+    if type(dataset) in (list, tuple) and dataset:
+        first = as_mapping(dataset[0])
+        if isinstance(first, Sample):
+            return Meaning.of_schema(type(first))
+    return Meaning.of_classes(hugging_face.classes_of(dataset))
+
+
+def carried_classes(dataset: Any, layout: Layout, *, mapped: bool = False) -> ClassNames:
+    """The names in its columns, or its attribute `classes` where only one field has classes.
+
+    If its columns are `mapped`, their names are no matter for a field that has names of its own.
+    """
+    fields = [field for field in layout.all_fields if field.spec.classes is not None]
     found: ClassNames = {}
     for field in fields:
-        [column, *_] = field.spec.source_keys or [field.key]
-        names = None
-        with suppress(Exception):  # either may be a property
-            names = hugging_face.class_names(dataset, column)
-            if names is None and len(fields) == 1:
-                names = getattr(dataset, "classes", None)
+        names: Any = None
+        if not (mapped and isinstance(field.spec.classes, tuple)):
+            names = _column_classes(dataset, field)
+        if names is None and len(fields) == 1:
+            with suppress(Exception):  # it may be a property
+                names = dataset.classes
         if isinstance(names, np.ndarray):
             names = names.tolist()
         if isinstance(names, list | tuple) and set(map(type, names)) == {str}:
             found[field.name] = tuple(names)
     return found
+
+
+def _column_classes(dataset: Any, field: Field) -> tuple[str, ...] | None:
+    """The names of the ids in a field's column, before any mapping."""
+    column = (*field.path[:-1], *(field.spec.source_keys or [field.key])[:1])
+    if hasattr(type(dataset), "_class_names"):
+        return dataset._class_names(column)
+    return Meaning.of_classes(hugging_face.classes_of(dataset)).classes_at(column)
+
+
+def mapped_datasets(dataset: object, schema: type) -> set[int]:
+    """The `id` of each dataset in this one whose columns' ids are mapped to those of `schema`."""
+    mapped = set()
+    if gives_rows(dataset):  # `check` reads an untyped one by its schema
+        mapped |= set(map(id, nested_datasets(dataset)))
+    for part in typed_parts(dataset):
+        is_wrapper = "transform" in vars(part) and "dataset" in vars(part)
+        if is_wrapper and part.schema is schema and isinstance(part.transform, Translation | None):
+            mapped |= set(map(id, nested_datasets(part)))
+    return mapped
 
 
 def surely_named_classes(part: Any) -> ClassNames:
@@ -38,8 +77,10 @@ def surely_named_classes(part: Any) -> ClassNames:
     if getattr(wrapped, "target_transform", None) is not None:
         return {}
     layout = part._typedata_schema.__compiled__.layout
+    carried = carried_classes(wrapped, layout, mapped=True)
+    carried |= carried_classes(part, layout, mapped=True)
     # Where the schema has names, a dataset may give names too, and then its order is no matter.
-    gives_ids = hasattr(wrapped, "class_to_idx") or hasattr(wrapped, "features")
-    counted = {field.name for field in layout.fields if isinstance(field.spec.classes, int)}
-    carried = carried_classes(part, layout)
-    return {name: names for name, names in carried.items() if gives_ids or name in counted}
+    if hasattr(wrapped, "class_to_idx"):
+        return carried
+    counted = {field.name for field in layout.all_fields if isinstance(field.spec.classes, int)}
+    return {name: names for name, names in carried.items() if name in counted}

@@ -199,6 +199,6 @@ def _walk(dataset: object, seen: set[int], stop: Callable[[object], bool]) -> It
     for name, value in getattr(dataset, "__dict__", {}).items():
         if isinstance(value, Dataset) or (name == "dataset" and _is_typed(dataset)):
             yield from _walk(value, seen, stop)
-        elif isinstance(value, list | tuple) and value and isinstance(value[0], Dataset):
+        elif isinstance(value, list | tuple) and value and isinstance(next(iter(value)), Dataset):
             for item in value:
                 yield from _walk(item, seen, stop)

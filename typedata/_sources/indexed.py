@@ -9,6 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 from typedata._columns.rows import Indices, Rows, SampleIds
 from typedata._errors import SampleError, SampleId
 from typedata._mapping import id_of
+from typedata._sources.buffers import BufferWatch
 from typedata._sources.source import Key, Part
 from typedata._tables import returned_table
 
@@ -18,6 +19,7 @@ class RawReadable(Protocol):
     """A typed dataset, beneath its checks."""
 
     _typedata_epoch: Any
+    _typedata_buffers: BufferWatch
 
     def __len__(self) -> int: ...
     def _follow_epoch(self) -> None: ...
@@ -39,7 +41,7 @@ class TypedSource(Part):
         self.reads_batches = getattr(type(dataset), "_read_many", None) is not None
 
     def reader(self) -> Callable[[Key], object]:
-        return self.dataset._raw_reader()
+        return self.dataset._typedata_buffers.around(self.dataset._raw_reader())
 
     def read(self, keys: Sequence[Key]) -> Rows:
         indices = self._indices(keys)
@@ -135,8 +137,14 @@ class PlainSource(Part):
 
     trusted = True
 
+    def __init__(self, dataset: Any, name: str | None = None) -> None:
+        super().__init__(dataset, name)
+        self._buffers = BufferWatch()
+
     def reader(self) -> Callable[[Key], object]:
-        return partial(operator.getitem, self.dataset)
+        if type(self.dataset) is list:
+            return self.dataset.__getitem__
+        return self._buffers.around(partial(operator.getitem, self.dataset))
 
     def failure(self, index: Key, error: Exception) -> SampleError:
         if type(error) is SampleError:

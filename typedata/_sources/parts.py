@@ -50,8 +50,12 @@ class PartReaders:
         ]
 
     def keep(self, number: int, part: TypedSource) -> None:
-        self._readers[number], self._names[number] = part.dataset._lasting_reader(), part.name
-        self._datasets[number] = part.dataset  # last, since other threads go by it
+        buffers = part.dataset._typedata_buffers
+        is_lasting = buffers.is_idle  # or else the reader is asked for again, once the watch ends
+        self._readers[number] = buffers.around(part.dataset._lasting_reader())
+        self._names[number] = part.name
+        if is_lasting:
+            self._datasets[number] = part.dataset  # last, since other threads go by it
 
     def read(self, numbers: list[int], indices: list[int]) -> Rows:
         readers, samples = self._readers, []

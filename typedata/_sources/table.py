@@ -7,9 +7,9 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from typedata._columns.cells import Cells, UnreadableFileError
+from typedata._columns.cells import Cells
 from typedata._columns.rows import Indices, Rows, SampleIds, as_array
-from typedata._errors import SampleError, SampleId
+from typedata._errors import SampleId
 from typedata._sources.indexed import RawReadable, TypedSource
 from typedata._sources.source import Key
 from typedata._tables.concat import Concatenated
@@ -30,11 +30,6 @@ class TableSource(TypedSource):
 
     def id_at(self, index: Key) -> SampleId:
         return SampleId(self.name, index, self.dataset._remark(index))
-
-    def failure(self, index: Key, error: Exception) -> SampleError:
-        if isinstance(error, UnreadableFileError):
-            raise error
-        return super().failure(index, error)
 
     def read(self, keys: Sequence[Key]) -> Rows:
         table = self.dataset._columns()

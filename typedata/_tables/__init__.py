@@ -3,7 +3,6 @@
 import os
 from collections import UserDict
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -12,10 +11,10 @@ from torch.utils.data import Dataset, TensorDataset
 from typedata._errors import TypedataError
 from typedata._integrations import hugging_face, pandas, tensordict
 from typedata._tables.composed import parts_of, table_of_parts
-from typedata._tables.extra import require_pyarrow
+from typedata._tables.extra import require_tables_extra
+from typedata._tables.file_kinds import JSON_LINES, PARQUET
 from typedata._tables.in_memory import DictTable, StructuredTable, TensorTable, is_column
 from typedata._tables.json_lines import JsonLines
-from typedata._tables.manifest import SAVED_MARK, lost_manifest
 from typedata._tables.paths import data_files
 from typedata._tables.table import Table
 
@@ -87,7 +86,7 @@ def table_of(value: Any) -> Table | None:
         return DatasetTable(value)
     if not is_frame(value):
         return DictTable(value)
-    require_pyarrow(f"A {type(value).__name__}")
+    require_tables_extra(f"A {type(value).__name__}")
     from typedata._tables.arrow import exported
 
     return exported(value)
@@ -113,21 +112,20 @@ def returned_table(value: object) -> Table | None:
 
 
 def open_files(given: str) -> Table | JsonLines:
-    kind, paths = data_files(given)
+    files = data_files(given)
     rows: Table | JsonLines
-    if kind == "JSON Lines":
-        rows = JsonLines(paths)
+    if files.kind == JSON_LINES:
+        rows = JsonLines(files)
     else:
-        require_pyarrow(f"Reading {given}")
-        from typedata._tables.arrow_files import ArrowFiles
-        from typedata._tables.parquet import ParquetFiles
+        require_tables_extra(f"Reading {given}")
+        from typedata._tables.arrow_files import ArrowFile, ArrowFiles
+        from typedata._tables.parquet import ParquetFile, ParquetFiles
+        from typedata._tables.shards import Shards
 
-        if kind == "Parquet":
-            rows = ParquetFiles(paths)
+        if files.kind == PARQUET:
+            rows = Shards(files, ParquetFile, ParquetFiles)
         else:
-            rows = ArrowFiles(paths)
-            if SAVED_MARK in rows.metadata and Path(given).expanduser().is_dir():
-                raise lost_manifest(Path(given))
+            rows = Shards(files, ArrowFile, ArrowFiles)
     if not len(rows):
         raise TypedataError(f"{given} is empty: it has no rows.")
     return rows

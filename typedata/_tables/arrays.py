@@ -20,6 +20,7 @@ class IndexedColumn(TableColumn):
 
     def __init__(self, items: Any) -> None:
         self._items = items
+        self.is_lazy = not isinstance(items, list | tuple | np.ndarray | Tensor)
 
     def values(self, rows: np.ndarray) -> list[Any]:
         items = self._items

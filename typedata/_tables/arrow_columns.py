@@ -27,8 +27,13 @@ Chunks = Sequence[pa.Array]
 """At least one."""
 OpenField = Callable[[str, Chunks, Chunking], TableColumn]
 
+PERIOD = "pandas.period"
 MANY_ROWS = 16
 """With so many rows from each chunk, one `take` for each chunk beats a lookup for each row."""
+
+_NOT_IN_PYTHON = (pa.ArrowException, ValueError, OverflowError, KeyError, TypeError)
+_ROUNDED = (pa.time64("ns"), pa.date64())
+"""pyarrow drops what Python's `time` and `date` cannot hold of these."""
 
 
 class ArrowColumn(TableColumn):
@@ -45,7 +50,8 @@ class ArrowColumn(TableColumn):
 
     @cached_property
     def _valid(self) -> np.ndarray | None:
-        if not any(chunk.null_count for chunk in self.chunks):
+        is_union = pa.types.is_union(self.chunks[0].type)  # whose nulls are those of its members
+        if not (is_union or any(chunk.null_count for chunk in self.chunks)):
             return None
         return np.concatenate([np.asarray(chunk.is_valid()) for chunk in self.chunks])
 
@@ -69,27 +75,38 @@ class ArrowColumn(TableColumn):
         return pa.concat_arrays(pieces).take(order.argsort(kind="stable"))
 
     def values(self, rows: np.ndarray) -> list[Any]:
-        if len(rows) >= MANY_ROWS * len(self.chunks):
+        if len(rows) >= MANY_ROWS * len(self.chunks) and self.chunks[0].type not in _ROUNDED:
             try:
-                return self.taken(rows).to_pylist()
-            except (pa.ArrowException, ValueError, OverflowError):
+                return self.taken(rows).to_pylist(**self._as_python_options)
+            except _NOT_IN_PYTHON:
                 pass  # one by one, they tell which it was
         chunks, within = self.chunking.locate(rows)
         numbers = np.broadcast_to(chunks, within.shape).tolist()
         return list(map(self._value, numbers, within.tolist()))
 
     def _value(self, chunk: int, row: int) -> object:
+        scalar = self.chunks[chunk][row]
         try:
-            return self.chunks[chunk][row].as_py()
-        except (pa.ArrowException, ValueError, OverflowError) as error:
-            kind = self.chunks[chunk].type
-            got = f"a {kind} that Python cannot hold ({describe_exception(error)})"
-            return Incomplete(got, "Cast the column to integers or to binary.")
+            value = scalar.as_py(**self._as_python_options)
+            if scalar.type in _ROUNDED and pa.scalar(value, scalar.type) != scalar:
+                raise ValueError(f"{value} is not all of it")
+        except _NOT_IN_PYTHON as error:
+            got = f"a {scalar.type} that Python cannot hold ({describe_exception(error)})"
+            return Incomplete(got, "Cast the column to another type, such as integers or binary.")
+        return value
+
+    @cached_property
+    def _as_python_options(self) -> dict[str, str]:
+        """A map is a dict, and so cannot have a key twice."""
+        return {"maps_as_pydicts": "strict"} if self.chunks[0].type.num_fields else {}
 
     def lists(self, starts: np.ndarray, lengths: np.ndarray) -> list[Any]:
         """`values` for the items of lists: one value for each list."""
         items = self.values(positions_of_runs(starts, lengths))
-        return [items[start:end] for start, end in pairwise([0, *lengths.cumsum().tolist()])]
+        lists = [items[start:end] for start, end in pairwise([0, *lengths.cumsum().tolist()])]
+        if self.holds_numbers or not any(issubclass(k, Incomplete) for k in set(map(type, items))):
+            return lists
+        return list(map(_unless_incomplete, lists))
 
     def runs(self, starts: np.ndarray, lengths: np.ndarray) -> Numbers | None:
         """`numbers` for the items of lists, whose lengths become the first level."""
@@ -144,6 +161,35 @@ class NumberColumn(ArrowColumn):
 
     def sizes(self, rows: np.ndarray, axis: int) -> np.ndarray | None:
         return item_sizes(self._store.item_shape, len(rows), axis)
+
+
+class PermutedColumn(ArrowColumn):
+    """Tensors whose axes are stored in another order than they have."""
+
+    def __init__(self, chunks: Chunks, like: Chunking | None) -> None:
+        super().__init__(chunks, like)
+        self._stored = NumberColumn(chunks, like, as_python=False)
+
+    def values(self, rows: np.ndarray) -> list[Any]:
+        order = self.chunks[0].type.permutation
+        stored = self._stored.values(rows)
+        return [None if tensor is None else tensor.transpose(order) for tensor in stored]
+
+
+class PeriodColumn(ArrowColumn):
+    """pandas stores a period as a count since 1970, which would pass for a plain number."""
+
+    def values(self, rows: np.ndarray) -> list[Any]:
+        period = Incomplete("a pandas period", "Read the file with pandas, and pass the frame.")
+        return with_nulls([period] * len(rows), self.present(rows))
+
+
+def _unless_incomplete(items: list[Any]) -> object:
+    """A list that holds a value which cannot be made is such a value itself."""
+    for item in items:
+        if isinstance(item, Incomplete):
+            return Incomplete(item.got, item.hint)
+    return items
 
 
 def flattened(array: pa.Array) -> tuple[tuple[int, ...], pa.Array]:
@@ -277,6 +323,14 @@ class TextColumn(ArrowColumn):
         return not taken.null_count
 
 
+class _IncompleteRecord(dict[str, Any], Incomplete):
+    """A record field may pass over its member that cannot be made. A field of dicts may not."""
+
+    def __init__(self, values: dict[str, Any], member: Incomplete) -> None:
+        dict.__init__(self, values)
+        Incomplete.__init__(self, member.got, member.hint)
+
+
 class StructColumn(ArrowColumn):
     def __init__(self, chunks: Chunks, like: Chunking | None, open_field: OpenField) -> None:
         super().__init__(chunks, like)
@@ -292,14 +346,27 @@ class StructColumn(ArrowColumn):
     def values(self, rows: np.ndarray) -> list[Any]:
         records: list[dict[str, Any]] = [{} for _ in rows]
         for key, column in self._fields.items():
-            for record, value in zip(records, column.values(rows), strict=True):
-                record[key] = value
+            for position, value in enumerate(column.values(rows)):
+                if isinstance(value, Incomplete):
+                    records[position] = _IncompleteRecord(records[position], value)
+                records[position][key] = value
         return with_nulls(records, self.present(rows))
+
+
+def column_of_field(field: pa.Field, chunks: Chunks, like: Chunking | None) -> ArrowColumn:
+    """An extension type that this process has not registered shows only in the field's metadata."""
+    if (field.metadata or {}).get(b"ARROW:extension:name") == PERIOD.encode():
+        return PeriodColumn(chunks, like)
+    return column_of(chunks, like)
 
 
 def column_of(chunks: Chunks, like: Chunking | None, *, as_python: bool = True) -> ArrowColumn:
     chunks = list(map(_plain, chunks))
     kind = chunks[0].type
+    if getattr(kind, "extension_name", None) == PERIOD:
+        return PeriodColumn(chunks, like)
+    if _is_permuted(kind):
+        return PermutedColumn(chunks, like)
     if all(map(_is_dense, chunks)):
         is_tensor = isinstance(kind, pa.FixedShapeTensorType)
         return NumberColumn(chunks, like, as_python=as_python and not is_tensor)
@@ -326,13 +393,25 @@ def _plain(array: pa.Array) -> pa.Array:
         if names.null_count:
             return names.take(array.indices).dictionary_encode()
         return pa.DictionaryArray.from_arrays(array.indices, names, safe=False)
+    if pa.types.is_run_end_encoded(kind):
+        return _plain(array.values).take(_runs_of(array))
     if isinstance(array, pa.FixedShapeTensorArray):
-        order = list(kind.permutation or ())
-        if order == sorted(order):
-            return array
+        return array
     if isinstance(array, pa.ExtensionArray) and _is_list(kind.storage_type):
         return array.storage
     return array
+
+
+def _runs_of(array: pa.RunEndEncodedArray) -> np.ndarray:
+    """Which of its values each row has."""
+    rows = np.arange(array.offset, array.offset + len(array))
+    return np.asarray(array.run_ends).searchsorted(rows, "right")
+
+
+def _is_permuted(kind: pa.DataType) -> bool:
+    """Whether it is a tensor whose axes are stored in another order."""
+    order = list(getattr(kind, "permutation", None) or ())
+    return order != sorted(order)
 
 
 def _decoded(array: pa.Array) -> pa.Array:

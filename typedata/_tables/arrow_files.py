@@ -5,96 +5,124 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
-from typedata._columns.cells import UnreadableFileError
-from typedata._errors import TypedataError, exception_text
-from typedata._tables.arrow import ArrowTable, FileRows, unique_keys
-from typedata._tables.paths import require_unchanged, stamp_of
+from typedata._columns.cells import Cells, TableColumn
+from typedata._errors import UnreadableFileError, exception_text
+from typedata._tables.arrow import ArrowTable, unique_keys
+from typedata._tables.file_kinds import ARROW
+from typedata._tables.manifest import SAVED_MARK, part_without_its_folder
+from typedata._tables.stamps import MappedFiles, Stamp
+from typedata._text import printable
 
 FILE_MAGIC = b"ARROW1"
 STREAM_END = b"\xff\xff\xff\xff\0\0\0\0"
+_AS_BYTES = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary()}
+
+
+class ArrowFile:
+    """One file. Another process maps it anew, and so shares its pages."""
+
+    is_plain = True
+    """False for a part of a saved dataset."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.stamp = path, Stamp.of(path)
+        self._map()
+        self.schema, self.rows = self.table.schema, self.table.num_rows
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "table": None, "content": None}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self.stamp.require_unchanged()
+        self._map()
+
+    def _map(self) -> None:
+        with reading(self.path, ARROW):
+            with pa.memory_map(os.fspath(self.path)) as file:
+                self.content = file.read_buffer()
+            table = self._parsed()
+            table.validate()
+            if self.is_plain and SAVED_MARK in (table.schema.metadata or {}):
+                raise part_without_its_folder(self.path)
+            self.table = table.select(column_names(table.schema, self.path))
+
+    def _parsed(self) -> pa.Table:
+        if self.content[: len(FILE_MAGIC)].to_pybytes() == FILE_MAGIC:
+            return pa.ipc.open_file(self.content).read_all()
+        if self.content[-len(STREAM_END) :].to_pybytes() != STREAM_END:
+            raise pa.ArrowInvalid("the stream has no end mark")
+        return pa.ipc.open_stream(self.content).read_all()
+
+    def require_valid(self, key: str) -> None:
+        """Arrow follows a column's offsets unchecked, so a damaged one could crash the process."""
+        with reading(self.path, ARROW):
+            for chunk in self.table[key].chunks:
+                if chunk.type in _AS_BYTES:  # text that is no UTF-8 is one bad sample
+                    chunk = chunk.view(_AS_BYTES[chunk.type])
+                chunk.validate(full=True)
 
 
 class ArrowFiles(ArrowTable):
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self._paths = paths
-        self._stamps = list(map(stamp_of, paths))
-        tables = list(map(_mapped, paths))
-        self.metadata = tables[0].schema.metadata or {}
-        self._files = FileRows(paths, [table.num_rows for table in tables])
-        super().__init__(_joined(paths, tables))
+    """Files that have the same columns, of the same types."""
+
+    def __init__(self, files: Sequence[ArrowFile]) -> None:
+        self._files = files
+        self._mapped = MappedFiles(file.stamp for file in files)
+        super().__init__(self._joined())
 
     def __getstate__(self) -> dict[str, object]:
         return {**super().__getstate__(), "_table": None}
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        """Another process maps the files too, and so shares their pages."""
         vars(self).update(state)
-        for path, stamp in zip(self._paths, self._stamps, strict=True):
-            require_unchanged(path, stamp)
-        self._table = _joined(self._paths, list(map(_mapped, self._paths)))
+        self._table = self._joined()
 
-    def remark(self, row: int) -> str:
-        return self._files.remark(row)
-
-
-def _mapped(path: Path) -> pa.Table:
-    with reading(path, "Arrow"), pa.memory_map(os.fspath(path)) as file:
-        whole = file.read_buffer()
-        if whole[: len(FILE_MAGIC)].to_pybytes() == FILE_MAGIC:
-            table = pa.ipc.open_file(whole).read_all()
-        else:
-            table = pa.ipc.open_stream(whole).read_all()
-            if whole[-len(STREAM_END) :].to_pybytes() != STREAM_END:
-                raise pa.ArrowInvalid("the stream has no end mark")
-        table.validate()
-    return table.drop_columns(_pandas_index(table.schema))
-
-
-def without_pandas_index(schema: pa.Schema) -> pa.Schema:
-    index = _pandas_index(schema)
-    return pa.schema(each for each in schema if each.name not in index)
-
-
-def _pandas_index(schema: pa.Schema) -> list[str]:
-    """A filtered frame is saved with its unnamed index, which is no column."""
-    return [name for name in schema.names if name.startswith("__index_level_")]
-
-
-def _joined(paths: Sequence[Path], tables: Sequence[pa.Table]) -> pa.Table:
-    schema = common_schema(paths, [table.schema for table in tables])
-    alike = []
-    for path, table in zip(paths, tables, strict=True):
-        with reading(path, "Arrow"):
-            alike.append(
-                table if table.schema == schema else table.select(schema.names).cast(schema)
+    def _joined(self) -> pa.Table:
+        schema = self._files[0].schema
+        columns = [
+            pa.chunked_array(
+                [chunk for file in self._files for chunk in file.table[field.name].chunks],
+                field.type,
             )
-    return pa.concat_tables(alike)
+            for field in schema
+        ]
+        return pa.Table.from_arrays(columns, schema=schema)
+
+    def cells(self, key: str, rows: np.ndarray) -> Cells:
+        self._mapped.require_unchanged()
+        return super().cells(key, rows)
+
+    def _open_column(self, key: str) -> TableColumn:
+        for file in self._files:
+            file.require_valid(key)
+        return super()._open_column(key)
+
+    def excerpts(self) -> Iterator[object]:
+        return (file.stamp.identity for file in self._files)
 
 
-def common_schema(paths: Sequence[Path], schemas: Sequence[pa.Schema]) -> pa.Schema:
-    """Files need the same columns. Their types may differ, as int32 and int64 do."""
-    common = schemas[0]
-    for path, schema in zip(paths, schemas, strict=True):
-        differing = set(unique_keys(schema.names, str(path))).symmetric_difference(common.names)
-        if differing:
-            message = f"{path} and {paths[0].name} differ in their columns: {sorted(differing)}."
-            raise TypedataError(f"{message} Give each to typed(), and join them by ConcatDataset.")
-        try:
-            common = pa.unify_schemas([common, schema], promote_options="permissive")
-        except pa.ArrowException as error:
-            message = f"{path} and {paths[0].name} differ in a column's type"
-            raise TypedataError(f"{message}: {exception_text(error)}") from None
-    return common
+def column_names(schema: pa.Schema, path: Path) -> list[str]:
+    """A filtered frame is saved with its unnamed index, which is no column."""
+    names = unique_keys(schema.names, str(path))
+    return [name for name in names if not name.startswith("__index_level_")]
 
 
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
+    """Name the file in whatever pyarrow raises for it."""
     try:
         yield
-    except (pa.ArrowException, OSError) as error:
-        message = (
-            f"{path} cannot be read as {kind}: it is cut short, damaged or another kind of file"
-        )
-        raise UnreadableFileError(f"{message} ({exception_text(error)})") from None
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        cause = "it is cut short, damaged or another kind of file"
+        if isinstance(error, NotImplementedError):
+            cause = "pyarrow does not support something in it"
+        elif isinstance(error, MemoryError):
+            cause = "it does not fit in memory"
+        elif isinstance(error, OSError) and error.errno:
+            cause = "the system refused"
+        message = f"{path} cannot be read as {kind}: {cause} ({exception_text(error)})"
+        raise UnreadableFileError(printable(message)) from None

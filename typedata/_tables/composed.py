@@ -1,7 +1,9 @@
 """An untyped `Subset` or `ConcatDataset` of tables is a table too."""
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import accumulate
 from operator import is_
 from typing import Any
 
@@ -9,65 +11,83 @@ import numpy as np
 from torch.utils.data import ConcatDataset, Subset
 
 from typedata._columns.cells import Cells
-from typedata._columns.rows import Indices, as_array, picked
-from typedata._tables.concat import Concatenated, shares_of
+from typedata._columns.rows import Indices, picked
+from typedata._tables.concat import Concatenated, form_of, shares_of
 from typedata._tables.table import Table
 
 
 class _Composed(Table):
     def __init__(self, dataset: Any, tables: Sequence[Table]) -> None:
         super().__init__(tables[0].keys, len(dataset))
-        self._dataset, self._tables, self._parts = dataset, tables, list(parts_of(dataset))
+        self._dataset, self.parts, self._datasets = dataset, tables, list(parts_of(dataset))
         self.positional = tables[0].positional
 
     def is_current(self) -> bool:
-        parts = parts_of(self._dataset)
-        same = len(parts) == len(self._parts) and all(map(is_, parts, self._parts))
-        is_as_long = len(self._dataset) == self.length
-        return same and is_as_long and all(table.is_current() for table in self._tables)
-
-    def prepare(self, keys: Sequence[str]) -> None:
-        for table in self._tables:
-            table.prepare(keys)
+        now = parts_of(self._dataset)
+        same = len(now) == len(self._datasets) and all(map(is_, now, self._datasets))
+        return same and len(self._dataset) == self.length and super().is_current()
 
 
 class SubsetTable(_Composed):
     _last: tuple[np.ndarray, np.ndarray] | None = None
 
     @cached_property
-    def rowwise_keys(self) -> frozenset[str]:
+    def _has_bad_index(self) -> bool:
         try:
             self._inner_rows(np.arange(self.length))
-        except Exception:  # read by column, a bad index would fail every sample of its batch
+        except Exception:
+            return True
+        return False
+
+    @cached_property
+    def rowwise_keys(self) -> frozenset[str]:
+        if self._has_bad_index:  # read by column, it would fail every sample of its batch
             return frozenset(self.keys)
-        return self._tables[0].rowwise_keys
+        return super().rowwise_keys
 
     def cells(self, key: str, rows: np.ndarray) -> Cells:
         last = self._last
         if last is None or last[0] is not rows:
             last = self._last = rows, self._inner_rows(rows)
-        return self._tables[0].cells(key, last[1])
+        return self.parts[0].cells(key, last[1])
 
     def _inner_rows(self, rows: np.ndarray) -> np.ndarray:
-        indices, count = self._dataset.indices, len(self._tables[0])
-        if hasattr(indices, "__array__"):
-            inner = np.asarray(indices)[rows]
-        else:
-            inner = as_array(picked(indices, Indices(rows, self.length)))
-        if len(inner) and not -count <= inner.min() <= inner.max() < count:
-            raise IndexError(f"the Subset has an index past its dataset's {count} samples")
-        return inner.astype(np.int64) % count
+        indices, table = self._dataset.indices, self.parts[0]
+        chosen = picked(indices, Indices(rows, self.length))
+        inner, count = np.asarray(chosen), len(table)
+        is_plain = inner.dtype.kind == "i" and inner.ndim == 1 and len(inner)
+        if is_plain and -count <= inner.min() <= inner.max() < count:
+            return inner.astype(np.int64) % count
+        return np.array(list(map(table.row_number, chosen)), np.int64)
+
+    def row_number(self, index: Any) -> int:
+        number = super().row_number(index)
+        if self._has_bad_index:
+            self.parts[0].row_number(self._dataset.indices[number])
+        return number
+
+    def excerpts(self) -> Iterator[object]:
+        yield from super().excerpts()
+        yield self._dataset.indices
 
 
 class ConcatTable(_Composed):
     @cached_property
     def rowwise_keys(self) -> frozenset[str]:
-        return frozenset().union(*(table.rowwise_keys for table in self._tables))
+        if list(accumulate(map(len, self.parts))) != self._dataset.cumulative_sizes:
+            return frozenset(self.keys)  # a part has changed, and some indices lead nowhere
+        return super().rowwise_keys
+
+    def row_number(self, index: Any) -> int:
+        number, ends = super().row_number(index), self._dataset.cumulative_sizes
+        part = bisect_right(ends, number)
+        self.parts[part].row_number(number - ends[part - 1] if part else number)
+        return number
 
     def cells(self, key: str, rows: np.ndarray) -> Cells:
         starts = [0, *self._dataset.cumulative_sizes[:-1]]
         shares, places = shares_of(rows, np.array(starts))
-        parts = [self._tables[number].cells(key, share) for number, share in shares.items()]
+        parts = [self.parts[number].cells(key, share) for number, share in shares.items()]
         return Cells(Concatenated(parts), places)
 
 
@@ -82,8 +102,7 @@ def parts_of(dataset: object) -> Sequence[Any]:
 def table_of_parts(dataset: object, tables: Sequence[Table | None]) -> Table | None:
     """`None` unless all are tables with the same columns."""
     known = [table for table in tables if table is not None]
-    forms = {(frozenset(table.keys), table.positional) for table in known}
-    if len(known) < len(tables) or len(forms) > 1:
+    if len(known) < len(tables) or len(set(map(form_of, known))) > 1:
         return None
     if type(dataset) is Subset:
         return SubsetTable(dataset, known)

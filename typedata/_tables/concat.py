@@ -36,14 +36,19 @@ def shares_of(rows: np.ndarray, starts: np.ndarray) -> tuple[dict[int, np.ndarra
     return shares or {0: rows}, places
 
 
+def form_of(records: TableColumn) -> tuple[object, ...]:
+    """What columns of records must share to be read as one."""
+    return frozenset(records.keys or ()), records.positional, records.sources_read
+
+
 class Concatenated(TableColumn):
     def __init__(self, parts: Sequence[Cells]) -> None:
         self._parts = parts
         self._starts = starts_of(np.array(list(map(len, parts))))
         first = parts[0].column
-        forms = {(frozenset(p.column.keys or ()), p.column.positional) for p in parts}
-        if len(forms) == 1:
+        if len({form_of(part.column) for part in parts}) == 1:
             self.keys, self.positional = first.keys, first.positional
+            self.sources_read = first.sources_read
 
     def _split(self, rows: np.ndarray) -> tuple[list[Cells], np.ndarray]:
         """Each part's share of `rows`, and where each row comes among those shares."""

@@ -1,5 +1,7 @@
 """A `datasets.Dataset`, read from its Arrow table but giving what its own rows would."""
 
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,10 +9,12 @@ from torch import Tensor
 
 from typedata._arrays import NAMES, NUMPY, Array
 from typedata._columns.cells import Cells, Numbers, Store, TableColumn
+from typedata._convert.meaning import Meaning
 from typedata._integrations import hugging_face
 from typedata._tables.arrays import IndexedColumn
 from typedata._tables.arrow import ArrowTable
 from typedata._tables.arrow_columns import TextColumn
+from typedata._tables.stamps import MappedFiles, Stamp
 
 
 class DatasetTable(ArrowTable):
@@ -19,13 +23,25 @@ class DatasetTable(ArrowTable):
         table, self._order = hugging_face.arrow_of(dataset)
         super().__init__(table.select(hugging_face.shown_columns(dataset)))
         self.length = len(dataset)
+        files = filter(Path.is_file, hugging_face.mapped_files(dataset))
+        self._mapped = MappedFiles(map(Stamp.of, files))
         self.rowwise_keys = hugging_face.decoded_columns(dataset)
         self._last: tuple[np.ndarray, np.ndarray] | None = None
 
     def __reduce__(self) -> tuple[type, tuple[object]]:
         return DatasetTable, (self._dataset,)  # which maps its files again
 
+    @property
+    def meaning(self) -> Meaning:
+        return Meaning.of_classes(hugging_face.classes_of(self._dataset))
+
+    def excerpts(self) -> Iterator[object]:
+        """They are those of the stored values, whatever the format."""
+        yield from ArrowTable(self._table).excerpts()
+        yield self._order
+
     def is_current(self) -> bool:
+        self._mapped.require_unchanged()
         return hugging_face.version_of(self._dataset) == self._version
 
     def cells(self, key: str, rows: np.ndarray) -> Cells:
@@ -53,13 +69,7 @@ class DatasetTable(ArrowTable):
 
 
 class _OwnColumn(IndexedColumn):
-    """Values that the dataset makes itself."""
-
-    def values(self, rows: np.ndarray) -> list[Any]:
-        try:
-            return self._items.many(rows.tolist())
-        except Exception:
-            return super().values(rows)
+    """Values that the dataset makes itself, row by row: in a batch, a format may round them."""
 
 
 class _FormattedColumn(_OwnColumn):

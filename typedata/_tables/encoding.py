@@ -13,7 +13,7 @@ import pyarrow as pa
 from torch import Tensor
 
 from typedata._arrays import NAMES, NUMPY, bits, flatten
-from typedata._errors import SampleId, TypedataError, exception_text
+from typedata._errors import UNKNOWN_SAMPLE, Problem, SampleError, TypedataError, exception_text
 from typedata._integrations.torch_subclasses import is_subclassed, plain
 from typedata._mapping import id_of, same
 from typedata._spec import dtypes
@@ -133,25 +133,25 @@ class Records(Encoder):
         try:
             _require_plain(field, values)
             return self._fields[field].column(field.key, values)
-        except CannotSave:
-            raise
         except (pa.ArrowException, ValueError, OverflowError) as error:
-            raise CannotSave(f"{field.name} cannot be saved: {exception_text(error)}") from None
+            message = f"cannot be saved: {exception_text(error)}"
+            raise CannotSave(Problem(field.name, "saving", message, _HINT)) from None
 
 
-class CannotSave(TypedataError):
-    """Its message begins with the field's name."""
+class CannotSave(Exception):
+    """A value that Arrow cannot hold. The argument is the `Problem`."""
 
 
 def encode(records: Records, samples: Sequence[Any]) -> pa.RecordBatch:
-    """Raises a `TypedataError` that names the sample and the field that Arrow cannot hold."""
+    """Raises a `SampleError` that names the sample and the field that Arrow cannot hold."""
     try:
         return pa.RecordBatch.from_struct_array(records(samples))
     except CannotSave as error:
         for sample in samples if len(samples) > 1 else ():
             encode(records, [sample])
-        name = id_of(samples[0]) or SampleId("A sample", None)
-        raise TypedataError(f"{printable(f'{name}: {error}')}\n  {_HINT}") from None
+        [problem], name = error.args, id_of(samples[0]) or UNKNOWN_SAMPLE
+        text = printable(f"{name}: {problem.field} {problem.message}")
+        raise SampleError(f"{text}\n  {_HINT}", index=name.index, problems=[problem]) from None
 
 
 def _encoder_of(field: Field) -> Encoder:
@@ -207,7 +207,11 @@ def _require_plain(field: Field, values: Sequence[Any]) -> None:
     depth = field.depth + 1 + field.spec.views
     for value in flatten([each for each in values if each is not None], depth):
         is_declared = type(value).__name__ == field.spec.array_type
-        if is_subclassed(value) and not (is_declared and (has_canvas or not vars(value))):
+        if not is_subclassed(value):
+            continue
+        # The schema gives boxes their format and canvas again, and the default way of clamping.
+        is_usual = has_canvas and vars(value).get("clamping_mode", "soft") == "soft"
+        if not (is_declared and (is_usual or not vars(value))):
             raise ValueError(f"its class, {type(value).__name__}, and its metadata would be lost")
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from torch.utils.data import TensorDataset
 
-from typedata._columns.cells import TableColumn
+from typedata._columns.cells import Cells, TableColumn
 from typedata._errors import TypedataError
-from typedata._integrations import pandas
+from typedata._integrations import pandas, polars
 from typedata._tables.arrays import array_column
-from typedata._tables.extra import require_pyarrow
+from typedata._tables.extra import require_tables_extra
 from typedata._tables.table import Table
 
 
@@ -25,8 +25,8 @@ class DictTable(Table):
         if len(set(lengths.values())) != 1 or None in lengths.values():
             found = ", ".join(f"{key} has {length or 'none'}" for key, length in lengths.items())
             raise TypedataError(f"A table's columns need one value for each row, but {found}.")
-        self._first = next(iter(self._items.values()))
-        super().__init__(list(self._items), len(self._first))
+        super().__init__(list(self._items), len(next(iter(self._items.values()))))
+        self._series = {key for key, items in self._items.items() if _is_series(items)}
 
     def _items_now(self) -> Any:
         return self._origin
@@ -34,7 +34,16 @@ class DictTable(Table):
     def is_current(self) -> bool:
         now = self._items_now()
         same_columns = all(map(is_, now.values(), self._items.values()))
-        return same_columns and list(now) == self.keys and len(self._first) == self.length
+        same_lengths = set(map(len, now.values())) <= {self.length}
+        return same_columns and same_lengths and list(now) == self.keys
+
+    def cells(self, key: str, rows: np.ndarray) -> Cells:
+        if key not in self._series:
+            return super().cells(key, rows)
+        require_tables_extra("A column that is a Series")
+        from typedata._tables.arrow import cells_of_series
+
+        return cells_of_series(self._items[key], rows)
 
     def _open_column(self, key: str) -> TableColumn:
         return column_of_object(self._items[key])
@@ -68,11 +77,15 @@ def _length(items: object) -> int | None:
     return len(items)
 
 
+def _is_series(items: object) -> bool:
+    return pandas.is_series(items) or polars.is_series(items)
+
+
 def column_of_object(items: Any) -> TableColumn:
     exports_arrow = hasattr(items, "__arrow_c_stream__") or hasattr(items, "__arrow_c_array__")
-    if not (exports_arrow or pandas.is_series(items)):
+    if not exports_arrow:
         return array_column(items)
-    require_pyarrow(f"A column that is a {type(items).__name__}")
+    require_tables_extra(f"A column that is a {type(items).__name__}")
     from typedata._tables import arrow
 
     return arrow.column_of_series(items)

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from typedata._errors import Problem, SampleError, TypedataError, sample_error
-from typedata._tables.paths import require_unchanged, stamp_of
+from typedata._tables.partitions import partitions_of
+from typedata._tables.paths import DataFiles
+from typedata._tables.stamps import Stamp
 
 LONGEST_LINE = 64 * 1024 * 1024
 
@@ -22,11 +24,11 @@ _SAVE_AS_UTF_8 = "JSON Lines is UTF-8: save the file as that."
 class JsonLines:
     """The lines of one or more files. It keeps 16 bytes for each, and no file open."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self._paths = paths
-        self._stamps = list(map(stamp_of, paths))
+    def __init__(self, files: DataFiles) -> None:
+        self._base, self._partitions = files.base, partitions_of(files)
+        self._stamps = list(map(Stamp.of, files.paths))
         self._offsets, self._line_numbers = array("q"), array("q")
-        counts = list(map(self._index, paths))
+        counts = list(map(self._index, files.paths))
         self._starts = list(accumulate(counts, initial=0))
 
     def _index(self, path: Path) -> int:
@@ -49,22 +51,29 @@ class JsonLines:
 
     def __getitems__(self, rows: Sequence[int]) -> list[Any]:
         values = []
-        for number, in_one_file in groupby(rows, self._file_of):
-            require_unchanged(self._paths[number], self._stamps[number])
-            with self._paths[number].open("rb") as file:
+        for number, in_one_file in groupby(map(range(len(self)).__getitem__, rows), self._file_of):
+            stamp, partition = self._stamps[number], self._partitions[number]
+            stamp.require_unchanged()
+            with stamp.path.open("rb") as file:
                 for row in in_one_file:
                     file.seek(self._offsets[row])
-                    values.append(_parsed(file.readline()))
+                    value = _parsed(file.readline())
+                    values.append(partition | value if partition and type(value) is dict else value)
         return values
 
     def is_current(self) -> bool:
         return True
 
+    def excerpts(self) -> Iterator[object]:
+        yield from (stamp.identity for stamp in self._stamps)
+        yield from filter(None, self._partitions)
+
     def _file_of(self, row: int) -> int:
         return bisect_right(self._starts, row) - 1
 
     def remark(self, row: int) -> str:
-        return f" ({self._paths[self._file_of(row)].name}, line {self._line_numbers[row]})"
+        name = self._stamps[self._file_of(row)].path.relative_to(self._base)
+        return f" ({name}, line {self._line_numbers[row]})"
 
 
 def _start_of_text(path: Path, file: BinaryIO) -> int:

@@ -15,21 +15,50 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from typedata._columns.cells import Cells, TableColumn
-from typedata._tables.arrow import FileRows, chunks_of
-from typedata._tables.arrow_columns import column_of
-from typedata._tables.arrow_files import common_schema, reading, without_pandas_index
+from typedata._convert.meaning import Meaning
+from typedata._errors import UnreadableFileError
+from typedata._integrations import hugging_face
+from typedata._tables.arrow import chunks_of
+from typedata._tables.arrow_columns import column_of_field
+from typedata._tables.arrow_files import column_names, reading
 from typedata._tables.concat import Concatenated
-from typedata._tables.paths import require_unchanged, stamp_of
+from typedata._tables.file_kinds import PARQUET
+from typedata._tables.stamps import Stamp
 from typedata._tables.table import SCANNING, Table
 
 WINDOW_BYTES = 16 * 1024 * 1024
 WINDOW_ROWS = 1 << 17
-READ_BYTES = 1024 * 1024
+READ_OPTIONS = {"buffer_size": 1024 * 1024, "pre_buffer": False, "page_checksum_verification": True}
 CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
+class ParquetFile:
+    """One file, of which only the footer has been read."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.stamp = path, Stamp.of(path)
+        with reading(path, PARQUET):
+            self.metadata, schema = pq.read_metadata(path), pq.read_schema(path)
+            self.schema = pa.schema(map(schema.field, column_names(schema, path)), schema.metadata)
+        self.rows: int = self.metadata.num_rows
+
+    @cached_property
+    def int96_columns(self) -> set[str]:
+        if all(column.physical_type != "INT96" for column in self.metadata.schema):
+            return set()
+        return {
+            field.name for field in self.schema if field != self.in_microseconds.field(field.name)
+        }
+
+    @cached_property
+    def in_microseconds(self) -> pa.Schema:
+        """The schema, where INT96 is read in microseconds."""
+        with pq.ParquetFile(self.path, coerce_int96_timestamp_unit="us") as reader:
+            return reader.schema_arrow
+
+
 class RowGroup(NamedTuple):
-    path: Path
+    file: ParquetFile
     number: int
     rows: int
     window_rows: int
@@ -39,6 +68,7 @@ class RowGroup(NamedTuple):
 class Window:
     """The rows of one column that a scan has decoded."""
 
+    field: pa.Field
     start: int
     array: pa.Array
 
@@ -48,22 +78,18 @@ class Window:
 
     @cached_property
     def column(self) -> TableColumn:
-        return column_of([self.array], None)
+        return column_of_field(self.field, [self.array], None)
 
 
 class ParquetFiles(Table):
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self._stamps = {path: stamp_of(path) for path in paths}
-        self._metadata: dict[Path, pq.FileMetaData] = {}
-        schemas = []
-        for path in paths:
-            with reading(path, "Parquet"):
-                self._metadata[path] = pq.read_metadata(path)
-                schemas.append(without_pandas_index(pq.read_schema(path)))
-        self._schema = _with_dictionaries(common_schema(paths, schemas), self._metadata.values())
-        self._groups = [group for item in self._metadata.items() for group in _groups_of(*item)]
+    """Files that have the same columns, of the same types."""
+
+    def __init__(self, files: Sequence[ParquetFile]) -> None:
+        self._files = files
+        self._schema = _with_dictionaries(files[0].schema, [file.metadata for file in files])
+        self._groups = [group for file in files for group in _groups_of(file)]
         self._starts = list(accumulate((group.rows for group in self._groups), initial=0))
-        self._files = FileRows(paths, [each.num_rows for each in self._metadata.values()])
+        self._units: dict[str, str] = {}
         self._decoded: dict[str, pa.ChunkedArray] = {}
         self._scans: dict[str, tuple[Window, Iterator[Window]]] = {}
         super().__init__(self._schema.names, self._starts[-1])
@@ -71,14 +97,20 @@ class ParquetFiles(Table):
     def __getstate__(self) -> dict[str, object]:
         return {**super().__getstate__(), "_scans": {}}
 
-    def remark(self, row: int) -> str:
-        return self._files.remark(row)
+    @property
+    def meaning(self) -> Meaning:
+        return Meaning.of_classes(hugging_face.classes_in(self._schema.metadata))
+
+    def excerpts(self) -> Iterator[object]:
+        return (file.stamp.identity for file in self._files)
 
     def cells(self, key: str, rows: np.ndarray) -> Cells:
         if key in self._decoded or not SCANNING.get():
             return super().cells(key, rows)
         if not len(rows):
-            return Cells(column_of([pa.nulls(0, self._schema.field(key).type)], None), rows)
+            return Cells(
+                column_of_field(self._field(key), [pa.nulls(0, self._field(key).type)], None), rows
+            )
         first, last = rows.item(rows.argmin()), rows.item(rows.argmax())
         window = self._window_at(key, first)
         if last >= window.end:
@@ -90,29 +122,62 @@ class ParquetFiles(Table):
     def _open_column(self, key: str) -> TableColumn:
         if key not in self._decoded:
             pieces = list(self._pieces(key, self._groups))
-            self._decoded[key] = pa.chunked_array(pieces, self._schema.field(key).type)
+            self._decoded[key] = pa.chunked_array(pieces, self._field(key).type)
             self._decoded[key] = pa.table([self._decoded[key]], [key]).combine_chunks()[key]
-        return column_of(chunks_of(self._decoded[key]), None)
+        return column_of_field(self._field(key), chunks_of(self._decoded[key]), None)
+
+    def _field(self, key: str) -> pa.Field:
+        if self._unit(key) == "ns":
+            return self._schema.field(key)
+        return next(f for f in self._files if key in f.int96_columns).in_microseconds.field(key)
+
+    def _unit(self, key: str) -> str:
+        """The one to read a column's INT96 timestamps in, which Spark and Hive write.
+
+        In nanoseconds, pyarrow wraps a time outside 1677 to 2262 around, with no word.
+        """
+        if key not in self._units:
+            nanoseconds, unit = self._schema.field(key).type, "ns"
+            if any(key in file.int96_columns for file in self._files):
+                both = [self._read(key, self._groups, each) for each in ("us", "ns")]
+                fits = is_whole = True
+                for coarse, fine in zip(*both, strict=True):
+                    fits &= _fits(coarse, nanoseconds)
+                    is_whole &= coarse.cast(nanoseconds, safe=False).equals(fine)
+                if not (fits or is_whole):
+                    reason = "has times outside 1677 to 2262 beside times with nanoseconds"
+                    raise UnreadableFileError(f"{self._files[0].path}: {key!r} {reason}.")
+                unit = "ns" if fits else "us"
+            self._units[key] = unit
+        return self._units[key]
 
     def _pieces(self, key: str, groups: Iterable[RowGroup]) -> Iterator[pa.Array]:
-        """None spans two row groups, whose dictionaries pyarrow cannot join inside a list."""
-        kind = self._schema.field(key).type
-        options: dict[str, object] = {"buffer_size": READ_BYTES, "pre_buffer": False}
-        if kind == CODED_TEXT:
+        kind = self._field(key).type
+        return (piece.cast(kind) for piece in self._read(key, groups, self._unit(key)))
+
+    def _read(self, key: str, groups: Iterable[RowGroup], unit: str) -> Iterator[pa.Array]:
+        """No piece spans two row groups, whose dictionaries pyarrow cannot join inside a list."""
+        options = {**READ_OPTIONS, "coerce_int96_timestamp_unit": unit}
+        if self._schema.field(key).type == CODED_TEXT:
             options["read_dictionary"] = [key]
-        for path, of_file in groupby(groups, attrgetter("path")):
-            require_unchanged(path, self._stamps[path])
-            options["metadata"] = self._metadata[path]
-            with reading(path, "Parquet"), pq.ParquetFile(path, **options) as file:
-                for _, number, _, size in of_file:
-                    for batch in file.iter_batches(size, [number], [key], use_threads=False):
-                        yield batch[key].cast(kind)
+        for file, of_file in groupby(groups, attrgetter("file")):
+            file.stamp.require_unchanged()
+            with (
+                reading(file.path, PARQUET),
+                pq.ParquetFile(file.path, metadata=file.metadata, **options) as reader,
+            ):
+                for _, number, rows, size in of_file:
+                    for batch in reader.iter_batches(size, [number], [key], use_threads=False):
+                        rows -= batch.num_rows
+                        yield batch[key]
+                    if rows:
+                        raise pa.ArrowInvalid(f"{key!r} does not have a value for each row")
 
     def _windows(self, key: str, first_group: int) -> Iterator[Window]:
         start = self._starts[first_group]
         for group in self._groups[first_group:]:
             for piece in self._pieces(key, [group]):
-                yield Window(start, piece)
+                yield Window(self._field(key), start, piece)
                 start += len(piece)
 
     def _window_at(self, key: str, row: int) -> Window:
@@ -134,7 +199,7 @@ class ParquetFiles(Table):
         while window.end <= last:
             window = next(following)
             arrays.append(window.array)
-        window = Window(first, pa.concat_arrays(arrays))
+        window = Window(window.field, first, pa.concat_arrays(arrays))
         self._scans[key] = window, following
         return window
 
@@ -148,7 +213,16 @@ class ParquetFiles(Table):
         return Cells(Concatenated(parts), order.argsort(kind="stable"))
 
 
-def _groups_of(path: Path, metadata: pq.FileMetaData) -> Iterator[RowGroup]:
+def _fits(times: pa.Array, kind: pa.DataType) -> bool:
+    try:
+        times.cast(kind)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _groups_of(file: ParquetFile) -> Iterator[RowGroup]:
+    metadata = file.metadata
     for number in range(metadata.num_row_groups):
         group = metadata.row_group(number)
         if group.num_rows:
@@ -156,20 +230,24 @@ def _groups_of(path: Path, metadata: pq.FileMetaData) -> Iterator[RowGroup]:
             values = sum(group.column(n).num_values for n in range(group.num_columns))
             size = max(group.total_byte_size, 8 * values, 1)
             fitting = WINDOW_BYTES * group.num_rows // size
-            yield RowGroup(path, number, group.num_rows, max(1, min(fitting, WINDOW_ROWS)))
+            yield RowGroup(file, number, group.num_rows, max(1, min(fitting, WINDOW_ROWS)))
 
 
 def _with_dictionaries(schema: pa.Schema, files: Iterable[pq.FileMetaData]) -> pa.Schema:
     """Text that takes under two bytes a row is a few names, which need not be spelt out."""
     sizes: Counter[str] = Counter()
-    rows = 0
+    rows, delta_encoded = 0, set()
     for metadata in files:
         rows += metadata.num_rows
         texts = [n for n, each in enumerate(metadata.schema) if each.logical_type.type == "STRING"]
         for group in map(metadata.row_group, range(metadata.num_row_groups)):
             for column in map(group.column, texts):
                 sizes[column.path_in_schema] += column.total_uncompressed_size
+                if any(each.startswith("DELTA") for each in column.encodings):
+                    delta_encoded.add(column.path_in_schema)
     for place, field in enumerate(schema):
+        if field.name in delta_encoded:  # which pyarrow cannot read as a dictionary
+            continue
         if field.type in (pa.string(), pa.large_string()) and 0 < sizes[field.name] < 2 * rows:
             schema = schema.set(place, field.with_type(CODED_TEXT))
     return schema

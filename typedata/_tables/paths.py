@@ -1,146 +1,164 @@
-"""From a file, a folder or a glob to the data files that it means."""
+"""From a file, a folder or a glob to the data files that it means.
+
+Every file that may hold rows is accounted for: it is read, or a refusal names it. Only hidden
+files, writers' `_` folders and files that are no data, such as a README, are passed over.
+"""
 
 import glob
-import os
-import zlib
-from collections.abc import Iterable
-from itertools import islice
+import re
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
-from typedata._columns.cells import UnreadableFileError
 from typedata._errors import TypedataError
+from typedata._tables.file_kinds import (
+    KINDS,
+    advice_for,
+    is_data,
+    kind_of,
+    refusal,
+    require_content,
+)
+from typedata._tables.splits import require_one_split
 from typedata._text import listed, printable
 
-KINDS = {
-    **dict.fromkeys([".parquet", ".pq"], "Parquet"),
-    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], "Arrow"),
-    **dict.fromkeys([".jsonl", ".ndjson"], "JSON Lines"),
+_CHOOSE = "To leave it out, choose the files with a glob."
+_TABLE_FORMATS = {
+    "_delta_log": ("a Delta table", "deltalake.DeltaTable(path).to_pyarrow_table()"),
+    ".hoodie": ("a Hudi table", "an Arrow table that Hudi's own reader made"),
+    "metadata/*.metadata.json": ("an Iceberg table", "pyiceberg's table.scan().to_arrow()"),
 }
-"""By suffix. A `.json` is read as JSON Lines too, but only where it is named."""
-
-_WE_READ = "typedata reads Parquet (.parquet), Arrow (.arrow) and JSON Lines (.jsonl)."
-_CSV = {".csv": "", ".tsv": ", sep='\\t'"}
-_IMAGES = "Read images in a Dataset, such as torchvision's ImageFolder, and pass that."
-_INSTEAD = {
-    ".npy": "Pass a dict of arrays, such as {'x': numpy.load(path)}.",
-    ".npz": "Pass a dict of its arrays: dict(numpy.load(path)).",
-    **dict.fromkeys([".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"], _IMAGES),
-}
-"""By suffix, for common files that we do not read."""
-_FOLDERS_LOOKED_AT = 5
-_COMPRESSED = (".gz", ".zst", ".bz2", ".xz", ".zip")
-
-Stamp = tuple[int, int]
+"""Their data files still hold deleted rows. By the pattern that marks a table's folder."""
 
 
-def data_files(given: str) -> tuple[str, list[Path]]:
-    """Their one kind, and the files in the order of their names."""
+class DataFiles(NamedTuple):
+    kind: str
+    paths: list[Path]
+    """Absolute, and in the order of their names."""
+    base: Path
+    """The folder below which they were sought."""
+
+
+def is_url(given: str) -> bool:
+    """`Path` turns `s3://bucket` into `s3:/bucket`. One letter is a Windows drive."""
+    return re.match(r"[A-Za-z][A-Za-z0-9+.:-]+:/", given) is not None
+
+
+def data_files(given: str) -> DataFiles:
     path = Path(given).expanduser()
     if path.is_dir():
-        paths = _in_folder(path)
+        base, paths = path, _in_folder(path)
     elif path.exists():
-        paths = [path]
+        base, paths = path.parent, [path]
+    elif is_url(given):
+        raise refusal(given, "is a URL, and typedata reads local files. Download them first.")
     else:
-        paths = _matching(path)
-    kinds = {_kind_of(each): each for each in paths}
-    if len(kinds) > 1:
-        found = " and ".join(f"{kind} ({each.name})" for kind, each in kinds.items())
-        raise _refusal(path, f"holds both {found}. Choose one kind with a glob.")
+        base, paths = _matching(path)
+    kind = _one_kind(path, paths)
     for each in paths:
-        _require_content(each)
-    return next(iter(kinds)), [each.absolute() for each in paths]
-
-
-def _refusal(path: Path, reason: str) -> TypedataError:
-    return TypedataError(printable(f"{path} {reason}"))
-
-
-def _is_data(path: Path) -> bool:
-    """Writers keep their own notes in hidden files, and in such as `_metadata`."""
-    return path.suffix.lower() in KINDS and not path.name.startswith((".", "_")) and path.is_file()
+        require_content(each)
+    _refuse_links_to_one_file(paths)
+    return DataFiles(kind, [each.absolute() for each in paths], base.absolute())
 
 
 def _in_folder(folder: Path) -> list[Path]:
-    entries = sorted(folder.iterdir())
-    for inner in entries:
-        if inner.is_dir() and "=" in inner.name:
-            reason = "is partitioned: some of its columns are in the names of its folders"
-            raise _refusal(folder, f"{reason}. Pass pyarrow.parquet.read_table({str(folder)!r}).")
-        if inner.is_dir() and inner.name[0] not in "._" and any(map(_is_data, inner.iterdir())):
-            raise _refusal(
-                folder, f"has data in folders. Choose one, such as {inner}, or use a glob."
-            )
-    if paths := list(filter(_is_data, entries)):
-        return paths
-    for each in entries:
-        if each.suffix.lower() in _CSV:
-            _kind_of(each)
-    names = listed([each.name for each in entries[:3]], len(entries)) or "nothing"
-    walk = islice(os.walk(folder), _FOLDERS_LOOKED_AT)
-    inside = (Path(name) for _, _, files in walk for name in files)
-    raise _refusal(folder, f"has no data file: it holds {names}. {_advice_for(inside)}")
-
-
-def _advice_for(paths: Iterable[Path]) -> str:
-    for path in paths:
-        if instead := _INSTEAD.get(path.suffix.lower()):
-            return f"{_WE_READ} {instead}"
-    return _WE_READ
-
-
-def _matching(pattern: Path) -> list[Path]:
-    if glob.escape(str(pattern)) == str(pattern):
-        raise _refusal(pattern, "does not exist.")
-    paths = sorted(filter(Path.is_file, map(Path, glob.glob(str(pattern), recursive=True))))
+    files = list(_walk(folder))
+    paths = list(filter(is_data, files))
+    _refuse_table_formats([*paths, folder / "any"])
     if not paths:
-        raise _refusal(pattern, "matches no file.")
+        entries = sorted(each.name for each in folder.iterdir())
+        names = listed(entries[:3], len(entries)) or "nothing"
+        raise refusal(folder, f"has no data file: it holds {names}. {advice_for(files)}")
+    for path in paths:
+        inner = path.relative_to(folder).parts[:-1]
+        if not all(map(_is_partition, inner)):
+            reason = f"has data in folders, such as {path}. Choose one folder, or use a glob."
+            raise refusal(folder, reason)
+        if path.suffix.lower() == ".json":
+            raise refusal(path, f"may hold rows. If it is JSON Lines, pass *.json. {_CHOOSE}")
+        if path.name.startswith("_"):
+            raise refusal(path, f"may be a writer's own file. To read it, rename it. {_CHOOSE}")
+    require_one_split(folder, [path for path in paths if path.suffix.lower() in KINDS])
     return paths
 
 
-def _kind_of(path: Path) -> str:
-    suffix = path.suffix.lower()
-    if suffix == ".json":
-        return KINDS[".jsonl"]
-    if suffix in KINDS:
-        return KINDS[suffix]
-    for each in path.suffixes:
-        if each.lower() in _CSV:
-            call = f"pandas.read_csv({str(path)!r}{_CSV[each.lower()]})"
-            raise _refusal(path, f"is CSV, which has no types. Pass {call}.")
-    if suffix in _COMPRESSED:
-        raise _refusal(path, "is compressed, so its rows cannot be read in any order. Unpack it.")
-    raise _refusal(path, f"is no kind of file that we know. {_advice_for([path])}")
+def _walk(folder: Path, outer: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """The files below a folder that are not hidden, and in no folder of a writer's own."""
+    if folder.resolve() in outer:  # a link back up
+        return
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError as error:
+        raise refusal(folder, f"cannot be listed: {error.strerror}.") from None
+    for entry in entries:
+        if entry.name.startswith("."):
+            continue
+        if not entry.is_dir():
+            yield entry
+        elif not _is_writers_folder(entry.name):
+            yield from _walk(entry, (*outer, folder.resolve()))
 
 
-def _require_content(path: Path) -> None:
-    if not path.is_file():
-        raise _refusal(path, "is no regular file, so its rows cannot be read in any order.")
-    if not os.access(path, os.R_OK):
-        raise _refusal(path, "cannot be read: permission denied.")
-    if path.stat().st_size == 0:
-        raise _refusal(path, "is empty.")
-    with path.open("rb") as file:
-        if file.read(24) == b"version https://git-lfs.":
-            raise _refusal(path, "is only a Git LFS pointer. Run git lfs pull.")
+def _is_partition(name: str) -> bool:
+    return "=" in name
 
 
-def identity_of(paths: Iterable[Path]) -> int:
-    """A checksum of the files' sizes and of both their ends, wherever the files lie."""
-    checksum = 0
+def _is_writers_folder(name: str) -> bool:
+    """Such as `_temporary`, which holds rows a second time."""
+    return name.startswith("_") and not _is_partition(name)
+
+
+def _matching(pattern: Path) -> tuple[Path, list[Path]]:
+    """The folder that a glob starts from, and its files. A folder that matches gives its own."""
+    if glob.escape(str(pattern)) == str(pattern):
+        raise refusal(pattern, "does not exist.")
+    base = Path(*takewhile(lambda part: glob.escape(part) == part, pattern.parts))
+    asks_for_writers = any(map(_is_writers_folder, pattern.relative_to(base).parts[:-1]))
+    names_suffix = pattern.suffix and glob.escape(pattern.suffix) == pattern.suffix
+    paths: set[Path] = set()
+    for match in map(Path, glob.glob(str(pattern), recursive=True)):
+        folders = (match if match.is_dir() else match.parent).relative_to(base).parts
+        if any(map(_is_writers_folder, folders)) and not asks_for_writers:
+            continue
+        if match.is_dir():
+            paths.update(filter(is_data, _walk(match)))
+        elif names_suffix or is_data(match):
+            paths.add(match)
+    if not paths:
+        raise refusal(pattern, "matches no file of data.")
+    _refuse_table_formats(sorted(paths))
+    return base, sorted(paths)
+
+
+def _one_kind(given: Path, paths: Sequence[Path]) -> str:
+    try:
+        kinds = {kind_of(each): each for each in paths}
+    except TypedataError as error:
+        if len(paths) == 1:
+            raise
+        raise TypedataError(f"{error} {_CHOOSE}") from None
+    if len(kinds) > 1:
+        found = " and ".join(f"{kind} ({each.name})" for kind, each in kinds.items())
+        raise refusal(given, f"holds both {found}. Choose one kind with a glob.")
+    return next(iter(kinds))
+
+
+def _refuse_table_formats(paths: Sequence[Path]) -> None:
+    folders = {path.parent for path in paths}
+    around = {outer for folder in folders for outer in (folder.resolve() / "any").parents}
+    for folder in sorted(around):
+        for mark, (name, instead) in _TABLE_FORMATS.items():
+            if glob.glob(mark, root_dir=folder):
+                reason = f"is {name}, whose files still hold deleted rows. Pass {instead}."
+                raise refusal(folder, reason)
+
+
+def _refuse_links_to_one_file(paths: Sequence[Path]) -> None:
+    """In two partitions, one file stands for other rows."""
+    seen: dict[object, Path] = {}
     for path in paths:
-        size = path.stat().st_size
-        with path.open("rb") as file:
-            head = file.read(65536)
-            file.seek(max(0, size - 65536))
-            checksum = zlib.crc32(size.to_bytes(8) + head + file.read(), checksum)
-    return checksum
-
-
-def stamp_of(path: Path) -> Stamp:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
-
-
-def require_unchanged(path: Path, stamp: Stamp) -> None:
-    if not path.exists() or stamp_of(path) != stamp:
-        raise UnreadableFileError(f"{path} was changed or removed after typed() opened it.")
+        first = seen.setdefault((path.resolve(), *filter(_is_partition, path.parent.parts)), path)
+        if first != path:
+            message = f"{first} and {path} are one file, whose rows would come twice. {_CHOOSE}"
+            raise TypedataError(printable(message))

@@ -1,5 +1,6 @@
 """The columns of a saved dataset. Each Arrow field's metadata says how to take it."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,8 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from typedata._arrays import NUMPY, Array, from_bits
-from typedata._columns.cells import TableColumn
+from typedata._columns.cells import Cells, TableColumn
+from typedata._convert.meaning import Meaning
 from typedata._convert.sources import Incomplete
+from typedata._errors import UnreadableFileError
 from typedata._spec.layout import KeyPath
 from typedata._spec.models import spec_of
 from typedata._tables.arrow_columns import (
@@ -21,20 +24,73 @@ from typedata._tables.arrow_columns import (
     column_of,
     with_nulls,
 )
-from typedata._tables.arrow_files import ArrowFiles
+from typedata._tables.arrow_files import ArrowFile, ArrowFiles
+from typedata._tables.checksums import FRAME, SPAN, Blocks, first_changed
 from typedata._tables.chunks import Chunking
 from typedata._tables.forms import FORM, JSON, TENSOR, TENSOR_BYTES, JsonText
-from typedata._text import brief
+from typedata._tables.manifest import AGAIN, CHECKSUMS, Manifest
+from typedata._text import brief, printable
+
+
+class SavedPart(ArrowFile):
+    """A file of format 1, which has no checksums."""
+
+    is_plain = False
+
+
+class VerifiedPart(SavedPart):
+    """A file with checksums. Its frame is verified before it is parsed."""
+
+    def __init__(self, path: Path, checksum: int | None) -> None:
+        content = path.with_suffix(CHECKSUMS).read_bytes()
+        if zlib.crc32(content) != checksum:
+            raise _damaged(path.with_suffix(CHECKSUMS), "it is cut short or changed")
+        self.spans = np.frombuffer(content, SPAN)
+        super().__init__(path)
+
+    def _parsed(self) -> pa.Table:
+        self.verify(self.spans[self.spans["column"] == FRAME])
+        return super()._parsed()
+
+    def verify(self, spans: np.ndarray) -> None:
+        if changed := first_changed(self.content, spans):
+            place = f"its bytes from {changed.start:,} to {changed.stop:,}"
+            raise _damaged(self.path, f"{place} are not those that were saved")
+
+    def require_valid(self, key: str) -> None:
+        """It is, as far as it has been verified."""
+
+
+def _damaged(path: Path, reason: str) -> UnreadableFileError:
+    return UnreadableFileError(printable(f"{path} is damaged: {reason}. {AGAIN}"))
 
 
 class SavedFiles(ArrowFiles):
-    def __init__(self, paths: Sequence[Path], schemas: Sequence[type]) -> None:
+    def __init__(
+        self, folder: Path, manifest: Manifest, schemas: Sequence[type], meaning: Meaning
+    ) -> None:
         """The first of `schemas` that has a field says which Python type its JSON stands for."""
-        super().__init__(paths)
-        self._schemas = schemas
+        self._schemas, self._meaning = schemas, meaning
+        self._blocks: Blocks | None = None
+        if manifest.has_checksums:
+            parts = [VerifiedPart(folder / file.name, file.checksum) for file in manifest.files]
+            self._blocks = Blocks(parts, len(parts[0].schema))
+            super().__init__(parts)
+        else:
+            super().__init__(_alike([SavedPart(folder / file.name) for file in manifest.files]))
+        if len(self) != manifest.samples:
+            raise _damaged(folder, f"it has {len(self):,} samples of {manifest.samples:,}")
+        self._numbers = {key: number for number, key in enumerate(self.keys)}
 
-    def remark(self, row: int) -> str:
-        return ""
+    @property
+    def meaning(self) -> Meaning:
+        return self._meaning
+
+    def cells(self, key: str, rows: np.ndarray) -> Cells:
+        cells = super().cells(key, rows)
+        if self._blocks is not None:
+            self._blocks.verify(self._numbers[key], rows)
+        return cells
 
     def _column_of(self, key: str, chunks: Chunks, like: Chunking) -> TableColumn:
         return self._of_field(self._table.schema, (), key, chunks, like)
@@ -69,6 +125,13 @@ class SavedFiles(ArrowFiles):
     def _annotation(self, path: KeyPath) -> object:
         found = (_annotation_in(schema, path) for schema in self._schemas)
         return next((each for each in found if each is not Any), Any)
+
+
+def _alike(parts: list[SavedPart]) -> list[SavedPart]:
+    for part in parts:
+        if part.schema != parts[0].schema:
+            raise _damaged(part.path, f"its columns are not those of {parts[0].path.name}")
+    return parts
 
 
 def _annotation_in(schema: type, path: KeyPath) -> object:
@@ -114,10 +177,13 @@ class _BytesColumn(ArrowColumn):
         return np.array([shape[axis] if axis < len(shape or ()) else 0 for shape in shapes])
 
 
-def _tensor_of(dtype: str | None, shape: Any, data: Any) -> Array | None:
+def _tensor_of(dtype: str | None, shape: Any, data: Any) -> Array | Incomplete | None:
     if dtype is None:
         return None
-    array = data.view(NUMPY[dtype]).reshape(shape)
+    try:
+        array = data.view(NUMPY[dtype]).reshape(shape)
+    except (KeyError, ValueError, TypeError, AttributeError):  # format 1 has no checksums
+        return Incomplete(f"a damaged tensor ({brief(dtype)}, {brief(shape)})", AGAIN)
     if dtype == "bfloat16":
         return from_bits(array.copy(), dtype)
     return array

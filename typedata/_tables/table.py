@@ -1,5 +1,6 @@
 """A table: the column of all samples, whose own columns are opened when they are first read."""
 
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,7 +10,10 @@ from typing import Any
 import numpy as np
 
 from typedata._columns.cells import Cells, TableColumn
+from typedata._convert.meaning import NO_MEANING, Meaning
 
+NO_MASK = "Subset takes indices, and no mask: pass numpy.flatnonzero(mask)."
+EXCERPT_ROWS = 16
 SCANNING = ContextVar("scanning", default=False)
 
 
@@ -25,6 +29,8 @@ def scanning() -> Iterator[None]:
 
 class Table(TableColumn):
     keys: Sequence[str]
+    parts: "Sequence[Table]" = ()
+    """The tables that it is made of, if any."""
 
     def __init__(self, keys: Sequence[str], length: int) -> None:
         self.keys, self.length = keys, length
@@ -41,19 +47,33 @@ class Table(TableColumn):
 
     def __getitems__(self, rows: Sequence[int]) -> list[Any]:
         """With every column, for a user's transform."""
-        records = self.values(np.array(rows, np.int64))
+        records = self.values(np.array(list(map(self.row_number, rows)), np.int64))
         if self.positional:
             return records
         return list(map(dict, records))
 
+    def row_number(self, index: Any) -> int:
+        """It takes the indices that a list does."""
+        if isinstance(index, np.bool_):
+            raise TypeError(f"an index is {index!r}. {NO_MASK}")
+        number = operator.index(index)
+        if not -self.length <= number < self.length:
+            raise IndexError(f"the table has {self.length} rows, so it has no row {number}")
+        return number % self.length
+
+    @property
+    def meaning(self) -> Meaning:
+        """What a table without parts knows of its columns, such as the names of classes."""
+        return NO_MEANING
+
     @cached_property
     def rowwise_keys(self) -> frozenset[str]:
         """Columns that must be read row by row, as when another library's code makes the values."""
-        return frozenset()
+        return frozenset().union(*(part.rowwise_keys for part in self.parts))
 
     def is_current(self) -> bool:
         """False once the object that it was made from has other columns."""
-        return True
+        return all(part.is_current() for part in self.parts)
 
     def _open_column(self, key: str) -> TableColumn:
         raise KeyError(key)
@@ -66,8 +86,20 @@ class Table(TableColumn):
 
     def prepare(self, keys: Sequence[str]) -> None:
         """Open these columns now, so that workers share them."""
-        for key in set(keys).intersection(self.keys):
+        for part in self.parts:
+            part.prepare(keys)
+        for key in () if self.parts else set(keys).intersection(self.keys):
             self.cells(key, np.empty(0, np.int64))
+
+    def excerpts(self) -> Iterator[object]:
+        """A little of its data, which tells it from another table. No user's code is run."""
+        for part in self.parts:
+            yield from part.excerpts()
+        if not self.parts:
+            rows = np.arange(0, self.length, self.length // EXCERPT_ROWS + 1)
+            for key in sorted(set(self.keys) - self.rowwise_keys, key=str):
+                column, own = (cells := self.cells(key, rows)).column, cells.rows
+                yield from () if column.is_lazy else column.values(own)
 
     def whole(self) -> Cells:
         return Cells(self, np.arange(self.length))

@@ -15,6 +15,7 @@ from typedata._columns.column import Pieces
 from typedata._columns.columns import Columns
 from typedata._columns.items import Items
 from typedata._columns.rows import Rows, SampleIds
+from typedata._convert.meaning import require_same_meaning
 from typedata._errors import Problem, SampleError, SampleId
 from typedata._mapping import Sample
 from typedata._memory.pool import Allocator
@@ -82,6 +83,9 @@ class Screening:
         checker = screen.checker
         if rows.trusted:
             self.passed = {p for p in rows.trusted if checker.is_checked(self.samples[p])}
+            for kind in {type(self.samples[p]) for p in rows.trusted if p not in self.passed}:
+                if Sample in kind.__mro__:
+                    require_same_meaning(kind, checker.layout.root.factory)
         if checker.runs_user_code:  # which only knows single samples
             self._validate([p for p in self.positions if p not in self.passed])
             self.positions = sorted(self.passed)

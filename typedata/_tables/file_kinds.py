@@ -1,0 +1,107 @@
+"""What a file holds, going by its name: rows that we read, rows that we do not, or no rows."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from typedata._errors import TypedataError
+from typedata._text import printable
+
+PARQUET, ARROW, JSON_LINES = "Parquet", "Arrow", "JSON Lines"
+KINDS = {
+    **dict.fromkeys([".parquet", ".pq"], PARQUET),
+    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], ARROW),
+    **dict.fromkeys([".jsonl", ".ndjson"], JSON_LINES),
+}
+"""The kinds that we read, by suffix. A `.json` is JSON Lines too, but only where it is named."""
+
+_CSV = {".csv": "", ".tsv": ", sep='\\t'"}
+_COMPRESSED = {".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".lz4", ".br", ".snappy", ".zip"}
+_OTHER_DATA = {
+    *(".json", ".jsonlines", ".jl", ".xml", ".psv", ".xls", ".xlsx", ".ods"),
+    *(".parq", ".orc", ".avro", ".lance", ".mds", ".tfrecord", ".tfrecords", ".msgpack", ".bin"),
+    *(".npy", ".npz", ".h5", ".hdf5", ".nc", ".mat", ".pkl", ".pickle", ".pt", ".safetensors"),
+    *(".db", ".sqlite", ".duckdb", ".mdb", ".tar", ".tgz", ".7z", ".rar"),
+}
+_DATA_SUFFIXES = {*KINDS, *_CSV, *_COMPRESSED, *_OTHER_DATA}
+_SAY_NOTHING = ("", ".txt")
+"""A file with such a suffix is data if it begins as one of our kinds does, as Hive's do."""
+_BEGINNINGS = (b"PAR1", b"ARROW1", b"\xff\xff\xff\xff", b'{"')
+_NOTES = {
+    f"{name}.json"
+    for name in (
+        *("dataset_info", "dataset_infos", "state", "manifest", "metadata", "meta"),
+        *("info", "config", "schema", "stats", "croissant"),
+    )
+}
+"""JSON files that describe a dataset, and hold none of its rows."""
+
+_WE_READ = "typedata reads Parquet (.parquet), Arrow (.arrow) and JSON Lines (.jsonl)."
+_IMAGES = "Read images in a Dataset, such as torchvision's ImageFolder, and pass that."
+_INSTEAD = {
+    ".npy": "Pass a dict of arrays, such as {'x': numpy.load(path)}.",
+    ".npz": "Pass a dict of its arrays: dict(numpy.load(path)).",
+    **dict.fromkeys([".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"], _IMAGES),
+}
+"""What to do with common files that we do not read, by suffix."""
+
+
+def refusal(path: Path | str, reason: str) -> TypedataError:
+    return TypedataError(printable(f"{path} {reason}"))
+
+
+def is_data(path: Path) -> bool:
+    """Whether a file may hold rows. One such as `a.jsonl.1` does, and a README does not."""
+    suffix = path.suffix.lower()
+    if suffix in KINDS:
+        return True
+    if path.name.startswith("_") or path.name.lower() in _NOTES:
+        return False
+    if suffix in (".md5", ".sha1", ".sha256", ".crc", ".lock", ".dvc", ".idx"):  # of a data file
+        return False
+    if suffix in _DATA_SUFFIXES or any(each.lower() in KINDS for each in path.suffixes):
+        return True
+    return suffix in _SAY_NOTHING and path.is_file() and _head(path).startswith(_BEGINNINGS)
+
+
+def kind_of(path: Path) -> str:
+    """Raises for a file that we do not read, and says how to."""
+    suffix = path.suffix.lower()
+    if suffix == ".json":
+        return JSON_LINES
+    if suffix in KINDS:
+        return KINDS[suffix]
+    for each in path.suffixes:
+        if each.lower() in _CSV:
+            call = f"pandas.read_csv({str(path)!r}{_CSV[each.lower()]})"
+            raise refusal(path, f"is CSV, which has no types. Pass {call}.")
+    if suffix in _COMPRESSED:
+        raise refusal(path, "is compressed, so its rows cannot be read in any order. Unpack it.")
+    raise refusal(path, f"is no kind of file that we know. {advice_for([path])}")
+
+
+def advice_for(paths: Iterable[Path]) -> str:
+    for path in paths:
+        if instead := _INSTEAD.get(path.suffix.lower()):
+            return f"{_WE_READ} {instead}"
+    return _WE_READ
+
+
+def require_content(path: Path) -> None:
+    """A JSON Lines file may be empty, as a shard without rows is. The other kinds never are."""
+    if not path.exists():
+        raise refusal(path, "is a link that leads nowhere.")
+    if not path.is_file():
+        raise refusal(path, "is no regular file, so its rows cannot be read in any order.")
+    if not os.access(path, os.R_OK):
+        raise refusal(path, "cannot be read: permission denied.")
+    head = _head(path)
+    if not head and kind_of(path) != JSON_LINES:
+        raise refusal(path, "is empty.")
+    if head == b"version https://git-lfs.":
+        raise refusal(path, "is only a Git LFS pointer. Run git lfs pull.")
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(24)
