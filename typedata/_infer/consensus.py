@@ -312,10 +312,15 @@ class _NumbersVote:
                 self._drop(position, f"{value.dtype}, not {dtype}")
         if dtype == "float32" and self._is_common(value.needs_float64 for value in voters.values()):
             dtype = "float64"
+        if dtype == "int64" and self._is_common(
+            (value.high or 0) >= 2**63 for value in voters.values()
+        ):
+            dtype = "uint64"  # hashes, as Python's numbers
         options = self._draft.options
         options["type"] = dtype
         if self._draft.rank == (self._draft.in_list is not None):
-            if dtype != "float64" and commonest(value.python for value in self._seen.values()):
+            is_python = commonest(value.python for value in self._seen.values())
+            if is_python and dtype not in ("float64", "uint64"):
                 options["type"] = _PYTHON_TYPES.get(dtype, dtype)
             else:
                 options["shape"] = ""
