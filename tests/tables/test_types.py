@@ -20,7 +20,7 @@ from torch.utils.data import ConcatDataset, Subset, TensorDataset
 from tests.collate.test_properties import assert_same
 from tests.declaring import schema
 from tests.tables.comparing import assert_alike, outcome
-from typedata import SampleError, TypedataError, TypedLoader, check, typed
+from typedata import SampleError, TypedataError, TypedLoader, check, infer_schema, typed
 
 OLD = datetime.datetime(1500, 1, 2, 3, 4, 5, 6)
 ID = uuid.UUID(int=1)
@@ -42,6 +42,11 @@ ARROW = {
     "a null in a union": (NULL_IN_A_UNION, int | None, None),
     "half": (pa.array(np.array([1.5], "f2")), float, 1.5),
     "hash": (pa.array([2**64 - 1], pa.uint64()), UInt64[Tensor, ""], 2**64 - 1),
+    "hashes": (
+        pa.array([[2**64 - 1, 1]], pa.list_(pa.uint64())),
+        UInt64[Tensor, "2"],
+        [2**64 - 1, 1],
+    ),
     "old": (pa.array([OLD]), datetime.datetime, OLD),
     "time": (pa.array([1000], pa.time64("ns")), datetime.time, datetime.time(0, 0, 0, 1)),
     "decimal": (pa.array([Decimal("1.10")], pa.decimal32(5, 2)), Decimal, Decimal("1.10")),
@@ -57,6 +62,12 @@ def test_arrows(name):
     assert_alike(typed(table, made), typed([{"x": value}] * 20, made))
     assert_same(outcome(typed(table, made), 20), outcome(typed([{"x": value}] * 20, made), 20))
     assert check(table).ok
+
+
+@pytest.mark.parametrize("name", ["hash", "hashes"])
+def test_hashes_are_inferred_as_what_holds_them(name):
+    table = pa.table({"x": ARROW[name][0]})
+    assert typed(table, infer_schema(table))[0].x.tolist() == ARROW[name][2]
 
 
 TOO_LATE = pa.array([2**62], pa.timestamp("s"))

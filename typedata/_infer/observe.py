@@ -206,7 +206,10 @@ def _sequence(items: list[Any] | tuple[Any, ...], level: int) -> Seen:
     if all(isinstance(item, str) for item in items):
         return of_text._replace(names=_as_names(items))
     if all(isinstance(item, _NUMBER_TYPES) for item in items):
-        return _python_numbers(np.array(items)) or of_anything
+        array = np.array(items)
+        if array.dtype.kind == "f" and set(map(type, items)) == {int} and min(items) >= 0:
+            array = np.array(items, np.uint64)  # numpy makes floats of large and small ones
+        return _python_numbers(array) or of_anything
     seen = [observe(item, level + 1) for item in items]
     rows = [row for row in seen if isinstance(row, SeenNumbers)]
     if len(rows) == len(seen) and (stacked := _stacked(rows)):
