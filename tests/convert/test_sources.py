@@ -3,13 +3,16 @@
 from collections import namedtuple
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
+import torch
 from jaxtyping import Float32, Int64
 from torch import Tensor
 from torch.utils.data import DataLoader
 
 from tests.declaring import as_lists, assert_named, floats, schema
-from typedata import Schema, SchemaError, check, dump_schema, field, load_schema, typed
+from typedata import Ragged, Schema, SchemaError, check, dump_schema, field, load_schema, typed
 
 
 class Patient(Schema):
@@ -113,3 +116,59 @@ def test_unknown_names_are_counted_inside_a_list_of_records():
     assert [batch.posts.topic.tolist() for batch in loader] == [[[1, 0]] * 3]
     assert loader.stats.unknown == 3
     assert check(data)._summary.notes() == ["3 unknown names in posts.topic"]
+
+
+LOAD, HEAT = [1.0, 2.0, 3.0], [10.0, 20.0, 30.0]
+WINDOWS = {
+    "lists": lambda steps: [{"load": LOAD[:steps], "heat": HEAT[:steps]}] * 12,
+    "arrays": lambda steps: [{"load": np.array(LOAD[:steps]), "heat": np.array(HEAT[:steps])}] * 12,
+    "frames": lambda steps: [pd.DataFrame({"load": LOAD[:steps], "heat": HEAT[:steps]})] * 12,
+    "arrow": lambda steps: pa.table({"load": [LOAD[:steps]] * 12, "heat": [HEAT[:steps]] * 12}),
+    "tensors": lambda steps: {
+        "load": torch.tensor([LOAD[:steps]] * 12),
+        "heat": torch.tensor([HEAT[:steps]] * 12),
+    },
+}
+
+
+@pytest.mark.parametrize("form", WINDOWS)
+@pytest.mark.parametrize("steps", [2, 3])
+@pytest.mark.parametrize(("shape", "axis"), [("t 2", 1), ("2 t", 0), ("c t", 0)])
+def test_keys_go_on_the_first_axis_unless_only_the_last_has_their_count(form, steps, shape, axis):
+    made = schema("t", x=(floats(shape), field(source=["load", "heat"])))
+    data = typed(WINDOWS[form](steps), made)
+    wanted = np.stack([LOAD[:steps], HEAT[:steps]], axis).tolist()
+    assert data[0].x.tolist() == made.validate(dict(data[0])).x.tolist() == wanted
+    for loader in (DataLoader(data, 12), data.dataloader(4), data.dataloader(4, bucket_by="t")):
+        assert [each for batch in loader for each in batch.x.tolist()] == [wanted] * 12
+
+
+@pytest.mark.parametrize(
+    ("shape", "part", "axis"),
+    [
+        ("2 2", (2,), 0),
+        ("3 2", (3,), -1),
+        ("h w 2", (2, 2), -1),
+        ("... 2", (2, 2), -1),
+        ("... 2", (), -1),
+        ("t c=2", (2,), -1),
+        ("t 2", (0,), -1),
+    ],
+)
+def test_the_shape_alone_chooses_the_axis(shape, part, axis):
+    made = schema(x=(floats(shape), field(source=["a", "b"])))
+    a, b = np.arange(2 * np.prod(part), dtype=np.float32).reshape(2, *part)
+    assert np.array_equal(made.collate([{"a": a, "b": b}]).x[0], np.stack([a, b], axis))
+
+
+def test_keys_go_on_the_last_axis_inside_lists_of_any_length():
+    made = schema(["n", Ragged("t", per="n")], x=(floats("n t 2"), field(source=["a", "b"])))
+    good = {"a": [[1, 2], [3]], "b": [[4, 5], [6]]}
+    assert made.collate([good]).x.tolist() == [[[[1, 4], [2, 5]], [[3, 6], [0, 0]]]]
+    assert_named(made, good, {**good, "b": [[4, 5]]}, "x", "lengths [2, 1]")
+
+
+def test_keys_of_different_lengths_are_named():
+    made = schema("t", x=(floats("t 2"), field(source=["load", "heat"])))
+    good = {"load": LOAD, "heat": HEAT}
+    assert_named(made, good, {**good, "heat": HEAT[:2]}, "x", "lengths [3, 2]", "cut or fill")

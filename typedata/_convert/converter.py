@@ -1,5 +1,6 @@
 """The conversion of one field's numbers: tensors, arrays, images, lists and scalars."""
 
+import operator
 import struct
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from typedata._convert.images import is_pil_image, load_frames, pixels_of
 from typedata._convert.mismatch import Mismatch, describe
 from typedata._convert.near_types import EXACT_NUMBERS, plain_numbers, refuse_gaps
 from typedata._convert.shape_hints import for_shape
+from typedata._convert.sources import Channels
 from typedata._integrations.torch_subclasses import is_subclassed, with_class_of
 from typedata._integrations.torchvision import box_format_of
 from typedata._spec import dtypes
@@ -65,6 +67,9 @@ class Converter:
             return self._from_array(np.asarray(value), value)
         if isinstance(value, np.generic) and NAMES.get(value.dtype) in self.dtypes:
             return np.asarray(value)
+        if type(value) is Channels:
+            self._require_one_length(value)
+            return as_tensor(self.from_python(value)).movedim(0, -1).contiguous()
         if isinstance(value, _PYTHON_VALUES):
             return self.from_python(value)
         if is_pil_image(value):
@@ -111,6 +116,9 @@ class Converter:
             return array
         if not isinstance(value, list | tuple) and not getattr(value, "shape", None):
             raise self._refuse("type", describe(value), "With per, give a list of tensors.")
+        if type(value) is Channels:
+            self._require_one_length(value)
+            value = map(Channels, zip(*value, strict=True))
         return [self.arrays(item, depth - 1) for item in value]
 
     def for_sample(self, value: Any) -> Any:
@@ -154,6 +162,12 @@ class Converter:
 
     def _refuse(self, kind: str, got: str, hint: str = "") -> Mismatch:
         return Mismatch(kind, f"expected {self.notation}, got {got}", hint)
+
+    def _require_one_length(self, channels: Channels) -> None:
+        lengths = list(map(operator.length_hint, channels))
+        if len(set(lengths)) > 1:
+            got = f"the lengths {lengths} in {list(self.spec.source_keys)}"
+            raise self._refuse("shape", got, "These keys are stacked, so cut or fill them alike.")
 
     def _plain_tensor(self, value: Tensor) -> Tensor:
         if value.requires_grad:

@@ -18,6 +18,10 @@ class Incomplete:
     hint: str
 
 
+class Channels(list[Any]):
+    """The values of a field's keys, to be stacked on its last axis."""
+
+
 def from_source(field: Field, values: Mapping[Any, Any]) -> dict[str, Any]:
     """The field's entry. There is none if its own key is to be read."""
     keys = field.spec.source_keys
@@ -36,7 +40,8 @@ def _value_of(field: Field, values: Mapping[Any, Any]) -> object:
     keys = field.spec.source_keys
     gaps = [key for key in keys if values[key] is None]
     if not gaps:
-        return [values[key] for key in keys]
+        parts = [values[key] for key in keys]
+        return Channels(parts) if field.stacks_sources_last else parts
     if len(gaps) == len(keys):
         return None
     return Incomplete(f"None in {gaps[0]!r}", GAP)

@@ -87,8 +87,8 @@ def _subject(spec: FieldSpec) -> str:
 
 def _check_vector(spec: FieldSpec, count: int) -> None:
     require(count, "source", "source needs at least one key")
-    axes = parse_shape(spec.shape or "")
-    holds_them = bool(axes) and (not isinstance(axes[0].formula, int) or axes[0].formula == count)
+    sizes = [axis.formula for axis in parse_shape(spec.shape or "")]
+    holds_them = sizes and (not isinstance(sizes[0], int) or count in (sizes[0], sizes[-1]))
     message = f"a list of keys makes a vector such as float32[{count}], not {spec.notation}"
     require(holds_them, "source", message)
 

@@ -70,7 +70,8 @@ def field(**options: Unpack[FieldOptions]) -> Any:
 
     Args:
         default: The value when a sample lacks the key. `weight: float = 1.0` is short for it.
-        source: Read the field from this key, or make a vector of these keys, in this order. The
+        source: Read the field from this key, or stack these keys in this order. They go on the
+            first axis, unless only the last has their count as its size, as in `"t 2"`. The
             field's own name is read only where the source is absent.
         pad: What padding and absent values hold. It is `ignore_index` if that is set, else 0.
         collate: `"list"` gives a list of unpadded values in place of one tensor. Inside a record

@@ -150,6 +150,12 @@ class Field:
         return next((place for place, axis in enumerate(self.axes) if axis.variadic), None)
 
     @cached_property
+    def stacks_sources_last(self) -> bool:
+        """Whether the keys of its `source` go on the last axis, as two do in the shape `t 2`."""
+        count = len(self.spec.source_keys)
+        return bool(self.axes) and self.axes[0].size != count == self.axes[-1].size
+
+    @cached_property
     def formulas(self) -> tuple[Formula, ...]:
         return tuple(axis.formula for axis in self.axes)
 
