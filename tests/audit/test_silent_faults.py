@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
-from jaxtyping import Float64
+from jaxtyping import Float64, Int16, UInt8
 from torch import Tensor
 from torch.utils.data import BatchSampler, DataLoader, Subset
 
@@ -64,14 +64,39 @@ LABELS = [([-100] * (1 + i % 3) + [i],) for i in range(9)]
     [
         ("n", {}, LABELS, True),
         ("n", {"ignore_index": -100}, LABELS, False),
-        ("n", {"pad": -100}, LABELS, False),
+        ("n", {"pad": 0}, LABELS, False),
         (Ragged("n", pack=True), {}, LABELS, False),
         ("n", {}, [*LABELS, ([-7],)], False),
     ],
 )
-def test_labels_with_minus_100_that_are_padded_with_0(ragged, options, rows, is_warned):
-    made = schema(ragged, labels=(ints("n"), field(**options)))
+def test_narrow_labels_with_minus_100_that_are_padded_with_0(ragged, options, rows, is_warned):
+    made = schema(ragged, labels=(Int16[Tensor, "n"], field(**options)))
     assert ("padded labels" in warned(rows, made)) == is_warned
+
+
+def masks_of(*values):
+    """Only the last holds them all."""
+    plain = [(np.zeros((2, 1 + i), np.uint8),) for i in range(5)]
+    return [*plain, (np.array([values], np.uint8),)]
+
+
+@pytest.mark.parametrize("annotation", [UInt8[Tensor, "h w"], ints("h w")])
+@pytest.mark.parametrize(
+    ("options", "rows", "is_warned"),
+    [
+        ({}, masks_of(0, 15, 255), True),
+        ({}, masks_of(255) + masks_of(150), True),
+        ({"ignore_index": 255}, masks_of(0, 15, 255), False),
+        ({"pad": 0}, masks_of(0, 15, 255), False),
+        ({"collate": "list"}, masks_of(0, 15, 255), False),
+        ({}, masks_of(0, 15), False),
+        ({}, masks_of(0, 255), False),
+        ({}, masks_of(15, 255) + masks_of(240), False),
+    ],
+)
+def test_a_mask_with_255_that_is_padded_with_0(annotation, options, rows, is_warned):
+    text = warned(rows, schema("h w", mask=(annotation, field(**options)))).get("padded labels", "")
+    assert ("ignore_index=255" in text and "pad=0" in text) == is_warned
 
 
 @pytest.mark.parametrize(
@@ -103,7 +128,7 @@ def test_views_that_are_padded():
 
 @pytest.mark.parametrize("options", [{"ignore_index": -100, "classes": 9}, {}])
 def test_every_label_is_ignored(options):
-    made = schema("n", labels=(ints("n"), field(**options)))
+    made = schema("n", labels=(ints("n"), field(pad=-100, **options)))
     text = warned([([-100] * (1 + i),) for i in range(9)], made)["no label"]
     assert "every label is -100\n" in text and "{% generation %}" in text
 

@@ -206,11 +206,22 @@ def test_arrays_that_add_up_to_the_right_size_are_not_reshaped():
         made.collate(samples)
 
 
-def test_a_checked_sample_that_is_edited_in_place_keeps_its_pass():
-    made = schema(x=(floats("2"), field(min=0)))
-    edited = made.validate(([1.0, 2.0],))
-    edited.x.neg_()
-    assert made.collate([edited, ([3.0, 4.0],)]).x.tolist() == [[-1, -2], [3, 4]]
-    edited.x.unsqueeze_(0)
-    with pytest.raises(SampleError, match=r"got float32\[1 2\]"):
-        made.collate([edited])
+@pytest.mark.parametrize("options", [{}, {"collate": "list"}])
+@pytest.mark.parametrize("size", [2, 30_000])
+@pytest.mark.parametrize(
+    ("edit", "term"),
+    [
+        (lambda x: x.neg_(), "at least 0"),
+        (lambda x: x.numpy().fill(np.nan), "finite"),
+        (lambda x: x.unsqueeze_(0), r"got float32\[1 "),
+    ],
+)
+def test_a_checked_sample_that_is_edited_in_place_is_named(options, size, edit, term):
+    made = schema("n", x=(floats("n"), field(min=0, **options)))
+    data = typed([(torch.ones(size),) for _ in range(3)], made)
+    samples = list(data)
+    samples[0].x.add_(1)
+    assert made.collate(samples).x[0][0] == 2
+    edit(samples[1].x)
+    with pytest.raises(SampleError, match=rf"(?s)list\[1\].*{term}"):
+        made.collate(samples)

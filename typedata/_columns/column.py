@@ -170,7 +170,10 @@ class Joined(Column):
             for dim in rule.dims:
                 own[dim] = self.broadcast(sizes[dim])
             if not rule.holds(values, self.dtype, own):
-                found += self.owners(rule.faults(values, self.dtype, own))
+                faulty = self.owners(rule.faults(values, self.dtype, own))
+                if (excuses := rule.excuses(values)).any():
+                    faulty = sorted(set(faulty).difference(self.owners(excuses)))
+                found += faulty
         return found
 
     def select(self, renumbered: Sequence[int | None]) -> Column:
@@ -229,7 +232,7 @@ def passes(
         own = {}
         for dim in rule.dims:
             own[dim] = sizes[dim][position] or 0
-        if not rule.holds(values, dtype, own):
+        if not rule.holds(values, dtype, own) and not rule.excuses(values).any():
             return False
     return True
 

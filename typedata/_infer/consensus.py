@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 
 from typedata._infer.observe import (
     EMPTY_LIST,
-    IGNORED,
     UNKNOWN,
     Seen,
     SeenNumbers,
     SeenObject,
     SeenRecord,
 )
+from typedata._rules.padded_labels import IGNORED
 from typedata._spec.dtypes import kind_of
 
 RARE = 0.02

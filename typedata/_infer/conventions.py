@@ -3,7 +3,7 @@
 from typedata._infer.consensus import Draft
 from typedata._infer.coordinates import canvas_for
 from typedata._infer.dims import image_axes
-from typedata._infer.observe import IGNORED
+from typedata._rules.padded_labels import IGNORED
 
 _ON_A_CANVAS = ("BoundingBoxes", "KeyPoints")
 

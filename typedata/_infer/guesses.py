@@ -8,7 +8,8 @@ from typing import Any
 from typedata._infer.consensus import Draft, is_rare
 from typedata._infer.coordinates import MASKS, guess_coordinates
 from typedata._infer.dims import RaggedDim, image_axes
-from typedata._infer.observe import IGNORED, MOST_NAMES, VOID, SeenNumbers
+from typedata._infer.observe import MOST_NAMES, VOID, SeenNumbers
+from typedata._rules.padded_labels import IGNORED
 from typedata._spec.dtypes import kind_of
 
 MOST_CLASSES = 100_000

@@ -15,6 +15,8 @@ from typedata._infer.guesses import Options, guess
 from typedata._infer.observe import SeenRecord
 from typedata._infer.survey import Sighting, survey
 from typedata._reader import ENDLESS, Reader, reader_of
+from typedata._rules import has_rule
+from typedata._rules.padded_labels import IGNORED, PaddedLabels
 from typedata._schema.schema import Schema, derive
 from typedata._schema.variants import declared_inside
 from typedata._spec.models import RECORD, FieldSpec, RaggedSpec, SchemaSpec
@@ -137,7 +139,12 @@ class Inference:
 
     def _built(self, guesses: Mapping[Draft, Options]) -> type[Schema]:
         schema = self._record(self._root, self._name, guesses)
-        schema.__compiled__.build()
+        layout = schema.__compiled__.build().layout
+        undecided = {field.path for field in layout.all_fields if has_rule(field, PaddedLabels)}
+        # These have no ignore_index, so a -100 in them is an ordinary value.
+        signed = [d for d in self._drafts if d.path in undecided and _reaches_ignored(d)]
+        if signed:
+            return self._built({**guesses, **{d: guesses.get(d, {}) | {"pad": 0} for d in signed}})
         return schema
 
     def _record(self, record: Draft, name: str, guesses: Mapping[Draft, Options]) -> type[Schema]:
@@ -232,6 +239,10 @@ def _options(draft: Draft) -> Options:
     if draft.own_axes:
         return draft.options | {"shape": " ".join(draft.own_axes)}
     return dict(draft.options)
+
+
+def _reaches_ignored(draft: Draft) -> bool:
+    return any(seen.low is not None and seen.low <= IGNORED for seen in draft.seen.values())
 
 
 def _sample_name(source: Reader) -> str:

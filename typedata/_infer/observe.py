@@ -13,14 +13,13 @@ from typedata._convert.array_types import ARRAY_TYPES
 from typedata._convert.casts import loses_units
 from typedata._convert.hints import marks_missing
 from typedata._integrations.torchvision import box_format_of
+from typedata._rules.padded_labels import IGNORED
 from typedata._spec.pytypes import TIMES
 
 MAX_LEVELS = 8
 MAX_KEYS = 1000
 VOID = 255
 """What segmentation masks hold where a pixel has no class."""
-IGNORED = -100
-"""The label that torch's losses pass over."""
 KEPT_ROWS = 32
 COORDINATE_COUNTS = (2, 3, 4, 5, 8)
 MOST_NAMES, LONGEST_NAME = 100, 32

@@ -3,17 +3,23 @@
 from typedata._rules.boxes import Boxes
 from typedata._rules.classes import Classes
 from typedata._rules.indices import Indices
+from typedata._rules.padded_labels import PaddedLabels
 from typedata._rules.points import Points
 from typedata._rules.range import Range
 from typedata._rules.rotated_boxes import RotatedBoxes
 from typedata._rules.rule import Rule
 from typedata._spec.layout import Field
 
-RULES: tuple[type[Rule], ...] = (Indices, Classes, Range, Boxes, RotatedBoxes, Points)
+RULES: tuple[type[Rule], ...] = (Indices, Classes, Range, Boxes, RotatedBoxes, Points, PaddedLabels)
 """Where a value breaks several, the first of them explains it."""
 
 
 def rules_of(field: Field) -> list[Rule]:
     if field.kind not in ("tensor", "scalar"):
         return []
-    return [rule(field) for rule in RULES if rule.applies_to(field.spec)]
+    declared = [rule for rule in RULES if rule.applies_to(field.spec)]
+    return [rule(field) for rule in declared if rule.applies_in_layout(field)]
+
+
+def has_rule(field: Field, rule: type[Rule]) -> bool:
+    return rule in map(type, rules_of(field))

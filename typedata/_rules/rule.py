@@ -79,6 +79,11 @@ class Rule(abc.ABC):
     def applies_to(cls, spec: FieldSpec) -> bool:
         """Whether the field declares this kind."""
 
+    @classmethod
+    def applies_in_layout(cls, field: Field) -> bool:
+        """Whether such a field needs the rule, given how its batch is laid out."""
+        return True
+
     def check_layout(self, layout: Layout) -> None:
         """Raise a `DeclarationError` if the dims that it refers to cannot serve."""
         return
@@ -90,6 +95,14 @@ class Rule(abc.ABC):
     def holds(self, values: np.ndarray, dtype: str, sizes: DimSizes) -> bool:
         """Whether there is no fault. This runs for every batch, so a rule may know a faster way."""
         return not np.count_nonzero(self.faults(values, dtype, sizes))
+
+    def excuses(self, values: np.ndarray) -> np.ndarray:
+        """True where a value shows that the faults in its sample's field are none after all."""
+        return np.zeros(values.shape, bool)
+
+    def safe_range(self) -> tuple[float, float]:
+        """Bounds within which a single number has no fault, so that it needs no call."""
+        return math.inf, -math.inf
 
     @abc.abstractmethod
     def explain(

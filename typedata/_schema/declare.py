@@ -74,6 +74,7 @@ def field(**options: Unpack[FieldOptions]) -> Any:
             first axis, unless only the last has their count as its size, as in `"t 2"`. The
             field's own name is read only where the source is absent.
         pad: What padding and absent values hold. It is `ignore_index` if that is set, else 0.
+            With neither, a sample whose only negative value is -100 is refused.
         collate: `"list"` gives a list of unpadded values in place of one tensor. Inside a record
             that is listed, `"pad"` pads this field on the parent's ragged dims.
         along: The dim that counts the items of a list, such as `list[str]` or a list of records.

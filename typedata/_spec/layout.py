@@ -170,6 +170,20 @@ class Field:
         return not self.listed and any(dim.packed for axis in self.axes for dim in axis.dims)
 
     @cached_property
+    def padded(self) -> bool:
+        """Whether a batch may fill part of its tensor with `pad`."""
+        dims = [dim for axis in self.axes for dim in axis.dims]
+        in_list = self.parent.in_list
+        # A packed dim that only absent fields have is empty, and leaves nothing to fill.
+        vanishes = any(dim.packed and dim.may_be_absent for dim in dims)
+        if self.may_be_absent and (self.axes or in_list) and not (self.listed or vanishes):
+            return True
+        while in_list is not None:
+            dims += in_list.axes[0].dims
+            in_list = in_list.parent.in_list
+        return any(dim.ragged and dim.ragged.pads_some and self.lays_out(dim) for dim in dims)
+
+    @cached_property
     def per_batch(self) -> bool:
         """Whether it describes the batch as a whole, and has no part for each sample."""
         return self.spec.computed in ("offsets_of", "max_length_of")

@@ -172,6 +172,14 @@ class RaggedSpec(_Model):
         return not self.pack or self.pad_to is not None or self.pad_to_multiple_of is not None
 
     @property
+    def pads_some(self) -> bool:
+        """Whether some sample may be padded: not if the bounds allow just the padded size."""
+        only = self.min_length
+        if self.pack or only is None or only != self.longest:
+            return self.pads
+        return self.padded(only) > only
+
+    @property
     def row_size(self) -> int | None:
         """The size of each row, if the dim is packed in several."""
         if self.pack == "row" and self.pad_to is not None:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from typedata._rules import has_rule
+from typedata._rules.padded_labels import PaddedLabels
 from typedata._schema.schema import Schema
 from typedata._spec.layout import Axis, Dim, Field, KeyPath, Layout, Record
 from typedata._spec.models import FieldSpec, RaggedSpec
@@ -85,7 +87,9 @@ class _Comparison:
             if option == "within" and self._meaning(old.within) == self._meaning(new.within):
                 yield Change(new.name, text, NOBODY)
             elif option not in ("type", "shape", "views"):
-                yield Change(new.name, text, breaks.by_field_option(option, old.spec, new.spec))
+                broken = breaks.by_field_option(option, old.spec, new.spec)
+                refuses_more = option == "pad" and has_rule(new, PaddedLabels)
+                yield Change(new.name, text, broken | only_if(refuses_more, DATA))
 
     def _broken_by_type(self, old: Field, new: Field) -> Broken:
         if old.spec.views != new.spec.views:

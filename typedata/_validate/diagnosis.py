@@ -1,5 +1,6 @@
 """The judge of one sample: it finds and words every problem. It also truncates and repairs."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,9 +28,10 @@ class Diagnosis(Findings):
             _check_canvases(each)
         if not self.all_failed:
             amend(self)
+        in_sample = _numbers_by_field(self)
         for each in self.with_items():
             _check_lengths(each)
-            _check_rules(each)
+            _check_rules(each, in_sample)
             _check_labels(each)
             _wrap(each)
             _run_user_checks(each)
@@ -74,12 +76,23 @@ def _check_lengths(found: Findings) -> None:
             found.report(field, mismatch)
 
 
-def _check_rules(found: Findings) -> None:
+def _numbers_by_field(found: Findings) -> dict[Field, list[Any]]:
+    """Each numeric field's value, or inside a list of records its value in each item."""
+    values = defaultdict(list)
+    for each in found.with_items():
+        for field in each.sound("tensor", "scalar"):
+            values[field].append(each.values[field])
+    return values
+
+
+def _check_rules(found: Findings, in_sample: dict[Field, list[Any]]) -> None:
     for field in found.sound("tensor", "scalar"):
         check = found.plan.fields[field]
         # An unknown size or a pending repair that another problem causes is no new one.
         waits = field.spec.repair or any(dim not in found.sized_by for dim in check.dims)
-        for mismatch in check.explain(found.values[field], found.sizes_for(check)):
+        for mismatch in check.explain(
+            found.values[field], found.sizes_for(check), in_sample[field]
+        ):
             if mismatch.kind == "index" and "truncated" in found.amended:
                 mismatch.hint = hints.CUT_OFF
             if field.kind == "scalar" and found.marks_missing(field):

@@ -1,7 +1,7 @@
 """What every check knows about one field: its conversion, its rules, and the user's own checks."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,7 @@ from typedata._convert.records import default_of
 from typedata._errors import DeclarationError
 from typedata._rules import rules_of
 from typedata._rules.interval import Interval
-from typedata._rules.rule import DimSizes
+from typedata._rules.rule import DimSizes, Rule
 from typedata._spec.layout import Field, Layout
 
 
@@ -69,18 +69,25 @@ class FieldCheck:
         """Whether a converted value keeps every rule."""
         for array, dtype in self.pieces(value):
             for rule in self.rules:
-                if not rule.holds(array, dtype, sizes):
+                if not rule.holds(array, dtype, sizes) and not rule.excuses(array).any():
                     return False
         return True
 
-    def explain(self, value: Any, sizes: DimSizes) -> list[Mismatch]:
-        """What the first rule that it breaks has to say."""
+    def explain(self, value: Any, sizes: DimSizes, in_sample: Iterable[Any]) -> list[Mismatch]:
+        """What the first rule that it breaks has to say.
+
+        `in_sample` are all values of this field in the sample, of which a list of records has many.
+        """
         for number, (array, dtype) in enumerate(self.pieces(value)):
             where = f" in item {number}" if self.field.depth else ""
             for rule in self.rules:
-                if found := rule.explain(array, dtype, sizes, where):
+                found = rule.explain(array, dtype, sizes, where)
+                if found and not self._is_excused(rule, in_sample):
                     return found
         return []
+
+    def _is_excused(self, rule: Rule, values: Iterable[Any]) -> bool:
+        return any(rule.excuses(array).any() for each in values for array, _ in self.pieces(each))
 
     def _check_default(self) -> None:
         try:

@@ -18,7 +18,6 @@ from typedata._columns.sizes import empty_size
 from typedata._convert.converter import chosen_dtype
 from typedata._convert.records import default_of
 from typedata._mapping import new_sample, set_state
-from typedata._rules.interval import Interval
 from typedata._spec import dtypes
 from typedata._spec.layout import Axis, Dim, Field, Record
 from typedata._spec.shapes import Formula
@@ -327,8 +326,8 @@ class _Writer:
         """A number of the declared type that lies inside every bound needs no call."""
         low, high = dtypes.range_of(field.spec.dtypes[0])
         for rule in self.plan.fields[field].rules:
-            assert isinstance(rule, Interval)
-            low, high = max(low, rule.low), min(high, rule.high)
+            least, greatest = rule.safe_range()
+            low, high = max(low, least), min(high, greatest)
         return _SCALAR.format(
             v=f"v{field.slot}",
             check=f"check{field.slot}",

@@ -79,7 +79,9 @@ class Screening:
         """Those that are bad by themselves, in order, and then those that were in conflict."""
         self.conflicts = 0
         self.passed: set[int] = set()
-        """The rows that have passed the full check, whose values are not judged again."""
+        """The rows that are checked samples. The user's own checks do not run on them again."""
+        self.judged: set[int] = set()
+        """The rows that have passed the full check just now. Others may be edited since theirs."""
         checker = screen.checker
         if rows.trusted:
             self.passed = {p for p in rows.trusted if checker.is_checked(self.samples[p])}
@@ -99,15 +101,15 @@ class Screening:
         self.truncated, self.pending = set(), {}
         if columns.sizes:
             self._check_sizes(suspects)
-        if len(self.passed) < columns.count:
+        if len(self.judged) < columns.count:
             for field, rules in screen.rules.items():
                 column = columns.by_field[field]
                 if type(column) is Pieces and not (field.listed or field.depth):
                     self.pending[field] = rules
                 elif breaking := column.breaking(rules, columns.sizes):
-                    suspects.update(self._unless_passed(breaking))
+                    suspects.update(self._unless_judged(breaking))
         for field, rule in screen.plan.min_labels.items():
-            suspects.update(self._unless_passed(with_few_labels(rule, columns.by_field[field])))
+            suspects.update(self._unless_judged(with_few_labels(rule, columns.by_field[field])))
         if suspects:
             self._diagnose(suspects)
 
@@ -128,10 +130,10 @@ class Screening:
         for field, plan in self.screen.plan.items.items():
             items = columns.by_field[field]
             assert isinstance(items, Items)
-            suspects.update(with_suspect_items(plan, items, columns.sizes))
+            suspects.update(self._unless_judged(with_suspect_items(plan, items, columns.sizes)))
 
-    def _unless_passed(self, numbers: Iterable[int]) -> set[int]:
-        return {number for number in numbers if self.positions[number] not in self.passed}
+    def _unless_judged(self, numbers: Iterable[int]) -> set[int]:
+        return {number for number in numbers if self.positions[number] not in self.judged}
 
     def check_pending(self) -> None:
         """Check the pieces now, since they will not be copied."""
@@ -144,7 +146,7 @@ class Screening:
     def resolve_pending(self, breaking: Iterable[int]) -> bool:
         """Take the outcome of the pending rules. Returns whether the columns stay as they are."""
         self.pending = {}
-        suspects = self._unless_passed(breaking)
+        suspects = self._unless_judged(breaking)
         if suspects:
             self._diagnose(suspects)
         return not suspects
@@ -172,6 +174,7 @@ class Screening:
         if checked:
             self.samples = [checked.get(p, raw) for p, raw in enumerate(self.samples)]
         self.passed = self.passed.union(positions) - gone
+        self.judged.update(checked)
         return gone
 
     def refuse(self, conflicts: Iterable[Conflict]) -> None:
@@ -193,6 +196,7 @@ class Screening:
         stays = [position not in gone for position in self.positions]
         self.positions = list(compress(self.positions, stays))
         self.passed -= gone
+        self.judged -= gone
         if type(self.samples) is Cells:  # taking the others again costs less than sifting
             self._read()
             return

@@ -6,12 +6,16 @@ from typing import Self
 import numpy as np
 
 from typedata._audit.collector import CaseCollector, Chunk, Collector, Scan
-from typedata._audit.column_values import blocks_of, holds_numbers, runs_of
+from typedata._audit.column_values import all_columns, blocks_of, holds_numbers, runs_of
+from typedata._audit.pictures import is_image
 from typedata._audit.summary import Summary
 from typedata._columns.cells import starts_of
 from typedata._columns.column import Column
 from typedata._errors import Problem
-from typedata._infer.observe import IGNORED
+from typedata._infer.guesses import MOST_CLASSES_BESIDE_VOID
+from typedata._infer.observe import VOID
+from typedata._rules.padded_labels import IGNORED, leaves_padding_open, padding_hint
+from typedata._rules.rule import kinds_of
 from typedata._spec.layout import Field
 
 _NAN_LOSS = "A batch of these has a NaN loss."
@@ -83,33 +87,58 @@ def _all_ignored(column: Column, ignored: int) -> list[int]:
 
 
 class PaddedAsLabels(Collector):
-    """Fields that hold -100, and that the schema would pad with 0."""
+    """Fields that seem to mark "no label" with -100 or 255, and that would be padded with 0.
+
+    One sample cannot show that for a mask or for narrow integers, so no rule names it.
+    """
 
     def __init__(self) -> None:
-        self.with_ignored: set[str] = set()
-        self.with_other_negatives: set[str] = set()
+        self.marked: set[tuple[str, int]] = set()
+        """Each field's name, with the marker that it holds."""
+        self.with_classes: set[tuple[str, int]] = set()
+        """Those that also hold a class above 0. In a mask of 0 and 255, 255 is the foreground."""
+        self.ordinary: set[tuple[str, int]] = set()
+        """Those whose other values show that the marker is a number like them."""
 
     def add(self, chunk: Chunk) -> None:
-        for field in filter(_is_padded_with_0, chunk.plan.fields):
-            for array in blocks_of(chunk.columns.by_field[field]):
-                negatives = array[array < 0]
-                if (negatives != IGNORED).any():
-                    self.with_other_negatives.add(field.name)
-                elif negatives.size:
-                    self.with_ignored.add(field.name)
+        for column, _ in all_columns(chunk.columns):
+            for marker in _possible_markers(column.field):
+                key = column.field.name, marker
+                for array in blocks_of(column):
+                    if key not in self.ordinary:
+                        self._add_values(key, array)
+
+    def _add_values(self, key: tuple[str, int], array: np.ndarray) -> None:
+        marker = key[1]
+        others = array[array != marker]
+        least, greatest = others.min(initial=0), others.max(initial=0)
+        if others.size < array.size:
+            self.marked.add(key)
+        if greatest > 0 or marker == IGNORED:
+            self.with_classes.add(key)
+        # In a mask, 255 lies apart from the classes. An image has values all the way up to it.
+        if least < 0 or (marker == VOID and greatest >= MOST_CLASSES_BESIDE_VOID):
+            self.ordinary.add(key)
 
     def merge(self, other: Self) -> None:
-        self.with_ignored |= other.with_ignored
-        self.with_other_negatives |= other.with_other_negatives
+        self.marked |= other.marked
+        self.with_classes |= other.with_classes
+        self.ordinary |= other.ordinary
 
     def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
-        message = f"it holds {IGNORED} and is padded with 0, so a loss would count its padding"
-        for name in sorted(self.with_ignored - self.with_other_negatives):
-            yield Problem(name, "padded labels", message, f"Declare ignore_index={IGNORED}.")
+        for name, marker in sorted((self.marked & self.with_classes) - self.ordinary):
+            message = f"it holds {marker} and is padded with 0, so a loss would count its padding"
+            yield Problem(name, "padded labels", message, padding_hint(marker))
 
 
-def _is_padded_with_0(field: Field) -> bool:
-    if not _are_signed_ids(field) or field.spec.ignore_index is not None or field.spec.pad:
-        return False
-    dims = [dim for axis in field.axes for dim in axis.dims if dim.ragged]
-    return any(field.lays_out(dim) and not dim.packed for dim in dims)
+def _possible_markers(field: Field) -> Iterator[int]:
+    spec = field.spec
+    if not (holds_numbers(field) and leaves_padding_open(spec) and field.padded):
+        return
+    if kinds_of(spec) != {"integer"} or spec.index_into or spec.boxes or spec.points:
+        return
+    if not set(spec.dtypes).isdisjoint(("int16", "int8")):
+        yield IGNORED
+    has_colours = is_image(field) and any(axis.size in (3, 4) for axis in field.axes)
+    if len(field.axes) >= 2 and not (has_colours or field.depth):
+        yield VOID
