@@ -1,9 +1,12 @@
 """No conversion of a PIL image loses its content in silence, and a broken file is named."""
 
+import functools
+
 import h5py
 import numpy as np
 import pytest
-from jaxtyping import UInt8
+import torch
+from jaxtyping import Float64, UInt8
 from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader
@@ -113,3 +116,100 @@ def test_so_is_any_other_lazy_value(tmp_path):
     with pytest.raises(SampleError, match="could not be read") as caught:
         made.collate([{"inner": {"x": closed}}])
     assert caught.value.field == "inner.x"
+
+
+DECLARABLE = ["1", "L", "P", "I", "F", "I;16", "LA", "RGB", "RGBA", "CMYK", "YCbCr", "HSV"]
+DEEP = {"I;16": "<u2", "I;16L": "<u2", "I;16B": ">u2", "I;16N": "=u2", "I": "=i4", "F": "=f4"}
+SHALLOW = [*(mode for mode in DECLARABLE if mode not in DEEP), "La", "PA", "RGBa", "RGBX", "LAB"]
+
+
+def deep_image(mode, values):
+    return Image.frombytes(mode, (len(values), 1), np.array(values, DEEP[mode]).tobytes())
+
+
+@functools.cache
+def exact_photos(mode):
+    annotation = Float64[Tensor, f"{Image.getmodebands(mode)} h w"]
+    return schema(x=(annotation, field(image_mode=mode, cast=True)))
+
+
+def in_mode(mode, given):
+    """Its pixels as `[channels, h, w]`, in a dtype that holds those of any mode."""
+    made = exact_photos(mode)
+    assert torch.equal(made.validate((given,)).x, (batched := collate(made, given).x[0]))
+    return batched.numpy()
+
+
+def channels_first(picture):
+    return np.atleast_3d(np.array(picture)).transpose(2, 0, 1)
+
+
+def test_these_are_all_of_pillows_modes():
+    assert {mode for mode in Image.MODES if not mode.startswith("BGR")} <= {*DEEP, *SHALLOW}
+
+
+@pytest.mark.parametrize("target", DECLARABLE)
+@pytest.mark.parametrize("source", DEEP)
+def test_deep_pixels_keep_their_values_in_any_mode_or_are_named(source, target):
+    small = [0, 1, 200, 255]
+    grey = Image.fromarray(np.array([small], np.uint8))
+    wanted = channels_first(grey if target in DEEP else grey.convert(target))
+    assert np.array_equal(in_mode(target, deep_image(source, small)), wanted)
+    for value in (300, 65535, 70000, -1, 0.5, 2**24 + 1):
+        holders = [mode for mode in DEEP if np.array(value).astype(DEEP[mode]).item() == value]
+        if source not in holders:
+            continue
+        given = deep_image(source, [7, value])
+        if target in holders:
+            assert in_mode(target, given).tolist() == [[[7, value]]]
+        else:
+            with pytest.raises(SampleError, match=f"(?s)got {value}.*Rescale the {source} image"):
+                in_mode(target, given)
+
+
+@pytest.mark.parametrize("target", DECLARABLE)
+@pytest.mark.parametrize("source", SHALLOW)
+def test_any_other_image_shows_the_same_in_any_mode(source, target):
+    """Greys, which every mode can show, and half transparent where the source can be."""
+    greys = np.array([[0, 255, 255, 0]] if "1" in (source, target) else [[0, 102, 204, 255]], "u1")
+    opacity = 128 if source[-1] in "Aa" else 255
+    drawn = image(greys, greys, greys, np.full_like(greys, opacity))
+    if source in ("La", "PA"):
+        given = drawn.convert("LA").convert(source) if source == "La" else palette_with_alpha(drawn)
+    else:
+        given = (drawn if source[-1] in "Aa" else drawn.convert("RGB")).convert(source)
+    pixels = in_mode(target, given)
+    if target == "P":  # indices, which tell the greys apart
+        assert len(np.unique(pixels)) == len(np.unique(greys))
+        return
+    if target in ("1", *DEEP):
+        shown = pixels[0] * (255 if target == "1" else 1)
+    else:
+        stored = pixels.transpose(1, 2, 0).astype(np.uint8).tobytes()
+        shown = np.array(Image.frombytes(target, given.size, stored).convert("RGB"))[..., 0]
+    assert np.abs(shown.astype(float) - greys).max() <= 3
+    if target.endswith("A"):
+        assert (pixels[-1] == opacity).all()
+
+
+def palette_with_alpha(drawn):
+    picture = Image.frombytes("PA", drawn.size, drawn.convert("LA").tobytes())
+    picture.putpalette([level for level in range(256) for _ in range(3)])
+    return picture
+
+
+@pytest.mark.parametrize("mode", ["I;16", "I", "F", None])
+def test_a_big_endian_tiff_keeps_its_values(mode, tmp_path):
+    deep_image("I;16B", [300, 65535]).save(tmp_path / "scan.tiff")
+    made = schema(x=(floats("1 2"), field(image_mode=mode, cast=True)))
+    with Image.open(tmp_path / "scan.tiff") as scan:
+        assert scan.mode == "I;16B" and collate(made, scan).x.tolist() == [[[300, 65535]]]
+
+
+def test_each_frame_of_a_list_is_converted():
+    made = schema(x=(UInt8[Tensor, "t h w"], field(image_mode="L")))
+    frame = image(IDS).convert("P")
+    frame.putpalette([255 - level for level in range(256) for _ in range(3)])
+    assert collate(made, [frame, image(IDS)]).x[0].tolist() == [(255 - IDS).tolist(), IDS.tolist()]
+    with pytest.raises(SampleError, match="got 300"):
+        collate(made, [image(IDS), deep_image("I;16B", [0, 1, 2, 300])])

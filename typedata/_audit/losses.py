@@ -7,7 +7,12 @@ from typing import Any, NamedTuple
 
 import torch
 
-from typedata._convert.images import drops_transparency, is_pil_image, transparency_of
+from typedata._convert.images import (
+    drops_transparency,
+    in_plain_mode,
+    is_pil_image,
+    transparency_of,
+)
 from typedata._integrations.torch_subclasses import is_subclassed
 from typedata._spec.layout import Field
 
@@ -80,6 +85,7 @@ def _is_placed(tensor: object) -> bool:
 def _of_conversion(image: Any, mode: str) -> Iterator[Loss]:
     if mode == image.mode:
         return
+    image = in_plain_mode(image)
     alpha = transparency_of(image) if drops_transparency(image, mode) else None
     if alpha is not None and alpha.getextrema()[0] < 255:
         yield TRANSPARENCY

@@ -14,7 +14,7 @@ from typedata._arrays import NAMES, NUMPY, Array, as_tensor, flatten, numbers
 from typedata._convert import hints
 from typedata._convert.array_types import Wrapper
 from typedata._convert.casts import cast
-from typedata._convert.images import is_pil_image, load_frames, pixels_of
+from typedata._convert.images import frames_of, is_pil_image, pixels_of
 from typedata._convert.mismatch import Mismatch, describe
 from typedata._convert.near_types import EXACT_NUMBERS, plain_numbers, refuse_gaps
 from typedata._convert.shape_hints import for_shape
@@ -211,8 +211,9 @@ class Converter:
             if isinstance(first, Tensor | np.ndarray) and first.ndim > 0:
                 return self._stack(value)
             if is_pil_image(first):
-                load_frames(value)
-            array = self._read(self._with_class_ids(value))
+                array = self._read(frames_of(value, self.field))
+            else:
+                array = self._read(self._with_class_ids(value))
         elif NAMES[array.dtype] == self.spec.type:
             return array
         return self.from_numbers(array, value)

@@ -1,18 +1,25 @@
 """PIL images as arrays. Pillow is never imported here: a sample with an image has loaded it."""
 
+import sys
 from typing import Any
 
 import numpy as np
 
 from typedata._convert.casts import cast
-from typedata._convert.mismatch import Mismatch, describe, unreadable
+from typedata._convert.mismatch import Mismatch, describe, first_fault, unreadable
 from typedata._integrations.libraries import is_instance
 from typedata._spec.layout import Field
 
 _WIDER = {"1": "L RGB RGBA", "L": "LA RGB RGBA I F", "RGB": "RGBA"}
 """The modes that hold all that an image of this mode does."""
-_DTYPES = {"F": "float32", "I": "int32", "I;16": "uint16", "I;16B": "uint16", "I;16L": "uint16"}
-"""Of the modes that have more than 8 bits."""
+_DTYPES = {
+    "F": "float32",
+    "I": "int32",
+    **dict.fromkeys(["I;16", "I;16B", "I;16L", "I;16N"], "uint16"),
+}
+"""The dtypes of the modes that have more than 8 bits."""
+_PLAIN_MODES = {"La": "LA", "RGBa": "RGBA", "LAB": "RGB"}
+"""Pillow converts each of these modes correctly to this one, and not to all others."""
 
 
 def is_pil_image(value: object) -> bool:
@@ -21,19 +28,29 @@ def is_pil_image(value: object) -> bool:
 
 def pixels_of(image: Any, field: Field) -> np.ndarray:
     """With `image_mode`, they are in that mode and have their channels first."""
+    pixels = _frame(image, field)
+    if field.spec.image_mode and pixels.ndim == 2 and len(field.axes) == 3:
+        return pixels[None]
+    return pixels
+
+
+def frames_of(frames: object, field: Field) -> object:
+    """Lists of images, with each image's pixels in its place."""
+    if is_pil_image(frames):
+        return _frame(frames, field)
+    if isinstance(frames, list | tuple):
+        return [frames_of(frame, field) for frame in frames]
+    return frames
+
+
+def _frame(image: Any, field: Field) -> np.ndarray:
     load(image)
     mode = field.spec.image_mode
-    if mode is not None and mode != image.mode:
-        image = _converted(image, mode, field)
-    pixels = np.asarray(image)
+    pixels = np.asarray(image) if mode in (None, image.mode) else _converted(image, mode, field)
     if pixels.dtype == bool:  # Pillow stores True as the byte 255
         pixels = pixels.view(np.uint8) != 0
-    if mode is None:
-        return pixels
-    if pixels.ndim == 3:
+    if mode is not None and pixels.ndim == 3:
         return pixels.transpose(2, 0, 1)
-    if len(field.axes) == 3:
-        return pixels[None]
     return pixels
 
 
@@ -49,13 +66,11 @@ def load(image: Any) -> None:
     raise unreadable(image, error) from error
 
 
-def load_frames(frames: object) -> None:
-    """For lists of images, which numpy reads by itself."""
-    if is_pil_image(frames):
-        load(frames)
-    elif isinstance(frames, list | tuple):
-        for frame in frames:
-            load_frames(frame)
+def in_plain_mode(image: Any) -> Any:
+    """The same picture, in a mode that Pillow converts to any other."""
+    if image.mode in _PLAIN_MODES:
+        return image.convert(_PLAIN_MODES[image.mode])
+    return image
 
 
 def transparency_of(image: Any) -> Any:
@@ -71,18 +86,31 @@ def drops_transparency(image: Any, mode: str) -> bool:
     return not mode.endswith("A") and (image.mode.endswith("A") or "transparency" in image.info)
 
 
-def _converted(image: Any, mode: str, field: Field) -> Any:
-    notation = field.spec.notation
+def _converted(image: Any, mode: Any, field: Field) -> np.ndarray:
+    """Pillow clips and rounds pixels of more than 8 bits in silence, so numpy converts those."""
+    notation, image = field.spec.notation, in_plain_mode(image)
     if field.spec.classes:
         _refuse_other_ids(image, mode, notation)
-    if image.mode in _DTYPES:  # Pillow would clip or cut off in silence
-        hint = f"Rescale the {image.mode} image first."
-        cast(np.asarray(image), _DTYPES.get(mode, "uint8"), notation, hint)
-    converted = image.convert(mode)
+    if image.mode in _DTYPES:
+        pixels = _exactly(image, _DTYPES.get(mode, "uint8"), notation)
+        if mode in _DTYPES:
+            return pixels
+        image = sys.modules["PIL.Image"].fromarray(pixels)
+    converted = image.convert("L" if mode == "I;16" else mode)
     may_lose = mode not in _WIDER.get(image.mode, "").split() or "transparency" in image.info
-    if may_lose and not field.spec.classes and _is_blank(converted):
+    if may_lose and not field.spec.classes and mode not in _DTYPES and _is_blank(converted):
         _refuse_blanking(image, mode, notation)
-    return converted
+    return np.asarray(converted, _DTYPES.get(mode))
+
+
+def _exactly(image: Any, dtype: str, notation: str) -> np.ndarray:
+    hint = f"Rescale the {image.mode} image first."
+    given = np.asarray(image)
+    pixels = np.asarray(cast(given, dtype, notation, hint))
+    if image.mode == "I" and dtype == "float32" and (rounded := pixels != given).any():
+        message = f"expected {notation}, got {first_fault(given, rounded)}, which mode F rounds"
+        raise Mismatch("conversion", message, hint)
+    return pixels
 
 
 def _refuse_other_ids(mask: Any, mode: str, notation: str) -> None:
@@ -109,8 +137,6 @@ def _has_colours(image: Any) -> bool:
 
 
 def _is_blank(image: Any) -> bool:
-    if image.mode in _DTYPES:
-        return False  # their values were checked
     colours = image.getcolors(1)  # it stops at the second
     return colours is not None
 

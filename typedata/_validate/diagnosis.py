@@ -90,9 +90,8 @@ def _check_rules(found: Findings, in_sample: dict[Field, list[Any]]) -> None:
         check = found.plan.fields[field]
         # An unknown size or a pending repair that another problem causes is no new one.
         waits = field.spec.repair or any(dim not in found.sized_by for dim in check.dims)
-        for mismatch in check.explain(
-            found.values[field], found.sizes_for(check), in_sample[field]
-        ):
+        sizes = found.sizes_for(check)
+        for mismatch in check.explain(found.values[field], sizes, in_sample[field]):
             if mismatch.kind == "index" and "truncated" in found.amended:
                 mismatch.hint = hints.CUT_OFF
             if field.kind == "scalar" and found.marks_missing(field):
