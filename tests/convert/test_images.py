@@ -136,7 +136,8 @@ def exact_photos(mode):
 def in_mode(mode, given):
     """Its pixels as `[channels, h, w]`, in a dtype that holds those of any mode."""
     made = exact_photos(mode)
-    assert torch.equal(made.validate((given,)).x, (batched := collate(made, given).x[0]))
+    batched = collate(made, given).x[0]
+    assert torch.equal(made.validate((given,)).x, batched)
     return batched.numpy()
 
 
