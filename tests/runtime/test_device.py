@@ -24,7 +24,7 @@ from typedata._runtime.device import (
     own_index,
     resolve_device,
 )
-from typedata._runtime.side_stream import begin_copy, carve, gather, side_stream
+from typedata._runtime.side_stream import begin_copy, side_stream
 
 CPU = torch.device("cpu")
 DEVICES = ["meta", pytest.param("cuda", marks=pytest.mark.cuda)]
@@ -71,22 +71,76 @@ def negated(batch):
     return lambda: -batch
 
 
-def test_fields_carved_from_one_buffer_are_equal_aligned_and_independent():
-    tensors = [
-        torch.rand(3, 5),
-        torch.arange(7, dtype=torch.uint8),
-        torch.rand(2, 3, 4, 4).to(memory_format=torch.channels_last),
-        torch.arange(12).view(3, 4)[:, ::2],
-    ]
-    flat = gather(tensors, pinned=False)
-    parts = carve(flat.clone(), tensors)
-    assert all(map(torch.equal, parts, tensors))
-    assert not any(part.data_ptr() % 64 for part in parts)
-    assert parts[2].is_contiguous(memory_format=torch.channels_last)
-    parts[0].add_(1)
-    assert [part._version > parts[1]._version for part in parts] == [True, False, False, False]
-    assert [part.untyped_storage().nbytes() for part in parts] == [t.nbytes for t in tensors]
-    assert carve(gather([], pinned=False), []) == []
+def large_fields():
+    return {
+        "image": torch.rand(8, 3, 64, 64).to(memory_format=torch.channels_last),
+        "target": torch.arange(8 * 64 * 64).view(8, 64, 64),
+        "every_other": torch.rand(200_000)[::2],
+        "label": torch.arange(8),
+    }
+
+
+@pytest.mark.parametrize("device", STREAM_DEVICES)
+def test_each_field_owns_a_plain_allocation(device):
+    """A part of another's storage cannot be resized, and `record_stream` does nothing for it."""
+    given = large_fields()
+    [step] = through_side_stream(iter([Step(given)]), device)
+    for key, tensor in step.batch.items():
+        storage = tensor.untyped_storage()
+        assert storage.resizable() and storage.nbytes() == tensor.nbytes and tensor._base is None
+        assert torch.equal(tensor.cpu(), given[key]) and tensor.data_ptr() != given[key].data_ptr()
+    assert step.batch["image"].is_contiguous(memory_format=torch.channels_last)
+
+
+@pytest.mark.cuda
+def test_a_kept_target_keeps_no_image_on_the_gpu():
+    before = torch.cuda.memory_allocated()
+    steps = (Step(large_fields()) for _ in range(50))
+    kept = [step.batch["target"] for step in through_side_stream(steps, "cuda")]
+    assert torch.cuda.memory_allocated() - before == sum(target.nbytes for target in kept)
+
+
+@pytest.mark.cuda
+def test_record_stream_protects_a_field_on_the_users_own_stream():
+    """That stream lags far behind, and each batch is dropped as soon as its kernels are queued."""
+    own, wrong = torch.cuda.Stream(), []
+    steps = (Step([torch.full([500_000], n), torch.full([500_000], -n)]) for n in range(100))
+    for number, step in enumerate(through_side_stream(steps, "cuda")):
+        own.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(own):
+            torch.cuda._sleep(20_000_000)
+            wrong.append((step.batch[0] != number).sum() + (step.batch[1] != -number).sum())
+        for tensor in step.batch:
+            tensor.record_stream(own)
+    torch.cuda.synchronize()
+    assert torch.stack(wrong).sum().item() == 0
+
+
+@pytest.mark.cuda
+def test_a_graph_is_captured_while_the_next_batch_is_pinned():
+    """As the docs say. The next batch's transfer is held back until the capture has begun."""
+    device = torch.device("cuda", torch.cuda.current_device())
+    capturing, copied = threading.Event(), threading.Event()
+
+    def begin(batch):
+        if len(batch) == 1:
+            return begin_copy(batch, device)
+        assert capturing.wait(30)
+        arrival = begin_copy(batch, device)
+        copied.set()
+        return arrival
+
+    batches = [torch.ones(1), torch.ones(3_333_333)]  # no cached buffer has that size
+    steps = DeviceSteps(Prefetched(map(Step, batches)), lambda: ThreadTransfer(begin, device.index))
+    static, graph = next(steps).batch, torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        capturing.set()
+        assert copied.wait(30)
+        doubled = static * 2
+    static.fill_(4)
+    graph.replay()
+    assert doubled.item() == 8
+    assert [step.batch.sum().item() for step in steps] == [3_333_333]
 
 
 @pytest.mark.parametrize("device", [None, "cpu"])
