@@ -51,7 +51,7 @@ def require_trainer(cls: object) -> None:
             "is not its own. Upgrade transformers."
         )
     for name in _SAMPLING_METHODS:
-        if getattr(cls, name) is not getattr(transformers.Trainer, name):
+        if getattr(cls, name) is not getattr(trainer, name):
             raise TypedataError(
                 f"{cls.__name__} has a sampler of its own ({name}), whose order would be lost. "
                 "Check its rows beforehand, with typedata.check."
