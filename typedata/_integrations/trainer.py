@@ -1,16 +1,21 @@
 """transformers' `Trainer`, and TRL's trainers on top of it: where they make and resume loaders."""
 
 import inspect
+import operator
+import sys
+import warnings
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import torch
 
 from typedata._errors import TypedataError
 from typedata._integrations import accelerate
 from typedata._integrations.libraries import imported
+from typedata._integrations.packed_models import Trial, has_several_documents, try_packing
 from typedata._spec.layout import Layout
 
 Collator = Callable[[list[Any]], Any]
@@ -18,6 +23,8 @@ Options = dict[str, Any]
 """Arguments of `TypedLoader`."""
 
 _SAMPLING_METHODS = ("get_train_dataloader", "_get_train_sampler", "_get_eval_sampler")
+TRL_LENGTHS = "seq_lengths"
+"""The column in which TRL lists the documents of a packed row."""
 _ACROSS_DOCUMENTS = "or the model attends across documents"
 
 
@@ -27,11 +34,20 @@ class Resumable(Protocol):
     def skip(self, batches: int) -> None: ...
 
 
+@runtime_checkable
+class Evaluating(Protocol):
+    """A loader of `evaluate` or `predict`."""
+
+    new_samples: int
+    fills_last_step: bool
+
+
 class Loaders(Protocol):
     """What makes a trainer's loaders. `collator` serves only if `keeps_collator`."""
 
     layout: Layout
     keeps_collator: bool
+    options: Options
 
     def for_training(self, dataset: object, collator: Collator, options: Options) -> Any: ...
     def for_evaluation(self, dataset: object, collator: Collator, options: Options) -> Any: ...
@@ -70,6 +86,13 @@ class TypedTrainer:
     model: Any
     accelerator: Any
     data_collator: Collator
+    gather_function: Callable[[Any], Any]
+    place_model_on_device: bool
+
+    _tried_model: Any = None
+    """The model that `_packing_trial` is of. `model_init` makes another for each run."""
+    _packing_trial = Trial()
+    _gathers_loss_next = False
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         require_trainer(type(self))
@@ -81,6 +104,13 @@ class TypedTrainer:
         init(*arguments, **keywords)
         self._refuse_settings()
         self._packs_text = not self._loaders.keeps_collator and self._check_packed_text()
+        # Otherwise the first batch decides: the model is sharded later, or a mask may be added.
+        is_ready = self.place_model_on_device and not self._loaders.options.get("batch_transform")
+        if self._packs_text and is_ready:
+            trial = try_packing(self.model, self._loaders.layout.root.keys)
+            self._refuse_after(trial)
+            if not trial.failure:
+                self._tried_model = self.model
         if self.args.world_size > 1:
             accelerate.gather_unevenly(self.accelerator)
 
@@ -118,14 +148,47 @@ class TypedTrainer:
         if "position_ids" not in fields:
             positions = f"position_ids = computed(positions_of={tokens.axes[0].text!r})"
             raise TypedataError(f"{packs} it needs {positions}, {_ACROSS_DOCUMENTS}.")
-        labels = fields.get("labels")
-        shifts = getattr(self, "_loss_shifts_labels", False)
-        if shifts and labels is not None and labels.packed and not labels.spec.ignore_first:
-            raise TypedataError(
-                f"{packs} labels needs ignore_first=True, or each document's last token learns to "
-                "predict the next one's first."
-            )
+        self._refuse_after(Trial(shifts_labels=getattr(self, "_loss_shifts_labels", False)))
         return True
+
+    def _refuse_after(self, trial: Trial) -> None:
+        """Raise if a model that behaves so would get a wrong loss from packed rows."""
+        if trial.leaks:
+            raise TypedataError(
+                f"{type(self.model).__name__} does not keep packed documents apart: changing one "
+                "moved the logits of the next, so its loss would be wrong. Give it padded rows "
+                "with an attention_mask, and neither pack= nor TRL's packing or padding_free. "
+                "typed_trainer's max_tokens= keeps the padding small."
+            )
+        layout = self._loaders.layout
+        labels = next((field for field in layout.root.fields if field.key == "labels"), None)
+        crosses = labels is not None and labels.packed and not labels.spec.ignore_first
+        if trial.shifts_labels and crosses and not self._loaders.keeps_collator:
+            raise TypedataError(
+                f"{layout.name} packs input_ids, so labels needs ignore_first=True, or each "
+                "document's last token learns to predict the next one's first."
+            )
+
+    def _require_documents_apart(self, inputs: Mapping[str, Any]) -> None:
+        """For a batch that may be packed. Every rank comes here, so a sharded model can run."""
+        if self._tried_model is not self.model:
+            self._packing_trial = try_packing(self.model, list(inputs))
+            self._tried_model = self.model
+        trial = self._packing_trial
+        if not self._packs_text:  # the rows are the collator's or the dataset's own
+            if not (trial.leaks or trial.failure):
+                return
+            if not has_several_documents(inputs["position_ids"]):
+                return
+        self._refuse_after(trial)
+        if trial.failure:
+            self._packing_trial = Trial()
+            warnings.warn(
+                f"typed_trainer could not try whether {type(self.model).__name__} keeps packed "
+                f"documents apart ({trial.failure}). If it does not, the loss is wrong. Compare "
+                "it with the loss of padded rows.",
+                stacklevel=2,
+            )
 
     def _get_dataloader(
         self,
@@ -165,9 +228,40 @@ class TypedTrainer:
 
     def _prepare_inputs(self, inputs: Mapping[str, Any]) -> Any:
         prepared = super()._prepare_inputs(inputs)  # type: ignore[misc]
-        if self._packs_text:  # with a cache, positions do not keep documents apart
-            prepared["use_cache"] = False
+        marks_documents = "position_ids" in prepared and "attention_mask" not in prepared
+        if marks_documents and "input_ids" in prepared and hasattr(self.model, "config"):
+            self._require_documents_apart(prepared)
+            # With a cache, positions do not keep documents apart.
+            if self._packs_text or getattr(self.model.config, "use_cache", False):
+                prepared["use_cache"] = False
         return prepared
+
+    def evaluation_loop(self, dataloader: Any, *arguments: Any, **keywords: Any) -> Any:
+        loop = partial(super().evaluation_loop, dataloader)  # type: ignore[misc]
+        if not isinstance(dataloader, Evaluating):
+            return loop(*arguments, **keywords)
+        gather, averages = self.gather_function, self.args.average_tokens_across_devices
+        self.gather_function = lambda outputs: gather(self._without_repeats(outputs, dataloader))
+        # That average scales each rank's loss by its share of the step, which needs equal shares.
+        self.args.average_tokens_across_devices = averages and dataloader.fills_last_step
+        try:
+            return loop(*arguments, **keywords)
+        finally:
+            self.gather_function, self.args.average_tokens_across_devices = gather, averages
+
+    def prediction_step(self, *arguments: Any, **keywords: Any) -> Any:
+        outputs = super().prediction_step(*arguments, **keywords)  # type: ignore[misc]
+        self._gathers_loss_next = outputs[0] is not None
+        return outputs
+
+    def _without_repeats(self, outputs: Any, loader: Evaluating) -> Any:
+        """The loop gathers the loss first, repeated once for each sample of a full batch."""
+        is_loss, self._gathers_loss_next = self._gathers_loss_next, False
+        count = loader.new_samples
+        if count and not is_loss:
+            return outputs
+        apply = sys.modules["accelerate.utils"].recursively_apply
+        return apply(lambda tensor: tensor[:count] if tensor.ndim else tensor, outputs)
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
         loader: Resumable = dataloader
@@ -202,6 +296,19 @@ def _refuse_own_batching(collator: object, args: object) -> None:
         )
     if collator is not None and not hasattr(getattr(collator, "__self__", None), "__compiled__"):
         raise TypedataError(f"The schema collates, so data_collator would not be used. {keep}")
+
+
+def refuse_packed_row(row: Any) -> Any:
+    """The row, unless TRL's `pack_dataset` has joined several documents in it."""
+    lengths = row.get(TRL_LENGTHS) if isinstance(row, Mapping) else None
+    if operator.length_hint(lengths) > 1:
+        raise TypedataError(
+            f"These rows are packed already: {TRL_LENGTHS} lists several documents in one, and "
+            "they would attend to each other. Pass the documents as they were before pack_dataset, "
+            "and declare Ragged('seq', pack='row', pad_to=...) with max_tokens. Or keep the "
+            "collator that reads that column: typed_trainer(SFTTrainer, ..., collate='trainer')."
+        )
+    return row
 
 
 def _refuse_typed_for_trl(trainer: type, dataset: object) -> None:

@@ -1,13 +1,8 @@
-"""Loaders that keep what a trainer takes for granted."""
+"""The loader of a trainer's training run, which resumes by the trainer's count of steps."""
 
-from collections.abc import Iterator
-from typing import Any, Self, SupportsIndex
-
-from torch.utils.data import IterableDataset
+from typing import Any, SupportsIndex
 
 from typedata._errors import TypedataError
-from typedata._integrations import accelerate
-from typedata._loader import ranks
 from typedata._loader.loader import TypedLoader
 
 
@@ -51,32 +46,3 @@ class TrainingLoader(TypedLoader[Any]):
         except TypeError:
             return False
         return True
-
-
-class EvaluationLoader(TypedLoader[Any]):
-    """In order, and dealt as accelerate deals, so that metrics are gathered as usual."""
-
-    _last_step = range(0)
-    """The indices in the last step of all ranks, if that is filled up with repeats."""
-
-    @classmethod
-    def of(cls, dataset: Any, options: dict[str, Any]) -> Self:
-        if isinstance(dataset, IterableDataset):
-            return cls(dataset, **options)
-        options = dict(options)
-        size, drop_last = options.pop("batch_size"), options.pop("drop_last")
-        rank, world = ranks.place() if options.pop("distributed") else ranks.ALONE
-        batches = accelerate.batches_of_rank(len(dataset), size, drop_last, rank, world)
-        loader = cls(dataset, batch_sampler=batches, **options)
-        loader._every_step = world > 1
-        if not drop_last:
-            loader._last_step = range(len(dataset) - len(dataset) % (size * world), len(dataset))
-        return loader
-
-    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        return accelerate.as_prepared(super().__iter__(), self._remainder)
-
-    def _remainder(self) -> int:
-        """How many of the samples that were gathered in the last step are no repeats."""
-        skipped = sum(error.index in self._last_step for error in self.errors)
-        return len(self._last_step) - sum(ranks.on_each(ranks.place(), lambda: skipped))

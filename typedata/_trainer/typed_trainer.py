@@ -2,7 +2,9 @@
 
 import inspect
 import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from torch.utils.data import IterableDataset
@@ -12,13 +14,24 @@ from typedata._errors import TypedataError
 from typedata._files.load import find_schema
 from typedata._frames import user_frames
 from typedata._integrations import hugging_face
-from typedata._integrations.trainer import Collator, Options, TypedTrainer, require_trainer
+from typedata._integrations.trainer import (
+    TRL_LENGTHS,
+    Collator,
+    Options,
+    TypedTrainer,
+    refuse_packed_row,
+    require_trainer,
+)
 from typedata._loader.loader import TypedLoader
+from typedata._rules import has_rule
+from typedata._rules.padded_labels import PaddedLabels
 from typedata._schema.schema import Schema, derive
 from typedata._sources.composed import typed_parts
+from typedata._sources.options import options_of
 from typedata._spec.models import FieldSpec
 from typedata._text import brief, suggest
-from typedata._trainer.loaders import EvaluationLoader, TrainingLoader
+from typedata._trainer.evaluation import DatasetEvaluation, EvaluationLoader, StreamEvaluation
+from typedata._trainer.loaders import TrainingLoader
 
 T = TypeVar("T")
 if TYPE_CHECKING:
@@ -28,6 +41,8 @@ else:
 
 ROW = "row_as_given"
 """The field in which a checked sample carries its row, for the trainer's own collator."""
+FIRST_ROWS = 100
+"""So many rows are looked at before training, to see whether TRL has packed them."""
 _ORDERING = {
     *("batch_size", "shuffle", "sampler", "batch_sampler", "drop_last"),
     *("bucket_by", "max_tokens", "lengths", "even_batches"),
@@ -87,6 +102,10 @@ class _Loaders:
         self.layout = schema.__compiled__.layout
         fields = dict(schema.__spec__.fields)
         if keeps_collator:
+            # The schema pads nothing, so it need not say what the padding of its labels is.
+            undecided = [each for each in self.layout.all_fields if has_rule(each, PaddedLabels)]
+            checking = schema.replace(fields={each.name: {"pad": 0} for each in undecided})
+            fields = dict(checking.__spec__.fields)
             fields[ROW] = FieldSpec.of({"type": "Any"})
             if schema.__compiled__.checker.amends:
                 raise TypedataError(
@@ -111,14 +130,23 @@ class _Loaders:
         options = self._in_order(collator, options)
         if options.get("on_error") == "replace":  # a sample would count twice
             options["on_error"] = "skip"
-        return EvaluationLoader.of(self._typed(dataset), options)
+        return self._evaluation_loader(dataset, options)
 
     def for_prediction(
         self, dataset: object, collator: Collator, options: Options
     ) -> EvaluationLoader:
         """Predictions are matched with samples by their order, so none may be skipped."""
-        options = self._in_order(collator, options) | {"on_error": "raise"}
-        return EvaluationLoader.of(self._typed(dataset), options)
+        options = self._in_order(collator, options) | {"on_error": "raise", "drop_last": False}
+        return self._evaluation_loader(dataset, options)
+
+    def _evaluation_loader(self, dataset: object, options: Options) -> EvaluationLoader:
+        checked = self._typed(dataset)
+        part = next(typed_parts(checked))
+        if isinstance(checked, IterableDataset):
+            return StreamEvaluation(checked, options, part._typedata_schema.collate)
+        packs = any(field.packed for field in self.layout.batched.fields)
+        row_per_sample = not (packs or self.keeps_collator or options_of(part).many)
+        return DatasetEvaluation(checked, options, row_per_sample=row_per_sample)
 
     def _in_order(self, collator: Collator, options: Options) -> Options:
         own = {name: value for name, value in self.options.items() if name not in _ORDERING}
@@ -134,10 +162,24 @@ class _Loaders:
         has_schema = all(part._typedata_schema.__spec__ == self.declared.__spec__ for part in parts)
         if parts and has_schema and not self.keeps_collator:
             return dataset
-        transform = _with_row if self.keeps_collator else None
+        transform = _with_row if self.keeps_collator else self._guard_against_packed_rows(dataset)
         if hugging_face.is_stream(dataset):
             return typed(dataset, self.schema, transform, splits_workers=True, splits_ranks=False)
         return typed(dataset, self.schema, transform)
+
+    def _guard_against_packed_rows(self, dataset: Any) -> Callable[[Any], Any] | None:
+        """A transform that refuses them, unless the dataset's columns show that there are none."""
+        fields = self.layout.root.spec.fields
+        has_own_positions = "position_ids" in fields and not fields["position_ids"].computed
+        if "input_ids" not in fields or has_own_positions:
+            return None
+        columns = getattr(dataset, "column_names", None)
+        if columns is not None and TRL_LENGTHS not in columns:
+            return None
+        if isinstance(dataset, list) or (columns and hugging_face.is_dataset(dataset)):
+            for row in islice(dataset, FIRST_ROWS):  # so that no loader takes them for bad rows
+                refuse_packed_row(row)
+        return refuse_packed_row
 
 
 def _with_row(row: Any) -> dict[str, Any]:
@@ -149,4 +191,9 @@ class _CollateRows:
     collator: Collator
 
     def __call__(self, samples: list[Schema]) -> Any:
-        return self.collator([sample[ROW] for sample in samples])
+        rows = [sample[ROW] for sample in samples]
+        batch = self.collator(rows)
+        if isinstance(batch, Mapping) and "input_ids" in batch and "position_ids" not in batch:
+            for row in rows:
+                refuse_packed_row(row)
+        return batch
