@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from typedata._amendments import Amendments
-from typedata._errors import SampleId
+from typedata._errors import SampleId, sample_error
 from typedata._integrations.torch_pytree import register_record
 from typedata._integrations.torch_subclasses import plain, with_class_of
-from typedata._integrations.torchvision_transforms import warn_of_unmoved
+from typedata._integrations.torchvision_transforms import VERDICT, after_transform
 from typedata._text import brief, suggest
 
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
@@ -98,7 +98,8 @@ class Sample(FieldMapping, Traced):
 
     def _rebuilt(self, values: dict[str, Any]) -> Self:
         """What a transform made of this sample. It keeps its name, and is checked again."""
-        warn_of_unmoved(self, values)
+        if problems := after_transform(type(self), values, self):
+            raise sample_error(id_of(self), VERDICT, problems)
         return restore(type(self), {**vars(self), "_values": values, "_checked": False})
 
     def __setitem__(self, key: str, value: object) -> None:

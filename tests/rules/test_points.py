@@ -26,12 +26,21 @@ def test_the_edge_is_inside_and_an_unmarked_point_may_lie_anywhere():
     [
         ([21, 3, 1], ["(height 10, width 20), got [21, 3, 1] at [0, 1]", "Set v to 0"]),
         ([3, 15, 2], ["1 of 2 points", "x before y"]),
+        ([-1.5, 3, 2], ["got [-1.5, 3, 2]"]),
+        ([-1, -1, 2], ["got [-1, -1, 2]", "not marked"]),
         ([3, 3, 0.9], ["a v of 0, 1 or 2", "score"]),
     ],
 )
 def test_a_bad_point_is_named(point, terms):
     good = (IMAGE, [[[1, 1, 2], [2, 2, 2]]])
     assert_named(pose(), good, (IMAGE, [[[1, 1, 2], point]]), "joints", *terms)
+
+
+def test_a_point_in_the_last_pixel_may_be_flipped_about_the_pixels_centres():
+    people = np.array([[[19 - 20, 3, 2], [19 - 19.5, 9 - 10, 1]]])
+    assert pose().collate([(IMAGE, people)]).joints.tolist() == [people.tolist()]
+    with pytest.raises(SampleError, match=r"inside 0\.\.1"):
+        pose(within=None, normalized=True).validate((IMAGE, [[[-0.5, 0, 2], [0, 0, 2]]]))
 
 
 def test_with_finite_false_only_unmarked_points_may_be_nan():

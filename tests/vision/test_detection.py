@@ -128,15 +128,3 @@ def test_a_box_that_a_crop_after_the_check_left_without_area_is_named():
     cropped = Changed(typed([row(0)], Scene, name="scenes"), v2.CenterCrop(4))
     with pytest.raises(SampleError, match=r"(?s)^scenes\[0\].*target\.boxes"):
         list(TypedLoader(cropped))
-
-
-def test_plain_boxes_that_a_flip_leaves_behind_get_one_warning():
-    class Plain(Schema, ragged="h w n"):
-        image: Float32[Tensor, "3 h w"]
-        boxes: Float32[Tensor, "n 4"] = field(boxes="xyxy", within="h w")
-
-    sample = Plain(torch.rand(3, 8, 8), [[0, 0, 2, 2]])
-    with pytest.warns(UserWarning, match=r"Float32\[BoundingBoxes, \.\.\.\]") as caught:
-        flipped = [v2.RandomHorizontalFlip(p=1)(sample) for _ in range(2)]
-    assert len(caught) == 1
-    assert torch.equal(flipped[0].image, sample.image.flip(-1))

@@ -21,6 +21,7 @@ from typedata._batch.unpad import unpad
 from typedata._batch.views import DimView, Views, lookup
 from typedata._errors import TypedataError
 from typedata._integrations.torch_pytree import register_mapping
+from typedata._integrations.torchvision_transforms import VERDICT, after_transform
 from typedata._mapping import FieldMapping, Sample
 from typedata._memory import handover
 from typedata._placement.placement import Size
@@ -429,8 +430,18 @@ def _binds_dims(batch: Any) -> bool:
     return isinstance(torch.empty(list(known.values()), device="meta"), hint)  # type: ignore[misc, arg-type, unused-ignore]
 
 
+def _rebuilt(cls: Any, values: dict[str, Any]) -> object:
+    """What a pytree's function made of a batch. Its dtypes, sizes and leaves may be any."""
+    if not torch.compiler.is_compiling() and cls._views is not None:
+        record = cls._views.record
+        if problems := after_transform(record.factory, values):
+            lines = "\n".join(map(str, problems)).splitlines()
+            raise TypedataError("\n  ".join([f"A batch of {record.spec.name} {VERDICT}", *lines]))
+    return cls(values)
+
+
 def _register(cls: type) -> None:
-    register_mapping(cls)
+    register_mapping(cls, _rebuilt)
     handover.register(cls)
 
 

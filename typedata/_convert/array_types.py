@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
-from typedata._arrays import flatten
+from typedata._arrays import flatten, numbers
 from typedata._convert.mismatch import Mismatch
 from typedata._integrations import monai, torchvision
 from typedata._integrations.array_type import ArrayType, Canvas
@@ -57,6 +58,8 @@ class Wrapper:
                 name = self.array_type.name
                 message = f"expected {name}, got plain numbers and no image to give their canvas"
                 raise Mismatch("canvas", message, f"Give {name} with a canvas_size, or None.")
+            if canvas and not own and self.field.spec.array_type == "KeyPoints":
+                _refuse_unmarked(piece)
 
     def wrap(self, value: Any, sizes: Mapping[Dim, Any]) -> Any:
         """A value that has passed `check_canvas`. Its image may have been truncated since."""
@@ -79,3 +82,12 @@ class Wrapper:
     def sizes_at(self, sizes: Mapping[Dim, Any], position: int) -> dict[Dim, Any]:
         """One sample's sizes, from those of many."""
         return {dim: sizes[dim][position] for dim in self.dims}
+
+
+def _refuse_unmarked(points: Any) -> None:
+    """For plain input, which no flip of `KeyPoints` can have made."""
+    array = numbers(points) if isinstance(points, Tensor) else np.asarray(points)
+    if array.size and (array == torchvision.NOT_MARKED).all(-1).any():
+        message = "expected points inside the image, got [-1, -1]"
+        hint = "If that marks a missing point, give [0, 0], and keep its visibility in a field."
+        raise Mismatch("point outside", message, hint)

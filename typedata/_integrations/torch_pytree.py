@@ -7,8 +7,8 @@ from typing import Any
 from torch.utils import _pytree
 
 
-def register_mapping(cls: type[Any]) -> None:
-    """Make a mapping class a node. It is rebuilt as `cls(dict)`, which must check nothing."""
+def register_mapping(cls: type[Any], rebuild: Callable[[Any, dict[str, Any]], object]) -> None:
+    """Make a mapping class a node that is rebuilt from the class and its new values."""
 
     def flatten(mapping: Mapping[str, object]) -> tuple[list[object], list[str]]:
         return [mapping[key] for key in mapping], list(mapping)
@@ -17,7 +17,7 @@ def register_mapping(cls: type[Any]) -> None:
         return [(_pytree.MappingKey(key), mapping[key]) for key in mapping], list(mapping)
 
     def unflatten(values: Iterable[object], keys: list[str]) -> object:
-        return cls(dict(zip(keys, values, strict=True)))
+        return rebuild(cls, dict(zip(keys, values, strict=True)))
 
     _pytree.register_pytree_node(cls, flatten, unflatten, flatten_with_keys_fn=flatten_with_keys)
 
@@ -63,5 +63,5 @@ def register_list(cls: type[Any]) -> None:
     )
 
 
-def leaves_of(tree: object) -> list[Any]:
-    return _pytree.tree_leaves(tree)
+def leaves_of(tree: object, is_leaf: Callable[[Any], bool] | None = None) -> list[Any]:
+    return _pytree.tree_leaves(tree, is_leaf)

@@ -12,6 +12,8 @@ from typedata._spec.options import require
 from typedata._spec.shapes import parse_shape
 
 MODULE = "torchvision.tv_tensors"
+NOT_MARKED = -1
+"""Datasets give it as x and y of a missing point. Two flips of `KeyPoints` put a corner there."""
 
 
 def box_format_of(boxes: object) -> str | None:

@@ -131,11 +131,12 @@ def coordinates(values: np.ndarray) -> list[np.ndarray]:
     return [exact[..., k : k + 1] for k in range(values.shape[-1])]
 
 
-def lies_on(x: np.ndarray, y: np.ndarray, canvas: Canvas) -> np.ndarray:
+def lies_on(x: np.ndarray, y: np.ndarray, canvas: Canvas, margin: float = 0) -> np.ndarray:
+    """`margin` is how far before 0 a coordinate may lie."""
     height, width = canvas
     left, top = -TOLERANCE * width, -TOLERANCE * height
     # Strict comparisons, so that NaN and inf fail too.
-    return (left < x) & (x < width - left) & (top < y) & (y < height - top)
+    return (left - margin < x) & (x < width - left) & (top - margin < y) & (y < height - top)
 
 
 def spelled(row: np.ndarray) -> str:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from typedata._convert.mismatch import Mismatch
+from typedata._integrations.torchvision import NOT_MARKED
 from typedata._rules.canvas import (
     IN_PIXELS,
     SWAPPED,
@@ -19,6 +20,8 @@ from typedata._spec.options import require
 
 VISIBILITIES = (0, 1, 2)
 """As in COCO: not marked, marked but hidden, and visible."""
+FLIP_MARGIN = 1
+"""torchvision flips x to `width - 1 - x`, so a point in the last pixel lands up to 1 before 0."""
 NO_SCORE = "v is 0 (not marked), 1 (hidden) or 2 (visible). A score needs a field of its own."
 
 
@@ -45,13 +48,13 @@ class Points(OnCanvas):
         return spec.points is not None
 
     def faults(self, values: np.ndarray, dtype: str, sizes: DimSizes) -> np.ndarray:
-        return _faults(values, self.canvas(sizes))
+        return self._faults(values, self.canvas(sizes))
 
     def explain(
         self, values: np.ndarray, dtype: str, sizes: DimSizes, where: str
     ) -> list[Mismatch]:
         canvas = self.canvas(sizes)
-        faults = _faults(values, canvas)[..., 0]
+        faults = self._faults(values, canvas)[..., 0]
         if not faults.any():
             return []
         place = np.argwhere(faults)[0].tolist()
@@ -70,7 +73,7 @@ class Points(OnCanvas):
     def _hint(self, points: np.ndarray, point: np.ndarray, canvas: Canvas) -> str:
         if self.spec.normalized and point[:2].max() >= 2:
             return IN_PIXELS
-        if not _faults(points, canvas[::-1]).any():
+        if not self._faults(points, canvas[::-1]).any():
             return f"{SWAPPED}\n{self._remedy()}"
         return self._remedy()
 
@@ -94,16 +97,17 @@ class Points(OnCanvas):
         points = values.reshape(-1, values.shape[-1]).astype(np.float64)
         points = points[np.isfinite(points).all(1) & points[:, 2:].all(1)]
         canvas, scale = self.canvas_of_picture(height, width)
-        faults = _faults(points, canvas).ravel().tolist()
+        faults = self._faults(points, canvas).ravel().tolist()
         corners = np.tile(points[:, :2] * scale, 2)
         return list(map(Outline, map(tuple, corners.tolist()), faults))
 
-
-def _faults(points: np.ndarray, canvas: Canvas) -> np.ndarray:
-    """One entry for each point, on a last axis of size 1."""
-    x, y, *rest = coordinates(points)
-    inside = lies_on(x, y, canvas)
-    if not rest:
-        return ~inside
-    [v] = rest
-    return ~((v == 0) | (inside & ((v == 1) | (v == 2))))
+    def _faults(self, points: np.ndarray, canvas: Canvas) -> np.ndarray:
+        """One entry for each point, on a last axis of size 1."""
+        x, y, *rest = coordinates(points)
+        inside = lies_on(x, y, canvas, FLIP_MARGIN if self.axes and not self.spec.normalized else 0)
+        if self.axes and self.spec.array_type != "KeyPoints":  # whose wrapper sees to this
+            inside &= (x != NOT_MARKED) | (y != NOT_MARKED) | np.isinf(canvas[0])
+        if not rest:
+            return ~inside
+        [v] = rest
+        return ~((v == 0) | (inside & ((v == 1) | (v == 2))))

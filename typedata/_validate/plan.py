@@ -7,6 +7,7 @@ from typedata._columns.gather import Gatherer
 from typedata._columns.items import ItemsGatherer
 from typedata._convert.records import RecordReader
 from typedata._errors import DeclarationError
+from typedata._integrations.torchvision_transforms import may_lie_on_image
 from typedata._rules.labels import MinLabels
 from typedata._spec.layout import Field, Layout, declared_at
 from typedata._validate.brought import BroughtCheck
@@ -31,6 +32,13 @@ class CheckPlan:
         """With those of its lists' items."""
         inner = [each for plan in self.items.values() for each in plan.all_fields.items()]
         return self.fields | dict(inner)
+
+    @cached_property
+    def has_annotated_image(self) -> bool:
+        """Whether some field may have to move with an image: boxes, points or a mask."""
+        specs = [field.spec for field in self.all_fields if field.kind == "tensor"]
+        has_coordinates = any(spec.boxes or spec.points for spec in specs)
+        return has_coordinates or sum(map(may_lie_on_image, specs)) > 1
 
     @cached_property
     def reader(self) -> ColumnReader:
