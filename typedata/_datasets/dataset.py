@@ -12,6 +12,7 @@ from typedata._datasets.base import TypedBase, unwrapped, wrap
 from typedata._sources import typed_source
 from typedata._sources.source import Key
 from typedata._validate.samples import checked_samples
+from typedata._validate.unmoved import watched
 
 S = TypeVar("S", covariant=True)
 
@@ -71,8 +72,8 @@ class TypedDataset(TypedBase[S], Dataset[S]):
             raise NotImplementedError(f"{self._typedata_name} must define __getitem__")
         self._follow_epoch()
         if self._typedata_options.many:
-            return lambda key: as_item(read(self, key))
-        return MethodType(read, self)
+            return watched(self, lambda key: as_item(read(self, key)))
+        return watched(self, MethodType(read, self))
 
     def _raw_batch_reader(self) -> Callable[[list[Key]], Sequence[object]] | None:
         read = type(self)._read_many
@@ -80,8 +81,8 @@ class TypedDataset(TypedBase[S], Dataset[S]):
             return None
         self._follow_epoch()
         if self._typedata_options.many:
-            return lambda keys: list(map(as_item, read(self, keys)))
-        return MethodType(read, self)
+            return watched(self, lambda keys: list(map(as_item, read(self, keys))), gives_list=True)
+        return watched(self, MethodType(read, self), gives_list=True)
 
 
 def _get_item(dataset: TypedDataset[Any], _: object, key: Key) -> object:

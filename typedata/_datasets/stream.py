@@ -19,6 +19,7 @@ from typedata._placement import placement_of_axes
 from typedata._schema.schema import Schema
 from typedata._sources.options import joint_options
 from typedata._sources.stream import StreamSource
+from typedata._validate import unmoved
 
 S = TypeVar("S", covariant=True)
 _END = object()
@@ -126,12 +127,13 @@ class TypedIterableDataset(TypedBase[S], IterableDataset[S]):
         iterate = unwrapped(type(self), "__iter__")[0]
         if iterate is None:
             raise NotImplementedError(f"{self._typedata_name} must define __iter__")
+        advance = unmoved.watched(self, next)
         dealt = self.splits_workers is False and worker_place().count > 1 and in_worker_process()
         watched = dealt and not self._known_splitting()
         with self._refusing_own_split() if watched else nullcontext():
             try:
                 items = iterate(self)
-                item = next(items, _END)
+                item = advance(items, _END)
             except Exception as error:
                 raise read_error(self._origin(start), error) from error
         for position in count(start + 1):
@@ -139,7 +141,7 @@ class TypedIterableDataset(TypedBase[S], IterableDataset[S]):
                 return
             yield item
             try:
-                item = next(items, _END)
+                item = advance(items, _END)
             except Exception as error:
                 raise read_error(self._origin(position), error) from error
 

@@ -20,6 +20,7 @@ from typedata._sources.composed import typed_parts
 from typedata._sources.options import DEFAULTS, DatasetOptions
 from typedata._sources.source import Key, name_of
 from typedata._tables import returned_table
+from typedata._validate.unmoved import watched
 
 S = TypeVar("S", covariant=True)
 Transform = Callable[[Any], object]
@@ -107,7 +108,7 @@ class Wrapped(_Wrapper, TypedDataset[S]):
     def _raw_reader(self) -> Callable[[Key], object]:
         read = self._lasting_reader()
         if self.transform is None and not self._typedata_options.many:
-            return self.dataset.__getitem__  # spares a Python call for each sample
+            return watched(self, self.dataset.__getitem__)  # spares a Python call for each sample
         return read
 
 
@@ -167,7 +168,7 @@ class WrappedStream(_Wrapper, TypedIterableDataset[S]):
     def _transformed(self, item: object, position: int) -> object:
         try:
             if self.transform is not None:
-                item = self.transform(item)
+                item = watched(self, self.transform)(item)
             if self._typedata_options.many:
                 return as_item(item)
         except Exception as error:
