@@ -1,6 +1,7 @@
 """`compare` finds what was planted, and nothing between fair halves."""
 
 import json
+import random
 import tracemalloc
 from datetime import UTC, datetime, timedelta
 
@@ -180,7 +181,9 @@ def test_a_split_without_labels_lacks_no_class():
 def test_bad_samples_are_told_of():
     train, test = visits(30, 1), visits(30, 2)
     test[4]["label"] = 7
-    [warning] = compare(train, test, schema=Visit).warnings
+    result = compare(train, test, schema=Visit)
+    [warning] = result.warnings
+    assert not result.ok and str(result).endswith("leaks cannot be ruled out, 1 warning")
     assert "B has 1 bad sample" in warning.message and "list[4] does not match" in warning.hint
 
 
@@ -270,6 +273,8 @@ def test_types_that_hide_leaks_are_named(ours, theirs, message, options):
     assert (warning.field, warning.kind) == ("id", "types differ")
     assert message in warning.message
     assert not compare(a, b, on="x").warnings
+    b[0]["x"] = 2
+    assert not compare(a, b, **options).ok and compare(a, b, on="x").ok
 
 
 @pytest.mark.parametrize(
@@ -291,6 +296,7 @@ def test_a_test_set_without_labels_is_not_passed_in_silence():
     test = [{"x": row["x"]} for row in train]
     [warning] = compare(train, test).warnings
     assert (warning.field, warning.kind) == ("label", "field in one split")
+    assert not compare(train, test).ok
     result = compare(train, test, on="x")
     assert (len(result.leaks), result.warnings) == (50, [])
 
@@ -300,3 +306,28 @@ def test_a_rounded_copy_is_named_and_is_no_shift():
     warnings = compare(a, a.astype("float32")).warnings
     assert [(each.field, each.kind) for each in warnings] == [("common", "types differ")]
     assert "float64 in A and float32 in B" in warnings[0].message
+
+
+def flipped_at_random(row):
+    return {**row, "signal": row["signal"][:: random.choice([1, -1])]}
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_random_augmentation_is_no_pass(workers):
+    train, test = typed(visits(60, 1), Visit, flipped_at_random), visits(60, 2)
+    result = compare(train, test, workers=workers)
+    assert not result.ok and kinds(result) == [("signal", "random")]
+    assert "a sample of A is read" in result.warnings[0].message
+    assert compare(train, test, on="age", key="patient", workers=workers).ok
+
+
+def test_the_result_says_what_was_not_sought():
+    result = compare(visits(9, 1), Stream(visits(9, 2)), schema=Visit, on=["age", "signal"])
+    assert result.ok and result.unchecked == [
+        "copies that differ at all in signal, age",
+        "shifts in patient, since only numbers and classes count",
+        "shifts in only a part of signal, such as one column",
+        "random augmentation, which hides copies, since a stream is read only once",
+    ]
+    assert json.loads("".join(result._json_lines()))["unchecked"] == result.unchecked
+    assert f"Not checked: {result.unchecked[0]}\n" in str(result)

@@ -1,5 +1,7 @@
 """Data that keeps its schema, and that would spoil a training run all the same."""
 
+import json
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -204,3 +206,16 @@ def test_duplicates_are_sought_among_the_first_only_and_that_is_said(monkeypatch
     monkeypatch.setattr(duplicates, "LOOKED_AT", 40)
     report = check(REPEATS, schema=Text)
     assert not report.warnings and "sought among the first 40 samples only" in str(report)
+    assert json.loads("".join(report._json_lines()))["unchecked"] == report.unchecked != []
+
+
+def test_a_report_says_what_else_it_passed_over():
+    rows = [{"x": i, "outer": [{"inner": [{"y": i}]}]} for i in range(1100)]
+    numbers = schema(x=int, outer=list)
+    assert check(rows[:9], schema=numbers).unchecked == []
+    assert check(pa.Table.from_pylist(rows), schema=numbers).unchecked == []
+    [of_many] = check(rows, schema=numbers).unchecked
+    [of_stream] = check(iter(rows[:9]), schema=numbers).unchecked
+    assert "drift" in of_many and "drawn for a second read" in of_many
+    assert "drift" in of_stream and "a stream is read only once" in of_stream
+    assert "Not checked: the values in outer.inner, for which no type" in str(check(rows[:9]))

@@ -1,12 +1,20 @@
-"""Differences between two splits that keep a copied sample from being equal to its original."""
+"""Whatever keeps a copied sample in one split from being equal to its original in the other."""
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterator, Sequence, Set
+from itertools import compress
 
 import numpy as np
 
 from typedata._audit.collectors.distributions import Distributions
 from typedata._audit.collectors.identities import Identities
+from typedata._audit.fingerprints import of_field
+from typedata._columns.rows import Rows, SampleIds
 from typedata._errors import Problem
+from typedata._reader import IndexedReader
+from typedata._sources.items import flattened
+from typedata._spec.layout import Field
+from typedata._validate.screening import Screen
 
 _HIDES = "which can hide every leak"
 _LAST_BITS = 0xFF
@@ -21,6 +29,33 @@ def one_sided_fields(a: Identities, b: Identities) -> Iterator[Problem]:
                 message = f"all of {having} has this field and none of {lacking}, {_HIDES}"
                 hint = "Compare by the fields that both have, with --on or on=."
                 yield Problem(name, "field in one split", message, hint)
+
+
+def random_fields(
+    letter: str,
+    source: IndexedReader,
+    screen: Screen,
+    names: Set[str],
+    positions: Sequence[int],
+) -> Iterator[Problem]:
+    """Those of the fields `names` in which one of these samples differs from itself."""
+    fields = [field for field in screen.plan.fields if field.name in names]
+
+    def read(position: int) -> list[bytes] | None:
+        rows = Rows([source.read(position)], SampleIds.of([source.origin(position)]))
+        screening = screen.check(flattened(rows)[0])
+        if screening.bad:
+            return None
+        return [of_field(screening.columns, screen.plan, f, names).tobytes() for f in fields]
+
+    differing: set[Field] = set()
+    for position in positions:
+        if (first := read(position)) and (second := read(position)):
+            differing.update(compress(fields, map(operator.ne, first, second)))
+    for field in filter(differing.__contains__, fields):
+        message = f"it differs each time that a sample of {letter} is read, {_HIDES}"
+        hint = "Read the split without random augmentation, or compare by other fields."
+        yield Problem(field.name, "random", message, hint)
 
 
 def unlike_types(a: Identities, b: Identities) -> Iterator[Problem]:

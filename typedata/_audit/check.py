@@ -71,7 +71,7 @@ def check(
 
     def scanned(reader: Reader) -> Totals:
         scanner = Scanner(reader, chosen, new_collectors, inferred, held)
-        return scan(scanner, extent, workers, place, progress, reread=True)
+        return scan(scanner, extent, workers, place, progress)
 
     totals, summary = scanned(source), Summary(batch_size)
     is_mostly_bad = 2 * totals.bad > totals.samples and not totals.interrupted

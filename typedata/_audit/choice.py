@@ -49,6 +49,14 @@ class Inferred(NamedTuple):
         guesses = [f"  {name}: {options}" for name, options in self.guesses.items()]
         return [f"{said} `typedata infer --adopt` prints it. It has these guesses:", *guesses]
 
+    def unchecked(self) -> list[str]:
+        """Says which fields have a type that takes whatever they hold."""
+        fields = self.schema.__compiled__.layout.all_fields
+        vague = [each.name for each in fields if each.spec.type in ("Any", "list", "tuple", "dict")]
+        if not vague:
+            return []
+        return [f"the values in {', '.join(vague)}, for which no type could be inferred"]
+
     def marked(self, problem: Problem) -> Problem:
         name = without_numbers(problem.field or "")
         if name not in self.guesses:

@@ -5,21 +5,30 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, cast
 
-from typedata._audit.blind_spots import one_sided_fields, unlike_precisions, unlike_types
+from typedata._audit.blind_spots import (
+    one_sided_fields,
+    random_fields,
+    unlike_precisions,
+    unlike_types,
+)
 from typedata._audit.choice import Inferred, declared_schema, inferred_schema
 from typedata._audit.collector import Collector
 from typedata._audit.collectors.distributions import Distributions
 from typedata._audit.collectors.identities import Criteria, Identities, shared
-from typedata._audit.comparison import Comparison, Leak
+from typedata._audit.comparison import HIDING, Comparison, Leak
 from typedata._audit.scan import scan
 from typedata._audit.scanner import Scanner
 from typedata._audit.shifts import gaps, one_sided_classes, shifts
 from typedata._audit.totals import Totals
 from typedata._errors import Problem, TypedataError
 from typedata._loader import ranks
+from typedata._mapping import Sample
 from typedata._reader import IndexedReader, Reader, reader_of
 from typedata._spec.layout import Field, Layout
 from typedata._text import FIRST_INDICES, counted, listed, suggest
+
+READ_TWICE = 24
+"""So many samples of each split are read twice more. A flip at even odds all but surely shows."""
 
 
 def compare(
@@ -41,6 +50,7 @@ def compare(
     ```
 
     Samples are compared by their checked values, so read both splits without random augmentation.
+    If that or anything else may hide a copy, a warning says so, and the result is not `ok`.
 
     Args:
         a: The first split, such as the training set: anything that `check` takes.
@@ -56,8 +66,8 @@ def compare(
             start again from 0 once a schema has been inferred.
 
     Returns:
-        A result with `ok`, `leaks` and `warnings`. Each leak has `field`, which is `None` for a
-        whole sample, and `a` and `b`: lists of the indices that have it in each split.
+        A result with `ok`, `leaks`, `warnings` and `unchecked`. Each leak has `field`, which is
+        `None` for a whole sample, and `a` and `b`: lists of the indices that have it in each split.
     """
     if workers < 0:
         raise TypedataError("workers is at least 0.")
@@ -76,7 +86,7 @@ def compare(
             progress(samples + sum(t.samples for t in done), bad + sum(t.bad for t in done))
 
     for letter, source in zip("AB", sources, strict=True):
-        scanner = Scanner(source, chosen, partial(_collectors, criteria), inferred)
+        scanner = _SplitScanner(letter, source, chosen, criteria, inferred)
         if any(split.totals.interrupted for split in splits):
             totals = Totals(scanner, None)
         else:
@@ -84,6 +94,26 @@ def compare(
             _require_good_sample(letter, totals)
         splits.append(_Split(letter, totals, *cast(Any, totals.collectors)))
     return _comparison(splits[0], splits[1], criteria, inferred)
+
+
+class _SplitScanner(Scanner):
+    REREAD_FOR = "random augmentation, which hides copies"
+
+    def __init__(
+        self,
+        letter: str,
+        source: Reader,
+        schema: type[Sample],
+        criteria: Criteria,
+        inferred: Inferred | None,
+    ) -> None:
+        super().__init__(source, schema, partial(_collectors, criteria), inferred)
+        self.letter, self.criteria = letter, criteria
+
+    def _read_again(self, source: IndexedReader, positions: list[int]) -> tuple[list[Problem], int]:
+        names = {*self.criteria.same, *self.criteria.keys}
+        screen, drawn = self.schema.__compiled__.screen, positions[:READ_TWICE]
+        return list(random_fields(self.letter, source, screen, names, drawn)), len(drawn)
 
 
 class _Split(NamedTuple):
@@ -97,7 +127,7 @@ class _Split(NamedTuple):
         if bad := len(self.totals.errors):
             message = f"{self.letter} has {counted(bad, 'bad sample')}, which no leak includes"
             yield Problem(None, "bad samples", message, f"The first:\n{self.totals.errors[0]}")
-        yield from (each for each in self.totals.warnings.values() if each.kind == "incomplete")
+        yield from (each for each in self.totals.warnings.values() if each.kind in HIDING)
 
 
 def _comparison(a: _Split, b: _Split, criteria: Criteria, inferred: Inferred | None) -> Comparison:
@@ -123,9 +153,21 @@ def _comparison(a: _Split, b: _Split, criteria: Criteria, inferred: Inferred | N
         leaks=[leak for key in (None, *criteria.keys) for leak in _leaks(a, b, key)],
         warnings=warnings,
         interrupted=a.totals.interrupted or b.totals.interrupted,
+        unchecked=_unchecked(a, b, criteria),
         _gaps=found,
         _on_schema=on_schema,
     )
+
+
+def _unchecked(a: _Split, b: _Split, criteria: Criteria) -> list[str]:
+    fields = [f for f in a.totals.layout.all_fields if f.kind in ("tensor", "scalar", "object")]
+    same = ", ".join(field.name for field in fields if field.name in criteria.same)
+    unchecked = [f"copies that differ at all in {same}"]
+    if objects := [f.name for f in fields if f.kind == "object" and f.name not in criteria.keys]:
+        unchecked.append(f"shifts in {', '.join(objects)}, since only numbers and classes count")
+    if vectors := [f.name for f in fields if f.kind == "tensor" and f.axes]:
+        unchecked.append(f"shifts in only a part of {', '.join(vectors)}, such as one column")
+    return list(dict.fromkeys([*unchecked, *a.totals.unchecked, *b.totals.unchecked]))
 
 
 def _criteria(layout: Layout, key: str | Iterable[str], on: str | Iterable[str] | None) -> Criteria:

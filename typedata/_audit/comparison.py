@@ -11,6 +11,9 @@ from typedata._audit.summary import Table
 from typedata._errors import Problem
 from typedata._text import FIRST_INDICES, counted, listed, printable
 
+HIDING = {"bad samples", "incomplete", "field in one split", "types differ", "random"}
+"""The kinds of warning after which a copy may have gone unseen."""
+
 
 @dataclass(frozen=True, slots=True)
 class Leak:
@@ -41,7 +44,8 @@ class Comparison(Outcome):
         schema: The schema's name.
         samples: How many were read of each.
         leaks: Every leak: first the whole samples, and then each key's values.
-        warnings: The ways in which the splits differ. They do not change `ok`.
+        warnings: The ways in which the splits differ, and whatever may hide a leak.
+        unchecked: What was not sought, such as copies that are not exact.
         interrupted: Whether Ctrl-C ended a scan early.
     """
 
@@ -52,13 +56,17 @@ class Comparison(Outcome):
     leaks: list[Leak]
     warnings: list[Problem]
     interrupted: bool
+    unchecked: list[str] = field(compare=False)
     _gaps: list[Gap] = field(compare=False)
     _on_schema: list[str] = field(compare=False)
 
     @property
     def ok(self) -> bool:
-        """Whether both splits were read to their ends, and nothing leaks."""
-        return not self.leaks and not self.interrupted
+        """Whether all of both splits was compared, and nothing leaks."""
+        return not (self.leaks or self.interrupted or self._may_hide_leaks())
+
+    def _may_hide_leaks(self) -> bool:
+        return any(warning.kind in HIDING for warning in self.warnings)
 
     def _subject(self) -> str:
         sizes = [counted(count, "sample") for count in self.samples]
@@ -67,6 +75,8 @@ class Comparison(Outcome):
     def _result(self) -> str:
         if self.leaks:
             return counted(len(self.leaks), "leak")
+        if self._may_hide_leaks():
+            return "leaks cannot be ruled out"
         return "no leaks"
 
     def _errors(self) -> list[Finding]:
@@ -96,7 +106,7 @@ class Comparison(Outcome):
         return [Table("Distances, from 0 (alike) to 1", ["field or dim", "of", "distance"], rows)]
 
     def _json_lines(self) -> Iterator[str]:
-        names = ("a", "b", "schema", "ok", "interrupted", "samples")
+        names = ("a", "b", "schema", "ok", "interrupted", "samples", "unchecked")
         head = {name: getattr(self, name) for name in names}
         head["warnings"] = [{**vars(each)} for each in self.warnings]
         head["distances"] = [{**g.subject._asdict(), "distance": g.distance} for g in self._gaps]

@@ -17,6 +17,7 @@ from typedata._text import counted, printable
 
 class Outcome(abc.ABC):
     warnings: list[Problem]
+    unchecked: list[str]
     interrupted: bool
 
     @property
@@ -44,7 +45,7 @@ class Outcome(abc.ABC):
     def _json_lines(self) -> Iterator[str]: ...
 
     def _notes(self) -> list[str]:
-        return []
+        return [printable(f"Not checked: {what}") for what in self.unchecked]
 
     def _figures(self) -> list[str]:
         """The sections of the page between the findings and the tables."""

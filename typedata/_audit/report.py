@@ -28,6 +28,7 @@ class Report(Outcome):
         samples: How many were read.
         errors: A `SampleError` for each bad sample, in order, read from a temporary file on demand.
         warnings: Doubts about the dataset as a whole. They do not change `ok`.
+        unchecked: What the scan passed over, such as duplicates far into a large dataset.
         interrupted: Whether Ctrl-C ended the scan early.
     """
 
@@ -39,6 +40,7 @@ class Report(Outcome):
     errors: Sequence[SampleError]
     warnings: list[Problem]
     interrupted: bool
+    unchecked: list[str] = field(compare=False)
     _groups: list[Group] = field(compare=False)
     _summary: Summary = field(compare=False)
     _pictures: list[Picture] = field(compare=False)
@@ -69,7 +71,7 @@ class Report(Outcome):
         return self._summary.preface
 
     def _notes(self) -> list[str]:
-        return self._summary.notes()
+        return [*super()._notes(), *self._summary.notes()]
 
     def _tables(self) -> list[Table]:
         if len(self.errors) == self.samples:  # the figures are of the good ones
@@ -91,6 +93,7 @@ class Report(Outcome):
             "interrupted": self.interrupted,
             "samples": self.samples,
             "warnings": [{**vars(each)} for each in self.warnings],
+            "unchecked": self.unchecked,
             **self._summary.as_data(),
         }
         return json_lines(head, "errors", map(_as_data, self.errors))

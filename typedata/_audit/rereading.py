@@ -90,15 +90,18 @@ def overwritten(field: Field) -> Problem:
 
 def reread(
     source: IndexedReader, checker: Checker, held: HeldObjects, positions: Sequence[int]
-) -> list[Problem]:
-    """Read good samples twice, with the global generators rewound, and explain what differs."""
+) -> tuple[list[Problem], int]:
+    """Read good samples twice, with the global generators rewound, and explain what differs.
+
+    Also returns how many of them there was time for.
+    """
     found: dict[Any, Problem] = {}
     settled: set[Field] = set()
     spent, deadline = 0, time.monotonic() + REREAD_SECONDS
     for number, position in enumerate(positions):
         enough = spent > REREAD_BYTES and number >= int(REREAD_SHARE * source.size)
         if enough or time.monotonic() > deadline:
-            break
+            return list(found.values()), number
         read = _replayer(source, checker, position)
         try:
             first, states = read(), held.generator_states()
@@ -115,7 +118,7 @@ def reread(
         found |= {
             path: repeated_draws(path) for path in states if states[path] != states_after[path]
         }
-    return list(found.values())
+    return list(found.values()), len(positions)
 
 
 class _Unsound(Exception):

@@ -16,10 +16,8 @@ def scan(
     workers: int,
     place: ranks.Share,
     progress: Progress | None,
-    *,
-    reread: bool = False,
 ) -> Totals:
-    """Read the first `extent` samples. With `reread`, read some again, to see if they change."""
+    """Read the first `extent` samples. Then read some again, to see if they change."""
     source = scanner.source
     if not isinstance(source, IndexedReader) and source.dataset.splits_workers is None:
         workers = min(workers, 1)  # one worker gets the whole stream, whoever splits it
@@ -34,7 +32,9 @@ def scan(
             if place.count > 1:
                 found = parallel.of_all_ranks(found)
             totals.absorb(found)
-            if reread and isinstance(source, IndexedReader) and not totals.interrupted:
+            if not isinstance(source, IndexedReader):
+                totals.unchecked.append(f"{scanner.REREAD_FOR}, since a stream is read only once")
+            elif not totals.interrupted:
                 # Last, since reading again harms a dataset that edits its cache.
                 reader = pool[0] if pool else scanner
                 totals.absorb([reader.reread(totals.good_positions(extent))])

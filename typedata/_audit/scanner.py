@@ -41,6 +41,8 @@ class Findings:
     seconds: float = 0.0
     faults: list[Fault] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    """What it passed over."""
     pictures: list[tuple[int, Picture]] = field(default_factory=list)
     sizes: dict[tuple[str, object], list[int]] = field(default_factory=dict)
     """The positions of the samples, by the size that they give each dim that is not ragged."""
@@ -66,6 +68,9 @@ class _Unscreened:
 
 class Scanner:
     """Lives in the caller, or as a copy in each worker."""
+
+    REREAD_FOR = "drift, and draws that every worker would repeat"
+    """The faults that only a second read shows."""
 
     def __init__(
         self,
@@ -231,5 +236,12 @@ class Scanner:
         if self.by_column:  # no code runs that could give something else
             return Findings()
         with scanning():
-            warnings = rereading.reread(self.source, self.checker, self.held, positions)
-        return Findings(warnings=warnings)
+            warnings, count = self._read_again(self.source, positions)
+        if count == len(positions) and self.source.size <= rereading.REREAD_SAMPLES:
+            return Findings(warnings=warnings)
+        unchecked = f"{self.REREAD_FOR}, beyond the samples that were drawn for a second read"
+        return Findings(warnings=warnings, unchecked=[unchecked])
+
+    def _read_again(self, source: IndexedReader, positions: list[int]) -> tuple[list[Problem], int]:
+        """The warnings, and how many of the samples it came to."""
+        return rereading.reread(source, self.checker, self.held, positions)

@@ -46,6 +46,8 @@ class Summary:
     preface: list[str] = field(default_factory=list)
     """What a reader must know before the findings."""
     remarks: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    """What a collector passed over."""
 
     def as_data(self) -> dict[str, Any]:
         padding = [{"batch_size": self.batch_size, **each._asdict()} for each in self.padding]

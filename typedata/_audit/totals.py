@@ -50,6 +50,7 @@ class Totals:
         self.collectors = scanner.new_collectors()
         self.errors = ErrorLog()
         self.warnings = {_subject(each): each for each in scanner.held.warnings}
+        self.unchecked: list[str] = []
         self.pictures: list[tuple[int, Picture]] = []
         self.samples = self.bad = 0
         self.interrupted = False
@@ -63,6 +64,7 @@ class Totals:
             for ours, theirs in zip(self.collectors, found.collectors, strict=False):
                 ours.merge(theirs)
             self.pictures = sorted(self.pictures + found.pictures, key=lambda p: p[0])[:PICTURES]
+            self.unchecked += found.unchecked
             if found.broke_off:
                 found.warnings.append(_BROKE_OFF)
             for warning in found.warnings:
@@ -103,6 +105,7 @@ class Totals:
             warnings += collector.finish(scan, summary)
         if self.inferred is not None:
             warnings = list(map(self.inferred.marked_warning, warnings))
+            summary.unchecked += self.inferred.unchecked()
             summary.inferred, summary.preface = self.inferred.text, self.inferred.notes()
         if not self.samples and not self.interrupted:
             warnings.append(_EMPTY)
@@ -113,6 +116,7 @@ class Totals:
             self.errors,
             warnings,
             self.interrupted,
+            self.unchecked + summary.unchecked,
             self.errors.groups(),
             summary,
             [picture for _, picture in self.pictures],

@@ -38,7 +38,7 @@ class Duplicates(Collector):
         among = ""
         if scan.samples > LOOKED_AT:
             among = f" among the first {LOOKED_AT:,}"
-            summary.remarks.append(f"Duplicates were sought{among} samples only")
+            summary.unchecked.append(f"duplicates, which were sought{among} samples only")
         positions = np.frombuffer(self.positions, np.uint32)
         prints = np.frombuffer(self.prints, np.uint64)
         order = np.lexsort((positions, prints))
