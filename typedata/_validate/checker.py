@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
+from torch import Tensor
+
 from typedata._amendments import Amendments, summed
 from typedata._errors import (
     UNKNOWN_SAMPLE,
@@ -17,7 +19,9 @@ from typedata._errors import (
     read_error,
     sample_error,
 )
-from typedata._mapping import Sample, id_of
+from typedata._integrations.torch_pytree import leaves_of
+from typedata._integrations.torch_subclasses import plain
+from typedata._mapping import Sample, id_of, same
 from typedata._spec.layout import Layout, Record
 from typedata._validate.diagnosis import Diagnosis
 from typedata._validate.generated import generate_check, generate_measure
@@ -72,8 +76,18 @@ class Checker:
             if not self.is_checked(sample):  # it set a key
                 amended |= sample._amended
                 sample = self._diagnosed(sample, sample_id)
+                if type(raw) is type(sample):  # it has run on this sample before
+                    self._require_idempotent(sample, sample_id)
         vars(sample).update(_origin=sample_id, _amended=amended | sample._amended)
         return sample
+
+    def _require_idempotent(self, sample: Sample, sample_id: SampleId | None) -> None:
+        before, again = _copy_of_values(sample), self._diagnosed(sample, sample_id)
+        self._post_init(self.layout.root, again, sample_id, "")
+        if not same(before, _copy_of_values(self._diagnosed(again, sample_id))):
+            message = "__post_init__ changes a sample each time, and this one is checked twice"
+            hint = "Make that change in the dataset, or as typed's transform."
+            raise self.refusal(sample_id, [Problem(None, "rule", message, hint)])
 
     def _diagnosed(self, raw: object, sample_id: SampleId | None) -> Sample:
         try:
@@ -116,6 +130,12 @@ class Checker:
         return self.is_flat or all(
             self.is_checked(nested, inner) for _, inner, nested in _records_in(record, sample)
         )
+
+
+def _copy_of_values(sample: Sample) -> list[object]:
+    """Its tensors, numbers and text. Other objects may be equal without saying so."""
+    leaves = [leaf for leaf in leaves_of(sample) if isinstance(leaf, Tensor | int | float | str)]
+    return [plain(leaf).clone() if isinstance(leaf, Tensor) else leaf for leaf in leaves]
 
 
 def _records_in(record: Record, sample: Sample) -> Iterator[tuple[str, Record, Any]]:
