@@ -211,7 +211,7 @@ def test_arrays_that_add_up_to_the_right_size_are_not_reshaped():
 @pytest.mark.parametrize(
     ("edit", "term"),
     [
-        (lambda x: x.neg_(), "at least 0"),
+        (lambda x: x.neg_().div_(0), "finite"),
         (lambda x: x.numpy().fill(np.nan), "finite"),
         (lambda x: x.unsqueeze_(0), r"got float32\[1 "),
     ],
@@ -220,8 +220,16 @@ def test_a_checked_sample_that_is_edited_in_place_is_named(options, size, edit, 
     made = schema("n", x=(floats("n"), field(min=0, **options)))
     data = typed([(torch.ones(size),) for _ in range(3)], made)
     samples = list(data)
-    samples[0].x.add_(1)
-    assert made.collate(samples).x[0][0] == 2
+    samples[0].x.sub_(2)  # as a normalisation does
+    assert made.collate(samples).x[0][0] == -1
     edit(samples[1].x)
     with pytest.raises(SampleError, match=rf"(?s)list\[1\].*{term}"):
         made.collate(samples)
+
+
+def test_so_is_one_whose_classes_are_edited_in_place():
+    made = schema(x=(ints("2"), field(classes=3)))
+    edited = made.validate(([1, 2],))
+    edited.x.add_(1)
+    with pytest.raises(SampleError, match="a class from 0 to 2, got 3"):
+        made.collate([edited])

@@ -169,6 +169,9 @@ class Screening:
                     raise raw
                 checked[position] = self.screen.checker.validate(raw, self.rows.ids[position])
             except SampleError as error:
+                if position in self.passed and _is_only_rescaled(error):
+                    checked[position] = raw
+                    continue
                 insort(self.bad, BadSample(position, error), hi=len(self.bad) - self.conflicts)
                 gone.add(position)
         if checked:
@@ -231,6 +234,11 @@ class Screening:
             for number in compress(range(len(found)), were_cut):
                 found[number] |= {"truncated"}
         return found
+
+
+def _is_only_rescaled(error: SampleError) -> bool:
+    """`min` and `max` describe a sample at its check. A wrapper may then normalise it in place."""
+    return all(problem.kind == "range" for problem in error.problems)
 
 
 def _has_samples(rows: Sequence[object]) -> bool:
