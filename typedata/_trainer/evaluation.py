@@ -76,7 +76,8 @@ class DatasetEvaluation(EvaluationLoader):
             if bad := {error._sample[:2] for error in self.errors}:
                 keys = [key for key in keys if source.id_of(key)[:2] not in bad]
             self._new_in_last_step = len(keys)
-            yield _Step(batch, len(keys))
+            if keys or self._place.count > 1:
+                yield _Step(batch, len(keys))
 
     def _remainder(self) -> int:
         if not self.fills_last_step:
