@@ -150,6 +150,15 @@ def test_so_is_a_batch_of_which_the_labels_or_only_the_first_image_are_moved():
         FLIP(listed.collate([row, {"image": torch.rand(3, 5, 5)}]))
 
 
+def test_so_is_cutmix_beside_a_mask():
+    made, (_, row) = schema(image=floats("3 h w"), mask=ints("h w"), label=int), plain("mask")
+    batch, mix = made.collate([row | {"label": 1}] * 2), v2.CutMix(num_classes=2)
+    with pytest.raises(TypedataError, match="mask: CutMix moved the image"):
+        mix(batch)
+    del batch["mask"]
+    assert mix(batch).label.shape == (2, 2)
+
+
 @TWO_WAYS
 def test_so_is_a_target_that_is_the_very_same_tensor_as_the_image(way):
     image = torch.rand(3, H, W)

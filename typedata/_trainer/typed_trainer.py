@@ -171,7 +171,7 @@ class _Loaders:
         """A transform that refuses them, unless the dataset's columns show that there are none."""
         fields = self.layout.root.spec.fields
         has_own_positions = "position_ids" in fields and not fields["position_ids"].computed
-        if "input_ids" not in fields or has_own_positions:
+        if "input_ids" not in fields or (has_own_positions and "attention_mask" not in fields):
             return None
         columns = getattr(dataset, "column_names", None)
         if columns is not None and TRL_LENGTHS not in columns:
