@@ -1,5 +1,6 @@
 """torch's pytrees, which have no public name yet."""
 
+import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,8 +8,8 @@ from typing import Any
 from torch.utils import _pytree
 
 
-def register_mapping(cls: type[Any], rebuild: Callable[[Any, dict[str, Any]], object]) -> None:
-    """Make a mapping class a node that is rebuilt from the class and its new values."""
+def register_mapping(cls: type[Any], rebuild: Callable[..., object] = operator.call) -> None:
+    """Make a mapping class a node. It is rebuilt as `rebuild(cls, dict)`."""
 
     def flatten(mapping: Mapping[str, object]) -> tuple[list[object], list[str]]:
         return [mapping[key] for key in mapping], list(mapping)
