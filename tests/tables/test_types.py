@@ -155,8 +155,8 @@ class TestIndices:
     @pytest.mark.parametrize("kind", NUMBERS)
     @pytest.mark.parametrize(
         "indices",
-        [np.array([True, False, True]), np.array([1.5, 0]), ["1", 0], pd.Series([2, 0], [1, 0])],
-        ids=["mask", "floats", "text", "by label"],
+        [np.array([1.5, 0]), ["1", 0], pd.Series([2, 0], [1, 0])],
+        ids=["floats", "text", "by label"],
     )
     def test_a_table_takes_those_that_a_list_does(self, indices, kind):
         def read(dataset):

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-import torch
 from torch.utils.data import Subset
 
 from typedata._errors import TypedataError
@@ -44,7 +43,8 @@ def refuse_masks(dataset: object) -> None:
     for subset in nested_datasets(dataset):
         if isinstance(subset, Subset):
             first = next(iter(subset.indices), None)
-            if type(first) is bool or getattr(first, "dtype", None) is torch.bool:
+            is_bool = type(first) is bool or str(getattr(first, "dtype", "")).endswith("bool")
+            if is_bool and hasattr(first, "__index__"):  # any other fails when it is read
                 raise TypedataError(NO_MASK)
 
 

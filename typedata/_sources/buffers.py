@@ -7,10 +7,10 @@ watched. Whatever part of them turns out to be reused is copied from then on, an
 import copy
 import dataclasses
 from collections import UserDict
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from types import BuiltinMethodType
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,7 @@ DEEPEST = 4
 
 _WATCHING = ContextVar("watching", default=True)
 
+Read = Callable[..., Any]
 Place = tuple[object, ...]
 """The keys that lead from a sample to one of its parts."""
 
@@ -63,23 +64,30 @@ class BufferWatch:
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return BufferWatch, ()
 
-    def around(self, read: Callable[[Any], object]) -> Callable[[Any], object]:
-        """`read`, such that what it has returned never changes. A list's own method needs none."""
-        if self.is_idle or type(read) is BuiltinMethodType or not _WATCHING.get():
-            return read
-        return lambda key: self.kept(read(key))
+    def around(self, read: Read, samples: int = WATCHED_SAMPLES) -> Read:
+        """`read`, such that what it has returned never changes.
 
-    def kept(self, sample: object) -> object:
-        """A sample that was just read, or its copy."""
+        A dataset of few `samples` is watched for one pass, so that none of them is held for long.
+        """
+        if self.is_idle or _is_a_lists_own(read) or not _WATCHING.get():
+            return read
+        return partial(self._read, read, min(samples, WATCHED_SAMPLES))
+
+    def _read(self, read: Read, most: int, *arguments: object) -> object:
         if self._reused is not None:
-            return _copied(sample, (), self._reused)
+            return _copied(read(*arguments), (), self._reused)
+        try:
+            return self._sighted(read(*arguments))
+        finally:
+            self._samples += 1
+            if self._samples > 1 and (self._samples >= most or self._bytes > WATCHED_BYTES):
+                self._judge()
+
+    def _sighted(self, sample: object) -> object:
         parts = dict(_mutable_parts(sample, ()))
         for place, part in parts.items():
             self._sightings.setdefault(place, []).append(_sighting_of(part))
             self._bytes += getattr(part, "nbytes", 0) if _is_buffer(part) else 0
-        self._samples += 1
-        if self._samples >= WATCHED_SAMPLES or (self._samples > 1 and self._bytes > WATCHED_BYTES):
-            self._judge()
         return _copied(sample, (), _with_outer(parts))
 
     def _judge(self) -> None:
@@ -89,6 +97,11 @@ class BufferWatch:
             self._reused, self.is_idle = _with_outer(reused), not reused
 
 
+def _is_a_lists_own(read: Read) -> bool:
+    """Indexing a plain list runs no code that could write to a sample."""
+    return type(getattr(read, "__self__", None)) in (list, tuple)
+
+
 def _is_reused(sightings: list[Sighting]) -> bool:
     """A part that is always the same object counts too: a label may not change for a long time."""
     if len(sightings) > 1 and len({each.address for each in sightings}) == 1:
@@ -96,7 +109,7 @@ def _is_reused(sightings: list[Sighting]) -> bool:
     return any(_sighting_of(each.part).content != each.content for each in sightings)
 
 
-def _with_outer(places: Any) -> frozenset[Place]:
+def _with_outer(places: Iterable[Place]) -> frozenset[Place]:
     return frozenset(place[:depth] for place in places for depth in range(len(place) + 1))
 
 

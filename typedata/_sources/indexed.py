@@ -9,7 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 from typedata._columns.rows import Indices, Rows, SampleIds
 from typedata._errors import SampleError, SampleId
 from typedata._mapping import id_of
-from typedata._sources.buffers import BufferWatch
+from typedata._sources.buffers import WATCHED_SAMPLES, BufferWatch
 from typedata._sources.source import Key, Part
 from typedata._tables import returned_table
 
@@ -41,7 +41,10 @@ class TypedSource(Part):
         self.reads_batches = getattr(type(dataset), "_read_many", None) is not None
 
     def reader(self) -> Callable[[Key], object]:
-        return self.dataset._typedata_buffers.around(self.dataset._raw_reader())
+        read, buffers = self.dataset._raw_reader(), self.dataset._typedata_buffers
+        if buffers.is_idle:
+            return read
+        return buffers.around(read, len(self.dataset) if self.is_sized else WATCHED_SAMPLES)
 
     def read(self, keys: Sequence[Key]) -> Rows:
         indices = self._indices(keys)
