@@ -10,7 +10,16 @@ from torch.utils.data import ConcatDataset, DataLoader, Dataset, Subset
 from tests.collate.test_properties import assert_same
 from tests.declaring import schema
 from tests.tables.comparing import assert_alike, outcome
-from typedata import SampleError, TypedataError, TypedLoader, check, field, save_dataset, typed
+from typedata import (
+    SampleError,
+    TypedataError,
+    TypedLoader,
+    check,
+    compare,
+    field,
+    save_dataset,
+    typed,
+)
 
 PETS = ["cat", "dog", "eel"]
 
@@ -120,6 +129,14 @@ def test_but_a_sample_that_a_transform_hands_on_unconverted_is_bad(tmp_path):
 def test_check_maps_as_typed_does(make, tmp_path):
     report = check(make(tmp_path), schema=labelled(["eel", "cat"]))
     assert [error.index for error in report.errors] == [1]
+
+
+def test_compare_finds_a_copy_under_other_ids_or_says_that_it_cannot():
+    a, b = with_class_label(PETS, [0]), with_class_label(PETS[::-1], [2])
+    assert len(compare(a, b, schema=labelled(PETS)).leaks) == 1
+    own_schemas = typed([("cat",)], labelled(PETS)), typed([(2,)], labelled(PETS[::-1]))
+    for result in (compare(a, b, schema=labelled(3)), compare(*own_schemas)):
+        assert not result.ok and "ids differ" in [warning.kind for warning in result.warnings]
 
 
 class TestParts:

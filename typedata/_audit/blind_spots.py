@@ -12,8 +12,9 @@ from typedata._audit.fingerprints import of_field
 from typedata._columns.rows import Rows, SampleIds
 from typedata._errors import Problem
 from typedata._reader import IndexedReader
+from typedata._sources.class_names import classes_as_read
 from typedata._sources.items import flattened
-from typedata._spec.layout import Field
+from typedata._spec.layout import Field, Layout
 from typedata._validate.screening import Screen
 
 _HIDES = "which can hide every leak"
@@ -95,3 +96,14 @@ def _types_differ(name: str, in_a: str, in_b: str) -> Problem:
     message = f"it holds {in_a} in A and {in_b} in B, {_HIDES}"
     hint = "Convert one of them, or compare by other fields."
     return Problem(name, "types differ", message, hint)
+
+
+def unlike_ids(a: object, b: object, layout: Layout) -> Iterator[Problem]:
+    """The fields in which the two splits give one class id different names."""
+    in_a, in_b = classes_as_read(a, layout), classes_as_read(b, layout)
+    for field in sorted(in_a.keys() & in_b.keys()):
+        for number, (ours, theirs) in enumerate(zip(in_a[field], in_b[field], strict=False)):
+            if ours != theirs:
+                message = f"class {number} is {ours!r} in A and {theirs!r} in B, {_HIDES}"
+                yield Problem(field, "ids differ", message, "Give both one list of class names.")
+                break

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 from typedata._audit.blind_spots import (
     one_sided_fields,
     random_fields,
+    unlike_ids,
     unlike_precisions,
     unlike_types,
 )
@@ -234,6 +235,7 @@ def _blind_spots(a: _Split, b: _Split, criteria: Criteria) -> list[Problem]:
         *one_sided_fields(a.identities, b.identities),
         *unlike_types(a.identities, b.identities),
         *unlike_precisions(a.distributions, b.distributions),
+        *unlike_ids(a.totals.source.dataset, b.totals.source.dataset, a.totals.layout),
     ]
     return [each for each in found if each.field in {*criteria.same, *criteria.keys}]
 

@@ -11,7 +11,7 @@ from typedata._audit.summary import Table
 from typedata._errors import Problem
 from typedata._text import FIRST_INDICES, counted, listed, printable
 
-HIDING = {"bad samples", "incomplete", "field in one split", "types differ", "random"}
+HIDING = {"bad samples", "incomplete", "field in one split", "types differ", "ids differ", "random"}
 """The kinds of warning after which a copy may have gone unseen."""
 
 

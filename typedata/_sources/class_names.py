@@ -84,3 +84,14 @@ def surely_named_classes(part: Any) -> ClassNames:
         return carried
     counted = {field.name for field in layout.all_fields if isinstance(field.spec.classes, int)}
     return {name: names for name, names in carried.items() if name in counted}
+
+
+def classes_as_read(dataset: Any, layout: Layout) -> ClassNames:
+    """The names that a dataset's ids have when it is read by `layout`, as far as it knows them."""
+    found = carried_classes(dataset, layout, mapped=True)
+    for part in typed_parts(dataset):
+        if part.schema is not None:
+            fields = part._typedata_schema.__compiled__.layout.all_fields
+            named = {f.name: f.spec.classes for f in fields if isinstance(f.spec.classes, tuple)}
+            found = named | surely_named_classes(part)
+    return found
