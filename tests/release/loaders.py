@@ -1,7 +1,7 @@
-"""Loaders whose states and orders were recorded with release 0.1.0.
+"""Loaders whose states and orders were recorded with each release.
 
-`python -m tests.release.loaders` records them with whichever typedata it imports. The stored file
-is a promise to users: add entries to it from a release, and never rewrite one.
+`python -m tests.release.loaders` records them with whichever typedata it imports, in the file of
+that release's format. A stored file is a promise to users: never rewrite an entry.
 """
 
 import itertools
@@ -22,10 +22,14 @@ from torch.utils.data import (
 )
 
 from tests.ranks import ROOT, join, on_two_ranks
-from tests.samples import Draws, SeekingStream, SplitStream, Stream, Text, Texts, text
+from tests.samples import Draws, Odometer, SeekingStream, SplitStream, Stream, Text, Texts, text
 from typedata import typed
 
-FIXTURE = ROOT / "tests" / "fixtures" / "released_loaders.json"
+FIXTURES = {
+    1: ROOT / "tests" / "fixtures" / "released_loaders.json",
+    2: ROOT / "tests" / "fixtures" / "released_loaders_2.json",
+}
+"""By the format of their states."""
 Packed = Text.replace(ragged={"seq": {"pack": True}})
 
 
@@ -36,6 +40,8 @@ class Run(NamedTuple):
     pinned_epochs: int = 2
     """Of those after the state. Unshuffled ranks keep the old dealing for one epoch only."""
     pinned_order: bool = True
+    since: int = 1
+    """The first format in which it was recorded."""
 
 
 class Drawing:
@@ -76,6 +82,20 @@ class ByEpoch:
 
     def __iter__(self):
         return iter(range(self.epoch, self.epoch + 14))
+
+
+class Shuffling(Stream):
+    def __iter__(self):
+        return map(self.sample, random.sample(range(self.size), self.size))
+
+
+def hugging_face_stream(shuffled, **options):
+    import datasets
+
+    stream = datasets.Dataset.from_list(list(map(text, range(24)))).to_iterable_dataset(4)
+    if shuffled:
+        stream = stream.shuffle(seed=0, buffer_size=6)
+    return typed(stream, Text, splits_workers=True).dataloader(3, **options)
 
 
 def texts(*arguments, size=30, bad=(), **options):
@@ -159,6 +179,14 @@ ALONE = {
     "splitting stream, budgeted": streamed(SplitStream, 30, max_tokens=36, num_workers=2),
     "stateful stream": streamed(SeekingStream, 20, 3),
     "stateful stream, bucketed": streamed(SeekingStream, 30, 4, bucket_by="seq"),
+    "long stream": Run(partial(Stream(90).dataloader, 2), 40, 1, False, since=2),
+    "stream, dealt": Run(partial(Stream(20).dataloader, 3, num_workers=2), 3, 1, False, since=2),
+    "stream that keeps its position": Run(lambda **seed: Odometer(20).dataloader(3), since=2),
+    "stream that its one worker shuffles": Run(
+        partial(Shuffling(20).dataloader, 3, num_workers=1, seed=0), 2, 1, False, since=2
+    ),
+    # Later passes over this one had their shards reordered, which no other loader does.
+    "Hugging Face stream": Run(partial(hugging_face_stream, False), 3, 1, False, since=2),
 }
 
 DEALT = {"distributed": True}
@@ -221,4 +249,4 @@ if __name__ == "__main__":
     for rank, recorded in enumerate(on_two_ranks(loaders.record_on_ranks)):
         entries |= {f"{name}, on rank {rank} of 2": entry for name, entry in recorded.items()}
     lines = [f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in entries.items()]
-    FIXTURE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    FIXTURES[texts().state_dict()["typedata"]].write_text("{\n" + ",\n".join(lines) + "\n}\n")

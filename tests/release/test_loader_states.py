@@ -1,13 +1,16 @@
-"""Checkpoints and seeds of release 0.1.0 keep giving the batches that they gave then."""
+"""Checkpoints and seeds of each release keep giving the batches that they gave then."""
 
 import json
 
 import pytest
 
 from tests.ranks import join, on_two_ranks
-from tests.release.loaders import ALONE, FIXTURE, ON_RANKS, contents, seed_everything, seeded_order
+from tests.release.loaders import ALONE, FIXTURES, ON_RANKS, contents, seed_everything, seeded_order
 
-STORED = json.loads(FIXTURE.read_text())
+STORED = {version: json.loads(file.read_text()) for version, file in FIXTURES.items()}
+RECORDED = [
+    (version, name) for version in STORED for name, run in ALONE.items() if run.since <= version
+]
 
 
 def resumed(run, state):
@@ -17,31 +20,35 @@ def resumed(run, state):
     return [contents(loader) for _ in range(run.pinned_epochs)]
 
 
-@pytest.mark.parametrize("name", ALONE)
-def test_a_released_state_resumes_with_the_same_batches(name):
-    assert resumed(ALONE[name], STORED[name]["state"]) == STORED[name]["then"]
+@pytest.mark.parametrize(("version", "name"), RECORDED)
+def test_a_released_state_resumes_with_the_same_batches(version, name):
+    stored = STORED[version][name]
+    assert stored["state"]["typedata"] == version
+    assert resumed(ALONE[name], stored["state"]) == stored["then"]
 
 
-@pytest.mark.parametrize("name", ALONE)
-def test_a_released_state_can_be_saved_again_on_the_way(name):
+@pytest.mark.parametrize(("version", "name"), RECORDED)
+def test_a_released_state_can_be_saved_again_on_the_way(version, name):
     run, loader = ALONE[name], ALONE[name].make()
-    loader.load_state_dict(STORED[name]["state"])
-    rest, *later = STORED[name]["then"]
+    loader.load_state_dict(STORED[version][name]["state"])
+    rest, *later = STORED[version][name]["then"]
     if rest:
         next(iter(loader))
     assert resumed(run, loader.state_dict()) == [rest[1:], *later]
 
 
-@pytest.mark.parametrize("name", [name for name, run in ALONE.items() if run.pinned_order])
-def test_a_seed_keeps_its_released_order(name):
-    assert seeded_order(ALONE[name]) == STORED[name]["seeded"]
+@pytest.mark.parametrize(("version", "name"), [e for e in RECORDED if ALONE[e[1]].pinned_order])
+def test_a_seed_keeps_its_released_order(version, name):
+    assert seeded_order(ALONE[name]) == STORED[version][name]["seeded"]
 
 
 def run_on_ranks():
     rank, seen = join(), {}
     for name, run in ON_RANKS.items():
-        state = STORED[f"{name}, on rank {rank} of 2"]["state"]
-        seen[name] = {"state": state, "then": resumed(run, state), "seeded": seeded_order(run)}
+        seeded = seeded_order(run)
+        for version, stored in STORED.items():
+            state = stored[f"{name}, on rank {rank} of 2"]["state"]
+            seen[version, name] = {"state": state, "then": resumed(run, state), "seeded": seeded}
     return seen
 
 
@@ -50,7 +57,8 @@ def ranks():
     return on_two_ranks(run_on_ranks)
 
 
+@pytest.mark.parametrize("version", STORED)
 @pytest.mark.parametrize("name", ON_RANKS)
-def test_real_ranks_keep_their_released_batches(ranks, name):
+def test_real_ranks_keep_their_released_batches(ranks, version, name):
     for rank, seen in enumerate(ranks):
-        assert seen[name] == STORED[f"{name}, on rank {rank} of 2"]
+        assert seen[version, name] == STORED[version][f"{name}, on rank {rank} of 2"]
