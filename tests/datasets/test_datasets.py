@@ -298,6 +298,4 @@ def test_typed_shows_the_wrapped_datasets_data_and_hides_its_methods():
     assert data.classes == ["cat", "dog"]
     with pytest.raises(AttributeError, match=r"unchecked data\. Use \.dataset\.pop"):
         data.pop()
-    data.classes = ["bird"]
-    assert (data.classes, data.dataset.classes) == (["bird"], ["cat", "dog"])
     assert not hasattr(data, "targets")

@@ -19,7 +19,7 @@ from typedata._memory.shared import in_worker_process
 from typedata._sources.composed import typed_parts
 from typedata._sources.options import DEFAULTS, DatasetOptions
 from typedata._sources.source import Key, name_of
-from typedata._tables import returned_table
+from typedata._tables import is_path, returned_table
 from typedata._validate.unmoved import watched
 
 S = TypeVar("S", covariant=True)
@@ -62,13 +62,26 @@ class _Wrapper:
     def __setattr__(self, name: str, value: object) -> None:
         """A `worker_init_fn` sets up `get_worker_info().dataset`, and means the wrapped one."""
         ours = name.startswith("_") or name in vars(self) or hasattr(type(self), name)
-        if not ours and self._passes_writes_on() and hasattr(self.dataset, name):
-            setattr(self.dataset, name, value)
-        else:
-            super().__setattr__(name, value)
+        if in_worker_process():
+            if not ours and self._passes_writes_on() and hasattr(self.dataset, name):
+                setattr(self.dataset, name, value)
+                return
+        elif (name == "transform" or not ours) and self._wrapped_has(name):
+            raise AttributeError(
+                f"{name} is an attribute of the dataset inside {self!r}, which would not see a "
+                f"value that is set on the wrapper. Set .dataset.{name}. That also changes any "
+                "other wrapper of the same dataset."
+            )
+        super().__setattr__(name, value)
+
+    def _wrapped_has(self, name: str) -> bool:
+        inner = self.dataset
+        if isinstance(inner, _Wrapper):
+            return vars(inner).get(name) is not None or inner._wrapped_has(name)
+        return not is_path(inner) and hasattr(inner, name)
 
     def _passes_writes_on(self) -> bool:
-        return in_worker_process()
+        return True
 
     @property
     def _typedata_name(self) -> str:
@@ -157,7 +170,7 @@ class WrappedStream(_Wrapper, TypedIterableDataset[S]):
 
     def _passes_writes_on(self) -> bool:
         # Copies that we deal from must stay alike.
-        return in_worker_process() and (self.splits_workers or worker_place().count == 1)
+        return self.splits_workers or worker_place().count == 1
 
     def _known_splitting(self) -> dict[str, bool]:
         return webdataset.splitting(self.dataset)
