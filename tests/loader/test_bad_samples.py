@@ -7,7 +7,7 @@ from jaxtyping import Float32
 from torch import Tensor
 from torch.utils.data import SubsetRandomSampler
 
-from tests.samples import WORKERS, Text, Texts, flat, ids
+from tests.samples import WORKERS, Stream, Text, Texts, flat, ids
 from typedata import Ragged, SampleError, Schema, field, typed
 
 
@@ -99,3 +99,55 @@ def test_an_error_outside_any_sample_is_not_skipped():
     data = typed([(0, [1])], Text)
     with pytest.raises(ZeroDivisionError):
         list(data.dataloader(on_error="skip", batch_transform=lambda batch: 1 / 0))
+
+
+Run = Text.replace(ragged={"seq": {"pack": True, "pad_to": 32}})
+CROWDED = {
+    "a packed run": (Run, {"batch_size": 2}),
+    "lengths that are too small": (Text, {"max_tokens": 32, "lengths": 16}),
+}
+
+
+def crowded(name, lengths, **options):
+    schema, batching = CROWDED[name]
+    if "lengths" in batching:
+        batching = batching | {"lengths": [batching["lengths"]] * len(lengths)}
+    data = typed([(i, [1] * length) for i, length in enumerate(lengths)], schema)
+    return data.dataloader(on_error="replace", seed=0, **batching, **options)
+
+
+@pytest.mark.parametrize("max_errors", [100, None])
+@pytest.mark.parametrize("count", [2, 80])
+@pytest.mark.parametrize("name", CROWDED)
+def test_replace_ends_where_no_spare_fits(name, count, max_errors):
+    loader = crowded(name, [20] * count, max_errors=max_errors)
+    arrived, named = flat(ids(loader)), [error.index for error in loader.errors]
+    assert sorted(arrived + named) == list(range(count))
+    assert (loader.stats.skipped, loader.stats.replaced) == (count // 2, 0)
+
+
+@pytest.mark.parametrize("name", CROWDED)
+def test_a_spare_never_takes_the_room_of_a_good_sample(name):
+    loader = crowded(name, [40, 20, 5, 15, 14, 16, 13, 15])
+    arrived = flat(ids(loader))
+    assert set(arrived) == set(range(1, 8))
+    assert [error.index for error in loader.errors] == [0]
+
+
+def test_a_repeat_that_does_not_fit_a_streams_batch_counts_as_skipped():
+    class Long(Stream, schema=Run):
+        def sample(self, i):
+            return i, [1] * 20
+
+    loader = Long(2).dataloader(2, on_error="replace")
+    assert ids(loader) == [[0]]
+    assert (loader.stats.skipped, loader.stats.replaced) == (1, 0)
+
+
+@pytest.mark.slow
+def test_every_sample_over_the_budget_is_counted():
+    count = 66_000
+    options = {"max_tokens": 8, "on_error": "skip", "max_errors": None}
+    loader = Texts(count + 1).dataloader(lengths=[1] + [9] * count, **options)
+    assert ids(loader) == [[0]]
+    assert len(loader.errors) == loader.stats.skipped == count

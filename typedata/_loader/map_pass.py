@@ -22,6 +22,8 @@ from typedata._sources.source import Key
 
 SPARE_TRIES = 1000
 """How many spare samples are tried against `max_tokens` before a place is left empty."""
+REFILL_TRIES = 32
+"""How often in a row a batch is read again in vain before its places are left empty."""
 
 
 class Schedule:
@@ -126,30 +128,52 @@ class MapPass(Pass):
         """Record the bad samples, and read the batch again with spares in their places if due."""
         log = self.progress.log
         wanted, lost = len(keys), len(fetched.bad)
+        if too_many := self._record(keys, fetched):
+            return too_many
         emptied = self._never_empty and not fetched.tally.samples
-        refill = self.config.on_error == "replace" or emptied
-        spares = self._spares()
-        while fetched.bad:
-            for place, error in fetched.bad:
-                if log.record(keys[place], error) and log.over_limit:
-                    return Failure(log.too_many(error))
-            holes = {place for place, _ in fetched.bad}
-            if not refill:
-                break
-            filled = self._filled(keys, holes, spares)
-            if len(filled) == len(keys) - len(holes):
-                break
-            keys = filled
-            again = yield from self._fetch(pool, keys)
-            if isinstance(again, Failure):
-                return again
-            fetched = again
-        if refill and not fetched.tally.samples:
-            return Failure(log.no_good_sample())
+        if self.config.on_error == "replace" or emptied:
+            refilled = yield from self._refill(pool, keys, fetched)
+            if isinstance(refilled, Failure):
+                return refilled
+            keys, fetched = refilled
+            if not fetched.tally.samples:
+                return Failure(log.no_good_sample())
         skipped = wanted - (len(keys) - len(fetched.bad))
         log.stats.skipped += skipped
         log.stats.replaced += lost - skipped
         return fetched
+
+    def _record(self, keys: Sequence[Key], fetched: Collated) -> Failure | None:
+        """List the bad samples. Returns a failure if they are too many."""
+        log = self.progress.log
+        for place, error in fetched.bad:
+            if log.record(keys[place], error) and log.over_limit:
+                return Failure(log.too_many(error))
+        return None
+
+    def _refill(
+        self, pool: FetchPool, keys: Sequence[Key], fetched: Collated
+    ) -> Generator[Interruption, None, tuple[Sequence[Key], Collated] | Failure]:
+        """Try spares until the batch is full. A good spare may still not fit the other samples."""
+        spares, tries = self._spares(), 0
+        while fetched.bad and tries < REFILL_TRIES:
+            holes = {place for place, _ in fetched.bad}
+            filled, spare_places = self._filled(keys, holes, spares)
+            if not spare_places:
+                break
+            again = yield from self._fetch(pool, filled)
+            if isinstance(again, Failure):
+                return again
+            # With no other sample in their way, those that fail are bad in themselves.
+            if not again.tally.samples and (too_many := self._record(filled, again)):
+                return too_many
+            if fetched.tally.samples:
+                tries += 1
+            if all(place in spare_places for place, _ in again.bad):  # no spare ousts a sample
+                if again.tally.samples > fetched.tally.samples:
+                    tries = 0
+                keys, fetched = filled, again
+        return keys, fetched
 
     def _fetch(self, pool: FetchPool, keys: Sequence[Key]) -> Generator[Interruption, None, Any]:
         for _, fetched in pool.map([(self._schedule.position + 1, self._task(keys))], 1):
@@ -164,14 +188,19 @@ class MapPass(Pass):
         seed = mix(schedule.seeds.order, position, self._rank)
         yield from schedule.keys.spares(seed, schedule.plan.taken_by(position))
 
-    def _filled(self, keys: Sequence[Key], holes: set[int], spares: Iterator[Key]) -> list[Key]:
+    def _filled(
+        self, keys: Sequence[Key], holes: set[int], spares: Iterator[Key]
+    ) -> tuple[list[Key], set[int]]:
+        """The keys with spares in their holes, and the places of those spares."""
         good = [key for place, key in enumerate(keys) if place not in holes]
         # Only when no other sample is left does one come twice in a batch.
         candidates = chain((spare for spare in spares if spare not in keys), cycle(good))
-        filled = list(good)
-        for place in sorted(holes):
+        filled, spare_places = list(good), set()
+        for hole in sorted(holes):
+            place = min(hole, len(filled))
             for spare in islice(candidates, SPARE_TRIES if filled else None):
                 if self._schedule.plan.has_room_for([*filled[:place], spare, *filled[place:]]):
                     filled.insert(place, spare)
+                    spare_places.add(place)
                     break
-        return filled
+        return filled, spare_places

@@ -15,7 +15,7 @@ from typedata._loader.buckets import JITTER, split_up_to
 from typedata._loader.lengths import SampleSizes
 from typedata._loader.packing import RowBuckets, Samples
 from typedata._loader.ranks import Share
-from typedata._loader.samplers import CHUNK, Keys, Order
+from typedata._loader.samplers import Keys, Order
 from typedata._loader.seeds import mix
 from typedata._sources.source import Key
 
@@ -204,7 +204,7 @@ class BucketPlan(Plan):
         found = self.sizes.too_large
         if len(found) and not self.order.plain:
             found = np.intersect1d(found, keys.array())
-        return found[:CHUNK].tolist()
+        return found.tolist()
 
 
 class RowPlan(BucketPlan):

@@ -229,6 +229,8 @@ class StreamFetcher(Fetcher):
                 replaced = len(holes)
                 group = good + list(islice(cycle(good), replaced))
                 collated = attempt(partial(self._collate_group, rows), group)
+                if not isinstance(collated, Failure):
+                    replaced -= len(collated.bad)  # repeats that do not fit
             if not isinstance(collated, Failure):
                 collated = collated._replace(bad=[])
         if isinstance(collated, Failure) or collated.tally.samples:
