@@ -9,6 +9,7 @@ import torch
 from torch.utils.data import BatchSampler, DataLoader, DistributedSampler, WeightedRandomSampler
 
 from tests.samples import WORKERS, Texts, flat, ids, length_of
+from typedata import TypedataError
 
 SEEDERS = {"python": random.seed, "numpy": np.random.seed, "torch": torch.manual_seed}
 BATCHING = {
@@ -209,9 +210,18 @@ def test_asking_the_length_first_does_not_change_an_unseeded_order(name):
 
 
 @pytest.mark.parametrize("as_batches", [False, True])
-def test_weights_for_classes_in_place_of_samples_get_a_warning(as_batches):
+def test_weights_for_classes_in_place_of_samples_are_refused(as_batches):
     options = {"sampler": WeightedRandomSampler([0.1, 0.9], 100)}
     if as_batches:
         options = {"batch_sampler": BatchSampler(options["sampler"], 4, False)}
-    with pytest.warns(UserWarning, match="2 weights for 100 samples.*a weight for each sample"):
+    with pytest.raises(TypedataError, match=r"2 weights for 100 samples.*a weight for each sample"):
         Texts(100).dataloader(**options)
+
+
+def test_weights_that_a_dataset_has_outgrown_are_refused():
+    data = Texts(4)
+    loader = data.dataloader(sampler=WeightedRandomSampler([1, 1, 0, 0], 4))
+    assert set(flat(ids(loader))) <= {0, 1}
+    data.size = 6
+    with pytest.raises(TypedataError, match="4 weights for 6 samples"):
+        iter(loader)

@@ -21,7 +21,7 @@ from typedata._loader.iterator import BatchIterator
 from typedata._loader.map_runner import MapRunner
 from typedata._loader.protocols import Typed
 from typedata._loader.runner import Runner
-from typedata._loader.samplers import InOrder, Shuffled, warn_of_missing_weights
+from typedata._loader.samplers import InOrder, Shuffled
 from typedata._loader.stream_runner import StreamRunner
 from typedata._schema.schema import Schema
 from typedata._sources.agreement import require_agreement
@@ -279,7 +279,6 @@ class TypedLoader(DataLoader[B]):
         batched = ours is None and given is not None
         if ours is not None:
             sampler = ours.sampler
-        warn_of_missing_weights(getattr(given, "sampler", sampler), self.dataset)
         runner = MapRunner(
             self.dataset,
             schema,

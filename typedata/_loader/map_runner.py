@@ -26,11 +26,11 @@ from typedata._loader.progress import Progress, Settings
 from typedata._loader.protocols import Typed
 from typedata._loader.ranks import ALONE, Share
 from typedata._loader.runner import Runner
-from typedata._loader.samplers import Keys, Order
+from typedata._loader.samplers import Keys, Order, refuse_missing_weights
 from typedata._loader.seeds import Seeds, generators_of
 from typedata._schema.schema import Schema
 from typedata._sources import source_of
-from typedata._sources.source import Key
+from typedata._sources.source import Key, Source
 
 _FOLLOW_FROM_LENGTH = ("dataset_length", "lengths", "batches")
 """Settings that change when a dataset grows, which it may between epochs."""
@@ -84,6 +84,7 @@ class MapRunner(Runner):
 
     def check(self, config: Config) -> None:
         super().check(config)
+        refuse_missing_weights(self._key_sampler, self.dataset)
         if config.bucketed and self._batched:
             raise TypedataError(
                 "A batch_sampler makes the batches, so bucket_by has nothing to do."
@@ -163,12 +164,14 @@ class MapRunner(Runner):
     def _too_large(self, plan: Plan, keys: Keys) -> Iterator[tuple[int, SampleError]]:
         if not isinstance(plan, BucketPlan):
             return iter(())
-        return map(partial(self._over_budget, plan.sizes), plan.too_large(keys))
+        name_sample = partial(self._over_budget, source_of(self.dataset), plan.sizes)
+        return map(name_sample, plan.too_large(keys))
 
-    def _over_budget(self, sizes: SampleSizes, index: int) -> tuple[int, SampleError]:
+    def _over_budget(
+        self, source: Source, sizes: SampleSizes, index: int
+    ) -> tuple[int, SampleError]:
         problem = sizes.buckets.too_large_problem(sizes.padded[index])
-        checker = self.schema.__compiled__.checker
-        return index, checker.refusal(source_of(self.dataset).id_of(index), [problem])
+        return index, self.schema.__compiled__.checker.refusal(source.id_of(index), [problem])
 
     # Lengths
 

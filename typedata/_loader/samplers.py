@@ -8,7 +8,6 @@ import copy
 import math
 import operator
 import sys
-import warnings
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from functools import cached_property
 from itertools import chain, islice
@@ -308,15 +307,14 @@ def _scattered(keys: Sequence[Key], seed: int) -> Iterator[Key]:
     return (keys[(start + step * stride) % count] for step in range(count))
 
 
-def warn_of_missing_weights(sampler: object, dataset: object) -> None:
+def refuse_missing_weights(sampler: object, dataset: object) -> None:
     """Weights for each class, in place of each sample, are a common slip that nothing reveals."""
     if not isinstance(sampler, WeightedRandomSampler) or not isinstance(dataset, Sized):
         return
     weights, samples = len(sampler.weights), len(dataset)
     if weights < samples:
-        warnings.warn(
-            f"This WeightedRandomSampler has {weights} weights for {samples} samples, so it draws "
-            f"from the first {weights} only. It needs a weight for each sample, such as "
-            "class_weights[labels].",
-            stacklevel=4,
+        raise TypedataError(
+            f"This WeightedRandomSampler has {weights} weights for {samples} samples, so it would "
+            f"draw from the first {weights} only. It needs a weight for each sample, such as "
+            "class_weights[labels]. To leave a sample out, give it the weight 0."
         )
