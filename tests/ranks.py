@@ -47,10 +47,11 @@ def on_two_ranks(function, *arguments):
         return [pickle.loads(Path(folder, str(rank)).read_bytes()) for rank in range(2)]
 
 
-def join():
+def join(**options):
     """Meet through a file: torch's TCP store would listen on every interface."""
     rank = int(os.environ["RANK"])
-    dist.init_process_group("gloo", f"file://{os.environ['TEST_STORE']}", rank=rank, world_size=2)
+    store = f"file://{os.environ['TEST_STORE']}"
+    dist.init_process_group("gloo", store, rank=rank, world_size=2, **options)
     return rank
 
 

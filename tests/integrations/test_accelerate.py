@@ -3,6 +3,7 @@ import warnings
 import pytest
 import torch
 
+from tests.loader.test_resume import interrupted
 from tests.ranks import join, on_two_ranks
 from tests.samples import Draws, Stream, Text, Texts, flat, ids
 from typedata import Batch, SampleError, TypedataError
@@ -52,10 +53,9 @@ def test_epochs_transform_and_output_survive(accelerator):
 
 def test_an_option_that_is_discarded_is_never_lost_quietly(accelerator):
     loader = Texts(bad=[3]).dataloader(2, on_error="skip", device="meta")
-    loader.load_state_dict(loader.state_dict())
     prepared = accelerator.prepare(loader)
     with (
-        pytest.warns(UserWarning, match="on_error='skip', device='meta', load_state_dict"),
+        pytest.warns(UserWarning, match="on_error='skip', device='meta'"),
         pytest.raises(SampleError, match=r"Texts\[3\]"),
     ):
         list(prepared)
@@ -65,11 +65,90 @@ def test_an_option_that_is_discarded_is_never_lost_quietly(accelerator):
         assert flat(ids(accelerator.prepare(Stream().dataloader(max_tokens=30)))) == list(range(10))
 
 
-def test_a_packed_stream_that_accelerate_would_slice_gets_a_warning(accelerator):
+@pytest.mark.parametrize("workers", [{}, {"num_workers": 1, "multiprocessing_context": "spawn"}])
+def test_a_packed_stream_that_accelerate_would_slice_is_refused(accelerator, workers):
     stream = Stream()
     stream.schema = Text.replace(ragged={"seq": {"pack": True}})
-    with pytest.warns(UserWarning, match="cuts off part of tokens. Set dispatch_batches=False"):
-        next(iter(accelerator.prepare(stream.dataloader(2))))
+    with pytest.raises(
+        TypedataError, match=r"cuts off part of tokens\. Set dispatch_batches=False"
+    ):
+        next(iter(accelerator.prepare(stream.dataloader(2, **workers))))
+
+
+RESUMABLE = {
+    "dataset": lambda: Texts(12).dataloader(2, shuffle=True),
+    "stream": lambda: Stream(12).dataloader(2),
+}
+
+
+@pytest.mark.parametrize("steps", [2, 7], ids=["within an epoch", "between epochs"])
+@pytest.mark.parametrize("load_first", [False, True])
+@pytest.mark.parametrize("name", RESUMABLE)
+def test_a_state_that_a_prepared_loader_would_ignore_is_refused(
+    accelerator, name, load_first, steps
+):
+    running, loader = RESUMABLE[name](), RESUMABLE[name]()
+    _, state = interrupted(running, steps)
+    if load_first:
+        loader.load_state_dict(state)
+    prepared = accelerator.prepare(loader)
+    if not load_first:
+        loader.load_state_dict(state)
+    with pytest.raises(TypedataError, match="would start the epoch again"):
+        list(prepared)
+
+
+@pytest.mark.parametrize("name", RESUMABLE)
+def test_one_from_between_epochs_serves_in_its_epoch_and_no_other_can_be_saved(accelerator, name):
+    running, loader = RESUMABLE[name](), RESUMABLE[name]()
+    loader.load_state_dict(interrupted(running, 7)[1])
+    prepared = accelerator.prepare(loader)
+    prepared.set_epoch(1)
+    assert ids(prepared) == ids(running)
+    with pytest.raises(TypedataError, match="does not know how far"):
+        loader.state_dict()
+
+
+@pytest.mark.parametrize("is_prepared", [False, True])
+def test_skipping_batches_needs_a_seed(accelerator, is_prepared):
+    def rest(skipped, **seed):
+        loader = Texts(12).dataloader(2, shuffle=True, **seed)
+        loader = accelerator.prepare(loader) if is_prepared else loader
+        return ids(accelerator.skip_first_batches(loader, skipped))
+
+    assert rest(2, seed=0) == ids(Texts(12).dataloader(2, shuffle=True, seed=0))[2:]
+    assert len(rest(0)) == 6
+    with pytest.raises(TypedataError, match="without seed= is resumed by skipping"):
+        rest(2)
+
+
+def test_skipping_the_batches_of_a_stream_that_our_workers_share_is_refused(accelerator):
+    assert ids(accelerator.skip_first_batches(Stream(6).dataloader(2), 1)) == [[2, 3], [4, 5]]
+    loader = Stream(6).dataloader(2, num_workers=2, multiprocessing_context="fork")
+    with pytest.raises(TypedataError, match="share the stream out in another way"):
+        list(accelerator.skip_first_batches(loader, 1))
+
+
+@pytest.mark.filterwarnings("default:::torchdata", "default:.*set_vital")
+@pytest.mark.parametrize("workers", [0, 1])
+def test_its_stateful_loader_resumes_in_order_and_refuses_a_shuffle(accelerator, workers):
+    from accelerate.data_loader import prepare_data_loader
+
+    def rest(shuffle):
+        running, resumed = (
+            prepare_data_loader(
+                Texts(12).dataloader(2, shuffle, num_workers=workers), use_stateful_dataloader=True
+            )
+            for _ in range(2)
+        )
+        batches = iter(running)
+        next(batches), next(batches)
+        resumed.load_state_dict(running.state_dict())
+        return ids(resumed)
+
+    assert flat(rest(shuffle=False)) == list(range(4, 12))
+    with pytest.raises(TypedataError, match="use_stateful_dataloader"):
+        rest(shuffle=True)
 
 
 class LeftToAccelerate(Stream, splits_ranks=True):

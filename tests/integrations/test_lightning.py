@@ -5,9 +5,12 @@ import torch
 import torch.distributed as dist
 from torch.utils.data import WeightedRandomSampler
 
+from tests.loader.test_bucketing import longer_each_epoch
+from tests.loader.test_ranks import Uneven
+from tests.loader.test_stream_copies import Augmenting
 from tests.ranks import join, on_two_ranks
-from tests.samples import Draws, Images, Stream, Text, Texts, flat, ids
-from typedata import Batch
+from tests.samples import Draws, Images, Odometer, Stream, Text, Texts, flat, ids
+from typedata import Batch, TypedataError, TypedLoader
 
 pytestmark = [
     pytest.mark.slow,
@@ -143,6 +146,9 @@ def ddp_scenarios(folder):
     model, sampler = Model(), WeightedRandomSampler([0] * 20 + [1] * 21, 60)
     trainer(folder, max_epochs=1, **ddp).fit(model, budgeted(sampler=sampler))
     seen["weighted"] = model.epoch(0)
+    model = Model()
+    trainer(folder, max_epochs=1, **ddp).fit(model, Uneven(7, 2).dataloader(2))
+    seen["uneven"] = model.epoch(0)
     seen["predicted"] = trainer(folder, **ddp).predict(Model(), datamodule=Module())
     whole, resumed = fit_and_resume(folder, lambda: budgeted(shuffle=True), 8, **ddp)
     seen["resumed"] = whole.seen[8:], resumed.seen, whole.weight.item(), resumed.weight.item()
@@ -181,10 +187,144 @@ def test_ddp_resumes_exactly(ranks):
         assert (resumed, resumed_weight) == (rest, weight)
 
 
-def test_only_lightnings_own_question_leaves_out_the_batch_that_it_holds():
-    loader = Stream(9).dataloader(2)
-    combined = CombinedLoader(loader)
-    batches = iter(combined)
-    next(batches), next(batches)
-    assert [state["position"] for state in combined._state_dicts()] == [1]
-    assert loader.state_dict()["position"] == 2
+def test_ddp_keeps_uneven_streams_in_step_unasked(ranks):
+    first, second = (rank["uneven"] for rank in ranks)
+    assert len(first) == len(second) == 4
+    assert set(flat(first + second)) == {*range(7), 100, 101}
+
+
+class Recorder(L.LightningModule):
+    """Takes any combination of loaders."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight, self.seen = torch.nn.Parameter(torch.ones(())), []
+
+    def training_step(self, batch):
+        parts = batch if isinstance(batch, list) else [batch]
+        self.seen.append([part and part.id.tolist() for part in parts])
+        return self.weight * 0
+
+    def validation_step(self, batch):
+        pass
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0)
+
+
+class Checkpoints(L.Callback):
+    """Saves wherever `ModelCheckpoint` may."""
+
+    def __init__(self, folder):
+        self.folder, self.saved = folder, []
+
+    def save(self, trainer, module, *_):
+        if not trainer.sanity_checking:
+            path = self.folder / f"{len(self.saved)}.ckpt"
+            trainer.save_checkpoint(path)
+            self.saved.append((path, len(module.seen)))
+
+    on_train_batch_end = on_validation_end = on_train_epoch_end = save
+
+
+class ByEpoch(Stream):
+    epoch = 0
+
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+    def __iter__(self):
+        return map(self.sample, range(100 * self.epoch, 100 * self.epoch + self.size))
+
+
+def shuffled(size):
+    return Texts(size).dataloader(2, shuffle=True)
+
+
+def combined(mode, *makers):
+    return lambda: CombinedLoader([make() for make in makers], mode)
+
+
+def short():
+    return ByEpoch(3).dataloader(2)
+
+
+def long():
+    return ByEpoch(9).dataloader(2)
+
+
+def keeping():
+    return Odometer(13).dataloader(2)
+
+
+LIMITED = {"limit_train_batches": 3}
+RUNS = {
+    "stream": (long, {}),
+    "stream, limited": (long, LIMITED),
+    "stream, by steps": (long, {"max_epochs": -1, "max_steps": 12}),
+    "stream that keeps its position, limited": (keeping, LIMITED),
+    "bucketed stream, limited": (lambda: Odometer(40).dataloader(2, bucket_by="seq"), LIMITED),
+    "unseeded shuffle": (lambda: shuffled(6), {}),
+    "min_size": (combined("min_size", keeping, short), {}),
+    "min_size, with a dataset": (combined("min_size", long, lambda: shuffled(6)), {}),
+    "max_size": (combined("max_size", short, long, lambda: shuffled(6)), {}),
+    "max_size, datasets": (combined("max_size", lambda: shuffled(4), lambda: shuffled(8)), {}),
+    "max_size_cycle": (combined("max_size_cycle", short, long, lambda: shuffled(6)), {}),
+    "max_size_cycle, limited": (combined("max_size_cycle", short, long), LIMITED),
+    "max_size_cycle, datasets": (lambda: [shuffled(4), shuffled(10)], {}),
+}
+
+
+@pytest.mark.parametrize("validates", [False, True])
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_resumes_as_the_unbroken_one_from_every_checkpoint(tmp_path, name, validates):
+    make, options = RUNS[name]
+
+    def fit(callbacks=(), **checkpoint):
+        module, validation = Recorder(), Texts(2).dataloader() if validates else None
+        runner = trainer(tmp_path, **{"max_epochs": 3, **options}, callbacks=list(callbacks))
+        runner.fit(module, make(), validation, **checkpoint)
+        return module.seen
+
+    checkpoints = Checkpoints(tmp_path)
+    whole = fit([checkpoints])
+    wrong = [
+        (path.stem, step, rest, whole[step:])
+        for path, step in checkpoints.saved[: 2 * len(checkpoints.saved) // 3]
+        if (rest := fit(ckpt_path=path)) != whole[step:]
+    ]
+    assert not wrong
+
+
+def test_the_default_checkpoint_resumes_a_stream_in_the_next_epoch(tmp_path):
+    first, resumed = Recorder(), Recorder()
+    runner = trainer(tmp_path, max_epochs=1, enable_checkpointing=True)
+    runner.fit(first, long())
+    path = runner.checkpoint_callback.best_model_path
+    trainer(tmp_path, max_epochs=2).fit(resumed, ByEpoch(9).dataloader(3), ckpt_path=path)
+    assert flat(flat(resumed.seen)) == list(range(100, 109))
+
+
+@pytest.mark.parametrize("make", [long, lambda: Texts(9).dataloader(2, shuffle=True, seed=0)])
+def test_a_run_that_max_steps_stopped_in_an_epoch_goes_on_with_the_next_batch(tmp_path, make):
+    first, resumed = Recorder(), Recorder()
+    runner = trainer(tmp_path, max_steps=2)
+    runner.fit(first, make())
+    runner.save_checkpoint(tmp_path / "last.ckpt")
+    trainer(tmp_path, max_steps=10).fit(resumed, make(), ckpt_path=tmp_path / "last.ckpt")
+    unbroken = make()
+    assert flat(first.seen + resumed.seen) == ids(unbroken) + ids(unbroken)
+
+
+def test_a_subclass_of_the_loader_can_resume_without_strict(tmp_path):
+    class Lenient(TypedLoader):
+        def load_state_dict(self, state):
+            super().load_state_dict(state, strict=False)
+
+    whole, resumed = fit_and_resume(tmp_path, lambda: Lenient(Augmenting(9), 2), 2)
+    assert resumed.seen == whole.seen[2:]
+
+
+def test_an_epoch_with_more_batches_than_the_trainer_would_take_is_refused(tmp_path):
+    with pytest.raises(TypedataError, match="A trainer stops there"):
+        trainer(tmp_path, max_epochs=2).fit(Recorder(), longer_each_epoch())

@@ -6,7 +6,7 @@ from torch.utils.data import DataLoader, get_worker_info
 
 from tests.ranks import LOOPBACK
 from tests.samples import Texts
-from typedata._integrations.torch_distributed import first_offer
+from typedata._integrations.torch_distributed import all_offered, first_offer
 from typedata._integrations.torch_profiler import is_profiling
 from typedata._integrations.torch_workers import parent_watch, watching_worker_info
 
@@ -44,6 +44,7 @@ def test_the_first_offer_stands(tmp_path, monkeypatch):
     dist.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=1)
     try:
         assert [first_offer("key", value) for value in "ab"] == ["a", "a"]
+        assert [all_offered(keys) for keys in (["key"], ["key", "other"])] == [True, False]
     finally:
         dist.destroy_process_group()
 

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -148,3 +150,29 @@ def test_bad_samples_do_not_stop_the_scan_or_break_the_budget(on_error):
     assert set(flat(ids(batches))) == set(range(40)) - {1, 2, 3, 5}
     assert max(batch.tokens.numel() for batch in batches) <= 24
     assert sorted(error.index for error in loader.errors) == [1, 2, 3, 5]
+
+
+class Curriculum:
+    """Short samples in the first epoch, and long ones after it."""
+
+    def set_epoch(self, epoch):
+        self.start = 8 * (epoch > 0)
+
+    def __len__(self):
+        return 8
+
+    def __iter__(self):
+        return iter(range(self.start, self.start + 8))
+
+
+def longer_each_epoch():
+    lengths = [1] * 8 + [8] * 8
+    return texts(lengths).dataloader(sampler=Curriculum(), max_tokens=8, lengths=lengths)
+
+
+def test_a_loop_that_stops_at_a_len_that_the_epoch_has_outgrown_is_refused():
+    loader = longer_each_epoch()
+    assert [len(flat(ids(loader))) for _ in range(3)] == [8, 8, 8]
+    assert len(ids(itertools.islice(loader, len(loader)))) == 1
+    with pytest.raises(TypedataError, match=r"8 batches .* len\(loader\) counts 1\. The last pass"):
+        next(iter(loader))

@@ -5,15 +5,21 @@ import re
 import shutil
 import subprocess
 import sys
+from datetime import timedelta
+from functools import partial
 
 import pytest
 import torch
 import torch.distributed as dist
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import DataLoader, DistributedSampler, random_split
 
+from tests.loader.test_resume import Private
+from tests.loader.test_stream_copies import Listed, Shuffling, with_a_draw
 from tests.ranks import ROOT, join, on_two_ranks
-from tests.samples import SeekingStream, SplitStream, Stream, Text, Texts, flat, ids, text
-from typedata import TypedataError, TypedIterableDataset, typed
+from tests.samples import Odometer, SeekingStream, SplitStream, Stream, Text, Texts, flat, ids, text
+from typedata import TypedataError, TypedIterableDataset, TypedLoader, typed
+from typedata._integrations.torch_distributed import timeout_of
+from typedata._loader.ranks import _side_group
 
 
 class Uneven(TypedIterableDataset[Text], splits_ranks=True, splits_workers=False):
@@ -60,8 +66,112 @@ def refusal(run):
         return str(error)
 
 
+class ClaimsRanks(Stream, splits_ranks=True):
+    pass
+
+
+def after_a_peek(rank, loader, *, sets_epoch):
+    if rank == 0:
+        next(iter(loader))
+    if sets_epoch:
+        loader.set_epoch(0)
+    return ids(loader)
+
+
+def disagreements(rank):
+    """Programs whose ranks would lose or repeat samples."""
+    dealt = {"shuffle": True, "distributed": True}
+    uneven, rows = Texts(20 - 10 * rank), list(map(text, range(20)))
+    loaders = {
+        "length": uneven.dataloader(2, **dealt),
+        "length, in order": uneven.dataloader(2, sampler=DistributedSampler(uneven, shuffle=False)),
+        "batch size": Texts().dataloader(2 + rank, **dealt),
+        "sampler's seed": Texts().dataloader(sampler=DistributedSampler(Texts(), seed=rank)),
+        "split": TypedLoader(random_split(Texts(20), [10, 10])[0], **dealt),
+        "parts": typed(rows[rank::2], Text).dataloader(**dealt),
+        "sampler": Texts(40).dataloader(4, sampler=Private(rank), distributed=True),
+        "stream's order": Listed(Private(rank)).dataloader(2),
+        "stream's length": Stream(20 + rank).dataloader(2),
+        "stream's order, in step": Listed(Private(rank)).dataloader(2, distributed=True),
+        "stream's length, in step": Stream(700 + 90 * rank).dataloader(8, distributed=True),
+        "same parts": ClaimsRanks(40).dataloader(2),
+        "same parts, in step": ClaimsRanks(40).dataloader(2, distributed=True),
+    }
+    seen = {name: refusal(partial(list, loader)) for name, loader in loaders.items()}
+    peeked = Texts().dataloader(2, **dealt)
+    return seen | {"epoch": refusal(lambda: after_a_peek(rank, peeked, sets_epoch=False))}
+
+
+def sound_programs(rank):
+    """Each gives every sample once."""
+    dealt = {"shuffle": True, "distributed": True}
+    if rank == 0:
+        next(iter(Texts(7).dataloader(2, **dealt)))
+    loaders = [Texts(size).dataloader(2, **dealt) for size in (8, 12)]
+    shuffling = typed(
+        Shuffling(size=100), Text, with_a_draw, splits_workers=False, splits_ranks=False
+    )
+    strided = DistributedSampler(Texts(12), shuffle=False)
+    return {
+        "a peek": (8, after_a_peek(rank, loaders[0], sets_epoch=True)),
+        "one more loader on a rank": (12, ids(loaders[1])),
+        "own batch sizes": (12, ids(Texts(12).dataloader(2 + rank, sampler=strided))),
+        "own datasets": (12, ids(typed(range(rank, 12, 2), Text, text).dataloader(2, True))),
+        "a stream that shuffles": (100, ids(shuffling.dataloader(5, distributed=True))),
+        "the same, with workers": (100, ids(shuffling.dataloader(5, num_workers=2))),
+        "the same, stock": (100, ids(DataLoader(shuffling, 5))),
+    }
+
+
+def draws(**options):
+    data = typed(range(8), Text, lambda i: with_a_draw({"id": i}))
+    loader = data.dataloader(2, **options)
+    return [[(batch.id.tolist(), batch.tokens.tolist()) for batch in loader] for _ in range(2)]
+
+
+def groups(rank):
+    own, both = [dist.new_group([each]) for each in range(2)][rank], dist.new_group([0, 1])
+    workers = {"num_workers": 1, "multiprocessing_context": "fork"}
+    shared = DistributedSampler(range(8), num_replicas=1, rank=0)
+    stream = typed(Shuffling(size=20), Text, with_a_draw, splits_ranks=False)
+    return {
+        "twins": [
+            draws(sampler=shared, **workers),
+            draws(sampler=shared, seed=1, **workers),
+            draws(shuffle=True, distributed=own),
+            draws(shuffle=True, distributed=own, **workers),
+            draws(shuffle=True, distributed=own, reproducible=True),
+            [batch.tokens.tolist() for batch in stream.dataloader(2, distributed=own)],
+        ],
+        "no twins": draws(seed=1, **workers),
+        "dealt": trained(Texts(12).dataloader(2, shuffle=True, distributed=both)),
+        "in step": trained(Uneven(7, 2).dataloader(2, distributed=both)),
+        "another sampler": refusal(
+            lambda: Texts().dataloader(sampler=DistributedSampler(Texts()), distributed=own)
+        ),
+        "timeouts": [timeout_of(_side_group()), timeout_of(both), timeout_of(dist.group.WORLD)],
+    }
+
+
+def after_a_break(make):
+    """The rest of the second epoch, and that after a resume from rank 0's state."""
+    running, resumed = make(), make()
+    ids(itertools.islice(running, 2))
+    batches = iter(running)
+    next(batches)
+    states = [running.state_dict()]
+    dist.broadcast_object_list(states)
+    resumed.load_state_dict(states[0])
+    return ids(batches), ids(resumed)
+
+
+class OwnOdometer(Odometer, splits_ranks=True):
+    def sample(self, i):
+        return text(100 * dist.get_rank() + i)
+
+
 def scenarios():
-    rank = join()
+    rank = join(timeout=timedelta(hours=5))
     torch.manual_seed(rank)
     dealt = {"distributed": True}
     skipping = {"on_error": "skip", **dealt}
@@ -101,6 +211,13 @@ def scenarios():
                 lambda: Uneven(2, 11).dataloader(2, **dealt),
             )
         ],
+        "after a break": after_a_break(lambda: Odometer(30).dataloader(2, **dealt)),
+        "after a break, own parts": refusal(
+            lambda: after_a_break(lambda: OwnOdometer(30).dataloader(2, **dealt))
+        ),
+        "disagreements": disagreements(rank),
+        "sound": sound_programs(rank),
+        "groups": groups(rank),
     }
 
 
@@ -165,6 +282,65 @@ def test_one_ranks_state_resumes_every_rank(seen):
     for whole, resumed in flat(seen["resumed"]):
         assert len(whole) > 3
         assert resumed == whole
+
+
+def test_a_stream_that_kept_its_position_resumes_from_one_ranks_state_or_is_refused(seen):
+    for rest, resumed in seen["after a break"]:
+        assert resumed == rest
+        assert min(flat(rest)) in (12, 13)
+    assert "each rank's own state" in seen["after a break, own parts"][1]
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("length", "the dataset's length is .0 here and .0 on another rank"),
+        ("length, in order", "the dataset's length is"),
+        ("batch size", r"the batch size \(batch_size\) is"),
+        ("sampler's seed", "give them one seed"),
+        ("split", "they differ in the Subset"),
+        ("parts", "If each rank has a part of its own"),
+        ("sampler", "draws other samples than another rank's"),
+        ("epoch", "If one rank peeks, call set_epoch"),
+        ("stream's order", "its copies do not yield the same items"),
+        ("stream's length", "its copies do not yield the same items"),
+        ("same parts", "Say splits_ranks=False"),
+    ],
+)
+def test_ranks_that_would_lose_or_repeat_samples_are_refused(seen, name, words):
+    assert any(re.search(words, rank[name] or "") for rank in seen["disagreements"])
+
+
+@pytest.mark.parametrize("name", ["stream's order", "stream's length", "same parts"])
+def test_ranks_that_are_in_step_all_stop_if_one_refuses(seen, name):
+    messages = [rank[f"{name}, in step"] for rank in seen["disagreements"]]
+    assert all(messages)
+    assert any("splits_ranks=" in message for message in messages)
+
+
+def test_ranks_that_differ_in_harmless_ways_are_not_refused(seen):
+    first, second = seen["sound"]
+    for name, (size, batches) in first.items():
+        assert everything([batches, second[name][1]]) == list(range(size)), name
+
+
+def test_ranks_with_the_same_place_get_the_same_batches_and_draws(seen):
+    first, second = seen["groups"]
+    assert first["twins"] == second["twins"]
+    assert all(epochs[0] != epochs[1] for epochs in first["twins"])
+    assert first["no twins"] != second["no twins"]
+
+
+def test_a_process_group_is_dealt_to_and_kept_in_step(seen):
+    first, second = seen["groups"]
+    assert everything([first["dealt"], second["dealt"]]) == list(range(12))
+    assert second["in step"] == [[100, 101], *first["in step"][1:]]
+    assert "use_distributed_sampler=False" in first["another sampler"]
+
+
+def test_our_own_group_waits_as_long_as_the_users(seen):
+    ours, default, users = seen["groups"][0]["timeouts"]
+    assert ours == users == timedelta(hours=5) != default
 
 
 # torchrun's store listens on every interface, so it gets a network that has only loopback.

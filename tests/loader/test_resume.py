@@ -1,6 +1,7 @@
 import io
 import itertools
 import json
+import random
 import signal
 import subprocess
 import sys
@@ -10,7 +11,12 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from torch.utils.data import DistributedSampler, WeightedRandomSampler
+from torch.utils.data import (
+    BatchSampler,
+    DistributedSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
 
 from tests.conftest import ROOT
 from tests.release.loaders import Drawing
@@ -20,12 +26,14 @@ from tests.samples import (
     SeekingStream,
     SplitStream,
     Stream,
+    Text,
     Texts,
     flat,
     ids,
     length_of,
+    text,
 )
-from typedata import TypedataError
+from typedata import TypedataError, typed
 
 
 def saved(loader):
@@ -122,12 +130,128 @@ def test_a_state_that_does_not_fit_is_refused_with_the_cause(size, options, word
         Texts(size).dataloader(**options).load_state_dict(state)
 
 
+class Private:
+    """Shuffles with a generator that the loader cannot know of."""
+
+    def __init__(self, seed):
+        self.rng = random.Random(seed)
+
+    def __len__(self):
+        return 40
+
+    def __iter__(self):
+        return iter(self.rng.sample(range(40), 40))
+
+
+class OwnBatches(BatchSampler):
+    pass
+
+
+def swapped(first, second):
+    order = list(range(40))
+    order[first], order[second] = second, first
+    return order
+
+
+ORDERS = {
+    "shuffle": lambda: {"shuffle": True},
+    "weighted": lambda: {"sampler": WeightedRandomSampler(torch.ones(40), 40, replacement=False)},
+    "subset": lambda: {"sampler": SubsetRandomSampler(range(39, -1, -1))},
+    "list": lambda: {"sampler": list(range(40))},
+    "list with one swap": lambda: {"sampler": swapped(5, 30)},
+    "private": lambda: {"sampler": Private(0)},
+    "private, another seed": lambda: {"sampler": Private(1)},
+}
+
+
+@pytest.mark.parametrize("batching", [{}, {"bucket_by": "seq", "lengths": [1] * 40}], ids=str)
+@pytest.mark.parametrize("first", ORDERS)
+def test_another_sampler_gives_the_rest_of_the_epoch_or_is_refused(first, batching):
+    head, state = interrupted(Texts(40).dataloader(4, **ORDERS[first](), **batching), 9)
+    for second, make in ORDERS.items():
+        loader = Texts(40).dataloader(4, **make(), **batching)
+        loader.load_state_dict(state)
+        try:
+            rest = ids(loader)
+        except TypedataError as error:
+            assert second != first
+            assert "first 9 batches of the epoch now have other samples" in str(error)
+        else:
+            assert sorted(flat(head + rest)) == list(range(40))
+
+
+def test_a_private_generator_that_has_moved_on_is_refused_until_the_epoch_starts_afresh():
+    running, resumed = (Texts(40).dataloader(4, sampler=Private(0)) for _ in range(2))
+    list(running)
+    resumed.load_state_dict(interrupted(running, 2)[1])
+    batches = iter(resumed)
+    for _ in range(2):
+        with pytest.raises(TypedataError, match=r"other samples.*set_epoch\(1\)"):
+            next(batches)
+    resumed.set_epoch(1)
+    assert sorted(flat(ids(resumed))) == list(range(40))
+
+
+def test_a_sampler_that_differs_only_in_what_is_still_due_resumes():
+    head, state = interrupted(Texts(40).dataloader(4, sampler=list(range(40))), 2)
+    loader = Texts(40).dataloader(4, sampler=swapped(20, 30))
+    loader.load_state_dict(state)
+    assert flat(head + ids(loader)) == swapped(20, 30)
+
+
+def test_without_strict_it_goes_on_by_the_count_and_can_be_saved_again():
+    _, state = interrupted(Texts(40).dataloader(4, sampler=Private(0)), 2)
+    for steps in (1, 7):
+        loader = Texts(40).dataloader(4, sampler=Private(1))
+        loader.load_state_dict(state, strict=steps > 1)
+        batches, state = interrupted(loader, steps)
+    assert flat(batches) == list(Private(1))[12:]
+    with pytest.raises(TypedataError, match="batch size"):
+        Texts(40).dataloader(5, sampler=Private(1)).load_state_dict(state, strict=False)
+
+
+@pytest.mark.parametrize("key", [str, lambda i: (i, "a"), lambda i: f"/data/{i % 3}/{i}.jpg"])
+def test_keys_that_are_no_integers_are_compared_too(key):
+    def loader(order, move=lambda each: each):
+        rows = {move(key(i)): text(i) for i in range(40)}
+        return typed(rows, Text).dataloader(4, sampler=[move(key(i)) for i in order])
+
+    def move(each):
+        return each.replace("/data", "/mnt/copy") if isinstance(each, str) else each
+
+    _, state = interrupted(loader(range(40)), 2)
+    moved, other = loader(range(40), move), loader(swapped(5, 30))
+    moved.load_state_dict(state), other.load_state_dict(state)
+    assert flat(ids(moved)) == list(range(8, 40))
+    with pytest.raises(TypedataError, match="other samples"):
+        list(other)
+
+
+def test_ranks_with_batch_samplers_of_their_own_take_the_count_from_any_state():
+    def loader(rank):
+        batches = OwnBatches(DistributedSampler(range(40), 2, rank), 4, False)
+        return Texts(40).dataloader(batch_sampler=batches)
+
+    resumed = loader(1)
+    resumed.load_state_dict(interrupted(loader(0), 2)[1])
+    assert ids(resumed) == ids(loader(1))[2:]
+
+
+def test_ranks_that_are_not_in_step_refuse_each_others_state():
+    first, second = (
+        Texts(40).dataloader(4, sampler=DistributedSampler(range(40), 2, rank), even_batches=False)
+        for rank in (0, 1)
+    )
+    with pytest.raises(TypedataError, match=r"rank 0's.*each rank's own state"):
+        second.load_state_dict(interrupted(first, 2)[1])
+
+
 def test_foreign_damaged_and_newer_states_are_refused():
     loader = Texts().dataloader(2)
     state = loader.state_dict()
     for wrong, words in [
         ({"_num_yielded": 3}, "not the state of a TypedLoader"),
-        ({**state, "typedata": 3}, "Upgrade typedata"),
+        ({**state, "typedata": 4}, "Upgrade typedata"),
         ({**state, "position": None}, "damaged: its 'position'"),
     ]:
         with pytest.raises(TypedataError, match=words):
@@ -149,6 +273,9 @@ PART = {"unit": 1, "consumed": 2, "state": None, "ended": False}
         (Texts, {"seeds": [1, "2"]}, "seeds"),
         (Texts, {"sampler_seeds": [-1]}, "sampler_seeds"),
         (Texts, {"fits": None}, "fits"),
+        (Texts, {"checksum": "1"}, "checksum"),
+        (Texts, {"data": {"dataset": 1}}, "data"),
+        (Stream, {"starts": [{"epoch": 0, "taken": "xyz", "after_break": True}]}, "taken"),
         (Stream, {"stream": [1]}, "stream"),
         (Stream, {"stream": {"rank": 0, "lanes": [], "within": 0}}, "lanes"),
         (Stream, {"stream": {"rank": 0, "lanes": [PART]}}, "within"),

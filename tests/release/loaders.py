@@ -187,6 +187,7 @@ ALONE = {
     ),
     # Later passes over this one had their shards reordered, which no other loader does.
     "Hugging Face stream": Run(partial(hugging_face_stream, False), 3, 1, False, since=2),
+    "Hugging Face stream, shuffled": Run(partial(hugging_face_stream, True), 3, since=2),
 }
 
 DEALT = {"distributed": True}

@@ -1,17 +1,22 @@
 """`TypedIterableDataset`: a stream whose every sample is checked, dealt over workers and ranks."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from itertools import count, islice
-from typing import TYPE_CHECKING, Any, TypeVar
+from itertools import count
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
 
 from torch.utils.data import IterableDataset, get_worker_info
 
 from typedata._convert.items import as_item
-from typedata._datasets.base import TypedBase, unwrapped, wrap
+from typedata._datasets.base import Method, TypedBase, _set_epoch, unwrapped, wrap
+from typedata._datasets.stream_shares import own_share
+from typedata._datasets.worker_board import WorkerBoard
 from typedata._errors import SampleError, SampleId, TypedataError, read_error
-from typedata._integrations import accelerate
+from typedata._integrations import accelerate, hugging_face, hugging_face_streams
 from typedata._integrations.torch_workers import watching_worker_info
+from typedata._loader.dataset_epoch import STREAM_READING
+from typedata._loader.fingerprints import attributes_of
 from typedata._loader.protocols import Stateful, Typed
 from typedata._loader.ranks import ALONE, Share
 from typedata._memory.shared import in_worker_process
@@ -53,6 +58,14 @@ class TypedIterableDataset(TypedBase[S], IterableDataset[S]):
 
     splits_workers: bool | None = None
     splits_ranks: bool | None = None
+    _typedata_board: WorkerBoard
+
+    if not TYPE_CHECKING:
+
+        def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
+            stream = super().__new__(cls)
+            vars(stream)["_typedata_board"] = WorkerBoard()
+            return stream
 
     def __init_subclass__(
         cls,
@@ -67,6 +80,7 @@ class TypedIterableDataset(TypedBase[S], IterableDataset[S]):
         if splits_ranks is not None:
             cls.splits_ranks = splits_ranks
         wrap(cls, "__iter__", _iterate)
+        wrap(cls, "set_epoch", _set_stream_epoch)
 
     if TYPE_CHECKING:
 
@@ -155,6 +169,13 @@ class TypedIterableDataset(TypedBase[S], IterableDataset[S]):
         """Whatever has the stream's own `state_dict`, if it has one."""
         return as_stateful(self)
 
+    def _iterated(self) -> Sequence[object]:
+        """What runs in every copy of the stream, for each item."""
+        return [self]
+
+    def _has_transform(self) -> bool:
+        return self._typedata_options.many
+
     def _transformed(self, item: object, position: int) -> object:
         """The raw sample that an item of the stream stands for, or a `SampleError`."""
         if not self._typedata_options.many:
@@ -166,9 +187,10 @@ class TypedIterableDataset(TypedBase[S], IterableDataset[S]):
 
 
 def as_stateful(stream: Any) -> Any:
-    if hasattr(stream, "state_dict") and hasattr(stream, "load_state_dict"):
-        return stream
-    return None
+    if not (hasattr(stream, "state_dict") and hasattr(stream, "load_state_dict")):
+        return None
+    inside = filter(hugging_face.is_stream, attributes_of(stream).values())
+    return stream if all(map(hugging_face_streams.has_exact_state, inside)) else None
 
 
 def worker_place() -> Share:
@@ -183,13 +205,25 @@ def _fields_without_batch_axis(schema: type[Schema]) -> list[str]:
     return [each.name for each in tensors if each.listed or not placement_of_axes(each.axes).lead]
 
 
+def _notice_accelerate(stream: Any, epoch: int) -> None:
+    if accelerate.is_imported() and not STREAM_READING.get():
+        fields = _fields_without_batch_axis(stream._typedata_schema) if stream.schema else []
+        stream._typedata_epoch.prepared.notice_reader(epoch, fields)
+
+
+def _set_stream_epoch(stream: Any, own: Method | None, epoch: SupportsIndex) -> None:
+    """A loader that accelerate has prepared calls this as it begins, and in the main process."""
+    _notice_accelerate(stream, operator.index(epoch))
+    _set_epoch(stream, own, epoch)
+
+
 def _iterate(stream: Any, _: object) -> Iterator[object]:
     """For any reader but a `TypedLoader`."""
-    rank, world = stream._share_of_ranks(stream._typedata_epoch.place())
-    worker, workers = stream._share_of_workers(worker_place())
-    if world > 1:
+    rank = stream._share_of_ranks(stream._typedata_epoch.place())
+    worker = stream._share_of_workers(worker_place())
+    if rank.count > 1:
         accelerate.refuse_dealing_twice(stream._typedata_name)
-    accelerate.warn_if_slicing(_fields_without_batch_axis(stream._typedata_schema))
+    _notice_accelerate(stream, stream._typedata_epoch.get()[1])
     stream._follow_epoch()
     validate = stream._typedata_schema.__compiled__.checker.validate
     if joint_options([stream]) is not None:
@@ -201,5 +235,4 @@ def _iterate(stream: Any, _: object) -> Iterator[object]:
             raise sample
         return validate(sample, stream._origin(position))
 
-    ours = islice(enumerate(stream._raw_items(0)), rank + worker * world, None, world * workers)
-    return (checked(position, item) for position, item in ours)
+    return own_share(stream, rank, worker, checked)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 
 from torch.utils.data import DataLoader, IterableDataset
 
+from typedata._datasets.hugging_face_stream import HuggingFaceStream
 from typedata._datasets.meaning import meaning_kept
 from typedata._datasets.tables import (
     WrappedTable,
@@ -110,7 +111,8 @@ def typed(
             has its own.
         transform: Makes a sample from an item of `dataset`. It runs before the check.
         splits_workers: For a stream. True if it takes its own part in each worker. False if each
-            worker's copy yields the same whole stream, and typedata should deal it out.
+            worker's copy yields the same whole stream, and typedata should deal it out. A Hugging
+            Face stream and a WebDataset need not say.
         splits_ranks: The same, for the ranks of `torch.distributed`.
         output: With `"tuple"`, samples are named tuples in field order, so `x, y = train[0]` works,
             and loaders give tuples too.
@@ -146,8 +148,7 @@ def typed(
         raise TypeError(
             f"typed takes a dataset, a list or a stream, not a {type(dataset).__name__}."
         )
-    if splits_workers is False:
-        hugging_face.refuse_dealing(dataset)
-    stream: WrappedStream[Any] = WrappedStream(dataset, schema, transform, options)
-    stream.splits_workers, stream.splits_ranks = splits_workers, splits_ranks
+    kind = HuggingFaceStream if hugging_face.is_stream(dataset) else WrappedStream
+    stream: WrappedStream[Any] = kind(dataset, schema, transform, options)
+    stream._set_splitting(splits_workers, splits_ranks)
     return stream

@@ -1,7 +1,7 @@
 """What `typed` returns: a typed dataset or stream around one that exists already."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
 
 from torch.utils.data import IterableDataset, get_worker_info
@@ -11,7 +11,7 @@ from typedata._datasets.dataset import TypedDataset
 from typedata._datasets.stream import TypedIterableDataset, as_stateful, worker_place
 from typedata._errors import TypedataError, read_error
 from typedata._integrations import accelerate, torch_datapipes, webdataset
-from typedata._loader.dataset_epoch import READING
+from typedata._loader.dataset_epoch import READING, STREAM_READING
 from typedata._loader.protocols import Stateful
 from typedata._loader.ranks import ALONE, Share
 from typedata._loader.seeds import mix
@@ -143,9 +143,15 @@ class WrappedStream(_Wrapper, TypedIterableDataset[S]):
             raise TypedataError("an iterator gives one epoch only. Wrap an object with __iter__.")
         if torch_datapipes.is_datapipe(self.dataset):
             torch_datapipes.prepare(self.dataset, *self._own_part(), self._seed_of_all_copies())
-        items: Iterator[Any] = iter(self.dataset)
+        items: Iterator[Any] = iter(self._for_this_pass())
         self._spent = items is self.dataset and not isinstance(items, IterableDataset)
         return items
+
+    def _for_this_pass(self) -> Any:
+        reading = STREAM_READING.get()
+        if reading is None or reading.seed is None:
+            return self.dataset
+        return webdataset.in_epoch(self.dataset, self._typedata_epoch.get()[1], reading.seed)
 
     def _own_part(self) -> Share:
         """The part that this copy has promised to take by itself."""
@@ -172,11 +178,22 @@ class WrappedStream(_Wrapper, TypedIterableDataset[S]):
         # Copies that we deal from must stay alike.
         return self.splits_workers or worker_place().count == 1
 
+    def _set_splitting(self, workers: bool | None, ranks: bool | None) -> None:
+        known = self._known_splitting()
+        self.splits_workers = known.get("splits_workers") if workers is None else workers
+        self.splits_ranks = known.get("splits_ranks") if ranks is None else ranks
+
     def _known_splitting(self) -> dict[str, bool]:
         return webdataset.splitting(self.dataset)
 
     def _stateful(self) -> Stateful | None:
         return as_stateful(self.dataset)
+
+    def _iterated(self) -> Sequence[object]:
+        return [self.dataset]
+
+    def _has_transform(self) -> bool:
+        return self.transform is not None or self._typedata_options.many
 
     def _transformed(self, item: object, position: int) -> object:
         try:

@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,8 +17,35 @@ from typedata._integrations.libraries import imported
 
 POSITION_UNKNOWN = (
     "Another loader, such as the one from accelerator.prepare, is reading these batches, so this "
-    "one does not know how far it has come."
+    "one does not know how far it has come. To resume, leave the loader out of prepare, and give "
+    "it distributed=True and device=accelerator.device."
 )
+STATE_IS_LOST = (
+    "A state was loaded into a TypedLoader, but another loader that was built from it is reading, "
+    "as after accelerator.prepare. That one would start the epoch again. Leave the loader out of "
+    "prepare, and give it distributed=True and device=accelerator.device."
+)
+SKIPS_UNSEEDED = (
+    "A shuffling TypedLoader without seed= is resumed by skipping batches. Its order is drawn "
+    "anew, so this epoch would repeat some samples and miss others. Give the loader a seed from "
+    "the start of the run. With a Hugging Face trainer, use typed_trainer."
+)
+STATEFUL_IS_BLIND = (
+    "use_stateful_dataloader resumes a shuffling TypedLoader by a count of batches, without their "
+    "epoch and order, so samples would be repeated and lost. Leave the loader out of prepare, give "
+    "it distributed=True and device=accelerator.device, and save its own state_dict."
+)
+SKIPS_OTHER_BATCHES = (
+    "A TypedLoader over a stream is resumed by skipping batches of a stock loader, whose workers "
+    "share the stream out in another way, so samples would be repeated and lost. Use the loader's "
+    "state_dict. With a Hugging Face trainer, use typed_trainer."
+)
+_SKIPPING = ("SkipBatchSampler", "SkipDataLoader")
+_PREPARED = ("DataLoaderShard", "DataLoaderDispatcher")
+
+
+def is_imported() -> bool:
+    return imported("accelerate.data_loader", "DataLoaderShard") is not None
 
 
 def deals_batches() -> bool:
@@ -26,20 +54,50 @@ def deals_batches() -> bool:
     return state is not None and state._shared_state.get("num_processes", 1) > 1
 
 
+def _callers(*classes: str) -> list[Any]:
+    """The objects of these classes whose methods are running. Nothing else says who reads."""
+    frames = (each for each in user_frames() if each.f_code.co_qualname.split(".")[0] in classes)
+    return [frame.f_locals.get("self") for frame in frames]
+
+
 def only_skips() -> bool:
     """Whether `skip_first_batches` is reading the batches of a loader that was not prepared."""
-    names = [frame.f_code.co_qualname.partition(".")[0] for frame in user_frames()]
-    is_prepared = {"DataLoaderShard", "DataLoaderDispatcher"}.intersection(names)
-    return "SkipBatchSampler" in names and not is_prepared
+    return bool(_callers(*_SKIPPING)) and not _callers(*_PREPARED)
 
 
-def warn_of_skipping_unseeded() -> None:
-    warnings.warn(
-        "A shuffling TypedLoader without seed= is resumed by skipping batches, as the Trainer does "
-        "it. The order is drawn anew, so this epoch repeats some samples and misses others. Give "
-        "the loader a seed, or use typed_trainer.",
-        stacklevel=2,
-    )
+def skips_batches() -> bool:
+    """Whether `skip_first_batches` is reading, and leaves some out."""
+    return any(each.skip_batches for each in _callers(*_SKIPPING))
+
+
+def fast_forwards() -> bool:
+    """Whether torchdata's `StatefulDataLoader` is resuming, which accelerate uses if asked to."""
+    iterators = _callers("_StatefulBaseDataLoaderIter", "_StatefulMultiProcessingDataLoaderIter")
+    return any(getattr(each, "_sampler_iter_yielded", 0) for each in iterators)
+
+
+@dataclass
+class PreparedStream:
+    """What a `TypedLoader` and a loader that accelerate has built from it know of each other."""
+
+    loaded: tuple[int, int] | None = None
+    """The epoch and the position of a state that the `TypedLoader` has not begun to read from."""
+    was_read: bool = False
+
+    def notice_reader(self, epoch: int, unbatched_fields: Sequence[str]) -> None:
+        """Call it whenever a stream is told its epoch or iterated, but not by a `TypedLoader`."""
+        readers = _callers(*_PREPARED)
+        if not readers:
+            return
+        if self.loaded not in (None, (epoch, 0)):
+            raise TypedataError(STATE_IS_LOST)
+        if unbatched_fields and _callers("DataLoaderDispatcher"):
+            raise TypedataError(
+                "accelerate slices the batches of a stream along axis 0, which cuts off part of "
+                f"{', '.join(unbatched_fields)}. Set dispatch_batches=False in its "
+                "dataloader_config, or in the Trainer's accelerator_config."
+            )
+        self.loaded, self.was_read = None, True
 
 
 def warn_of_dropped(options: Sequence[str]) -> None:
@@ -60,17 +118,6 @@ def refuse_dealing_twice(stream_name: str) -> None:
             "accelerate deals out a prepared loader's stream, and so would splits_ranks=False: "
             f"most of {stream_name} would be lost. Say splits_ranks=True, or use a "
             "TypedLoader with distributed=True and leave it out of prepare."
-        )
-
-
-def warn_if_slicing(fields: Sequence[str]) -> None:
-    """Its dispatcher cuts every tensor of a stream's batch to the batch size, packed or not."""
-    if fields and any("DataLoaderDispatcher" in each.f_code.co_qualname for each in user_frames()):
-        warnings.warn(
-            "accelerate slices the batches of a stream along axis 0, which cuts off part of "
-            f"{', '.join(fields)}. Set dispatch_batches=False in its dataloader_config, or in the "
-            "Trainer's accelerator_config.",
-            stacklevel=2,
         )
 
 

@@ -12,7 +12,7 @@ from typing import Any, Protocol, runtime_checkable
 from torch.utils.data import BatchSampler, Sampler
 
 from typedata._errors import TypedataError
-from typedata._integrations.accelerate import warn_of_dropped
+from typedata._integrations import accelerate
 
 
 @runtime_checkable
@@ -83,9 +83,13 @@ class LoaderCollate:
     stages: list[Callable[[Any], Any]]
     dropped_options: list[str]
     """To warn of here, because no batch sampler of ours will run to do so."""
+    deals_stream: bool = False
+    """Whether the loader deals a stream out to its workers, in whole batches."""
 
     def __call__(self, samples: Any) -> Any:
-        warn_of_dropped(self.dropped_options)
+        accelerate.warn_of_dropped(self.dropped_options)
+        if self.deals_stream and accelerate.only_skips() and accelerate.skips_batches():
+            raise TypedataError(accelerate.SKIPS_OTHER_BATCHES)
         for stage in self.stages:
             samples = stage(samples)
         return samples

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypedDict
 
 import torch
 from numpy.typing import ArrayLike
+from torch.distributed import ProcessGroup
 
 
 class LoaderOptions(TypedDict, total=False):
@@ -33,7 +34,7 @@ class LoaderOptions(TypedDict, total=False):
     bucket_by: str | Sequence[str] | None
     max_tokens: int | None
     lengths: ArrayLike | Mapping[str, ArrayLike] | None
-    distributed: bool
+    distributed: bool | ProcessGroup
     even_batches: bool
 
 

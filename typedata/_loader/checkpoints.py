@@ -1,7 +1,8 @@
 """A pass's progress as plain data, and back.
 
-Format 2 adds `sampler_seeds`, `deals_whole_batches` and a stream's checksums to format 1. The keys
-keep the names that they were first stored under.
+Format 2 adds `sampler_seeds`, `deals_whole_batches` and a stream's checksums to format 1. Format 3
+adds the proofs: a checksum of the keys consumed, and what identifies the data. It also has other
+checksums for a stream. The keys keep the names that they were first stored under.
 """
 
 import copy
@@ -9,13 +10,22 @@ from collections.abc import Collection
 from typing import Any, TypeVar
 
 from typedata._errors import TypedataError
-from typedata._loader.progress import PartPosition, Progress, Settings, StreamPosition
+from typedata._loader.data_identity import Identity
+from typedata._loader.progress import (
+    OwnState,
+    PartPosition,
+    PassStart,
+    Progress,
+    Settings,
+    StreamPosition,
+)
 from typedata._loader.seeds import Seeds
 from typedata._text import brief
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+ACCEPT = "To go on all the same, say load_state_dict(state, strict=False)."
 _WORDS = {
     "dataset_length": "the dataset's length",
     "batch_size": "the batch size (batch_size)",
@@ -27,20 +37,22 @@ _WORDS = {
 }
 
 
-def dump(progress: Progress, seeds: Seeds, settings: Settings, *, behind: bool) -> dict[str, Any]:
-    """`behind` leaves out the last batch yielded, for a consumer that has not used it yet."""
-    position, stream = progress.position, progress.stream
-    if behind and progress.previous is not None:
-        position, stream = progress.previous
+def dump(progress: Progress) -> dict[str, Any]:
+    assert progress.seeds is not None and progress.settings is not None
     return {
         "typedata": FORMAT_VERSION,
-        "fits": settings,
-        "seeds": [seeds.order, seeds.rng],
-        "sampler_seeds": list(seeds.sampler),
+        "fits": progress.settings(),
+        "seeds": [progress.seeds.order, progress.seeds.rng],
+        "sampler_seeds": list(progress.seeds.sampler),
         "epoch": progress.epoch,
-        "position": position,
+        "position": progress.position,
+        "rank": progress.rank,
+        "checksum": progress.keys_checksum,
+        "data": {name: list(entry) for name, entry in (progress.data or {}).items()},
         "deals_whole_batches": progress.deals_whole_batches,
-        "stream": stream and _dump_stream(stream),
+        "seeds_stream": progress.seeds_stream,
+        "stream": progress.stream and _dump_stream(progress.stream),
+        "starts": [start and _dump_start(start) for start in progress.starts],
     }
 
 
@@ -48,18 +60,28 @@ def _dump_stream(stream: StreamPosition) -> dict[str, Any]:
     parts = [
         {
             "unit": part.window,
-            "consumed": part.consumed,
-            "state": copy.deepcopy(part.state),
+            **_dump_own(part.own),
+            "earlier": _dump_own(part.earlier),
             "ended": part.ended,
             "checksum": part.checksum,
+            "taken": f"{part.taken:x}",
+            "window_checksum": part.window_checksum,
         }
         for part in stream.parts
     ]
+    return {"rank": stream.rank, "lanes": parts, "within": stream.format_2_batches}
+
+
+def _dump_own(own: OwnState) -> dict[str, Any]:
+    return {"consumed": own.items, "state": copy.deepcopy(own.state)}
+
+
+def _dump_start(start: PassStart) -> dict[str, Any]:
     return {
-        "rank": stream.rank,
-        "lanes": parts,
-        "within": stream.within,
-        "checksum": stream.window_checksum,
+        "state": copy.deepcopy(start.state),
+        "epoch": start.epoch,
+        "taken": f"{start.taken:x}",
+        "after_break": start.after_break,
     }
 
 
@@ -75,37 +97,71 @@ def load(state: Any) -> Progress:
         )
     if version == 1:
         state = {"sampler_seeds": [], "deals_whole_batches": True, **state}
+    if version <= 2:
+        state = {"rank": None, "data": {}, "seeds_stream": False, "starts": [], **state}
     settings = dict(_entry(state, "fits", dict))
     order, rng = _numbers(state, "seeds", count=2)
     progress = Progress(
         _number(state, "epoch"),
         _number(state, "position"),
+        _optional_number(state, "checksum"),
+        starts=tuple(start and _load_start(start) for start in _dicts(state, "starts", None)),
         seeds=Seeds(order, rng, _numbers(state, "sampler_seeds")),
         settings=settings.copy,
+        data=_load_identity(state),
+        rank=_optional_number(state, "rank"),
         restored=True,
         deals_whole_batches=_entry(state, "deals_whole_batches", bool),
+        seeds_stream=_entry(state, "seeds_stream", bool),
     )
+    if len(progress.starts) not in (0, settings.get("lanes")):
+        raise _damaged("starts", state)
     if state.get("stream") is not None:
         progress.stream = _load_stream(_entry(state, "stream", dict), settings.get("lanes"))
     return progress
 
 
+def _load_identity(state: dict[str, Any]) -> Identity:
+    stored = _entry(state, "data", dict)
+    for entry in stored.values():
+        if not isinstance(entry, list) or list(map(type, entry)) != [int, str]:
+            raise _damaged("data", state)
+    return {name: (checksum, kind) for name, (checksum, kind) in stored.items()}
+
+
 def _load_stream(stream: dict[str, Any], part_count: object) -> StreamPosition:
-    stored = _entry(stream, "lanes", list)
-    if len(stored) != part_count or not all(isinstance(part, dict) for part in stored):
+    stored = _dicts(stream, "lanes")
+    if len(stored) != part_count:
         raise _damaged("lanes", stream)
-    parts = tuple(
-        PartPosition(
-            _number(part, "unit"),
-            _number(part, "consumed"),
-            copy.deepcopy(part.get("state")),
-            _entry(part, "ended", bool),
-            _checksum(part),
-        )
-        for part in stored
+    parts = tuple(map(_load_part, stored))
+    within = None if stream.get("within", 0) is None else _number(stream, "within")
+    return StreamPosition(_number(stream, "rank"), parts, within)
+
+
+def _load_part(part: dict[str, Any]) -> PartPosition:
+    part = {"earlier": {"consumed": 0}, "taken": "0", **part}  # format 2 has neither
+    return PartPosition(
+        _number(part, "unit"),
+        _load_own(part),
+        _load_own(_entry(part, "earlier", dict)),
+        _entry(part, "ended", bool),
+        _optional_number(part, "checksum"),
+        taken=_bits(part, "taken"),
+        window_checksum=_optional_number(part, "window_checksum"),
     )
-    rank, within = _number(stream, "rank"), _number(stream, "within")
-    return StreamPosition(rank, parts, within, _checksum(stream))
+
+
+def _load_own(own: dict[str, Any]) -> OwnState:
+    return OwnState(copy.deepcopy(own.get("state")), _number(own, "consumed"))
+
+
+def _load_start(start: dict[str, Any]) -> PassStart:
+    return PassStart(
+        copy.deepcopy(start.get("state")),
+        _number(start, "epoch"),
+        _bits(start, "taken"),
+        _entry(start, "after_break", bool),
+    )
 
 
 def _entry(state: dict[str, Any], key: str, kind: type[T]) -> T:
@@ -129,10 +185,25 @@ def _numbers(state: dict[str, Any], key: str, count: int | None = None) -> tuple
     return tuple(_number({key: number}, key) for number in numbers)
 
 
-def _checksum(state: dict[str, Any]) -> int | None:
-    if state.get("checksum") is None:
+def _optional_number(state: dict[str, Any], key: str) -> int | None:
+    if state.get(key) is None:
         return None
-    return _number(state, "checksum")
+    return _number(state, key)
+
+
+def _dicts(state: dict[str, Any], key: str, *allowed: None) -> list[Any]:
+    entries = _entry(state, key, list)
+    if not all(isinstance(entry, dict) or entry in allowed for entry in entries):
+        raise _damaged(key, state)
+    return entries
+
+
+def _bits(state: dict[str, Any], key: str) -> int:
+    """They are stored as hexadecimal text, since `torch.load` takes no very long integer."""
+    text = _entry(state, key, str)
+    if not text or text.strip("0123456789abcdef"):
+        raise _damaged(key, state)
+    return int(text, 16)
 
 
 def _damaged(key: str, state: dict[str, Any]) -> TypedataError:
@@ -142,23 +213,35 @@ def _damaged(key: str, state: dict[str, Any]) -> TypedataError:
     return TypedataError(f"The loader state is damaged: its {key!r} is {found}.")
 
 
+def differences(then: Settings, now: Settings, template: str) -> list[str]:
+    """In words. `template` has a place for the setting and for its two values."""
+    return [
+        template.format(_WORDS.get(name, name), repr(then.get(name)), repr(value))
+        for name, value in now.items()
+        if then.get(name) != value
+    ]
+
+
 def require_same(progress: Progress, now: Settings, ignored: Collection[str] = ()) -> None:
     """Refuse a restored position that would mean other batches with the settings of `now`."""
     assert progress.settings is not None
     saved = progress.settings()
-    differences = [
-        f"{_WORDS.get(name, name)} was {saved.get(name)!r} and is now {value!r}"
-        for name, value in now.items()
-        if saved.get(name) != value and name not in ignored
-    ]
-    if differences:
-        raise TypedataError(
-            f"The state does not fit this loader: {'; '.join(differences)}. Build the loader "
-            f"as it was, or start that epoch afresh with set_epoch({progress.epoch})."
-        )
+    now = {name: value for name, value in now.items() if name not in ignored}
+    if found := differences(saved, now, "{} was {} and is now {}"):
+        raise misfit(progress.epoch, "; ".join(found), "Build the loader as it was")
     batches = saved.get("batches")
     if isinstance(batches, int) and progress.position > batches:
         raise TypedataError(
             f"The loader state is damaged: its 'position' is {progress.position}, and an epoch "
             f"has {batches} batches."
         )
+
+
+def misfit(epoch: int, cause: str, fix: str, *notes: str) -> TypedataError:
+    """The refusal of a state that would lose or repeat samples."""
+    sentences = [
+        f"The state does not fit this loader: {cause}.",
+        f"{fix}, or start that epoch afresh with set_epoch({epoch}).",
+        *notes,
+    ]
+    return TypedataError(" ".join(sentences))

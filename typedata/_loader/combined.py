@@ -1,6 +1,6 @@
 """Typed datasets that torch has joined: a sum of streams, and a `StackDataset`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from torch.utils.data import ChainDataset, ConcatDataset, StackDataset, Subset, default_collate
@@ -12,7 +12,7 @@ from typedata._loader.fetch import Fetcher
 from typedata._loader.protocols import Typed, TypedStream
 from typedata._loader.ranks import Share
 from typedata._sources.source import Key
-from typedata._sources.stream import StreamSource
+from typedata._sources.stream import StreamSource, Transform
 from typedata._validate.screening import BadSample
 
 
@@ -52,6 +52,17 @@ class StreamSum:
         for stream in self.streams:
             stream._enter_epoch(seed, epoch)
 
+    @property
+    def splits_workers(self) -> bool | None:
+        said = {stream.splits_workers for stream in self.streams}
+        return said.pop() if len(said) == 1 else None
+
+    def _iterated(self) -> list[object]:
+        return [each for stream in self.streams for each in stream._iterated()]
+
+    def _has_transform(self) -> bool:
+        return True
+
     def _stateful(self) -> None:
         """A sum is replayed."""
 
@@ -89,8 +100,10 @@ class StreamSum:
 
 
 class _SumSource(StreamSource):
-    def read(self, keys: Sequence[int]) -> Rows:
-        found = super().read(keys).samples
+    def read(
+        self, keys: Sequence[int], around: Callable[[Transform], Transform] | None = None
+    ) -> Rows:
+        found = super().read(keys, around).samples
         samples = [sample for sample, _, _ in found]
         checked = [position for position, each in enumerate(found) if each[2]]
         return Rows(samples, SampleIds.of(name for _, name, _ in found), checked)

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.distributed import ProcessGroup
 
 from typedata._batch.batch import Batch, as_class
 from typedata._errors import TypedataError
+from typedata._loader.ranks import Group
 from typedata._runtime.device import resolve_device
 from typedata._schema.schema import Schema
 from typedata._text import brief
@@ -17,7 +19,6 @@ from typedata._text import brief
 _CHOICES = {
     "worker_method": ("process", "thread"),
     "on_error": ("raise", "skip", "replace"),
-    "distributed": (False, True),
     "reproducible": (False, True),
     "even_batches": (False, True),
 }
@@ -54,10 +55,17 @@ class Config:
     bucket_by: str | Sequence[str] | None
     max_tokens: int | None
     lengths: object
-    distributed: bool
+    distributed: object
+    """A bool, or a process group."""
     even_batches: bool
     every_step: bool
     """Whether a batch that has lost all its samples is replaced, even without other ranks."""
+    stops_at_len: bool
+    """Whether a trainer reads the pass, and takes no more than `len(loader)` batches."""
+
+    @property
+    def group(self) -> Group:
+        return self.distributed if isinstance(self.distributed, ProcessGroup) else None
 
     @property
     def bucketed(self) -> bool:
@@ -108,6 +116,11 @@ class Config:
             if value not in choices:
                 listed = " or ".join(map(repr, choices))
                 raise TypedataError(f"{name} must be {listed}, not {brief(value)}.")
+        if self.group is None and self.distributed not in (False, True):
+            raise TypedataError(
+                "distributed must be False, True or a process group that this rank is in, not "
+                f"{brief(self.distributed)}."
+            )
         if self.num_workers < 0:
             raise TypedataError(f"num_workers must be at least 0, not {self.num_workers}.")
         if self.lengths is not None and not self.bucketed:

@@ -3,8 +3,9 @@
 import contextvars
 import multiprocessing
 from multiprocessing.context import get_spawning_popen
-from typing import Any
+from typing import Any, NamedTuple
 
+from typedata._integrations.accelerate import PreparedStream
 from typedata._loader import ranks
 from typedata._loader.ranks import ALONE, Share
 from typedata._memory.shared import in_worker_process
@@ -13,6 +14,19 @@ READING: contextvars.ContextVar[tuple[int, int] | None] = contextvars.ContextVar
     "reading", default=None
 )
 """The seed and epoch of the `TypedLoader` that is reading, since two may share one dataset."""
+
+
+class StreamReading(NamedTuple):
+    rank: Share
+    """Among the ranks that the loader deals to."""
+    seed: int | None
+    """The pass's own, for a stream that shuffles. `None` if the stream is to be left alone."""
+
+
+STREAM_READING: contextvars.ContextVar[StreamReading | None] = contextvars.ContextVar(
+    "stream_reading", default=None
+)
+"""Set while a `TypedLoader` reads a stream."""
 
 
 class DatasetEpoch:
@@ -30,6 +44,7 @@ class DatasetEpoch:
         """The process and the epoch that the dataset's transforms were last seeded for."""
         self.request: list[int] = []
         """The epoch that the user last set. Each call makes a new list, so a repeat shows too."""
+        self.prepared = PreparedStream()
 
     def __reduce__(self) -> tuple[object, ...]:
         arguments: tuple[object, ...] = (self.value,)
@@ -39,6 +54,8 @@ class DatasetEpoch:
 
     def place(self) -> Share:
         """The rank and the world size, which a spawned worker knows only from its parent."""
+        if reading := STREAM_READING.get():
+            return reading.rank
         place = ranks.place()
         if place.count > 1:
             return place

@@ -85,6 +85,10 @@ class Epochs:
         self._poll()
         self._requested = progress
 
+    def start_over(self, epoch: int) -> None:
+        """As `set_epoch`, but even a position from a checkpoint is dropped."""
+        self.restore(Progress(epoch))
+
     def _request(self, epoch: int) -> None:
         if epoch < 0:
             raise ValueError(f"an epoch is not negative, and this is {epoch}")
@@ -117,7 +121,9 @@ class Epochs:
         return upcoming
 
     def begin(self) -> Progress:
-        self.current, self._requested = self.upcoming(), None
+        upcoming = self.upcoming()
+        upcoming.was_chosen = upcoming is self._requested
+        self.current, self._requested = upcoming, None
         return self.current
 
     def finish(self, progress: Progress) -> None:

@@ -72,6 +72,9 @@ class Fetcher:
         finally:
             READING.reset(reading)
 
+    def set_up_worker(self, worker_init_fn: Callable[[], object]) -> None:
+        worker_init_fn()
+
     @property
     def source(self) -> IndexedSource:
         """Made in the worker. No `cached_property`, which would slow every other attribute."""

@@ -1,7 +1,7 @@
 """What `iter(loader)` returns."""
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import Generic, Self, TypeVar
 
@@ -20,8 +20,8 @@ B = TypeVar("B", covariant=True)
 class BatchIterator(Generic[B]):
     """One pass. It starts at the first `next`, since trainers set the epoch after `iter`."""
 
-    def __init__(self, runner: Runner, config: Config) -> None:
-        self._runner, self._config = runner, config
+    def __init__(self, runner: Runner, config: Config, begin: Callable[[], Progress]) -> None:
+        self._runner, self._config, self._begin = runner, config, begin
         self._progress: Progress | None = None
         self._pass: Pass | None = None
         self._batches: Iterator[Loaded] = iter(())
@@ -53,15 +53,15 @@ class BatchIterator(Generic[B]):
         stats = progress.log.stats
         stats.add(loaded.tally)
         stats.wait_seconds += perf_counter() - started
-        progress.previous = progress.position, progress.stream
-        progress.position, progress.stream = loaded.position, loaded.stream
+        progress.previous = progress.position, progress.keys_checksum, progress.stream
+        _, _, progress.position, progress.keys_checksum, progress.stream = loaded
         return batch
 
     def _enter(self) -> Progress:
         """Begin the pass, or take the loader back from another pass."""
         runner, config = self._runner, self._config
         if self._progress is None:
-            self._progress = runner.begin(config)
+            self._progress = self._begin()
             self._whole_epoch = self._progress.position == 0
             self._summarize = weakref.finalize(
                 self, self._progress.log.summarize, self._progress.epoch
@@ -83,6 +83,7 @@ class BatchIterator(Generic[B]):
         self._runner.epochs.finish(progress)
         self._close()
         self._summarize()
+        self._runner.end(self._config, progress)
         log = progress.log
         # One rank's share may be all bad while the epoch is not.
         alone = self._runner.share(self._config).count == 1

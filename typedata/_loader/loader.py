@@ -1,12 +1,13 @@
 """`TypedLoader`: a `DataLoader` on the outside, so that every trainer takes it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields
 from functools import partial
 from multiprocessing.context import BaseContext
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypeVar, Unpack, overload
 
 import torch
+from torch.distributed import ProcessGroup
 from torch.utils.data import BatchSampler, DataLoader, Dataset, IterableDataset, default_collate
 
 from typedata._batch.batch import Batch
@@ -19,10 +20,12 @@ from typedata._loader.config import Config, as_output, whole_number
 from typedata._loader.error_policy import ErrorLog, Stats
 from typedata._loader.iterator import BatchIterator
 from typedata._loader.map_runner import MapRunner
+from typedata._loader.peers import name_on_all_ranks
 from typedata._loader.protocols import Typed
 from typedata._loader.runner import Runner
 from typedata._loader.samplers import InOrder, Shuffled
 from typedata._loader.stream_runner import StreamRunner
+from typedata._loader.under_lightning import UnderLightning
 from typedata._schema.schema import Schema
 from typedata._sources.agreement import require_agreement
 from typedata._sources.composed import typed_parts
@@ -95,7 +98,9 @@ class TypedLoader(DataLoader[B]):
         max_tokens: A budget of padded or packed elements for a batch, in place of `batch_size`.
         lengths: Each sample's size on those dims: `[samples]`, `[samples, dims]`, or a dict by dim.
             Without it, one scan finds them.
-        distributed: Deal batches out over the ranks of `torch.distributed`.
+        distributed: Deal batches out over the ranks of `torch.distributed`. It may also be the
+            data-parallel process group: ranks with the same place in theirs get the same batches
+            and the same draws.
         even_batches: Give all ranks as many steps. False gives each sample exactly once.
         **keywords: Passed on to `DataLoader`, for any argument that a newer torch has added.
     """
@@ -185,7 +190,7 @@ class TypedLoader(DataLoader[B]):
         bucket_by: str | Sequence[str] | None = None,
         max_tokens: int | None = None,
         lengths: object = None,
-        distributed: bool = False,
+        distributed: bool | ProcessGroup = False,
         even_batches: bool = True,
         **keywords: object,
     ) -> None:
@@ -240,10 +245,12 @@ class TypedLoader(DataLoader[B]):
             if sampler is None:
                 sampler = _default_sampler(dataset, shuffle, generator)
             self._set_up_map(schema, parts, sampler, batch_sampler)
+        vars(self).update(_under_lightning=UnderLightning(self._runner))
         vars(self).update(collate_fn=self._collate_for_another_loader(self._read_config()))
 
     _every_step = False
     _runner: Runner
+    _under_lightning: UnderLightning
     _batching: "_Batching"
     if TYPE_CHECKING:
         device: torch.device | str | int | None
@@ -257,11 +264,12 @@ class TypedLoader(DataLoader[B]):
         bucket_by: str | Sequence[str] | None
         max_tokens: int | None
         lengths: object
-        distributed: bool
+        distributed: bool | ProcessGroup
         even_batches: bool
 
     def _set_up_stream(self, schema: type[Schema]) -> None:
-        runner = StreamRunner(self.dataset, schema, as_typed_stream(self.dataset))
+        name = name_on_all_ranks(f"{schema.__name__} stream")
+        runner = StreamRunner(self.dataset, schema, as_typed_stream(self.dataset), name)
         sampler = EpochSampler(self.sampler, runner.epochs.set_epoch)
         vars(self).update(_runner=runner, _batching=_Batching(self.batch_sampler), sampler=sampler)
 
@@ -287,6 +295,7 @@ class TypedLoader(DataLoader[B]):
             batched=batched,
             generator=self.generator,
             recorder=recorder,
+            name=name_on_all_ranks(f"{schema.__name__} {type(sampler)} {bool(self.distributed)}"),
         )
         vars(self).update(_runner=runner, _batching=_Batching(ours, stock), sampler=sampler)
         if ours is None:
@@ -318,6 +327,7 @@ class TypedLoader(DataLoader[B]):
             "max_errors": whole_number("max_errors", self.max_errors, least=0),
             "max_tokens": max_tokens,
             "every_step": self._every_step,
+            "stops_at_len": self._every_step,
         }
         names = [each.name for each in fields(Config) if each.name not in special]
         config = Config(**special, **{name: getattr(self, name) for name in names})  # type: ignore[arg-type]
@@ -339,12 +349,18 @@ class TypedLoader(DataLoader[B]):
         dropped = []
         if not isinstance(self.batch_sampler, LoaderBatchSampler):
             dropped = config.options_of_ours()
-        if isinstance(self._runner, StreamRunner) and config.bucketed:
-            dropped.append("bucket_by and max_tokens")
-        return LoaderCollate(config.collate_fn, stages, dropped)
+        deals_stream = False
+        if isinstance(self._runner, StreamRunner):
+            deals_stream = config.num_workers > 1 and not self._runner.stream.splits_workers
+            if config.bucketed:
+                dropped.append("bucket_by and max_tokens")
+        return LoaderCollate(config.collate_fn, stages, dropped, deals_stream)
 
-    def __iter__(self) -> BatchIterator[B]:  # type: ignore[override]
-        return BatchIterator(self._runner, self._read_config())
+    def __iter__(self) -> Iterator[B]:  # type: ignore[override]
+        config = self._read_config()
+        if fit := lightning.FitLoop.calling(self):
+            return self._under_lightning.iterate(fit, config)
+        return BatchIterator(self._runner, config, partial(self._runner.begin, config))
 
     def __len__(self) -> int:
         return self._runner.count(self._read_config())
@@ -395,9 +411,12 @@ class TypedLoader(DataLoader[B]):
         torch.save({"model": model.state_dict(), "loader": loader.state_dict()}, "run.pt")
         ```
         """
-        return self._runner.save(self._read_config(), behind=lightning.reads_one_ahead(self))
+        config = self._read_config()
+        if fit := lightning.FitLoop.calling(self):
+            return self._under_lightning.save(fit, config)
+        return self._runner.save(config, self._runner.epochs.to_save())
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, Any], strict: bool = True) -> None:
         """Have the next pass go on where a checkpoint was taken.
 
         ```python
@@ -406,9 +425,14 @@ class TypedLoader(DataLoader[B]):
 
         Args:
             state: What `state_dict` gave, with any number of workers and on any rank. That of
-                another dataset length, batching or world size is refused, with the cause.
+                other data, another batching or another world size is refused, with the cause.
+                Another order shows, and is refused, at the first batch.
+            strict: False goes on by the count of batches, even if the data, the sampler's keys or
+                a stream's replay differ from what was read before. It is for augmentation inside a
+                stream that draws from a generator of its own.
         """
-        self._runner.restore(self._read_config(), state)
+        self._runner.restore(self._read_config(), state, strict=strict)
+        self._under_lightning.note_loaded(state, strict)
 
 
 class _Batching:

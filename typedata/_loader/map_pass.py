@@ -9,9 +9,12 @@ from typing import Any
 from typedata._collate.collator import Collated
 from typedata._errors import SampleError, TypedataError, describe_exception
 from typedata._integrations.lightning import IndexRecorder
+from typedata._loader import checkpoints
 from typedata._loader.config import Config
 from typedata._loader.fetch import Task
+from typedata._loader.keys_checksum import KeysChecksum
 from typedata._loader.passes import FetchPool, Loaded, Pass, Workers
+from typedata._loader.peers import Peers
 from typedata._loader.plans import Plan
 from typedata._loader.progress import Progress
 from typedata._loader.ranks import Share
@@ -24,24 +27,36 @@ SPARE_TRIES = 1000
 """How many spare samples are tried against `max_tokens` before a place is left empty."""
 REFILL_TRIES = 32
 """How often in a row a batch is read again in vain before its places are left empty."""
+_REPEATABLE = (
+    "Have it draw from its `generator`, from the global generators, or from the epoch that "
+    "set_epoch gives it"
+)
 
 
 class Schedule:
     """This rank's batches of keys. Each is kept until it is done, so an interrupt loses none."""
 
     def __init__(
-        self, plan: Plan, keys: Keys, seeds: Seeds, position: int, recorder: IndexRecorder | None
+        self,
+        plan: Plan,
+        keys: Keys,
+        seeds: Seeds,
+        progress: Progress,
+        recorder: IndexRecorder | None,
+        peers: Peers | None,
     ) -> None:
+        """`peers` are the ranks that must draw the same keys."""
         self.plan, self.keys, self.seeds = plan, keys, seeds
-        self.position = position
-        """The batches that are done."""
-        self._recorder = recorder
-        self._under_way: deque[Sequence[Key]] = deque()
+        self.position, self.checksum = progress.position, progress.keys_checksum
+        """The batches that are done, and the checksum of their keys."""
+        self._epoch, self._recorder, self._peers = progress.epoch, recorder, peers
+        self._under_way: deque[tuple[Sequence[Key], int]] = deque()
         self._undrawn: Iterator[Sequence[Key]] | None = None
+        self._drawn = KeysChecksum()
         self._sampler_error = ""
 
     def remaining(self) -> Iterator[Sequence[Key]]:
-        yield from list(self._under_way)
+        yield from [batch for batch, _ in self._under_way]
         if self._sampler_error:
             raise TypedataError(f"This pass cannot go on: its sampler raised {self._sampler_error}")
         while True:
@@ -51,21 +66,48 @@ class Schedule:
                 batch = next(self._undrawn, None)
                 if batch is None:
                     return
-                self._under_way.append(batch)
+                self._under_way.append((batch, self._drawn.value))
             except BaseException as error:
                 self._start_over(error)
                 raise
             yield batch
 
     def finish_batch(self) -> None:
-        self._under_way.popleft()
+        _, self.checksum = self._under_way.popleft()
         self.position += 1
 
     def _start(self) -> Iterator[Sequence[Key]]:
-        batches = self.plan.batches(self.keys, self.seeds.order)
+        """Draw the epoch from its start, and pass over the batches that were drawn before."""
+        self._drawn = KeysChecksum()
+        batches = self.plan.batches(self.keys, self.seeds.order, self._drawn)
+        if self._peers is not None:
+            batches = self._compared(batches, self._peers)
         if self._recorder is not None:
             batches = self._recorder.record(map(list, batches))
-        return islice(batches, self.position + len(self._under_way), None)
+        count = self.position + len(self._under_way)
+        deque(islice(batches, count), maxlen=0)
+        due = self._under_way[-1][1] if self._under_way else self.checksum
+        if count and due not in (None, self._drawn.value):
+            cause = f"the first {count} batches of the epoch now have other samples than they had"
+            fix = f"Use the same sampler. {_REPEATABLE}"
+            raise checkpoints.misfit(self._epoch, cause, fix, checkpoints.ACCEPT)
+        return batches
+
+    def _compared(self, batches: Iterator[Sequence[Key]], peers: Peers) -> Iterator[Sequence[Key]]:
+        """Ranks compare their keys after the first step, and after the last."""
+
+        def compare(subject: str) -> None:
+            if not peers.agree(subject, self._drawn.value):
+                raise TypedataError(
+                    "This rank's sampler draws other samples than another rank's. Each would keep "
+                    f"its share of another order, and samples would be lost. {_REPEATABLE}, or "
+                    "seed its generator alike on all ranks."
+                )
+
+        first = list(islice(batches, 1))
+        compare("first keys")
+        yield from chain(first, batches)
+        compare("all keys")
 
     def _start_over(self, error: BaseException) -> None:
         """An exception ends a generator, and the epoch would seem to be over."""
@@ -108,7 +150,7 @@ class MapPass(Pass):
             if isinstance(fetched, Failure):
                 yield fetched
             elif fetched.tally.samples:
-                yield Loaded(fetched.batch, fetched.tally, schedule.position)
+                yield Loaded(fetched.batch, fetched.tally, schedule.position, schedule.checksum)
             del fetched  # its buffers should be free when the next batch is made
 
     def _refuse_too_large(self) -> Iterator[Failure]:

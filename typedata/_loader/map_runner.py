@@ -17,10 +17,13 @@ from typedata._loader import checkpoints, ranks
 from typedata._loader.buckets import Buckets
 from typedata._loader.combined import StackFetcher, is_stacked
 from typedata._loader.config import Config
+from typedata._loader.data_identity import DataIdentity
 from typedata._loader.fetch import Fetcher
+from typedata._loader.keys_checksum import KeysChecksum
 from typedata._loader.lengths import SampleSizes, given_lengths, scan_lengths, table_lengths
 from typedata._loader.map_pass import MapPass, Schedule
 from typedata._loader.packing import RowBuckets
+from typedata._loader.peers import Peers, require_same_data, require_same_epoch, require_same_plan
 from typedata._loader.plans import BucketPlan, GivenPlan, Plan, RowPlan, StridedPlan
 from typedata._loader.progress import Progress, Settings
 from typedata._loader.protocols import Typed
@@ -47,6 +50,7 @@ class MapRunner(Runner):
         batched: bool,
         generator: torch.Generator | None,
         recorder: IndexRecorder | None,
+        name: str,
     ) -> None:
         """`sampler` is a batch sampler if `batched`. `generator` is the loader's first."""
         self._sampler, self._batched, self._recorder = sampler, batched, recorder
@@ -55,7 +59,15 @@ class MapRunner(Runner):
         if batched:
             self._key_sampler = getattr(sampler, "sampler", None)
             samplers.insert(0, self._key_sampler)
-        super().__init__(dataset, schema, parts, samplers)
+        super().__init__(dataset, schema, parts, samplers, name)
+        self._identity = DataIdentity(dataset)
+        self._last_plan: Plan | None = None
+        self._lent_out = False
+        """Whether another loader took the last epoch's batches, so that we know no position."""
+        self._loaded: Progress | None = None
+        """A checkpoint from which no pass has begun."""
+        self._finished_passes = 0
+        """Of those whose epoch was simply the next."""
         self._first_generator = generator
         self._length_in_epoch_0 = None
         if not any(part._typedata_epoch.announced for part in parts):
@@ -79,12 +91,27 @@ class MapRunner(Runner):
         if self._sharder is not None:
             return Share(self._sharder.rank, self._sharder.num_replicas)
         if config.distributed:
-            return ranks.place()
+            return ranks.place(config.group)
         return ALONE
+
+    def rank(self, config: Config) -> int:
+        if self._sharder is not None:
+            return self._sharder.rank
+        return super().rank(config)
+
+    def has_twins(self, config: Config) -> bool:
+        if self._sharder is not None:
+            return self._sharder.num_replicas < ranks.place().count
+        return super().has_twins(config)
 
     def check(self, config: Config) -> None:
         super().check(config)
         refuse_missing_weights(self._key_sampler, self.dataset)
+        if config.group is not None and self.share(config) != ranks.place(config.group):
+            raise TypedataError(
+                "The DistributedSampler has other ranks than the group in distributed=. Leave the "
+                "sampler out. For Lightning, say Trainer(use_distributed_sampler=False)."
+            )
         if config.bucketed and self._batched:
             raise TypedataError(
                 "A batch_sampler makes the batches, so bucket_by has nothing to do."
@@ -99,18 +126,64 @@ class MapRunner(Runner):
     def count(self, config: Config) -> int:
         return self._plan(config, self.epochs.to_save()).count()
 
+    def begin(self, config: Config) -> Progress:
+        last, plan, self._last_plan = self.epochs.current, self._last_plan, None
+        stopped_at = None if last is None or last.finished else last.position
+        if isinstance(plan, BucketPlan) and plan.surplus and stopped_at == plan.count():
+            raise plan.surplus_error("The last pass stopped there, and lost the rest")
+        return super().begin(config)
+
+    def enter(self, progress: Progress) -> None:
+        self._lent_out, self._loaded = False, None
+        super().enter(progress)
+
     def open(self, config: Config, progress: Progress) -> MapPass:
-        plan = self._plan(config, progress, begun=True)
+        self._last_plan = plan = self._plan(config, progress, begun=True)
+        if isinstance(plan, BucketPlan):
+            plan.refuses_surplus = config.stops_at_len
         settings = partial(_settings, plan, self.share(config), _length_of(self.dataset))
         if progress.restored and progress.position:  # something may have changed since the load
             checkpoints.require_same(progress, settings())
         progress.settings = settings
+        peers = self._peers(config, progress.name)
+        if peers is not None:
+            self._compare_with(peers, plan, progress, settings())
+        if plan.share.count == 1 or plan.follows_from_seed:
+            peers = None
         seeds = _seeds_of(progress)
         keys = self._keys(plan, seeds)
         too_large = self._too_large(plan, keys)
-        schedule = Schedule(plan, keys, seeds, progress.position, self._recorder)
+        schedule = Schedule(plan, keys, seeds, progress, self._recorder, peers)
         get_workers = partial(self._get_workers, config, progress)
         return MapPass(config, progress, get_workers, schedule, self.share(config), too_large)
+
+    # Other ranks
+
+    def _peers(self, config: Config, name: str) -> Peers | None:
+        """The ranks that share this dataset, where we know which processes those are."""
+        count = self.share(config).count
+        if count == 1 or count != ranks.place(config.group).count:
+            return None
+        return Peers.of(name, config.group)
+
+    def _compare_with(
+        self, peers: Peers, plan: Plan, progress: Progress, settings: Settings
+    ) -> None:
+        assert progress.seeds is not None
+        if plan.share.count == 1 or isinstance(plan, StridedPlan):  # each may batch in its own way
+            settings = {"dataset_length": settings["dataset_length"]}
+        if plan.order.random:
+            settings["seed"] = progress.seeds.order
+        require_same_plan(peers, settings)
+        if self._passes.total() == 1:
+            require_same_data(peers, self._data_identity())
+
+    def end(self, config: Config, progress: Progress) -> None:
+        peers = self._peers(config, self.name)
+        is_random = Order(self._sampler, batched=self._batched).random
+        if peers is not None and is_random and config.even_batches and not progress.was_chosen:
+            self._finished_passes += 1
+            require_same_epoch(peers, self._finished_passes, progress.epoch)
 
     # Plans
 
@@ -184,13 +257,6 @@ class MapRunner(Runner):
             sizes = SampleSizes(buckets, self._found_lengths(config, count, names))
         else:
             sizes = SampleSizes(buckets, given_lengths(config.lengths, count, names))
-        if self._ranks_share_order(config):
-            ranks.require_agreement(
-                f"lengths/{count}/{names}",
-                sizes.checksum,
-                "The ranks found different lengths, so each would bucket differently and samples "
-                "would be lost. Pass all of them the same lengths=.",
-            )
         self._sizes, self._sizes_came_from = sizes, source
         return sizes
 
@@ -219,7 +285,35 @@ class MapRunner(Runner):
         plan = self._plan(config, self.epochs.upcoming())
         return _settings(plan, self.share(config), _length_of(self.dataset))
 
-    def _require_same_settings(self, config: Config, restored: Progress) -> None:
+    def save(self, config: Config, progress: Progress) -> dict[str, Any]:
+        if self._lent_out:
+            raise TypedataError(accelerate.POSITION_UNKNOWN)
+        return super().save(config, progress)
+
+    def restore(self, config: Config, state: object, *, strict: bool) -> Progress:
+        self._loaded = super().restore(config, state, strict=strict)
+        return self._loaded
+
+    def _require_fit(self, config: Config, restored: Progress) -> None:
+        plan = self._require_same_settings(config, restored)
+        is_under_way = restored.position > 0
+        if plan.order.sized and restored.position >= plan.count():
+            is_under_way = False
+        is_own = restored.rank in (None, self.rank(config)) or self._is_alone(config)
+        if is_under_way and restored.strict and not is_own and not config.even_batches:
+            cause = f"it is rank {restored.rank}'s, and even_batches=False keeps no ranks in step"
+            fix = "Save and load each rank's own state"
+            raise checkpoints.misfit(restored.epoch, cause, fix, checkpoints.ACCEPT)
+        # A rank with a dataset or a sampler of its own takes only the count from another's state.
+        if is_under_way and (is_own or self.share(config).count > 1):
+            self._require_same_data(restored)
+        if not (is_under_way and restored.strict and (is_own or plan.share.count > 1)):
+            restored.keys_checksum = None
+
+    def _is_alone(self, config: Config) -> bool:
+        return self.share(config).count == ranks.place().count == 1
+
+    def _require_same_settings(self, config: Config, restored: Progress) -> Plan:
         assert restored.seeds is not None and restored.settings is not None
         self.epochs.announce(restored.epoch, restored.seeds.rng)  # it may set the dataset's length
         plan, saved = self._uncounted_plan(config, restored), restored.settings()
@@ -241,6 +335,7 @@ class MapRunner(Runner):
         checkpoints.require_same(restored, _settings(plan, self.share(config), length), ignored)
         if isinstance(plan, BucketPlan) and saved.get("lengths") == plan.sizes.checksum:
             plan.sizes.budgeted_totals[plan.trial_key] = plan.budgeted_total
+        return plan
 
     def _was_planned_by_scan(self, plan: Plan, saved: Settings) -> bool:
         """A scan counts each bad sample as empty, so its lengths may differ from a table's."""
@@ -253,13 +348,6 @@ class MapRunner(Runner):
     def _agreed_order_seed(self, config: Config) -> int | None:
         if self._sharder is not None:
             return int(getattr(self._sharder, "seed", 0))
-        if config.distributed and config.seed is not None:
-            ranks.require_agreement(
-                f"seed/{_length_of(self.dataset)}/{config.batch_size}",
-                config.seed,
-                f"This rank's loader has seed={config.seed}, and another's has not. With "
-                "distributed=True all ranks share one order, so give them one seed.",
-            )
         return super()._agreed_order_seed(config)
 
     def _order_generator(self, config: Config) -> torch.Generator | None:
@@ -268,7 +356,7 @@ class MapRunner(Runner):
             return own
         return config.generator
 
-    def _sampler_seeds(self) -> tuple[int, ...]:
+    def _sampler_seeds(self, config: Config) -> tuple[int, ...]:
         if Order(self._sampler, batched=self._batched).plain:
             return ()
         return tuple(generator.as_seed() for generator in generators_of(self._sampler))
@@ -298,20 +386,30 @@ class MapRunner(Runner):
         self, batch_size: int | None, drop_last: bool
     ) -> Iterator[list[Key]]:
         config = replace(self.config, batch_size=batch_size, drop_last=drop_last)
-        dropped = config.options_of_ours()
-        if self.epochs.upcoming().restored:
-            dropped.append("load_state_dict")
-        accelerate.warn_of_dropped(dropped)
+        accelerate.warn_of_dropped(config.options_of_ours())
+        self._refuse_another_loaders_resume(config)
         progress = self.begin(config)
-        self.lent_out = True
+        self._lent_out = True
         plan, seeds = self._plan_for_another_loader(config, progress), _seeds_of(progress)
-        is_drawn = plan.order.random and config.seed is None and not self._ranks_share_order(config)
-        if is_drawn and accelerate.only_skips():
-            accelerate.warn_of_skipping_unseeded()
+        if accelerate.deals_batches() and ranks.place().count > 1:
+            settings: Settings = {"dataset_length": _length_of(self.dataset)}
+            require_same_plan(Peers.of(progress.name, None), settings)
         keys = self._keys(plan, seeds)
         for _, error in self._too_large(plan, keys):
             raise error
-        yield from map(list, plan.batches(keys, seeds.order))
+        yield from map(list, plan.batches(keys, seeds.order, KeysChecksum()))
+
+    def _refuse_another_loaders_resume(self, config: Config) -> None:
+        loaded = self._loaded
+        if loaded is not None and (loaded.position or loaded is not self.epochs.upcoming()):
+            raise TypedataError(accelerate.STATE_IS_LOST)
+        if not Order(self._sampler, batched=self._batched).random:
+            return
+        if accelerate.fast_forwards():
+            raise TypedataError(accelerate.STATEFUL_IS_BLIND)
+        is_known = self._seeds or config.generator or self._agreed_order_seed(config) is not None
+        if not is_known and accelerate.skips_batches():
+            raise TypedataError(accelerate.SKIPS_UNSEEDED)
 
 
 class _Same:

@@ -20,6 +20,7 @@ class Loaded(NamedTuple):
     batch: Any
     tally: Tally
     position: int
+    keys_checksum: int | None = None
     stream: StreamPosition | None = None
 
 

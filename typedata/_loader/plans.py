@@ -5,13 +5,15 @@ import math
 import statistics
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, repeat, takewhile
 
 import numpy as np
 
+from typedata._errors import TypedataError
 from typedata._loader import ranks
 from typedata._loader.best_fit import Pattern, count_rows
 from typedata._loader.buckets import JITTER, split_up_to
+from typedata._loader.keys_checksum import KeysChecksum
 from typedata._loader.lengths import SampleSizes
 from typedata._loader.packing import RowBuckets, Samples
 from typedata._loader.ranks import Share
@@ -52,12 +54,22 @@ class Plan:
         first = 0 if self.even else self.share.number
         return len(range(first, self.total(), self.share.count))
 
-    def batches(self, keys: Keys, seed: int) -> Iterator[Sequence[Key]]:
-        """This rank's batches."""
-        batches = self._all_batches(keys, seed)
+    def batches(self, keys: Keys, seed: int, drawn: KeysChecksum) -> Iterator[Sequence[Key]]:
+        """This rank's batches. When one comes, `drawn` has seen all ranks' up to its step."""
+        batches = self._summed(self._all_batches(keys, seed), drawn)
         if self.share.count == 1:
             return batches
         return ranks.deal(batches, self.share, even=self.even, may_split=self._may_split())
+
+    @property
+    def follows_from_seed(self) -> bool:
+        """Whether the settings and the seed fix every batch, so that no checksum is needed."""
+        return self.order.plain
+
+    def _summed(
+        self, batches: Iterator[Sequence[Key]], drawn: KeysChecksum
+    ) -> Iterator[Sequence[Key]]:
+        return batches if self.follows_from_seed else map(drawn.add, batches)
 
     def _all_batches(self, keys: Keys, seed: int) -> Iterator[Sequence[Key]]:
         assert self.batch_size is not None
@@ -90,11 +102,12 @@ class StridedPlan(Plan):
         samples = len(range(first, self.order.length, self.share.count))
         return count_batches(samples, self.batch_size, self.drop_last)
 
-    def batches(self, keys: Keys, seed: int) -> Iterator[Sequence[Key]]:
+    def batches(self, keys: Keys, seed: int, drawn: KeysChecksum) -> Iterator[Sequence[Key]]:
         assert self.batch_size is not None
         rank, world = self.share
         first: list[Key] = []
-        while step := list(keys.take(self.batch_size * world)):
+        steps = takewhile(len, map(keys.take, repeat(self.batch_size * world)))
+        for step in map(list, self._summed(steps, drawn)):
             first = first or step[:world]
             if self.even:  # the epoch's first samples fill its last round
                 step += (first * world)[: -len(step) % world]
@@ -124,6 +137,13 @@ class BucketPlan(Plan):
     sizes: SampleSizes
     budgeted_total: int = 0
     """With `max_tokens`: the count that every epoch is cut to, from `count_by_trial`."""
+    surplus: int = 0
+    """The batches beyond that count, if this epoch's samples are longer than the trial's."""
+    refuses_surplus: bool = False
+
+    @property
+    def follows_from_seed(self) -> bool:
+        return False  # numpy may draw other numbers in another release
 
     def total(self) -> int:
         if self.batch_size is None:
@@ -168,17 +188,30 @@ class BucketPlan(Plan):
             if len(bounds) - 1 > self.budgeted_total:
                 other = mix(seed, attempt)
                 indices, bounds = self._cut(keys.array(other), other, JITTERS[attempt])
-        return indices, self._to_total(bounds)
+        return indices, self._to_total(indices, bounds)
 
-    def _to_total(self, bounds: np.ndarray) -> np.ndarray:
-        if len(bounds) - 1 > self.budgeted_total:
-            logging.getLogger("typedata").warning(
-                "This epoch needs %d batches to stay within max_tokens, and len(loader) counts %d. "
-                "All are yielded, but a trainer that stops at len(loader) will miss the last.",
-                len(bounds) - 1,
-                self.budgeted_total,
-            )
+    def _to_total(self, indices: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+        surplus = len(bounds) - 1 - self.budgeted_total
+        if surplus > 0 and not self._is_chance(indices, surplus):
+            self.surplus = surplus
+            if self.refuses_surplus:
+                raise self.surplus_error("A trainer stops there, and would lose the rest")
+            loss = "All are yielded, so do not stop there"
+            logging.getLogger("typedata").warning("%s", self.surplus_error(loss))
         return split_up_to(bounds, self.budgeted_total)
+
+    def _is_chance(self, indices: np.ndarray, surplus: int) -> bool:
+        """Whether the samples are random draws, of which the last few are not owed to anyone."""
+        are_draws = self.order.stateless or len(np.unique(indices)) < len(indices)
+        return are_draws and surplus <= 2 * math.sqrt(self.budgeted_total)
+
+    def surplus_error(self, loss: str) -> TypedataError:
+        return TypedataError(
+            "The sampler has drawn longer samples than in the loader's first epoch. They make "
+            f"{self.budgeted_total + self.surplus} batches within max_tokens, and len(loader) "
+            f"counts {self.budgeted_total}. {loss}. Make a new loader for each epoch and call its "
+            "set_epoch, or use batch_size with bucket_by."
+        )
 
     def _without_too_large(self, indices: np.ndarray) -> np.ndarray:
         if len(self.sizes.too_large):
@@ -268,7 +301,8 @@ class RowPlan(BucketPlan):
         indices, bounds = samples.in_batches(patterns, rows, rng)
         if self.drop_last:
             bounds = bounds[: min(count_rows(patterns) // rows, self.budgeted_total) + 1]
-        return (indices[start:end].tolist() for start, end in pairwise(self._to_total(bounds)))
+        bounds = self._to_total(indices, bounds)
+        return (indices[start:end].tolist() for start, end in pairwise(bounds))
 
     def _may_split(self) -> bool:
         return not self.drop_last

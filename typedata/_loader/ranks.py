@@ -1,8 +1,9 @@
 """`torch.distributed`: who we are, who gets which batch, and staying in step."""
 
+import pickle
 import weakref
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from enum import IntEnum
 from itertools import cycle, islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,13 +11,14 @@ import torch
 import torch.distributed as dist
 
 from typedata._errors import TypedataError, portable
-from typedata._integrations.torch_distributed import first_offer
+from typedata._integrations.torch_distributed import gloo_group_like
 from typedata._sources.source import Key
 
 T = TypeVar("T")
+Group = dist.ProcessGroup | None
+"""`None` is the group of all ranks."""
 
 _side_groups: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
-_subjects_seen: Counter[str] = Counter()
 
 
 class Share(NamedTuple):
@@ -29,21 +31,11 @@ class Share(NamedTuple):
 ALONE = Share(0, 1)
 
 
-def place() -> Share:
+def place(group: Group = None) -> Share:
     """This process's rank, and the number of ranks."""
     if dist.is_available() and dist.is_initialized():
-        return Share(dist.get_rank(), dist.get_world_size())
+        return Share(dist.get_rank(group), dist.get_world_size(group))
     return ALONE
-
-
-def require_agreement(subject: str, value: int, message: str) -> None:
-    """Ranks that plan from different inputs each take a share of another plan, and lose samples."""
-    if place().count == 1:
-        return
-    _subjects_seen[subject] += 1
-    # Through the store, not a collective: a rank that peeks at a batch alone must not hang.
-    if first_offer(f"typedata/{subject}/{_subjects_seen[subject]}", str(value)) != str(value):
-        raise TypedataError(message)
 
 
 def on_each(share: Share, work: Callable[[], T]) -> list[T]:
@@ -71,11 +63,12 @@ def on_first(share: Share, work: Callable[[], T]) -> T:
     return results[0]
 
 
-def _side_group() -> Any:
+def _side_group(group: Group = None) -> Any:
     """A group of our own keeps our messages out of the order of the gradients'."""
-    if dist.group.WORLD not in _side_groups:
-        _side_groups[dist.group.WORLD] = dist.new_group(backend="gloo")
-    return _side_groups[dist.group.WORLD]
+    group = group or dist.group.WORLD
+    if group not in _side_groups:
+        _side_groups[group] = gloo_group_like(group)
+    return _side_groups[group]
 
 
 def deal(
@@ -106,17 +99,39 @@ def _split_largest(step: list[Sequence[Key]], count: int) -> None:
         step[at : at + 1] = largest[:half], largest[half:]
 
 
-def in_step(batch: Any, has_batch: bool) -> tuple[Any, bool]:
+class Step(IntEnum):
+    """What a rank brings to a step."""
+
+    ENDED = 0
+    BATCH = 1
+    FAILED = 2
+
+
+def in_step(batch: Any, step: Step, group: Group) -> tuple[Any, bool]:
     """One step of all ranks. A rank without a batch borrows one, until no rank has any."""
-    group = _side_group()
-    rank, world = place()
-    having = torch.zeros(world, dtype=torch.int32, device="cpu")
-    having[rank] = has_batch
-    dist.all_reduce(having, group=group)
-    if having.any() and not having.all():
-        lender = int(having.argmax())
-        parcel = [batch]
-        dist.broadcast_object_list(parcel, lender, group=group, device=torch.device("cpu"))
-        if not has_batch:
-            batch = parcel[0]
-    return batch, bool(having.any())
+    side, (rank, world) = _side_group(group), place(group)
+    brought = torch.zeros(world, dtype=torch.int32, device="cpu")
+    brought[rank] = step
+    side.allreduce([brought]).wait()
+    steps = brought.tolist()
+    if Step.FAILED in steps:
+        if step is Step.FAILED:
+            return None, False
+        raise TypedataError(
+            f"This pass cannot go on, since it has failed on rank {steps.index(Step.FAILED)}. "
+            "That rank's error has the cause."
+        )
+    if Step.BATCH in steps and Step.ENDED in steps:
+        lent = _broadcast(batch, steps.index(Step.BATCH), side)
+        if step is Step.ENDED:
+            batch = lent
+    return batch, Step.BATCH in steps
+
+
+def _broadcast(value: object, sender: int, side: Any) -> Any:
+    content = bytearray(pickle.dumps(value) if side.rank() == sender else b"")
+    size = torch.tensor([len(content)], device="cpu")
+    side.broadcast(size, sender).wait()
+    content = content or bytearray(int(size))
+    side.broadcast(torch.frombuffer(content, dtype=torch.uint8), sender).wait()
+    return pickle.loads(content)

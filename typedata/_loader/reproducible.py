@@ -13,7 +13,6 @@ import torch
 from typedata._columns.rows import Rows, SampleIds
 from typedata._errors import SampleId
 from typedata._integrations.random_transforms import seed_transform
-from typedata._loader import ranks
 from typedata._loader.dataset_epoch import READING
 from typedata._loader.ranks import Share
 from typedata._loader.transform_seeds import SEEDED_FOR_EACH_READ, transforms_in
@@ -33,12 +32,11 @@ _END = object()
 class Seeder:
     """Seeds the global generators, and those of the transforms that a loader reaches."""
 
-    def __init__(self, dataset: object, functions: Sequence[object]) -> None:
+    def __init__(self, dataset: object, functions: Sequence[object], rank: int) -> None:
         self._dataset, self._functions = dataset, functions
         self._epoch: int | None = None
         self._transforms: list[tuple[object, int]] = []
-        self.rank = ranks.place().number
-        """Asked here, since a spawned worker is in no process group."""
+        self.rank = rank
         self.owner: tuple[int, ...] = ()
         """The worker and the rank, for a stream in which each counts its own part from 0."""
 
@@ -135,3 +133,6 @@ class _SeededStream:
     def _transformed(self, item: object, position: int) -> object:
         self._seeder.seed(TRANSFORM, [position])
         return self._stream._transformed(item, position)
+
+    def _has_transform(self) -> bool:
+        return self._stream._has_transform()

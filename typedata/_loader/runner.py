@@ -1,8 +1,9 @@
 """What a loader keeps from one pass to the next, and how it begins each."""
 
 import abc
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from typedata._integrations import accelerate
 from typedata._loader import checkpoints, ranks
 from typedata._loader.buckets import Buckets
 from typedata._loader.config import Config
+from typedata._loader.data_identity import DataIdentity, Identity, differences
 from typedata._loader.epochs import Epochs
 from typedata._loader.error_policy import ErrorLog
 from typedata._loader.fetch import Fetcher
@@ -22,7 +24,7 @@ from typedata._loader.progress import Progress, Settings
 from typedata._loader.protocols import Typed
 from typedata._loader.ranks import Share
 from typedata._loader.reproducible import Seeder, keeping_generators
-from typedata._loader.seeds import Seeds, draw_seed, mix
+from typedata._loader.seeds import Seeds, draw_seed, mix, seeded
 from typedata._loader.transform_seeds import seed_for_worker
 from typedata._memory import pool
 from typedata._runtime.processes import Processes
@@ -32,6 +34,7 @@ from typedata._runtime.workers import Inline
 from typedata._schema.schema import Schema
 from typedata._sources.composed import open_tables
 from typedata._sources.options import joint_options
+from typedata._text import FIRST_INDICES, listed
 
 FetcherT = TypeVar("FetcherT", bound=Fetcher)
 
@@ -42,14 +45,23 @@ class Runner(abc.ABC):
     config: Config
     """The settings as they were last read, for another loader that has only our batch sampler."""
 
+    _identity: DataIdentity | None = None
+
     def __init__(
-        self, dataset: Any, schema: type[Schema], parts: Sequence[Typed], samplers: Sequence[object]
+        self,
+        dataset: Any,
+        schema: type[Schema],
+        parts: Sequence[Typed],
+        samplers: Sequence[object],
+        name: str,
     ) -> None:
+        """`name` is what other ranks call this loader too."""
         self.dataset, self.schema, self.parts = dataset, schema, parts
         self.options = joint_options(parts)
         self.epochs = Epochs(samplers, parts)
-        self.lent_out = False
-        """Whether another loader took the last epoch's batches, so that we know no position."""
+        self.name = name
+        self._passes: Counter[int] = Counter()
+        """How many have begun, by epoch."""
         self._memory = pool.Pool()
         self._persistent: Workers | None = None
         self._seeds: Seeds | None = None
@@ -65,6 +77,14 @@ class Runner(abc.ABC):
     @abc.abstractmethod
     def share(self, config: Config) -> Share:
         """Our rank, and the number of ranks that share an epoch."""
+
+    def rank(self, config: Config) -> int:
+        """The number that sets our workers' draws apart from those of other ranks."""
+        return ranks.place(config.group).number
+
+    def has_twins(self, config: Config) -> bool:
+        """Whether other processes have the same rank, as under tensor parallelism."""
+        return ranks.place(config.group).count < ranks.place().count
 
     @abc.abstractmethod
     def settings(self, config: Config) -> Settings:
@@ -99,32 +119,58 @@ class Runner(abc.ABC):
         seeds = self.epochs.upcoming().seeds or self.seeds(config, drawn)
         progress = self.epochs.begin()
         progress.seeds, progress.log = seeds, ErrorLog(config.max_errors)
-        progress.worker_seed = _worker_seed(config.seed, drawn, progress.epoch)
+        progress.worker_seed = self._worker_seed(config, drawn, seeds, progress.epoch)
+        self._passes[progress.epoch] += 1
+        progress.name = f"{self.name}/{progress.epoch}/{self._passes[progress.epoch]}"
         self.enter(progress)
         return progress
 
     def enter(self, progress: Progress) -> None:
         assert progress.seeds is not None
-        self.epochs.current, self.lent_out = progress, False
+        self.epochs.current = progress
         self.epochs.announce(progress.epoch, progress.seeds.rng)
 
-    def save(self, config: Config, *, behind: bool) -> dict[str, Any]:
-        if self.lent_out:
-            raise TypedataError(accelerate.POSITION_UNKNOWN)
-        progress = self.epochs.to_save()
-        settings = progress.settings or partial(self.settings, config)
-        seeds = progress.seeds or self.seeds(config)
-        return checkpoints.dump(progress, seeds, settings(), behind=behind)
+    def end(self, config: Config, progress: Progress) -> None:  # noqa: B027
+        """A pass has given its last batch."""
 
-    def restore(self, config: Config, state: object) -> None:
+    def identify_data(self, progress: Progress) -> None:
+        if progress.position and progress.data is None:
+            progress.data = self._data_identity()
+
+    def save(self, config: Config, progress: Progress) -> dict[str, Any]:
+        self.identify_data(progress)
+        complete = replace(
+            progress,
+            settings=progress.settings or partial(self.settings, config),
+            seeds=progress.seeds or self.seeds(config),
+            rank=self.rank(config),
+        )
+        return checkpoints.dump(complete)
+
+    def restore(self, config: Config, state: object, *, strict: bool) -> Progress:
         progress = checkpoints.load(state)
-        assert progress.seeds is not None
-        self._require_same_settings(config, progress)
+        progress.strict = strict
+        self._require_fit(config, progress)
+        progress.data = None
         self._seeds, self._seeds_came_from = progress.seeds, self._seed_sources(config)
         self.epochs.restore(progress)
+        return progress
 
-    def _require_same_settings(self, config: Config, restored: Progress) -> None:
-        checkpoints.require_same(restored, self.settings(config))
+    @abc.abstractmethod
+    def _require_fit(self, config: Config, restored: Progress) -> None:
+        """Refuse a checkpoint by all that shows before its pass begins."""
+
+    def _data_identity(self) -> Identity:
+        return self._identity.now() if self._identity else {}
+
+    def _require_same_data(self, restored: Progress) -> None:
+        if not (restored.strict and restored.data):
+            return
+        if names := differences(restored.data, self._data_identity()):
+            which = listed(names[:FIRST_INDICES], len(names))
+            cause = f"it was saved with other data (the difference is in {which})"
+            fix = "Give it the same samples in the same order"
+            raise checkpoints.misfit(restored.epoch, cause, fix, checkpoints.ACCEPT)
 
     # Seeds
 
@@ -145,10 +191,10 @@ class Runner(abc.ABC):
         if order is None:
             if drawn is None or generator is not config.generator:
                 drawn = draw_seed(generator)
-            order, sampler_seeds = drawn, self._sampler_seeds()
+            order, sampler_seeds = drawn, self._sampler_seeds(config)
         if config.seed is not None:
             rng = config.seed
-        elif self.share(config).count > 1:
+        elif self.share(config).count > 1 or self.has_twins(config):
             rng = order  # one rank's checkpoint must serve all, however each has seeded torch
         else:
             generator = config.generator or generator or torch.default_generator
@@ -162,13 +208,25 @@ class Runner(abc.ABC):
         return config.seed
 
     def _ranks_share_order(self, config: Config) -> bool:
-        return self.share(config).count > 1 or accelerate.deals_batches()
+        is_dealt = self.share(config).count > 1 or accelerate.deals_batches()
+        return is_dealt or self.has_twins(config)
 
     def _order_generator(self, config: Config) -> torch.Generator | None:
         return config.generator
 
-    def _sampler_seeds(self) -> tuple[int, ...]:
+    def _sampler_seeds(self, config: Config) -> tuple[int, ...]:
         return ()
+
+    def _worker_seed(self, config: Config, drawn: int | None, seeds: Seeds, epoch: int) -> int:
+        rank = self.rank(config)
+        if config.seed is not None:
+            return mix(config.seed, epoch, rank) >> 1
+        if self.has_twins(config):  # they must augment alike, however each has seeded torch
+            return mix(seeds.order, epoch, rank) >> 1
+        assert drawn is not None
+        if rank == 0:
+            return drawn
+        return mix(drawn, rank)  # ranks often seed torch alike, and should not augment alike
 
     # Workers
 
@@ -193,7 +251,7 @@ class Runner(abc.ABC):
     def _seeder(self, config: Config) -> Seeder | None:
         if not config.reproducible:
             return None
-        return Seeder(self.dataset, [config.collate_fn, config.batch_transform])
+        return Seeder(self.dataset, [config.collate_fn, config.batch_transform], self.rank(config))
 
     def _get_workers(self, config: Config, progress: Progress) -> Workers:
         """Workers for a pass: the persistent ones, if they are still what it would start."""
@@ -221,6 +279,8 @@ class Runner(abc.ABC):
         fetcher = self._fetcher(config)
         if config.num_workers == 0 and config.reproducible:
             return Inline(partial(keeping_generators, fetcher.run))
+        if config.num_workers == 0 and config.group is not None and self.has_twins(config):
+            return Inline(partial(seeded(seed).run, fetcher.run))
         if config.num_workers == 0:
             return Inline(fetcher.run)
         open_tables(self.dataset)
@@ -248,16 +308,6 @@ class _ProcessStart:
     def __call__(self, number: int) -> None:
         self.fetcher.memory = REPLY_MEMORY
         if self.worker_init_fn is not None:
-            self.worker_init_fn(number)
+            self.fetcher.set_up_worker(partial(self.worker_init_fn, number))
         fetcher = self.fetcher
         seed_for_worker([fetcher.dataset, fetcher.collate_fn, fetcher.batch_transform])
-
-
-def _worker_seed(seed: int | None, drawn: int | None, epoch: int) -> int:
-    rank = ranks.place().number
-    if seed is not None:
-        return mix(seed, epoch, rank) >> 1
-    assert drawn is not None
-    if rank == 0:
-        return drawn
-    return mix(drawn, rank)  # ranks often seed torch alike, and should not augment alike

@@ -1,15 +1,18 @@
 """Seeds, and randomness that a sampler can use without touching the program's own."""
 
 import abc
+import copy
 import hashlib
 import random
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
+
+T = TypeVar("T")
 
 _numpy: Any = np.random  # its stubs leave out the two functions that reach the bit generator
 
@@ -139,13 +142,24 @@ class PrivateRandomness:
     def __init__(self, generators: list[SharedGenerator], seeds: Sequence[int]) -> None:
         self._generators = generators
         self._states = [each.state_for(seed) for each, seed in zip(generators, seeds, strict=True)]
+        self._numbers: Sequence[int] = range(len(generators))
 
     def __enter__(self) -> None:
-        for number, generator in enumerate(self._generators):
-            self._states[number] = generator.swap(self._states[number])
+        for number in self._numbers:
+            self._states[number] = self._generators[number].swap(self._states[number])
 
     def __exit__(self, *error: object) -> None:
         self.__enter__()
+
+    def run(self, function: Callable[..., T], *arguments: object) -> T:
+        with self:
+            return function(*arguments)
+
+    def only(self, numbers: Sequence[int]) -> "PrivateRandomness":
+        """The same for some of the generators. Entered inside `self`, it gives them back."""
+        part = copy.copy(self)
+        part._numbers = numbers
+        return part
 
 
 def seeded(seed: int) -> PrivateRandomness:

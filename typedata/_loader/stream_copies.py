@@ -1,64 +1,122 @@
 """One copy of a stream that has a `state_dict`, kept from drifting.
 
 Some streams go on from where they stand whenever they are iterated. Workers read ahead, so after a
-`break` each of their copies stands somewhere else, and none where the consumer stopped.
+`break` each of their copies stands somewhere else, and none where the consumer stopped. Others
+start from the last state that they were given, in every later epoch too.
 """
 
 import copy
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 
-from typedata._loader.fingerprints import fingerprint
-from typedata._loader.progress import PartPosition
+from typedata._loader.fingerprints import WholeFingerprints
+from typedata._loader.progress import PassStart, ReachedBy
 from typedata._loader.protocols import Stateful, TypedStream
 
-STATE_DEPTH = 16
+EnterEpoch = Callable[[int], None]
+_EMPTY = -1
+"""In place of a state's checksum, for an iteration that gave no item."""
 
 
 class StreamCopy:
     def __init__(self, stream: TypedStream, stateful: Stateful) -> None:
         self._stream, self._stateful = stream, stateful
-        self._first_state: object = None
-        with suppress(Exception):  # it may have no position until it is iterated
-            self._first_state = self.state()
-        self._at: tuple[int, int, bool] | None = None
-        self._was_loaded = False
-        self._keeps_position: bool | None = None
+        self._first_state = self.state_if_any()
+        self._reached_by: ReachedBy | None = None
+        self._was_loaded = self.was_just_loaded = False
+        self._begun_after_load: int | None = None
+        self._keeps_position: dict[bool, bool] = {}
+        """By whether the epoch changes, since `set_epoch` may be what rewinds it."""
+
+    @property
+    def can_rewind(self) -> bool:
+        return self._first_state is not None
+
+    @property
+    def is_midway(self) -> bool:
+        return self._reached_by is not None and not self._reached_by.ended
 
     def state(self) -> object:
         return copy.deepcopy(self._stateful.state_dict())
 
+    def state_if_any(self) -> object:
+        with suppress(Exception):  # it may have no position unless it is being iterated
+            return self.state()
+        return None
+
     def load(self, state: object) -> None:
         self._stateful.load_state_dict(copy.deepcopy(state))
-        self._was_loaded = True
+        self._was_loaded = self.was_just_loaded = True
 
-    def moved(self, reading: int, consumed: int = -1, ended: bool = False) -> None:
-        self._at = reading, consumed, ended
+    def rewind(self) -> None:
+        self._stateful.load_state_dict(copy.deepcopy(self._first_state))
+        self._was_loaded = self.was_just_loaded = False
+        self._begun_after_load = None
 
-    def return_to(self, left_off: PartPosition) -> None:
-        """Before a new iteration: be as if nothing beyond `left_off` had been read."""
-        if self._first_state is None:
-            return
-        if self._at in (None, (left_off.reading, left_off.consumed, left_off.ended)):
-            return
-        if self._keeps_position is None:
-            self._keeps_position = self._finds_its_position_kept()
-        if self._keeps_position and left_off.state is not None:
-            self.load(left_off.state)
-        elif self._keeps_position or self._was_loaded:  # some start from a loaded state for ever
-            self.load(self._first_state)
-            self._was_loaded = False
+    def moved(self, reading: int, items: int = -1, *, ended: bool = False) -> None:
+        self._reached_by = ReachedBy(reading, items, ended)
 
-    def _finds_its_position_kept(self) -> bool:
-        """Whether two iterations of one item get as far as one iteration of two."""
-        return self._state_after([1, 1]) == self._state_after([2])
+    def return_to(self, start: PassStart, enter: EnterEpoch, epoch: int) -> bool:
+        """Be as if nothing beyond `start` had been read. Returns False if it starts over anyway."""
+        if not self.can_rewind or self._was_rewound(start):
+            return False
+        target = self._first_state if start.state is None else start.state
+        has_not_moved = start.reached_by is not None and start.reached_by == self._reached_by
+        # A loaded state may be in force without showing in `state_dict`.
+        is_there = has_not_moved or (not self._was_loaded and _same(self.state_if_any(), target))
+        if is_there and not start.taken:
+            return True
+        keeps_position = self.keeps_position(enter, start.epoch, epoch)
+        if keeps_position and start.state is not None:
+            self.load(start.state)
+        elif keeps_position or self._was_loaded:  # some start from a loaded state for ever
+            self.rewind()
+        return keeps_position
 
-    def _state_after(self, counts: list[int]) -> int:
-        self.load(self._first_state)
-        for count in counts:
+    def _was_rewound(self, start: PassStart) -> bool:
+        """Whether the user has put it back to its start since a pass was left unfinished."""
+        follows_break = start.after_break and start.reached_by is not None
+        return follows_break and self.is_midway and _same(self.state_if_any(), self._first_state)
+
+    def keeps_position(self, enter: EnterEpoch, before: int, after: int) -> bool:
+        """Whether an item in each of two epochs gets it as far as two items in the second."""
+        changes = before != after
+        if changes not in self._keeps_position:
+            one_each = self._state_after(enter, [(before, 1), (after, 1)])
+            both = self._state_after(enter, [(before, 0), (after, 2)])
+            self._keeps_position[changes] = _same(one_each, both)
+            self.rewind()
+        return self._keeps_position[changes]
+
+    def _state_after(self, enter: EnterEpoch, counts: list[tuple[int, int]]) -> object:
+        self.rewind()
+        for epoch, count in counts:
+            enter(epoch)
             deque(islice(self._stream._raw_items(0), count), maxlen=0)
-        return fingerprint(self.state(), STATE_DEPTH)
+        return self.state_if_any()
+
+    @property
+    def may_be_stuck(self) -> bool:
+        return self._begun_after_load is not None
+
+    def is_stuck(self, has_item: bool) -> bool:
+        """Whether this iteration began at a state that was loaded for the one before it.
+
+        Call it when an iteration has been asked for its first item.
+        """
+        begun = WholeFingerprints().of(self.state_if_any()) if has_item else _EMPTY
+        earlier, self._begun_after_load = self._begun_after_load, None
+        if self.was_just_loaded and self.can_rewind:
+            self._begun_after_load, earlier = begun, None
+        self.was_just_loaded = False
+        return begun == earlier
+
+
+def _same(state: object, other: object) -> bool:
+    fingerprints = WholeFingerprints()
+    return fingerprints.of(state) == fingerprints.of(other)
 
 
 def copy_of(stream: TypedStream) -> StreamCopy | None:

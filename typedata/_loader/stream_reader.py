@@ -3,12 +3,10 @@
 Windows, not samples, are dealt to workers, so the batches do not depend on how many there are.
 """
 
-import copy
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, cycle, islice
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,167 +14,50 @@ import numpy as np
 from typedata._collate.collator import Collated
 from typedata._columns.rows import Rows
 from typedata._columns.sizes import Sizes
-from typedata._errors import SampleError, TypedataError
-from typedata._loader.buckets import JITTER, WINDOW_SAMPLES, Buckets
-from typedata._loader.dataset_epoch import READING
+from typedata._errors import SampleError
+from typedata._loader.buckets import JITTER, Buckets
+from typedata._loader.dataset_epoch import READING, STREAM_READING, StreamReading
 from typedata._loader.fetch import Fetcher
-from typedata._loader.fingerprints import combined, fingerprint
 from typedata._loader.packing import RowBuckets
-from typedata._loader.progress import PartPosition
-from typedata._loader.protocols import TypedStream
-from typedata._loader.ranks import Share
-from typedata._loader.reproducible import Seeder, seed_stream
-from typedata._loader.seeds import seeded
-from typedata._loader.stream_copies import copy_of
-from typedata._loader.transform_seeds import seed_for_worker
+from typedata._loader.progress import PassStart
+from typedata._loader.seeds import generators_of
+from typedata._loader.stream_cursor import Cursor, Opening, Reached
+from typedata._loader.stream_randomness import StreamRandomness
 from typedata._runtime.workers import Failure, attempt
 from typedata._sources.items import flattened
 
-CHECKSUM_STRIDE = 16
-"""Of small windows, the first so many have a checksum, and then one in so many."""
 WITNESSES = 7
 """Where a batch is split evenly on a size, so many of the stream's first samples decide."""
 
 
 class Request(NamedTuple):
     reading: int
-    """A new number makes the worker open the stream anew, at `start`."""
     part: int
     window: int
-    share: Share
-    """We take each item whose position is `share.number` modulo `share.count`."""
-    start: PartPosition
-    left_off: PartPosition | None
-    """Where the consumer stopped reading this part, if a pass was left unfinished."""
+    opening: Opening | None
+    """It comes with each worker's first request of a reading."""
+
+
+class Opened(NamedTuple):
+    """What a worker has found on its way to its first window."""
+
+    start: PassStart | None
+    format_2_checksum: int | None
 
 
 class Window(NamedTuple):
     batches: list[Collated | Failure]
+    items: list[int]
+    """If it is bucketed, a bit for each item that a batch was made from."""
     bad: list[tuple[int, SampleError]]
     """By position in the window."""
     replaced: int
-    after: PartPosition
-    checksum: int
-    replay_checksum: int | None
-    """Of the windows before `start`, if they had to be read again to get here."""
-
-
-class Cursor:
-    """One iteration of a stream, in windows of `size` items."""
-
-    def __init__(
-        self,
-        stream: TypedStream,
-        request: Request,
-        size: int,
-        witnesses: int,
-        seeder: Seeder | None,
-    ) -> None:
-        self.reading, self._size = request.reading, size
-        self._stream, self._copy = stream, copy_of(stream)
-        self._state, self._state_position = None, 0
-        if self._copy is not None:
-            if request.start.state is not None:
-                self._state, self._state_position = request.start.state, request.start.consumed
-                self._copy.load(self._state)
-            elif request.left_off is not None:
-                self._copy.return_to(request.left_off)
-            self._copy.moved(self.reading)
-        self._source = stream._source(self._state_position)
-        if seeder is not None:
-            seed_stream(self._source, seeder, request.part, request.share)
-        self._first_items: list[object] = []
-        self._witnesses, self._looked_ahead_to = witnesses, 0
-        items = self._source.items
-        self._items = chain(map(self._keep, islice(items, witnesses)), items)
-        self._checksum = 0
-        self.replay_checksum = self._replay(request.start)
-
-    def _replay(self, start: PartPosition) -> int | None:
-        end, checksum = start.window * self._size, None
-        if self._state is None:
-            checksum = 0
-            for window in range(start.window):
-                self._mark_window(window)
-                if not self._source.skip_to((window + 1) * self._size):
-                    break
-                checksum = combined(checksum, self._checksum)
-        if not self._skip_to(end):
-            raise TypedataError(
-                f"The state does not fit this loader: {self._source.name} had given {end} samples, "
-                f"and now ends after {self._source.position}. Start that epoch afresh."
-            )
-        return checksum
-
-    def read(self, window: int, share: Share) -> tuple[Rows, PartPosition, int]:
-        """This rank's rows, the position after them, and the window's checksum."""
-        first, end = window * self._size, (window + 1) * self._size
-        self._skip_to(first)
-        self._mark_window(window)
-        rows = self._source.read(range(first + share.number, end, share.count))
-        ended = not self._source.skip_to(end)
-        return rows, self._position(window + 1, ended), self._checksum
-
-    def _position(self, window: int, ended: bool) -> PartPosition:
-        consumed, state = self._source.position, None
-        if self._copy is not None:
-            self._copy.moved(self.reading, max(consumed, self._looked_ahead_to), ended)
-            if not ended:
-                if consumed >= self._looked_ahead_to:
-                    self._state, self._state_position = self._copy.state(), consumed
-                consumed, state = self._state_position, self._state
-        return PartPosition(window, consumed, state, ended, None, self.reading)
-
-    def _skip_to(self, position: int) -> bool:
-        self._source.items = self._items
-        return self._source.skip_to(position)
-
-    def _mark_window(self, window: int) -> None:
-        """Have the next window's first and last item make its checksum, as they pass."""
-        self._checksum, self._source.items = 0, self._items
-        if window > CHECKSUM_STRIDE and window % CHECKSUM_STRIDE and self._size < WINDOW_SAMPLES:
-            return
-        first = map(self._note, islice(self._items, 1))
-        middle = islice(self._items, max(self._size - 2, 0))
-        self._source.items = chain(first, middle, map(self._note, self._items))
-
-    def _note(self, item: object) -> object:
-        self._checksum = combined(self._checksum, fingerprint(item))
-        return item
-
-    def _keep(self, item: object) -> object:
-        self._witnesses -= 1
-        with suppress(Exception):  # a copy, since a transform may change its argument
-            self._first_items.append(copy.deepcopy(item))
-        return item
-
-    def witness_rows(self) -> Rows:
-        """The first samples. If they have not all passed yet, the rest are read ahead."""
-        if self._witnesses:
-            self._look_ahead()
-        source = self._stream._source(0)
-        source.items = iter(copy.deepcopy(self._first_items))
-        with seeded(0):
-            return source.read(range(len(self._first_items)))
-
-    def _look_ahead(self) -> None:
-        ahead: list[object] = []
-        rest: Iterator[object] = self._items
-        try:
-            for item in islice(self._items, self._witnesses):
-                ahead.append(item)
-        except SampleError as error:  # it is due only after the items before it
-            rest = _raising(error)
-        self._items, self._witnesses = chain(ahead, rest), 0
-        # Until we are past these, the stream's own state is not that of our position.
-        self._looked_ahead_to = self._source.position + len(ahead) + 1
-        if self._copy is not None:
-            self._copy.moved(self.reading)
-
-
-def _raising(error: SampleError) -> Iterator[object]:
-    raise error
-    yield
+    before: tuple[int, int]
+    """The count and the checksum of the items before it, as this worker's copy gave them."""
+    after: Reached
+    opened: Opened | None
+    first_items: int | None
+    """The checksum of this part's first items, in the window in which it is first known."""
 
 
 @dataclass(slots=True)
@@ -184,40 +65,97 @@ class StreamFetcher(Fetcher):
     batch_size: int | None = 1
     drop_last: bool = False
     replace: bool = False
+    in_own_process: bool = False
     _cursor: Cursor | None = field(default=None, init=False)
+    _reading: StreamReading | None = field(default=None, init=False)
+    _seeded_by_user: Sequence[bool] = field(default=(False, False, False), init=False)
+    """For each global generator, whether `worker_init_fn` has seeded it."""
+
+    def set_up_worker(self, worker_init_fn: Callable[[], object]) -> None:
+        before = [each.state_bytes() for each in generators_of(None)]
+        worker_init_fn()
+        after = [each.state_bytes() for each in generators_of(None)]
+        self._seeded_by_user = list(map(bytes.__ne__, before, after))
 
     def window(self, request: Request) -> Window:
-        if self._cursor is None or self._cursor.reading != request.reading:
+        opening = request.opening
+        if self._cursor is not None and self._cursor.opening.reading == request.reading:
+            opening = None
+        elif opening is not None:
             self._cursor = None  # the old iteration ends before the new one begins
-            self._cursor = self._open(request)
-        rows, after, checksum = self._cursor.read(request.window, request.share)
+            self._reading = StreamReading(opening.rank, opening.seed)
+        token = STREAM_READING.set(self._reading)
+        try:
+            opened = None if opening is None else self._open(opening)
+            return self._read(request, opened)
+        finally:
+            STREAM_READING.reset(token)
+
+    def _open(self, opening: Opening) -> Opened:
+        witnesses = 0
+        if self.schema.__compiled__.collator.must_agree:
+            witnesses = WITNESSES
+        randomness = self._randomness(opening)
+        self._cursor = Cursor(self.dataset, opening, witnesses, self.seeder, randomness)
+        return Opened(self._cursor.start, self._cursor.format_2_checksum)
+
+    def _randomness(self, opening: Opening) -> StreamRandomness | None:
+        seeds: Sequence[int | None] = opening.generator_seeds
+        if not seeds:
+            return None
+        if opening.has_siblings:  # the user may have seeded all parts alike, to split one shuffle
+            seeds = [None if own else s for s, own in zip(seeds, self._seeded_by_user, strict=True)]
+        randomness = StreamRandomness(seeds, has_copies=opening.has_copies)
+        others_draw = self.dataset._has_transform() or self.collate_fn or self.batch_transform
+        if self.in_own_process and not others_draw:
+            randomness.keep_for_good()
+        return randomness
+
+    def _read(self, request: Request, opened: Opened | None) -> Window:
+        cursor = self._cursor
+        assert cursor is not None
+        before = cursor.skip_to(request.window)
+        rows, numbers, after = cursor.read(request.window)
         count = len(rows.samples)
         if self.drop_last and self.batch_size and count % self.batch_size:
             rows = rows.select(range(count - count % self.batch_size))
-        window = Window([], [], 0, after, checksum, self._cursor.replay_checksum)
+        first_items = None
+        if cursor.first_items is not None and (cursor.first_items.is_complete or after.ended):
+            first_items, cursor.first_items = cursor.first_items.checksum(), None
+        window = Window([], [], [], 0, before, after, opened, first_items)
         if self.buckets is None:
-            groups = [list(range(len(rows.samples)))]
+            replaced = self._add_batch(window, rows, list(range(len(rows.samples))))
         else:
+            place = cursor.opening.place
+            taken = place.taken if request.window == place.window else 0
             groups = self._bucketed(self.buckets, rows, request)
-        replaced = sum(self._add_batch(window, rows, group) for group in groups if group)
+            replaced = self._add_batches(window, rows, groups, numbers, taken)
         if replaced:
             return window._replace(replaced=replaced)
         return window
 
-    def _open(self, request: Request) -> Cursor:
-        seed, epoch = READING.get() or (0, 0)
-        self.dataset._enter_epoch(seed, epoch)
-        seed_for_worker([self.dataset], epoch)
-        samples = self.batch_size or 1
-        if self.buckets is not None:
-            samples = self.buckets.window(self.batch_size)
-        witnesses = 0
-        if self.schema.__compiled__.collator.must_agree:
-            witnesses = WITNESSES
-        return Cursor(self.dataset, request, samples * request.share.count, witnesses, self.seeder)
+    def _add_batches(
+        self,
+        window: Window,
+        rows: Rows,
+        groups: list[list[int]],
+        numbers: Sequence[int],
+        taken: int,
+    ) -> int:
+        """Leaves out the items that were `taken`, which a random size may now group otherwise."""
+        replaced = 0
+        for group in groups:
+            if taken:
+                group = [row for row in group if not taken >> numbers[row] & 1]
+            replaced += self._add_batch(window, rows, group)
+            if len(window.items) < len(window.batches):
+                window.items.append(sum(1 << numbers[row] for row in group))
+        return replaced
 
     def _add_batch(self, window: Window, rows: Rows, group: list[int]) -> int:
         """Returns how many bad samples were replaced."""
+        if not group:
+            return 0
         replaced = 0
         collated = attempt(partial(self._collate_group, rows), group)
         if not isinstance(collated, Failure) and collated.bad:

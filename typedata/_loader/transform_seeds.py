@@ -52,3 +52,10 @@ def seed_for_worker(holders: Iterable[object], epoch: int = 0) -> None:
         return
     for transform, number in transforms_in(holders):
         seed_transform(transform, mix(number, info.seed, epoch) % 2**32)
+
+
+def seed_alike(holders: Iterable[object], seed: int) -> None:
+    """For the transforms inside a stream whose copies must yield the same items."""
+    numbers: dict[int, int] = {}
+    for transform, state in transforms_in(holders):
+        seed_transform(transform, mix(seed, numbers.setdefault(state, len(numbers))) % 2**32)

@@ -1,12 +1,15 @@
 """A stream, whose keys are positions that only grow."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Protocol, runtime_checkable
 
 from typedata._columns.rows import Rows, SampleIds
 from typedata._errors import SampleId
 from typedata._sources.source import Source
+
+Transform = Callable[[object, int], object]
+"""From an item and its position to a raw sample, or a `SampleError`."""
 
 
 @runtime_checkable
@@ -16,6 +19,7 @@ class RawStream(Protocol):
     def _raw_items(self, start: int) -> Iterator[object]: ...
     def _origin(self, position: int) -> SampleId: ...
     def _transformed(self, item: object, position: int) -> object: ...
+    def _has_transform(self) -> bool: ...
 
 
 class StreamSource(Source):
@@ -34,14 +38,26 @@ class StreamSource(Source):
     def id_of(self, key: int) -> SampleId:
         return self.dataset._origin(key)
 
+    def up_to(self, position: int) -> Iterator[object]:
+        """The items before `position`, as they are."""
+        for item in islice(self.items, max(0, position - self.position)):
+            self.position += 1
+            yield item
+
     def skip_to(self, position: int) -> bool:
         """Pass over the items before `position`. Returns whether there were that many."""
-        for _ in islice(self.items, max(0, position - self.position)):
-            self.position += 1
+        if self.position < position:
+            for _ in islice(self.items, position - self.position):
+                self.position += 1
         return self.position >= position
 
-    def read(self, keys: Sequence[int]) -> Rows:
-        """There are fewer rows than keys if the stream ends."""
+    def read(
+        self, keys: Sequence[int], around: Callable[[Transform], Transform] | None = None
+    ) -> Rows:
+        """There are fewer rows than keys if the stream ends. `around` may wrap the transform."""
+        transform: Transform | None = None
+        if self.dataset._has_transform():
+            transform = around(self.dataset._transformed) if around else self.dataset._transformed
         samples: list[object] = []
         for key in keys:
             if key > self.position and not self.skip_to(key):
@@ -50,6 +66,6 @@ class StreamSource(Source):
             if item is self:
                 break
             self.position += 1
-            samples.append(self.dataset._transformed(item, key))
+            samples.append(item if transform is None else transform(item, key))
         name, _, remark = self.id_of(0)
         return Rows(samples, SampleIds.in_dataset(name, keys[: len(samples)], remark))
