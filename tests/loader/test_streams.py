@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from torch.utils.data import DataLoader
 
@@ -114,3 +115,19 @@ def test_epochs_reach_a_stream_in_persistent_workers():
 
     loader = Told().dataloader(num_workers=2, persistent_workers=True)
     assert [flat(ids(loader)) for _ in range(3)] == [[0, 0], [1, 1], [2, 2]]
+
+
+@pytest.mark.parametrize("loader_type", [TypedLoader, DataLoader])
+@pytest.mark.parametrize("where", ["stream", "transform"])
+def test_a_buffer_that_is_filled_for_every_sample_gives_each_its_own_values(where, loader_type):
+    buffer = np.zeros(1, np.int64)
+
+    def fill(i):
+        buffer[:] = i
+        return {"id": i, "tokens": buffer}
+
+    if where == "stream":
+        stream = typed(map(fill, range(100)), Text)
+    else:
+        stream = typed(iter(range(100)), Text, fill)
+    assert [int(each) for batch in loader_type(stream, 8) for each in batch.tokens] == [*range(100)]

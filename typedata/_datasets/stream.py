@@ -1,9 +1,10 @@
 """`TypedIterableDataset`: a stream whose every sample is checked, dealt over workers and ranks."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from itertools import count
+from functools import partial
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
 
 from torch.utils.data import IterableDataset, get_worker_info
@@ -23,7 +24,7 @@ from typedata._memory.shared import in_worker_process
 from typedata._placement import placement_of_axes
 from typedata._schema.schema import Schema
 from typedata._sources.options import joint_options
-from typedata._sources.stream import StreamSource
+from typedata._sources.stream import StreamSource, Transform
 from typedata._validate import unmoved
 
 S = TypeVar("S", covariant=True)
@@ -142,22 +143,28 @@ class TypedIterableDataset(TypedBase[S], IterableDataset[S]):
         if iterate is None:
             raise NotImplementedError(f"{self._typedata_name} must define __iter__")
         advance = unmoved.watched(self, next)
+        advance_safely = self._typedata_buffers.around(advance)
         dealt = self.splits_workers is False and worker_place().count > 1 and in_worker_process()
         watched = dealt and not self._known_splitting()
         with self._refusing_own_split() if watched else nullcontext():
             try:
                 items = iterate(self)
-                item = advance(items, _END)
+                item = advance_safely(items, _END)
             except Exception as error:
                 raise read_error(self._origin(start), error) from error
-        for position in count(start + 1):
-            if item is _END:
-                return
-            yield item
-            try:
-                item = advance(items, _END)
-            except Exception as error:
-                raise read_error(self._origin(position), error) from error
+        position = start
+        try:
+            while item is not _END:
+                yield item
+                position += 1
+                if self._typedata_buffers.is_idle and advance is next:
+                    for item in map(next, repeat(items)):  # `items` need have no `__iter__`
+                        yield item
+                        position += 1
+                    return
+                item = advance_safely(items, _END)
+        except Exception as error:
+            raise read_error(self._origin(position), error) from error
 
     def _source(self, start: int) -> StreamSource:
         return StreamSource(self, start)
@@ -173,17 +180,29 @@ class TypedIterableDataset(TypedBase[S], IterableDataset[S]):
         """What runs in every copy of the stream, for each item."""
         return [self]
 
-    def _has_transform(self) -> bool:
-        return self._typedata_options.many
+    def _users_transform(self) -> Callable[[Any], object] | None:
+        return None
+
+    def _transform(self) -> Transform | None:
+        """What makes raw samples of one batch's items. `None` if they are those already."""
+        transform = self._users_transform()
+        if transform is None and not self._typedata_options.many:
+            return None
+        return partial(self._apply, transform)
+
+    def _apply(
+        self, transform: Callable[[Any], object] | None, item: object, position: int
+    ) -> object:
+        try:
+            if transform is not None:
+                item = transform(item)
+            return as_item(item) if self._typedata_options.many else item
+        except Exception as error:
+            return read_error(self._origin(position), error)
 
     def _transformed(self, item: object, position: int) -> object:
         """The raw sample that an item of the stream stands for, or a `SampleError`."""
-        if not self._typedata_options.many:
-            return item
-        try:
-            return as_item(item)
-        except SampleError as error:
-            return read_error(self._origin(position), error)
+        return self._apply(self._users_transform(), item, position)
 
 
 def as_stateful(stream: Any) -> Any:
@@ -229,7 +248,7 @@ def _iterate(stream: Any, _: object) -> Iterator[object]:
     if joint_options([stream]) is not None:
         validate = stream._checked_item
 
-    def checked(position: int, item: object) -> object:
+    def checked(item: object, position: int) -> object:
         sample = stream._transformed(item, position)
         if type(sample) is SampleError:
             raise sample

@@ -5,8 +5,9 @@ parts of a stream that splits itself must not.
 """
 
 from collections.abc import Callable, Iterator
-from itertools import chain, islice, starmap
-from typing import Any, Self
+from dataclasses import dataclass
+from itertools import chain, count, islice
+from typing import Any, NamedTuple, Self, TypeVar
 
 from torch.utils.data import get_worker_info
 
@@ -18,113 +19,141 @@ from typedata._loader.stream_proofs import copies_differ, parts_are_copies
 from typedata._loader.stream_randomness import StreamRandomness
 from typedata._loader.transform_seeds import seed_alike
 
-COMPARED_AT = (FIRST_ITEMS, 1024)
-"""Copies are compared after so many items, and at their end."""
+T = TypeVar("T")
 
-Checked = Callable[[int, object], object]
+COMPARED_AGAIN_AFTER = 1024
+"""Copies are compared after their first items, after so many more, and at their end."""
+
+Checked = Callable[[object, int], object]
+"""From an item and its position to a sample."""
 
 
-def own_share(stream: Any, rank: Share, worker: Share, checked: Checked) -> Iterator[object]:
-    """`rank` and `worker` are those that we deal to. `checked` makes a sample of an item."""
-    info = get_worker_info()
-    workers, this_pass = ALONE, mix(*stream._typedata_epoch.get())
-    if info is not None:
-        workers = Share(info.id, info.num_workers)
-        stream._typedata_board.iterations += 1
-        this_pass = mix(this_pass, info.seed - info.id, stream._typedata_board.iterations)
-    share = Share(rank.number + worker.number * rank.count, rank.count * worker.count)
-    items = stream._raw_items(0)
-    if workers.count > worker.count:
-        items = _unlike_other_parts(items, stream, this_pass, workers)
+class _Worker(NamedTuple):
+    """One of a stock loader's, in one pass."""
+
+    stream: Any
+    place: Share
+    this_pass: int
+
+    def post(self, subject: int, value: int) -> list[int]:
+        return self.stream._typedata_board.post(subject, self.this_pass, self.place, value)
+
+
+def own_share(stream: Any, rank: Share, dealt_to: Share, checked: Checked) -> Iterator[object]:
+    """`rank` and `dealt_to` are the rank and the worker, as far as we deal to them."""
+    worker, items = _this_worker(stream), stream._raw_items(0)
+    share = Share(rank.number + dealt_to.number * rank.count, rank.count * dealt_to.count)
+    if worker.place.count > dealt_to.count:
+        items = _unlike_other_parts(items, worker)
     if share.count == 1:
-        return starmap(checked, enumerate(items))
-    seed = _seed_of_copies(stream, rank, this_pass, workers.number * (worker.count == 1))
-    seed_alike(stream._iterated(), seed)
-    kind = _ResumableShare if hasattr(stream, "state_dict") else _Share
-    return kind(stream, items, share, checked, seed, this_pass, worker)
-
-
-def _seed_of_copies(stream: Any, rank: Share, this_pass: int, part: int) -> int:
+        return map(checked, items, count())
+    seed = mix(worker.this_pass, stream._typedata_epoch.place().number)
     if rank.count > 1 or accelerate.deals_batches():  # ranks have only the epoch in common
-        return mix(*stream._typedata_epoch.get(), part)
-    return mix(this_pass, stream._typedata_epoch.place().number)
+        seed = mix(*stream._typedata_epoch.get(), worker.place.number * (dealt_to.count == 1))
+    seed_alike(stream._iterated(), seed)
+    start = _Position()
+    samples = _samples(items, share, checked, seed, worker if dealt_to.count > 1 else None, start)
+    return _Resumable(samples, start) if hasattr(stream, "state_dict") else samples
 
 
-def _unlike_other_parts(
-    items: Iterator[object], stream: Any, this_pass: int, worker: Share
-) -> Iterator[object]:
+def _this_worker(stream: Any) -> _Worker:
+    info, epoch, board = get_worker_info(), stream._typedata_epoch.get(), stream._typedata_board
+    if info is None:
+        return _Worker(stream, ALONE, mix(*epoch))
+    board.iterations += 1
+    this_pass = mix(*epoch, info.seed - info.id, board.iterations)
+    return _Worker(stream, Share(info.id, info.num_workers), this_pass)
+
+
+def _calling(function: Callable[[], None]) -> Iterator[Any]:
+    """No item. In a chain, it calls `function` when the items before it are over."""
+    function()
+    yield from ()
+
+
+def _unlike_other_parts(items: Iterator[object], worker: _Worker) -> Iterator[object]:
     first_items = FirstItems()
 
-    def compare() -> Iterator[object]:
+    def compare() -> None:
         own = first_items.checksum()
-        value = -1 - worker.number if own is None else own
-        posted = stream._typedata_board.post(0, this_pass, worker, value)
+        posted = worker.post(0, -1 - worker.place.number if own is None else own)
         if len(set(posted)) < len(posted):
-            raise parts_are_copies(stream._typedata_name, "workers")
-        yield from ()
+            raise parts_are_copies(worker.stream._typedata_name, "workers")
 
-    return chain(islice(first_items.passing(items), FIRST_ITEMS), compare(), items)
+    return chain(islice(first_items.passing(items), FIRST_ITEMS), _calling(compare), items)
 
 
-class _Share:
-    def __init__(
-        self,
-        stream: Any,
-        items: Iterator[object],
-        share: Share,
-        checked: Checked,
-        seed: int,
-        this_pass: int,
-        worker: Share,
-    ) -> None:
-        self._stream, self._share, self._checked = stream, share, checked
-        self._randomness = StreamRandomness([seed] * len(generators_of(None)), has_copies=True)
-        self._items: Iterator[tuple[int, object]] = enumerate(items)
-        if worker.count > 1:
-            self._items = self._like_other_copies(items, this_pass, worker)
-        self._position = 0
-        """That of the next item."""
-        self._is_from_start = True
+def _like_other_copies(items: Iterator[object], worker: _Worker) -> Iterator[tuple[object, int]]:
+    """Each item with its position."""
+    checksum, positions = RunningChecksum(0, FIRST_ITEMS, has_state=False), count()
+    numbered = zip(checksum.passing(items, 0), positions, strict=False)
+
+    def compare(subject: int, length: int = 0) -> None:
+        if len(set(worker.post(subject, mix(checksum.value, length)))) > 1:
+            raise copies_differ(worker.stream._typedata_name, "workers")
+
+    return chain(
+        islice(numbered, FIRST_ITEMS),
+        _calling(lambda: compare(0)),
+        islice(numbered, COMPARED_AGAIN_AFTER),
+        _calling(lambda: compare(1)),
+        numbered,
+        _calling(lambda: compare(2, next(positions))),
+    )
+
+
+@dataclass
+class _Position:
+    next_item: int = 0
+
+
+def _samples(
+    items: Iterator[object],
+    share: Share,
+    checked: Checked,
+    seed: int,
+    worker: _Worker | None,
+    position: _Position,
+) -> Iterator[object]:
+    """`worker` is given if the other workers have copies of the same items."""
+    start = position.next_item
+    numbered: Iterator[tuple[object, int]] = zip(items, count(start))
+    if worker is not None and not start:  # else each copy goes on from another item
+        numbered = _like_other_copies(items, worker)
+    ours = islice(numbered, (share.number - start) % share.count, None, share.count)
+    for item, number in _drawing_alike(ours, seed):
+        position.next_item = number + 1
+        yield checked(item, number)
+
+
+class _Resumable:
+    """torchdata's `StatefulDataLoader` restores its position beside the stream's own state."""
+
+    def __init__(self, samples: Iterator[object], position: _Position) -> None:
+        self._samples, self._position = samples, position
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> object:
-        skipped = (self._share.number - self._position) % self._share.count
-        ours = islice(self._items, skipped, None)
-        if self._randomness.is_needed:
-            with self._randomness:
-                count, item = next(ours)
-            self._randomness.settle(count, ended=False)
-        else:
-            _, item = next(ours)
-        self._position += skipped + 1
-        return self._checked(self._position - 1, item)
-
-    def _like_other_copies(
-        self, items: Iterator[object], this_pass: int, worker: Share
-    ) -> Iterator[tuple[int, object]]:
-        checksum = RunningChecksum(0, FIRST_ITEMS, has_state=False)
-
-        def compare(subject: int, count: int) -> None:
-            value = mix(count, checksum.value)
-            if len(set(self._stream._typedata_board.post(subject, this_pass, worker, value))) > 1:
-                raise copies_differ(self._stream._typedata_name, "workers")
-
-        count = 0
-        for count, item in enumerate(checksum.passing(items, 0), 1):
-            if count in COMPARED_AT and self._is_from_start:
-                compare(COMPARED_AT.index(count), count)
-            yield count, item
-        if self._is_from_start:
-            compare(len(COMPARED_AT), count)
-
-
-class _ResumableShare(_Share):
-    """torchdata's `StatefulDataLoader` restores this beside the stream's own state."""
+        return next(self._samples)
 
     def state_dict(self) -> dict[str, int]:
-        return {"position": self._position}
+        return {"position": self._position.next_item}
 
     def load_state_dict(self, state: dict[str, int]) -> None:
-        self._position, self._is_from_start = state["position"], False
+        self._position.next_item = state["position"]
+
+
+def _drawing_alike(items: Iterator[T], seed: int) -> Iterator[T]:
+    randomness = StreamRandomness([seed] * len(generators_of(None)), has_copies=True)
+    for read in count(1):
+        if not randomness.is_needed:
+            break
+        with randomness:
+            one = list(islice(items, 1))
+        if not one:
+            return
+        randomness.settle(read, ended=False)
+        yield one.pop()
+    yield from items

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
 
 from torch.utils.data import IterableDataset, get_worker_info
 
-from typedata._convert.items import as_item
 from typedata._datasets.dataset import TypedDataset
 from typedata._datasets.stream import TypedIterableDataset, as_stateful, worker_place
-from typedata._errors import TypedataError, read_error
+from typedata._errors import TypedataError
 from typedata._integrations import accelerate, torch_datapipes, webdataset
 from typedata._loader.dataset_epoch import READING, STREAM_READING
 from typedata._loader.protocols import Stateful
 from typedata._loader.ranks import ALONE, Share
 from typedata._loader.seeds import mix
 from typedata._memory.shared import in_worker_process
+from typedata._sources.buffers import BufferWatch
 from typedata._sources.composed import typed_parts
 from typedata._sources.options import DEFAULTS, DatasetOptions
 from typedata._sources.source import Key, name_of
@@ -138,6 +138,16 @@ class WrappedBatches(Wrapped[S]):
 class WrappedStream(_Wrapper, TypedIterableDataset[S]):
     _spent = False
 
+    def __init__(
+        self,
+        dataset: Any,
+        schema: type | None,
+        transform: Transform | None,
+        options: DatasetOptions = DEFAULTS,
+    ) -> None:
+        super().__init__(dataset, schema, transform, options)
+        self._transforms_buffers = BufferWatch()
+
     def __iter__(self) -> Iterator[S]:
         if self._spent:
             raise TypedataError("an iterator gives one epoch only. Wrap an object with __iter__.")
@@ -192,15 +202,7 @@ class WrappedStream(_Wrapper, TypedIterableDataset[S]):
     def _iterated(self) -> Sequence[object]:
         return [self.dataset]
 
-    def _has_transform(self) -> bool:
-        return self.transform is not None or self._typedata_options.many
-
-    def _transformed(self, item: object, position: int) -> object:
-        try:
-            if self.transform is not None:
-                item = watched(self, self.transform)(item)
-            if self._typedata_options.many:
-                return as_item(item)
-        except Exception as error:
-            return read_error(self._origin(position), error)
-        return item
+    def _users_transform(self) -> Transform | None:
+        if self.transform is None:
+            return None
+        return self._transforms_buffers.around(watched(self, self.transform))

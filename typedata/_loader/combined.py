@@ -60,8 +60,8 @@ class StreamSum:
     def _iterated(self) -> list[object]:
         return [each for stream in self.streams for each in stream._iterated()]
 
-    def _has_transform(self) -> bool:
-        return True
+    def _transform(self) -> Transform:
+        return self._transformed
 
     def _stateful(self) -> None:
         """A sum is replayed."""

@@ -16,7 +16,7 @@ from typedata._integrations.libraries import is_instance
 from typedata._mapping import FieldMapping
 
 LONGEST_PATH = 1024
-_NUMBERS = {int, float}
+_NUMBERS, _SEQUENCES, _TEXTS = {int, float}, (list, tuple), (str, bytes)
 _PLAIN_MAPPINGS = (dict, FieldMapping)
 """Another may read its values from a file when it is asked for them."""
 
@@ -30,7 +30,7 @@ class Fingerprints:
 
     parts = 16
     """Of an array or a container, about this many parts count."""
-    mappings: tuple[type, ...] = (Mapping,)
+    mappings: tuple[type, ...] = (dict, Mapping)
 
     def of(self, value: object, depth: int = 3) -> int:
         return zlib.crc32(repr(self._digest(value, depth)).encode(errors="replace"))
@@ -41,17 +41,17 @@ class Fingerprints:
         if kind is int or kind is float or value is None:
             return value
         # By its type, since `isinstance` would ask a lazy proxy for its class.
-        if depth and issubclass(kind, list | tuple):
+        if depth and issubclass(kind, _SEQUENCES):
             parts = list(value[:: len(value) // self.parts + 1])
             if not _NUMBERS.issuperset(map(type, parts)):
                 parts = [self._digest(part, depth - 1) for part in parts]
             return len(value), parts
-        if issubclass(kind, str | bytes):
+        if depth and issubclass(kind, self.mappings):
+            return [self._digest(part, depth - 1) for part in self._values(value)]
+        if issubclass(kind, _TEXTS):
             return self._text(value)
         if issubclass(kind, np.ndarray):
             return self._array(value)
-        if depth and issubclass(kind, self.mappings):
-            return [self._digest(part, depth - 1) for part in self._values(value)]
         if issubclass(kind, torch.Tensor):
             try:
                 return self._array(value.numpy())

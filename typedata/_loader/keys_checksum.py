@@ -1,7 +1,7 @@
 """A running checksum of a sampler's keys, which shows whether two readings drew the same."""
 
+import struct
 import zlib
-from array import array
 from collections.abc import Sequence
 
 from typedata._loader.fingerprints import PortableFingerprints
@@ -16,8 +16,8 @@ class KeysChecksum:
     def add(self, keys: Sequence[Key]) -> Sequence[Key]:
         """Returns the keys."""
         try:
-            self.value = zlib.crc32(array("q", keys), self.value)
-        except (TypeError, OverflowError):  # a sampler may give any key
+            self.value = zlib.crc32(struct.pack(f"<{len(keys)}q", *keys), self.value)
+        except (struct.error, TypeError):  # a sampler may give any key
             self.value = zlib.crc32(self._text_of(keys).encode(errors="replace"), self.value)
         return keys
 

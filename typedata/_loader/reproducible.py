@@ -4,6 +4,7 @@ import operator
 import random
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import count
 from typing import TypeVar
 
@@ -19,7 +20,7 @@ from typedata._loader.transform_seeds import SEEDED_FOR_EACH_READ, transforms_in
 from typedata._memory.shared import in_worker_process
 from typedata._sources.composed import nested_datasets, typed_parts
 from typedata._sources.source import IndexedSource, Key, Part
-from typedata._sources.stream import RawStream, StreamSource
+from typedata._sources.stream import RawStream, StreamSource, Transform
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -130,9 +131,10 @@ class _SeededStream:
                 return
             yield item
 
-    def _transformed(self, item: object, position: int) -> object:
-        self._seeder.seed(TRANSFORM, [position])
-        return self._stream._transformed(item, position)
+    def _transform(self) -> Transform | None:
+        transform = self._stream._transform()
+        return transform and partial(self._seeded, transform)
 
-    def _has_transform(self) -> bool:
-        return self._stream._has_transform()
+    def _seeded(self, transform: Transform, item: object, position: int) -> object:
+        self._seeder.seed(TRANSFORM, [position])
+        return transform(item, position)

@@ -28,6 +28,7 @@ from typedata._sources.items import flattened
 
 WITNESSES = 7
 """Where a batch is split evenly on a size, so many of the stream's first samples decide."""
+_BIT = (1).__lshift__
 
 
 class Request(NamedTuple):
@@ -106,7 +107,7 @@ class StreamFetcher(Fetcher):
         if opening.has_siblings:  # the user may have seeded all parts alike, to split one shuffle
             seeds = [None if own else s for s, own in zip(seeds, self._seeded_by_user, strict=True)]
         randomness = StreamRandomness(seeds, has_copies=opening.has_copies)
-        others_draw = self.dataset._has_transform() or self.collate_fn or self.batch_transform
+        others_draw = self.dataset._transform() or self.collate_fn or self.batch_transform
         if self.in_own_process and not others_draw:
             randomness.keep_for_good()
         return randomness
@@ -149,7 +150,7 @@ class StreamFetcher(Fetcher):
                 group = [row for row in group if not taken >> numbers[row] & 1]
             replaced += self._add_batch(window, rows, group)
             if len(window.items) < len(window.batches):
-                window.items.append(sum(1 << numbers[row] for row in group))
+                window.items.append(sum(map(_BIT, map(numbers.__getitem__, group))))
         return replaced
 
     def _add_batch(self, window: Window, rows: Rows, group: list[int]) -> int:

@@ -18,8 +18,7 @@ class RawStream(Protocol):
 
     def _raw_items(self, start: int) -> Iterator[object]: ...
     def _origin(self, position: int) -> SampleId: ...
-    def _transformed(self, item: object, position: int) -> object: ...
-    def _has_transform(self) -> bool: ...
+    def _transform(self) -> Transform | None: ...
 
 
 class StreamSource(Source):
@@ -55,9 +54,19 @@ class StreamSource(Source):
         self, keys: Sequence[int], around: Callable[[Transform], Transform] | None = None
     ) -> Rows:
         """There are fewer rows than keys if the stream ends. `around` may wrap the transform."""
-        transform: Transform | None = None
-        if self.dataset._has_transform():
-            transform = around(self.dataset._transformed) if around else self.dataset._transformed
+        transform = self.dataset._transform()
+        if transform is not None and around is not None:
+            transform = around(transform)
+        if type(keys) is range and keys.step == 1 and keys.start == self.position:
+            items = islice(self.items, len(keys))
+            samples = list(items if transform is None else map(transform, items, keys))
+            self.position += len(samples)
+        else:
+            samples = self._read_each(keys, transform)
+        name, _, remark = self.id_of(0)
+        return Rows(samples, SampleIds.in_dataset(name, keys[: len(samples)], remark))
+
+    def _read_each(self, keys: Sequence[int], transform: Transform | None) -> list[object]:
         samples: list[object] = []
         for key in keys:
             if key > self.position and not self.skip_to(key):
@@ -67,5 +76,4 @@ class StreamSource(Source):
                 break
             self.position += 1
             samples.append(item if transform is None else transform(item, key))
-        name, _, remark = self.id_of(0)
-        return Rows(samples, SampleIds.in_dataset(name, keys[: len(samples)], remark))
+        return samples
