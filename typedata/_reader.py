@@ -134,6 +134,7 @@ class ForwardReader:
     def locate(self, position: int) -> tuple[object, SampleId]:
         return self.dataset, self.origin(position)
 
+    @unwatched()
     def read(self, position: int, mark: Mark | None = None) -> Any:
         source = self._source = self._source or StreamSource(self.dataset)
         while source.position < position:
