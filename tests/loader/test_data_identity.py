@@ -113,6 +113,16 @@ def test_other_data_are_refused_and_the_same_resume(name):
     assert resumed(lambda: make(0), lambda: make(1), strict=False)
 
 
+def test_a_table_of_paths_may_name_another_folder():
+    def table(root, order=range(SIZE)):
+        columns = {"id": np.arange(SIZE), "file": [f"{root}/{i}/row.json" for i in order]}
+        return lambda: typed(columns | {"tokens": [[1]] * SIZE}, Text, lambda row: text(row["id"]))
+
+    assert resumed(table("/data"), table("/mnt/copy"))
+    with pytest.raises(TypedataError, match="other data"):
+        resumed(table("/data"), table("/data", shuffled(range(SIZE))))
+
+
 @pytest.mark.parametrize("steps", [6, 7], ids=["after the last batch", "between epochs"])
 def test_the_data_may_change_where_nothing_of_the_epoch_is_left(steps):
     _, state = interrupted(typed(rows(), Text).dataloader(2), steps)

@@ -15,7 +15,7 @@ from typedata._datasets.saved_table import load_saved_schema, open_saved
 from typedata._datasets.wrappers import Transform, Wrapped, WrappedBatches
 from typedata._errors import TypedataError
 from typedata._integrations import hugging_face
-from typedata._loader.fingerprints import combined, fingerprint
+from typedata._loader.fingerprints import PortableFingerprints, combined
 from typedata._sources.options import DEFAULTS, DatasetOptions
 from typedata._sources.source import Key
 from typedata._spec.layout import KeyPath, Record
@@ -166,7 +166,7 @@ class WrappedTable(Wrapped[S]):
         table = self._current().table
         if table is None:
             return None
-        return reduce(combined, map(fingerprint, table.excerpts()), 0)
+        return reduce(combined, map(PortableFingerprints().of, table.excerpts()), 0)
 
     def _remark(self, index: Key) -> str:
         table = self._opened.table

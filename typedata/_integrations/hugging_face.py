@@ -18,14 +18,6 @@ FORMATS_NARROW = (
 )
 
 
-def refuse_dealing(stream: object) -> None:
-    """For a stream that the user wants dealt out among workers."""
-    if is_stream(stream):
-        raise TypedataError(
-            "A Hugging Face stream splits itself among workers: say splits_workers=True."
-        )
-
-
 def classes_of(dataset: object) -> Classes:
     """The names of each `ClassLabel` of a dataset or a stream, unless a transform runs after it."""
     if not (is_stream(dataset) or is_instance(dataset, "datasets.arrow_dataset", "Dataset")):
