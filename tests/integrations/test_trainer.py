@@ -238,7 +238,7 @@ def single_samples(folder):
 def stream(folder):
     from transformers import Trainer
 
-    data = table(with_bad_row(22)).to_iterable_dataset(2).shuffle(seed=0, buffer_size=1)
+    data = table(with_bad_row(22)).to_iterable_dataset(2).shuffle(seed=0, buffer_size=5)
     config = arguments(folder, **THREE_EPOCHS | {"max_steps": 16})
     return typed_trainer(Trainer, Padded, on_error="skip")(llama(), config, train_dataset=data)
 
@@ -272,7 +272,7 @@ def test_a_run_resumes_between_two_epochs(tmp_path):
 
 def test_a_loader_that_the_trainer_is_handed_resumes_in_its_epoch(tmp_path):
     assert_resumed(stopped_and_resumed(lambda folder: unprepared(folder, seed=1), tmp_path))
-    with pytest.warns(UserWarning, match="without seed= is resumed by skipping"):
+    with pytest.raises(TypedataError, match="without seed= is resumed by skipping"):
         unprepared(tmp_path / "other").train(str(tmp_path / "unbroken" / "checkpoint-10"))
 
 
@@ -292,6 +292,23 @@ def test_a_checkpoint_of_other_batches_is_refused(tmp_path):
     with pytest.raises(TypedataError, match="max_tokens was 60 and is now 50"):
         trainer(50).train(str(tmp_path / "checkpoint-2"))
     assert trainer(50, ignore_data_skip=True).train(str(tmp_path / "checkpoint-2")).global_step == 3
+
+
+def test_another_gradient_accumulation_is_refused_unless_the_place_is_the_same(tmp_path):
+    from transformers import Trainer
+
+    def trainer(batch_size, accumulation):
+        sizes = {"per_device_train_batch_size": batch_size}
+        config = arguments(
+            tmp_path, gradient_accumulation_steps=accumulation, **sizes | THREE_EPOCHS
+        )
+        return typed_trainer(Trainer, Padded)(llama(), config, None, table(tokenized(16)))
+
+    trainer(2, 2).train()
+    for step, accumulation in [(1, 1), (2, 4), (5, 1), (4, 1)]:
+        with pytest.raises(TypedataError, match="Resume with the gradient_accumulation_steps"):
+            trainer(2, accumulation).train(str(tmp_path / f"checkpoint-{step}"))
+    assert trainer(1, 4).train(str(tmp_path / "checkpoint-8")).global_step == 12
 
 
 def test_a_checkpoint_of_the_plain_trainer_resumes_by_its_steps(tmp_path):
