@@ -167,17 +167,31 @@ def test_files_may_move_but_not_change_places_or_content(name, tmp_path):
             resumed(lambda: make(first), lambda others=others: make(others))
 
 
-def test_the_shards_of_a_stream_with_its_own_state_are_compared(tmp_path):
-    def loader(paths):
-        stream = Odometer(SIZE)
-        stream.shards = paths
-        return stream.dataloader(2)
+class Sharded(Odometer):
+    def __init__(self, shards):
+        super().__init__(20)
+        self.shards = shards
 
-    first = files_in(written(tmp_path / "first"))
-    _, state = interrupted(loader(first), 2)
-    loader(first[::-1]).load_state_dict(state)  # its state may hold their order
-    with pytest.raises(TypedataError, match=r"other data .* dataset\.shards"):
-        loader(first[1:]).load_state_dict(state)
+
+class SavesItsOrder(Sharded):
+    def state_dict(self):
+        return super().state_dict() | {"order": list(range(len(self.shards)))}
+
+
+def test_the_lists_of_a_stream_with_its_own_state_are_compared(tmp_path):
+    def resume(kind, first, second):
+        kind(second).dataloader(2).load_state_dict(interrupted(kind(first).dataloader(2), 2)[1])
+
+    files = files_in(written(tmp_path / "first"))
+    resume(Sharded, files, files_in(shutil.copytree(tmp_path / "first", tmp_path / "moved")))
+    resume(SavesItsOrder, files, files[::-1])
+    for arguments in [
+        (Sharded, files, files[::-1]),
+        (Sharded, rows(), shuffled(rows())),
+        (SavesItsOrder, files, files[1:]),
+    ]:
+        with pytest.raises(TypedataError, match=r"other data .* dataset\.shards"):
+            resume(*arguments)
 
 
 def cached(self, i):

@@ -1,10 +1,12 @@
 """Whatever a user does to a loader, it yields what a plain model says: none lost, none twice.
 
 The model of a pass is the list of batches that are still due. An epoch's list comes from a new
-loader without workers, and must hold each good sample once.
+loader without workers, and must hold each good sample once. A loader with other data, another
+sampler or other settings must resume with the samples that are still due, or refuse.
 """
 
 import copy
+import random
 from collections import deque
 
 import pytest
@@ -18,8 +20,10 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
+from torch.utils.data import ConcatDataset, Subset, SubsetRandomSampler
 
 from tests.samples import Odometer, SeekingStream, Stream, Texts, flat, ids, length_of
+from typedata import TypedataError, TypedLoader
 
 BAD = {4}
 WORKERS = st.sampled_from(
@@ -48,6 +52,47 @@ class Running:
         self.samples = 0
 
 
+class OwnShuffle:
+    def __init__(self, dataset, generator=random):
+        self.dataset, self.draws = dataset, generator
+
+    def __len__(self):
+        return len(self.dataset)
+
+    def __iter__(self):
+        return iter(self.draws.sample(range(len(self)), len(self)))
+
+
+class Ordered:
+    """Gives the same samples in the order of a list."""
+
+    def __init__(self, size, bad, order=None):
+        super().__init__(size, bad)
+        self.order = order or list(range(100))
+
+    def sample(self, i):
+        return super().sample(self.order[i])
+
+
+class OrderedStream(Ordered, Stream, name="stream"): ...
+
+
+class OrderedSeeking(Ordered, SeekingStream, name="stream"): ...
+
+
+class OrderedOdometer(Ordered, Odometer, name="stream"): ...
+
+
+OTHER_SETTINGS = st.fixed_dictionaries(
+    {},
+    optional={
+        "seed": st.integers(0, 3),
+        "num_workers": st.just(1),
+        "bucket_by": st.just("seq"),
+    },
+)
+
+
 class LoaderMachine(RuleBasedStateMachine):
     kinds = ()
     batchings = ()
@@ -65,8 +110,6 @@ class LoaderMachine(RuleBasedStateMachine):
 
     def plain_loader(self, size, **options):
         options = {"seed": 3, "on_error": "skip", **self.batching, **options}
-        if self.kind is Texts and "max_tokens" in options:
-            options["lengths"] = list(map(length_of, range(size)))
         return self.kind(size, BAD).dataloader(**options)
 
     def new_loader(self, workers):
@@ -165,6 +208,36 @@ class LoaderMachine(RuleBasedStateMachine):
             self.loader = self.new_loader(workers)
         self.loader.load_state_dict(state)
 
+    @rule(data=st.data(), steps=st.integers(1, 2))
+    def resume_with_changes(self, data, steps):
+        self.take(steps)
+        if self.running and self.running.due:
+            for change in ("order", "data", "settings"):
+                self.resume_with(change, data)
+
+    def resume_with(self, change, data):
+        state, due = self.loader.state_dict(), self.running.due
+        options, order = {"seed": 3, **self.batching}, list(range(self.running.size))
+        if change == "settings":
+            options = data.draw(st.sampled_from(self.batchings)) | data.draw(OTHER_SETTINGS)
+        else:
+            start = data.draw(st.integers(0, len(order) - 2))
+            order[start:] = reversed(order[start:])
+        options["on_error"] = "skip"
+        loader = self.changed_loader(data, change, order, options)
+        try:
+            loader.load_state_dict(state)
+            rest = ids(loader)
+        except TypedataError as error:
+            assert "does not fit this loader" in str(error)
+        else:
+            assert sorted(flat(rest)) == sorted(flat(due))
+
+    def changed_loader(self, data, change, order, options):
+        return self.kind(len(order), BAD, order + list(range(len(order), 100))).dataloader(
+            **options
+        )
+
     def resize(self, size):
         self.size = self.loader.dataset.size = size
         if self.loader.lengths is not None:
@@ -184,7 +257,29 @@ class MapStyle(LoaderMachine):
         {"batch_size": 2},
         {"batch_size": 3, "shuffle": True},
         {"max_tokens": 22, "shuffle": True},
+        {"batch_size": 2, "sampler": True},
     )
+
+    def plain_loader(self, size, **options):
+        options = {"seed": 3, "on_error": "skip", **self.batching, **options}
+        return self.loader_of(Texts(size, BAD), options)
+
+    def loader_of(self, dataset, options):
+        if options.get("sampler") is True:
+            options["sampler"] = OwnShuffle(dataset)
+        if "max_tokens" in options or "bucket_by" in options:
+            options["lengths"] = list(map(length_of, range(len(dataset))))
+        return TypedLoader(dataset, **options)
+
+    def changed_loader(self, data, change, order, options):
+        dataset = Texts(len(order), BAD)
+        if change == "data":
+            halves = [Subset(dataset, order[:3]), Subset(dataset, order[3:])]
+            dataset = data.draw(st.sampled_from([Subset(dataset, order), ConcatDataset(halves)]))
+        elif change == "order":
+            samplers = [order, SubsetRandomSampler(order), OwnShuffle(order, random.Random(0))]
+            options |= {"shuffle": None, "sampler": data.draw(st.sampled_from(samplers))}
+        return self.loader_of(dataset, options)
 
     @precondition(lambda self: not self.running and self.carried_over is None)
     @rule(more=st.integers(1, 3))
@@ -193,14 +288,14 @@ class MapStyle(LoaderMachine):
 
 
 class Streams(LoaderMachine):
-    kinds = (Stream, SeekingStream)
+    kinds = (OrderedStream, OrderedSeeking)
     batchings = ({"batch_size": 1}, {"batch_size": 3}, {"batch_size": 2, "bucket_by": "seq"})
 
 
 class StreamsThatKeepTheirPosition(LoaderMachine):
     """After a `break`, such a stream goes on. The workers stay, since new ones would start over."""
 
-    kinds = (Odometer,)
+    kinds = (OrderedOdometer,)
     batchings = ({"batch_size": 1}, {"batch_size": 3})
     change_workers = None
 

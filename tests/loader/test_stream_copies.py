@@ -99,6 +99,15 @@ def test_position_0_is_the_start_in_a_used_loader_too(kind, workers):
     assert flat(ids(loader)) == list(range(12))
 
 
+@pytest.mark.parametrize("workers", LASTING)
+def test_the_epoch_after_a_checkpoint_from_its_last_batch_is_whole_in_a_used_loader_too(workers):
+    loader = Odometer(9).dataloader(2, **workers)
+    state = state_after(loader, 5)
+    take(loader, 1)
+    loader.load_state_dict(state)
+    assert [flat(ids(loader)) for _ in range(2)] == [[], list(range(9))]
+
+
 class Reshuffled(Stream):
     shuffles = itertools.count()
 

@@ -73,33 +73,33 @@ class DataIdentity:
         }
 
     def _may_change(self, held: Holding) -> bool:
-        if held.is_dataset or isinstance(held.value, range):
+        if held.is_dataset:
             return False
+        if self._is_stream:
+            return is_path(held.value) or isinstance(held.value, list | tuple | range)
         if isinstance(held.value, np.ndarray) and not held.value.flags.writeable:
             return False
-        return held.per_sample or self._is_stream or is_path(held.value)
+        return held.per_sample or is_path(held.value)
 
-    def now(self) -> Identity:
+    def now(self, stream_state: object = None) -> Identity:
+        """`stream_state` is what a stream's own `state_dict` has given."""
         identity: Identity = {}
         for held in holdings(self._dataset):
             if held.is_dataset:
                 _add_composition(identity, held)
-            elif self._is_stream or is_path(held.value):
-                identity |= self._of_unchanged_files(held)
-            elif not self._changed_in_place(held):
-                identity |= _of_list(held)
+            elif not (self._is_stream or is_path(held.value)):
+                identity |= {} if self._changed_in_place(held) else _of_list(held)
+            elif not self._is_as_at_first(held):
+                continue
+            elif is_path(held.value):
+                identity |= _of_files(held._replace(value=[os.fspath(held.value)]), named=False)
+            else:
+                identity |= _of_streams_list(held, stream_state)
         return identity
 
-    def _of_unchanged_files(self, held: Holding) -> Identity:
-        """In any order, since a stream's own state may hold that."""
+    def _is_as_at_first(self, held: Holding) -> bool:
         first = self._at_first.get(held.name)
-        if first is None or first.checksum != _snapshot(held).checksum:
-            return {}
-        if is_path(held.value):
-            return _of_files(held._replace(value=[os.fspath(held.value)]), named=False)
-        if isinstance(held.value, list | tuple) and _names_a_file(held):
-            return _of_files(held._replace(value=sorted(held.value, key=str)))
-        return {}
+        return first is not None and first.checksum == _snapshot(held).checksum
 
     def _changed_in_place(self, held: Holding) -> bool:
         """A list that was only shuffled has not."""
@@ -183,6 +183,24 @@ def _of_list(held: Holding) -> Identity:
         return files
     kind = DISTINCT_VALUES if 2 * distinct > len(entries) else VALUES
     return files | {held.name: (_joined(checksums), kind)}
+
+
+def _of_streams_list(held: Holding, state: object) -> Identity:
+    """Its order counts, unless the stream's own state may hold that."""
+    identity: Identity = {}
+    if _names_a_file(held):
+        identity = _of_files(held._replace(value=sorted(held.value, key=str)))
+    if not _holds_list(state, len(held.value)):
+        identity[held.name] = _snapshot(held).checksum, FILES
+    return identity
+
+
+def _holds_list(state: Any, length: int) -> bool:
+    if isinstance(state, dict):
+        return any(_holds_list(part, length) for part in state.values())
+    if isinstance(state, list | tuple):
+        return len(state) == length or any(_holds_list(part, length) for part in state)
+    return getattr(state, "shape", ())[:1] == (length,)
 
 
 def _is_permutation(held: Holding) -> bool:

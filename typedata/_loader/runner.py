@@ -135,7 +135,8 @@ class Runner(abc.ABC):
 
     def identify_data(self, progress: Progress) -> None:
         if progress.position and progress.data is None:
-            progress.data = self._data_identity()
+            own_state = progress.stream and progress.stream.parts[0].own.state
+            progress.data = self._data_identity(own_state)
 
     def save(self, config: Config, progress: Progress) -> dict[str, Any]:
         self.identify_data(progress)
@@ -160,8 +161,8 @@ class Runner(abc.ABC):
     def _require_fit(self, config: Config, restored: Progress) -> None:
         """Refuse a checkpoint by all that shows before its pass begins."""
 
-    def _data_identity(self) -> Identity:
-        return self._identity.now() if self._identity else {}
+    def _data_identity(self, stream_state: object = None) -> Identity:
+        return self._identity.now(stream_state) if self._identity else {}
 
     def _require_same_data(self, restored: Progress) -> None:
         if not (restored.strict and restored.data):

@@ -63,7 +63,7 @@ class StreamCopy:
         if not self.can_rewind or self._was_rewound(start):
             return False
         target = self._first_state if start.state is None else start.state
-        has_not_moved = start.reached_by is not None and start.reached_by == self._reached_by
+        has_not_moved = self._stands_at(start.reached_by)
         # A loaded state may be in force without showing in `state_dict`.
         is_there = has_not_moved or (not self._was_loaded and _same(self.state_if_any(), target))
         if is_there and not start.taken:
@@ -74,6 +74,13 @@ class StreamCopy:
         elif keeps_position or self._was_loaded:  # some start from a loaded state for ever
             self.rewind()
         return keeps_position
+
+    def _stands_at(self, place: ReachedBy | None) -> bool:
+        """After a whole pass it stays as it is, even if that pass was another loader's."""
+        own = self._reached_by
+        if own is None or place is None:
+            return False
+        return own == place or (own.ended and place.ended)
 
     def _was_rewound(self, start: PassStart) -> bool:
         """Whether the user has put it back to its start since a pass was left unfinished."""

@@ -79,7 +79,7 @@ class StreamRunner(Runner):
     def begin(self, config: Config) -> Progress:
         last = self.epochs.current
         progress = super().begin(config)
-        if last is not None and not last.finished and not progress.restored:
+        if last is not None and not progress.restored:
             progress.starts = starts_after(last)
         return progress
 
