@@ -124,3 +124,14 @@ def test_check_warns_where_stacking_loses_an_affine():
 
     assert warnings() == [("affine", "image")]
     assert warnings(MetaTensor) == warnings(collate="list") == []
+
+
+def builds_its_transform_late(i):
+    return transforms.RandGaussianNoise(prob=1)(PIXELS), i
+
+
+@pytest.mark.parametrize("loader_type", [TypedLoader, DataLoader])
+def test_a_transform_that_is_built_while_a_sample_is_read_draws_anew_too(loader_type):
+    data = typed(range(4), Noisy, builds_its_transform_late)
+    loader = loader_type(data, num_workers=2, multiprocessing_context="fork")
+    assert len({float(batch.image.sum()) for _ in range(2) for batch in loader}) == 8

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from torch.utils.data import IterableDataset
 
+from typedata._integrations.libraries import imported
+
 
 def can_be_seeded(value: object) -> bool:
     """Some of MONAI's datasets are too: they seed their transforms from their own generator."""
@@ -36,3 +38,9 @@ def seed_transform(transform: Any, seed: int) -> None:
         transform.set_random_state(np.random.default_rng(seed), random.Random(seed))
     else:
         transform.set_random_seed(seed)
+
+
+def seed_shared_generator(seed: int) -> None:
+    """Seed the one that MONAI's transforms have at first, even those that are built later."""
+    if (base := imported("monai.transforms.transform", "Randomizable")) is not None:
+        base.R.seed([seed, base.R.randint(2**31)])

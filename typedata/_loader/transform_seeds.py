@@ -5,9 +5,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 
-from torch.utils.data import Dataset, get_worker_info
+from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
-from typedata._integrations.random_transforms import can_be_seeded, own_generators, seed_transform
+from typedata._integrations.random_transforms import (
+    can_be_seeded,
+    own_generators,
+    seed_shared_generator,
+    seed_transform,
+)
 from typedata._loader.seeds import mix
 from typedata._memory.shared import in_worker_process
 from typedata._sources.held import reachable, state_of
@@ -52,6 +57,8 @@ def seed_for_worker(holders: Iterable[object], epoch: int = 0) -> None:
         return
     for transform, number in transforms_in(holders):
         seed_transform(transform, mix(number, info.seed, epoch) % 2**32)
+    if not isinstance(info.dataset, IterableDataset):  # whose copies may have to shuffle alike
+        seed_shared_generator(mix(info.seed, epoch) % 2**32)
 
 
 def seed_alike(holders: Iterable[object], seed: int) -> None:
