@@ -47,7 +47,8 @@ class TypedIterableDataset(TypedBase[S], IterableDataset[S]):
             path of a schema file.
         splits_workers: A class keyword. True if the stream takes its own part, by
             `get_worker_info()`. False if each worker's copy yields the same whole stream, and
-            typedata should deal it out.
+            typedata should deal it out. Copies that differ are refused, and so are parts that
+            are the same.
         splits_ranks: The same, for the ranks of `torch.distributed`.
         output: A class keyword. With `"tuple"`, samples are named tuples in field order, and
             loaders give tuples too.
