@@ -44,6 +44,12 @@ def in_a_frame(start):
     return Holding(frame=pd.DataFrame({"name": [f"n{start + i}" for i in range(SIZE)]}))
 
 
+def in_arrow(seed):
+    import datasets
+
+    return Holding(rows=datasets.Dataset.from_list(rows()).shuffle(seed=seed))
+
+
 def halves(first, second):
     return ConcatDataset([first, second])
 
@@ -71,7 +77,7 @@ PAIRS = {
         Subset(Texts(SIZE), shuffled(range(SIZE))) if other else Texts(SIZE)
     ),
     "one swap in a large Subset": lambda other: Subset(
-        Texts(9999), with_one_swap(9999) if other else range(9999)
+        Texts(1999), with_one_swap(1999) if other else range(1999)
     ),
     "parts in another order": lambda other: ConcatDataset(
         [typed(rows(start, 6), Text) for start in (6 * other, 6 - 6 * other)]
@@ -85,6 +91,7 @@ PAIRS = {
     "its own array": lambda other: Holding(x=np.random.default_rng(other).random((SIZE, 3))),
     "its own order": lambda other: Holding(rows=rows(), order=np.roll(range(SIZE), other)),
     "its own frame": in_a_frame,
+    "its own Hugging Face dataset": in_arrow,
     "its own columns": lambda other: Holding(columns={"x": torch.arange(12.0) + other}),
     "a TensorDataset": lambda other: typed(
         TensorDataset(torch.arange(SIZE), torch.arange(24).view(SIZE, 2) + other), Text

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch.utils.data import ConcatDataset, IterableDataset, Subset
 
+from typedata._integrations import hugging_face
 from typedata._loader.fingerprints import PortableFingerprints
 from typedata._loader.holdings import ENTRIES, Holding, entries_of, holdings, is_path, outline_of
 
@@ -77,7 +78,8 @@ class DataIdentity:
             return False
         if self._is_stream:
             return is_path(held.value) or isinstance(held.value, list | tuple | range)
-        if isinstance(held.value, np.ndarray) and not held.value.flags.writeable:
+        is_read_only = isinstance(held.value, np.ndarray) and not held.value.flags.writeable
+        if is_read_only or isinstance(held.value, range) or hugging_face.is_dataset(held.value):
             return False
         return held.per_sample or is_path(held.value)
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset, IterableDataset, Subset
 
+from typedata._integrations import hugging_face
 from typedata._integrations.libraries import imported
 from typedata._loader.fingerprints import attributes_of
 from typedata._sources.source import name_of
@@ -25,7 +26,7 @@ class Holding(NamedTuple):
     name: str
     """Such as `dataset.datasets[1].samples`. Neither a wrapper nor a `Subset` adds to it."""
     value: Any
-    """A dataset, a list, an array, a data frame, or the path of a file."""
+    """A dataset, a list, an array, a table, or the path of a file."""
     entries: int
     """How many of its entries to look at."""
     is_dataset: bool = False
@@ -60,7 +61,7 @@ def _attributes(
     paths = [os.fspath(value) for value in values.values() if is_path(value)]
     folders = ["", *filter(os.path.isdir, paths)]
     parts = sum(issubclass(type(value), Dataset) for value in values.values())
-    length = _length_of(dataset)
+    length = _length_of(dataset) if any(map(_is_list, values.values())) else None
     for key, value in values.items():
         if issubclass(type(value), Dataset):
             yield from holdings(value, key, max(entries // parts, 2), outer)
@@ -93,7 +94,7 @@ def _length_of(dataset: object) -> int | None:
         return None
     try:
         return len(dataset)
-    except (AttributeError, TypeError):  # it may have none until its set_epoch is called
+    except Exception:  # it may have none until its set_epoch is called
         return None
 
 
@@ -119,7 +120,8 @@ def _is_list(value: Any) -> bool:
     """Anything with entries that can be looked at without running the user's code."""
     getter = getattr(type(value), "__getitem__", None)
     is_built_in = getter in (list.__getitem__, tuple.__getitem__, range.__getitem__)
-    return (is_built_in or _is_array(value) or _is_frame(value)) and len(value) > 0
+    is_table = _is_frame(value) or hugging_face.is_dataset(value)
+    return (is_built_in or _is_array(value) or is_table) and len(value) > 0
 
 
 def _is_array(value: Any) -> bool:
@@ -135,6 +137,10 @@ def _is_frame(value: object) -> bool:
 
 def entries_of(values: Any, count: int) -> list[Any]:
     """About `count` entries of a list, evenly spread from the first to the last."""
+    if hugging_face.is_dataset(values):  # a row may hold a whole image
+        table, rows = hugging_face.arrow_of(values)
+        numbers = entries_of(range(len(values)) if rows is None else rows, min(count, FEW))
+        return [table.slice(number, 1).to_pylist()[0] for number in numbers]
     last = len(values) - 1
     steps = max(min(count - 1, last), 1)
     places = sorted({step * last // steps for step in range(steps + 1)})

@@ -126,6 +126,12 @@ def _same(state: object, other: object) -> bool:
     return fingerprints.of(state) == fingerprints.of(other)
 
 
+def stands_midway(stream: TypedStream) -> bool:
+    """Whether a pass in this process has left it unfinished."""
+    own_copy = vars(stream).get("_typedata_copy")
+    return own_copy is not None and own_copy.is_midway
+
+
 def copy_of(stream: TypedStream) -> StreamCopy | None:
     """The record lives on the stream, which outlasts any pass and any loader."""
     stateful = stream._stateful()

@@ -16,7 +16,7 @@ from typedata._loader.protocols import TypedStream
 from typedata._loader.ranks import Share
 from typedata._loader.runner import Runner
 from typedata._loader.seeds import generators_of, mix
-from typedata._loader.stream_copies import copy_of
+from typedata._loader.stream_copies import stands_midway
 from typedata._loader.stream_cursor import Opening
 from typedata._loader.stream_pass import Division, StreamPass
 from typedata._loader.stream_proofs import StreamProofs
@@ -149,9 +149,8 @@ class StreamRunner(Runner):
         )
 
     def _start_without_a_last_pass(self, progress: Progress) -> PassStart | None:
-        own_copy = copy_of(self.stream)
         # New workers would begin every epoch where a pass without workers once stopped.
-        is_stale = progress.window_size is None and own_copy is not None and own_copy.is_midway
+        is_stale = progress.window_size is None and stands_midway(self.stream)
         return PassStart() if progress.starts or is_stale else None
 
     def _proofs(self, config: Config, progress: Progress, opening: Opening) -> StreamProofs:
@@ -167,9 +166,9 @@ class StreamRunner(Runner):
     # Checkpoints
 
     def save(self, config: Config, progress: Progress) -> dict[str, Any]:
-        if any(part._typedata_epoch.prepared.was_read for part in self.parts):
-            raise TypedataError(accelerate.POSITION_UNKNOWN)
         last = self.epochs.current
+        if last is None and any(part._typedata_epoch.prepared.was_read for part in self.parts):
+            raise TypedataError(accelerate.POSITION_UNKNOWN)
         if progress.seeds is None and last is not None:  # its pass has not begun
             starts = starts_after(last)
             if len(starts) == self._part_count(config) and (not last.finished or is_plain(starts)):
