@@ -380,6 +380,20 @@ def test_such_a_stream_is_the_same_for_any_workers_and_resumes(transform):
         assert ids(resumed) == ids(batches)
 
 
+def test_one_with_a_state_of_its_own_shuffles_alike_when_it_resumes():
+    class ShufflingSeeker(SeekingStream):
+        def __iter__(self):
+            order = random.sample(range(self.size), self.size)
+            return (text(order[row["id"]]) for row in super().__iter__())
+
+    running = ShufflingSeeker(20).dataloader(2, num_workers=2, persistent_workers=True)
+    resumed = ShufflingSeeker(20).dataloader(2)
+    take(running, 1)  # after which its workers find out whether it keeps its position
+    head = take(running, 3)
+    resumed.load_state_dict(saved(running))
+    assert sorted(head + flat(ids(resumed))) == list(range(20))
+
+
 def test_without_workers_its_order_follows_from_the_programs_generators():
     def order():
         return ids(typed(Shuffling(), Text, splits_workers=False).dataloader(4))

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
 
 from torch.utils.data import IterableDataset, get_worker_info
@@ -138,15 +139,9 @@ class WrappedBatches(Wrapped[S]):
 class WrappedStream(_Wrapper, TypedIterableDataset[S]):
     _spent = False
 
-    def __init__(
-        self,
-        dataset: Any,
-        schema: type | None,
-        transform: Transform | None,
-        options: DatasetOptions = DEFAULTS,
-    ) -> None:
-        super().__init__(dataset, schema, transform, options)
-        self._transforms_buffers = BufferWatch()
+    @cached_property
+    def _transforms_buffers(self) -> BufferWatch:
+        return BufferWatch()
 
     def __iter__(self) -> Iterator[S]:
         if self._spent:

@@ -14,6 +14,7 @@ from itertools import islice
 from typedata._loader.fingerprints import WholeFingerprints
 from typedata._loader.progress import PassStart, ReachedBy
 from typedata._loader.protocols import Stateful, TypedStream
+from typedata._loader.seeds import seeded
 
 EnterEpoch = Callable[[int], None]
 _EMPTY = -1
@@ -98,11 +99,12 @@ class StreamCopy:
         return self._keeps_position[changes]
 
     def _state_after(self, enter: EnterEpoch, counts: list[tuple[int, int]]) -> object:
-        self.rewind()
-        for epoch, count in counts:
-            enter(epoch)
-            deque(islice(self._stream._raw_items(0), count), maxlen=0)
-        return self.state_if_any()
+        with seeded(0):  # so that the pass draws the same, whether or not this was asked
+            self.rewind()
+            for epoch, count in counts:
+                enter(epoch)
+                deque(islice(self._stream._raw_items(0), count), maxlen=0)
+            return self.state_if_any()
 
     @property
     def may_be_stuck(self) -> bool:
