@@ -152,6 +152,13 @@ def ddp_scenarios(folder):
     seen["predicted"] = trainer(folder, **ddp).predict(Model(), datamodule=Module())
     whole, resumed = fit_and_resume(folder, lambda: budgeted(shuffle=True), 8, **ddp)
     seen["resumed"] = whole.seen[8:], resumed.seen, whole.weight.item(), resumed.weight.item()
+    seen["resumed streams"] = []
+    for name, make, step in [("own", lambda: Uneven(7, 2), 6), ("kept", lambda: Odometer(50), 5)]:
+        options = ddp | (LIMITED if name == "kept" else {})
+        whole, resumed = fit_and_resume(
+            os.path.join(folder, name), lambda make=make: make().dataloader(2), step, **options
+        )
+        seen["resumed streams"].append((whole.seen[step:], resumed.seen))
     dist.barrier()
     return seen
 
@@ -185,6 +192,11 @@ def test_ddp_resumes_exactly(ranks):
     for rest, resumed, weight, resumed_weight in (rank["resumed"] for rank in ranks):
         assert rest
         assert (resumed, resumed_weight) == (rest, weight)
+
+
+def test_ddp_resumes_streams_from_the_first_ranks_state(ranks):
+    for rest, resumed in flat(rank["resumed streams"] for rank in ranks):
+        assert resumed == rest != []
 
 
 def test_ddp_keeps_uneven_streams_in_step_unasked(ranks):
