@@ -33,7 +33,7 @@ class ArrowFile:
         self.schema, self.rows = self.table.schema, self.table.num_rows
 
     def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "table": None, "content": None}
+        return {**vars(self), "table": None}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
@@ -43,19 +43,19 @@ class ArrowFile:
     def _map(self) -> None:
         with reading(self.path, ARROW):
             with pa.memory_map(os.fspath(self.path)) as file:
-                self.content = file.read_buffer()
-            table = self._parsed()
+                content = file.read_buffer()
+            table = self._parsed(content)
             table.validate()
             if self.is_plain and SAVED_MARK in (table.schema.metadata or {}):
                 raise part_without_its_folder(self.path)
             self.table = table.select(column_names(table.schema, self.path))
 
-    def _parsed(self) -> pa.Table:
-        if self.content[: len(FILE_MAGIC)].to_pybytes() == FILE_MAGIC:
-            return pa.ipc.open_file(self.content).read_all()
-        if self.content[-len(STREAM_END) :].to_pybytes() != STREAM_END:
+    def _parsed(self, content: pa.Buffer) -> pa.Table:
+        if content[: len(FILE_MAGIC)].to_pybytes() == FILE_MAGIC:
+            return pa.ipc.open_file(content).read_all()
+        if content[-len(STREAM_END) :].to_pybytes() != STREAM_END:
             raise pa.ArrowInvalid("the stream has no end mark")
-        return pa.ipc.open_stream(self.content).read_all()
+        return pa.ipc.open_stream(content).read_all()
 
     def require_valid(self, key: str) -> None:
         """Arrow follows a column's offsets unchecked, so a damaged one could crash the process."""

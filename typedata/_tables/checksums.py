@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from typedata._columns.cells import starts_of
+from typedata._columns.cells import positions_of_runs, starts_of
 
 BLOCK_BYTES = 256 * 1024
 SPAN_BYTES = 32 * 1024
@@ -92,15 +92,6 @@ def _cuts(buffers: Sequence[_Buffer], rows: int) -> np.ndarray:
     return np.append(firsts, rows)
 
 
-def first_changed(content: pa.Buffer, spans: np.ndarray) -> range | None:
-    """The bytes of the first span that does not match its checksum."""
-    view = memoryview(content)
-    for _, _, start, stop, checksum in spans.tolist():
-        if xxh3_64_intdigest(view[start:stop]) != checksum:
-            return range(start, stop)
-    return None
-
-
 @runtime_checkable
 class Part(Protocol):
     """A file with checksums."""
@@ -108,8 +99,8 @@ class Part(Protocol):
     spans: np.ndarray
     rows: int
 
-    def verify(self, spans: np.ndarray) -> None:
-        """Raise unless these spans are as they were saved."""
+    def verify(self, start: int, stop: int, checksum: int) -> None:
+        """Raise unless this span is as it was saved."""
 
 
 class SharedFlags:
@@ -129,14 +120,17 @@ class Blocks:
     def __init__(self, parts: Sequence[Part], columns: int) -> None:
         self._parts = parts
         files = np.arange(len(parts)).repeat([len(part.spans) for part in parts])
-        joined = np.concatenate([part.spans for part in parts])
-        joined["row"] += starts_of(np.array([part.rows for part in parts]))[files]
-        order = joined["column"].argsort(kind="stable")
-        self._spans, self._files = joined[order], files[order]
-        in_blocks = self._spans["column"] != FRAME
-        self._first_rows = np.union1d(0, self._spans["row"][in_blocks])
+        spans = np.concatenate([part.spans for part in parts])
+        spans["row"] += starts_of(np.array([part.rows for part in parts]))[files]
+        order = spans["column"].argsort(kind="stable")
+        spans, files = spans[order], files[order]
+        facts = files, spans["start"], spans["stop"], spans["checksum"]
+        self._spans = np.stack([each.view(np.uint64) for each in facts], axis=1)
+        """The file, the start, the stop and the checksum of each."""
+        in_blocks = spans["column"] != FRAME
+        self._first_rows = np.union1d(0, spans["row"][in_blocks])
         self._count = len(self._first_rows)
-        numbers = self._spans["column"] * self._count + self._block_of(self._spans["row"])
+        numbers = spans["column"] * self._count + self._block_of(spans["row"])
         self._bounds = numbers.searchsorted(np.arange(columns * self._count + 1))
         """The spans of each block, which are numbered column by column."""
         self._verified = SharedFlags(columns * self._count)
@@ -155,12 +149,17 @@ class Blocks:
         last = self._last
         if last is None or last[0] is not rows:
             last = self._last = rows, self._block_of(rows)
-        for block in set(last[1].compress(~verified.take(last[1])).tolist()):
-            number = column * self._count + block
-            start, stop = self._bounds[number : number + 2].tolist()
-            if start < stop:
-                self._parts[self._files.item(start)].verify(self._spans[start:stop])
-            verified[block] = True
+        is_verified = verified.take(last[1])
+        if not is_verified.all():
+            new = np.unique(last[1].compress(~is_verified))
+            self._verify_blocks(new + column * self._count)
+            verified[new] = True
         if verified[first]:
             first += int(verified[first:].argmin())
             self._first_unverified[column] = self._count if verified[first] else first
+
+    def _verify_blocks(self, numbers: np.ndarray) -> None:
+        firsts = self._bounds.take(numbers)
+        spans = positions_of_runs(firsts, self._bounds.take(numbers + 1) - firsts)
+        for file, start, stop, checksum in self._spans.take(spans, axis=0).tolist():
+            self._parts[file].verify(start, stop, checksum)

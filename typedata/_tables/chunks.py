@@ -14,7 +14,8 @@ FEW_SEGMENTS = 8
 """A column that lies in memory in more pieces than this is copied into one."""
 LONG_RUN = 48
 """From this many numbers a run, a slice for each beats an index for each number."""
-
+LARGE_ITEM = 16 * 1024
+"""Above so many bytes, each item is copied by itself, straight to its place in the batch."""
 
 _NOTHING = pa.py_buffer(b"")
 
@@ -125,6 +126,13 @@ class ChunkedStore(Store):
 
     def take(self, positions: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         owners, places = self._find(positions)
+        if self.item_bytes > LARGE_ITEM:
+            if out is None:
+                out = np.empty((len(places), *self.item_shape), self._segments[0].dtype)
+            items = _slices(self._segments, owners, places, np.full(len(places), self._width))
+            for position, item in enumerate(items):
+                out[position] = item.reshape(self.item_shape)
+            return out
         taken = self._windows(owners, places, self._width).reshape(len(places), *self.item_shape)
         if out is None:
             return taken

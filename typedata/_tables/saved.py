@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from xxhash import xxh3_64_intdigest
 
 from typedata._arrays import NUMPY, Array, from_bits
 from typedata._columns.cells import Cells, TableColumn
@@ -25,7 +26,7 @@ from typedata._tables.arrow_columns import (
     with_nulls,
 )
 from typedata._tables.arrow_files import ArrowFile, ArrowFiles
-from typedata._tables.checksums import FRAME, SPAN, Blocks, first_changed
+from typedata._tables.checksums import FRAME, SPAN, Blocks
 from typedata._tables.chunks import Chunking
 from typedata._tables.forms import FORM, JSON, TENSOR, TENSOR_BYTES, JsonText
 from typedata._tables.manifest import AGAIN, CHECKSUMS, Manifest
@@ -48,14 +49,19 @@ class VerifiedPart(SavedPart):
         self.spans = np.frombuffer(content, SPAN)
         super().__init__(path)
 
-    def _parsed(self) -> pa.Table:
-        self.verify(self.spans[self.spans["column"] == FRAME])
-        return super()._parsed()
+    def __getstate__(self) -> dict[str, object]:
+        return {**super().__getstate__(), "_bytes": None}
 
-    def verify(self, spans: np.ndarray) -> None:
-        if changed := first_changed(self.content, spans):
-            place = f"its bytes from {changed.start:,} to {changed.stop:,}"
-            raise _damaged(self.path, f"{place} are not those that were saved")
+    def _parsed(self, content: pa.Buffer) -> pa.Table:
+        self._bytes = memoryview(content)
+        for _, _, *span in self.spans[self.spans["column"] == FRAME].tolist():
+            self.verify(*span)
+        return super()._parsed(content)
+
+    def verify(self, start: int, stop: int, checksum: int) -> None:
+        if xxh3_64_intdigest(self._bytes[start:stop]) != checksum:
+            reason = f"its bytes from {start:,} to {stop:,} are not those that were saved"
+            raise _damaged(self.path, reason)
 
     def require_valid(self, key: str) -> None:
         """It is, as far as it has been verified."""
