@@ -2,7 +2,7 @@
 
 import multiprocessing
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
@@ -17,9 +17,12 @@ from typedata._datasets.stream import TypedIterableDataset
 from typedata._datasets.tables import WrappedTable, is_table, open_path
 from typedata._datasets.wrappers import WrappedStream
 from typedata._errors import SampleError, SampleId, TypedataError, read_error
+from typedata._loader.seeds import generators_of
+from typedata._loader.stream_checksums import RunningChecksum
+from typedata._loader.stream_randomness import StreamRandomness
 from typedata._sources.buffers import unwatched
 from typedata._sources.source import name_of
-from typedata._sources.stream import StreamSource
+from typedata._sources.stream import StreamSource, Transform
 from typedata._text import brief
 
 ENDLESS = sys.maxsize
@@ -127,6 +130,13 @@ class ForwardReader:
             self.dataset = WrappedStream(dataset, None, None)
         self.name = name_of(dataset)
         self._source: StreamSource | None = None
+        self._randomness: StreamRandomness | None = None
+        self.checksum: RunningChecksum | None = None
+        """That of the items so far, if the stream is dealt out."""
+
+    def deal(self) -> None:
+        """Each worker or rank will read its share from a copy, so all copies must draw alike."""
+        self.checksum = RunningChecksum(0, window=1, has_state=False)
 
     def origin(self, position: int) -> SampleId:
         return SampleId(self.name, position)
@@ -136,7 +146,29 @@ class ForwardReader:
 
     @unwatched()
     def read(self, position: int, mark: Mark | None = None) -> Any:
-        source = self._source = self._source or StreamSource(self.dataset)
+        if self._source is None:
+            self._source = StreamSource(self.dataset)
+            if self.checksum is not None:
+                self._source.items = self.checksum.passing(self._source.items, 0)
+                self._randomness = StreamRandomness([0] * len(generators_of(None)), has_copies=True)
+        if self._randomness is None:
+            return self._read(self._source, position, mark, None)
+        try:
+            with self._randomness:
+                raw = self._read(self._source, position, mark, self._randomness.apart)
+        except Ended as end:
+            end.checksum = self.checksum and self.checksum.value
+            raise
+        self._randomness.settle(self._source.position, ended=False)
+        return raw
+
+    def _read(
+        self,
+        source: StreamSource,
+        position: int,
+        mark: Mark | None,
+        around: Callable[[Transform], Transform] | None,
+    ) -> Any:
         while source.position < position:
             if mark is not None:
                 mark.set(position, source.position)
@@ -147,7 +179,7 @@ class ForwardReader:
         if mark is not None:
             mark.set(position, position)
         try:
-            samples = source.read([position]).samples
+            samples = source.read([position], around).samples
         except (SampleError, SystemExit) as error:
             raise Ended(_unreadable(self.origin(position), error.__cause__ or error)) from None
         if not samples:
@@ -159,6 +191,9 @@ class ForwardReader:
 
 class Ended(Exception):
     """A stream has no more samples. If it broke off, the argument is the `SampleError`."""
+
+    checksum: int | None = None
+    """That of all its items, if it is dealt out."""
 
 
 Reader = IndexedReader | ForwardReader

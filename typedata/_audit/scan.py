@@ -7,7 +7,8 @@ from typedata._audit import parallel
 from typedata._audit.scanner import Findings, Scanner
 from typedata._audit.totals import Progress, Totals
 from typedata._loader import ranks
-from typedata._reader import IndexedReader
+from typedata._loader.stream_proofs import copies_differ
+from typedata._reader import ForwardReader, IndexedReader
 
 
 def scan(
@@ -21,6 +22,11 @@ def scan(
     source = scanner.source
     if not isinstance(source, IndexedReader) and source.dataset.splits_workers is None:
         workers = min(workers, 1)  # one worker gets the whole stream, whoever splits it
+    among = None
+    if isinstance(source, ForwardReader):
+        among = _dealt_among(source, workers, place)
+        if among is not None:
+            source.deal()
     totals = Totals(scanner, progress)
     with ExitStack() as stack:
         pool = [
@@ -31,7 +37,7 @@ def scan(
             found = _own_findings(scanner, pool, place, extent)
             if place.count > 1:
                 found = parallel.of_all_ranks(found)
-            totals.absorb(found)
+            totals.absorb(found if among is None else _of_equal_copies(found, source.name, among))
             if not isinstance(source, IndexedReader):
                 totals.unchecked.append(f"{scanner.REREAD_FOR}, since a stream is read only once")
             elif not totals.interrupted:
@@ -41,6 +47,25 @@ def scan(
         except KeyboardInterrupt:
             totals.interrupted = True
     return totals
+
+
+def _dealt_among(source: ForwardReader, workers: int, place: ranks.Share) -> str | None:
+    """Who reads copies of one stream, each for a share of its positions."""
+    if workers > 1 and not source.dataset.splits_workers:
+        return "workers"
+    if place.count > 1 and not source.dataset.splits_ranks:
+        return "ranks"
+    return None
+
+
+def _of_equal_copies(findings: Iterator[Findings], name: str, among: str) -> Iterator[Findings]:
+    """Of copies that differ, some samples would be checked twice and others not at all."""
+    checksums: dict[str, int] = {}
+    for found in findings:
+        is_whole = found.checksum is not None and not found.broke_off
+        if is_whole and checksums.setdefault(found.part, found.checksum or 0) != found.checksum:
+            raise copies_differ(name, among)
+        yield found
 
 
 def _own_findings(

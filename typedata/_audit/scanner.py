@@ -48,6 +48,8 @@ class Findings:
     """The positions of the samples, by the size that they give each dim that is not ragged."""
     part: str = ""
     """Whose part this is, of a stream that splits itself."""
+    checksum: int | None = None
+    """That of all the items of a stream that is dealt out, once it has ended."""
     ended: bool = False
     broke_off: bool = False
     interrupted: bool = False
@@ -143,6 +145,7 @@ class Scanner:
                         del full
         except Ended as end:
             found.ended, found.broke_off = True, bool(end.args)
+            found.checksum = end.checksum
             for error in end.args:
                 chunk.add(error.index, self.source.origin(error.index), error)
         except KeyboardInterrupt:

@@ -150,7 +150,7 @@ def _add_composition(identity: Identity, held: Holding) -> None:
         name = f"the order of the parts of {held.name}#{_joined(sorted(outlines))}"
         identity[name] = _joined(outlines), EXACT
     elif hasattr(type(dataset), "_identity") and (own := dataset._identity()) is not None:
-        identity[held.name] = own, EXACT
+        identity[f"{held.name}#table"] = own, EXACT
 
 
 def _of_indices(indices: Any) -> int:
