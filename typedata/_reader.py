@@ -157,7 +157,8 @@ class ForwardReader:
             with self._randomness:
                 raw = self._read(self._source, position, mark, self._randomness.apart)
         except Ended as end:
-            end.checksum = self.checksum and self.checksum.value
+            assert self.checksum is not None
+            end.checksum = self.checksum.value
             raise
         self._randomness.settle(self._source.position, ended=False)
         return raw
