@@ -17,6 +17,7 @@ from tests.generated import naive
 from tests.generated.samples import Truth, as_raw, pick
 from tests.generated.schemas import declare, schemas
 from typedata import SampleError, dump_schema, load_schema, typed
+from typedata._collate.collator import Collator
 from typedata._columns import join
 
 EXAMPLES = int(os.environ.get("TYPEDATA_EXAMPLES", 60))
@@ -61,11 +62,12 @@ def assert_same(got, wanted, where="", dtypes=True):
 def test_collate_equals_the_naive_one(root, seed):
     case = Case(root, seed)
     before = copy.deepcopy(case.raws)
-    for _ in range(2):  # the second replays the first, where it can
-        assert_same(case.schema.collate(case.raws), case.batch)
+    assert_same(case.schema.collate(case.raws), case.batch)
     assert_same(case.schema.collate(list(map(case.schema.validate, case.raws))), case.batch)
+    in_python = Collator(case.schema.__compiled__.screen, with_kernel=False)
+    assert_same(in_python(case.raws), case.batch)
     with mock.patch.object(join, "JOIN_BYTES", -1):  # the path that large samples take
-        assert_same(declare(root).collate(case.raws), case.batch)
+        assert_same(in_python(case.raws), case.batch)
     assert str(case.raws) == str(before)
 
 

@@ -58,9 +58,8 @@ def test_a_listed_field_keeps_it_and_a_stacked_one_is_plain(loader, workers):
 def test_small_stacked_ones_keep_it_in_samples_only():
     made = schema(x=(floats("2"), field(min=0)))
     rows = [(tagged([1.0, number], number=number),) for number in range(3)]
-    for _ in range(2):  # the second replays the first
-        batch = made.collate(rows)
-        assert (type(batch.x), batch.x.tolist()) == (Tensor, [[1, 0], [1, 1], [1, 2]])
+    batch = made.collate(rows)
+    assert (type(batch.x), batch.x.tolist()) == (Tensor, [[1, 0], [1, 1], [1, 2]])
     assert [sample.x.number for sample in Rows(made, rows).__getitems__([2, 1])] == [2, 1]
     assert_named(made, rows[0], (tagged([1.0, -1.0]),), "x", "at least 0")
 

@@ -27,16 +27,15 @@ Rows = text(pack="row", pad_to=5)
 
 
 def test_a_sample_that_does_not_fit_begins_a_row():
-    for _ in range(3):  # later batches replay the first
-        assert as_lists(collate(Rows, [1, 2, 3], [4, 5], [6, 7, 8], [9, 10, 11])) == {
-            "labels": [[-100, 2, 3, -100, 5], [-100, 7, 8, -100, -100], [-100, 10, 11, -100, -100]],
-            "mask": [[True] * 5, [True] * 3 + [False] * 2, [True] * 3 + [False] * 2],
-            "positions": [[0, 1, 2, 0, 1]] * 3,
-            "segments": [[0, 0, 0, 1, 1], [2, 2, 2, -1, -1], [3, 3, 3, -1, -1]],
-            "offsets": [0, 3, 5, 8, 10, 13, 15],
-            "longest": 3,
-            "seq_lengths": [3, 2, 3, 3],
-        }
+    assert as_lists(collate(Rows, [1, 2, 3], [4, 5], [6, 7, 8], [9, 10, 11])) == {
+        "labels": [[-100, 2, 3, -100, 5], [-100, 7, 8, -100, -100], [-100, 10, 11, -100, -100]],
+        "mask": [[True] * 5, [True] * 3 + [False] * 2, [True] * 3 + [False] * 2],
+        "positions": [[0, 1, 2, 0, 1]] * 3,
+        "segments": [[0, 0, 0, 1, 1], [2, 2, 2, -1, -1], [3, 3, 3, -1, -1]],
+        "offsets": [0, 3, 5, 8, 10, 13, 15],
+        "longest": 3,
+        "seq_lengths": [3, 2, 3, 3],
+    }
 
 
 def test_padding_is_a_document_of_its_own():

@@ -6,8 +6,8 @@ import torch
 from jaxtyping import Int, Int16, Int32
 from torch import Tensor
 
-from tests.collate.replaying import assert_as_if_first, assert_replayed
 from tests.declaring import assert_named, floats, ints, schema
+from tests.kernel import oracle
 from tests.tables.comparing import assert_alike
 from typedata import Ragged, SampleError, check, field, infer_schema, load_schema, typed
 from typedata._tools.diff import diff
@@ -99,8 +99,8 @@ def test_beside_another_negative_value_it_is_a_number(made, sample):
 
 def test_a_neighbours_negative_value_is_no_excuse():
     rows = [{"labels": [1, 2]}] * 9 + [{"labels": each} for each in ([-100, -3], [-100], [-3])]
-    assert "Sample 10 of" in assert_as_if_first(Labels, rows[:9], rows)
-    assert_replayed(Labels, rows[:9], rows[-1:])
+    assert "Sample 10 of" in oracle.assert_alike(Labels, rows)
+    oracle.assert_taken(Labels, rows[-1:])
     assert [(error.index, error.field) for error in check(typed(rows, Labels)).errors] == [
         (10, "labels")
     ]

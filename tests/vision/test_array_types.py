@@ -87,9 +87,8 @@ def test_repair_keeps_what_the_boxes_carry():
 
 def test_a_padded_batch_has_the_classes_and_the_padded_canvas():
     samples = [Clip.example(seed, h=4, w=width) for seed, width in enumerate((6, 9))]
-    for _ in range(3):  # a steady form must not lose them
-        batch = Clip.collate([{k: v.numpy() for k, v in each.items()} for each in samples])
-        assert list(map(type, batch.as_tuple())) == [Video, Mask, KeyPoints]
+    batch = Clip.collate([{k: v.numpy() for k, v in each.items()} for each in samples])
+    assert list(map(type, batch.as_tuple())) == [Video, Mask, KeyPoints]
     assert batch.joints.canvas_size == batch.to("meta").joints.canvas_size == (4, 9)
     assert batch.unbatch() == samples
     assert [sample.joints.canvas_size for sample in batch.unbatch()] == [(4, 6), (4, 9)]

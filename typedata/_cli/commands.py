@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import click
 
+from typedata import _kernel
 from typedata._audit.check import check as check_dataset
 from typedata._audit.compare import compare as compare_splits
 from typedata._audit.outcome import Outcome
@@ -97,7 +98,9 @@ def _schema_file(path: Path | None) -> type[Schema] | None:
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="typedata")
+@click.version_option(
+    package_name="typedata", message=f"%(prog)s %(version)s, {_kernel.describe()}"
+)
 def main() -> None:
     """Check datasets against schemas, and work with schema files.
 

@@ -6,23 +6,21 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from typedata._amendments import Dropped, dropped_in
-from typedata._collate import steady
+from typedata import _kernel
 from typedata._collate.conflicts import OtherSamples, odd_ones, past_the_end, too_long_for_memory
 from typedata._collate.records import RecordWriter
 from typedata._collate.shapes import BatchShapes
-from typedata._collate.writer import Job, Replay
+from typedata._collate.writer import Job
 from typedata._columns.columns import Columns
 from typedata._columns.rows import Rows, SampleIds
 from typedata._convert.items import samples_in
 from typedata._errors import TypedataError
+from typedata._kernel.columns import kernel_reader
 from typedata._mapping import Sample
 from typedata._memory.pool import Allocator
 from typedata._memory.shared import default_allocator
 from typedata._validate.screening import BadSample, Conflict, Screen, Screening
 from typedata._validate.unknown import count_unknown
-
-UNSTEADY_BATCHES = 8
-"""Where a replay has failed or could not be learnt, so many batches pass before the next try."""
 
 Budget = Callable[[BatchShapes], list[Conflict]]
 """Names a sample that makes the batch larger than it may be."""
@@ -53,16 +51,15 @@ class Collated(NamedTuple):
 
 
 class Collator:
-    def __init__(self, screen: Screen) -> None:
+    def __init__(self, screen: Screen, *, with_kernel: bool = _kernel.IN_USE) -> None:
         self.screen = screen
+        self.reader = kernel_reader(screen.plan) if with_kernel else screen.reader
         self.layout = layout = screen.checker.layout
         self.records = RecordWriter(layout)
         self.writers = self.records.writers
         self.may_conflict = [writer for writer in self.writers.values() if writer.may_conflict]
         self.must_agree = [dim for dim in layout.dims.values() if dim.must_agree]
         self.may_overflow = [dim for dim in layout.ragged if dim.ragged and dim.ragged.longest_run]
-        self._replay: Replay | None = None
-        self._unsteady_for = 0
 
     def __call__(self, samples: Sequence[Any]) -> Any:
         """The `collate_fn` for any loader."""
@@ -87,22 +84,7 @@ class Collator:
         others: OtherSamples | None = None,
     ) -> Collated:
         """The batch of the good samples, and the errors of the others."""
-        if (replay := self._replay) is not None:
-            shapes = BatchShapes({}, len(rows.samples))
-            job = Job(shapes, memory, rows.ids.known_indices(), rows.ids.datasets, {})
-            try:
-                batch = replay(rows.samples, job)
-                if budget is None or not budget(shapes):
-                    tally = Tally(shapes.count, shapes.elements, shapes.padding, len(job.truncated))
-                    return Collated(batch, tally, [])
-            except Exception:  # whatever it is, the full path meets it too
-                self._replay, self._unsteady_for = None, UNSTEADY_BATCHES
-        return self._collate_in_full(rows, memory, budget, others)
-
-    def _collate_in_full(
-        self, rows: Rows, memory: Allocator, budget: Budget | None, others: OtherSamples | None
-    ) -> Collated:
-        screening = Screening(self.screen, rows, memory)
+        screening = Screening(self.screen, rows, memory, self.reader)
         while screening.positions:
             columns = screening.columns
             shapes = BatchShapes(columns.sizes, columns.count)
@@ -115,18 +97,12 @@ class Collator:
                 except (MemoryError, OSError) as error:
                     conflicts = self._out_of_memory(columns, error)
                 else:
-                    if not job.breaking or screening.resolve_pending(job.breaking):
-                        self._learn(screening)
+                    is_clean = not (job.breaking or job.declined)
+                    if is_clean or screening.resolve_pending(job.breaking, job.declined):
                         return Collated(batch, tally_of(screening, shapes), screening.bad)
                     continue
             screening.refuse(conflicts)
         return Collated(None, Tally(), screening.bad)
-
-    def _learn(self, screening: Screening) -> None:
-        self._unsteady_for -= 1
-        if self._unsteady_for < 0 and not self.screen.checker.runs_user_code:
-            self._replay = steady.learn(screening, self.writers, self.records.classes)
-            self._unsteady_for = UNSTEADY_BATCHES
 
     def _conflicts(
         self,

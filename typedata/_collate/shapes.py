@@ -120,6 +120,13 @@ class FieldShape:
             int(axis.lengths[position]) if isinstance(axis, Extent) else axis for axis in self.axes
         )
 
+    def packed_starts(self) -> np.ndarray | None:
+        """Where each sample starts on the packed axis, if there is one."""
+        for extent in self.ragged.values():
+            if extent.placement.packed:
+                return extent.starts
+        return None
+
     def rows(self, out: np.ndarray) -> list[np.ndarray]:
         """The part of `out` that each sample owns, with its padding."""
         for axis, extent in self.ragged.items():

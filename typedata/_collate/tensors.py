@@ -9,7 +9,7 @@ from typedata._arrays import NAMES, NUMPY, bits, bits_as_numbers, element, flatt
 from typedata._collate.scatter import put, scatter, scatter_nested
 from typedata._collate.shapes import BatchShapes, FieldShape
 from typedata._collate.writer import Job, Writer
-from typedata._columns.column import Column, Joined, passes
+from typedata._columns.column import Column, Joined, Measured, passes
 from typedata._errors import Problem
 from typedata._memory.pool import SMALL_BYTES
 from typedata._placement import shifts_indices
@@ -27,6 +27,8 @@ Starts = Sequence[np.ndarray | np.integer]
 class TensorWriter(Writer):
     def __init__(self, field: Field) -> None:
         super().__init__(field)
+        sizes = [axis.size for axis in field.axes if axis.size is not None]
+        self.fixed_shape = sizes if len(sizes) == len(field.axes) else None
         self.shifts = shifts_indices(field)
         self.ignores_first = self.spec.ignore_first and field.packed
         self.may_overflow = self.shifts and self.spec.dtypes != ("int64",)
@@ -48,6 +50,11 @@ class TensorWriter(Writer):
         return []
 
     def write(self, column: Column, job: Job) -> Tensor:
+        if self.fixed_shape is not None and isinstance(column, Measured):
+            count = job.shapes.count
+            tensor, out = job.memory.empty((count, *self.fixed_shape), column.dtype)
+            job.note(column.write(count, out, None))
+            return tensor
         shapes = job.shapes
         if type(column) is Joined and self._is_finished(column, shapes.count):
             if column.tensor is not None:
@@ -56,7 +63,9 @@ class TensorWriter(Writer):
                 return from_bits(np.ascontiguousarray(column.array), column.dtype)
         dtype, shape = self._dtype(column, shapes), shapes.of_field(self.field)
         tensor, out = job.memory.empty(shape.batched, dtype)
-        if isinstance(column, Joined):
+        if isinstance(column, Measured):
+            written = self._write_measured(out, column, shape, job)
+        elif isinstance(column, Joined):
             written = self._write_joined(out, column, shape, shapes)
         elif self.field.depth:
             written = self._write_joined(out, self._joined(column, shape, dtype), shape, shapes)
@@ -74,7 +83,7 @@ class TensorWriter(Writer):
         return column.lengths is None and len(column.values) == count and not self.shifts
 
     def _dtype(self, column: Column, shapes: BatchShapes) -> str:
-        if isinstance(column, Joined):
+        if isinstance(column, Joined | Measured):
             return column.dtype
         if self.field.dtype_dim is None:
             return self.spec.dtypes[0]
@@ -103,6 +112,15 @@ class TensorWriter(Writer):
         flat = np.concatenate([np.empty(0, NUMPY[dtype]), *self._flat_arrays(column, dtype)])
         array = flat.reshape(sum(lengths), *rest)
         return Joined(self.field, column.values, column.positions, array, dtype, 0, lengths)
+
+    def _write_measured(
+        self, out: np.ndarray, column: Measured, shape: FieldShape, job: Job
+    ) -> int:
+        count = job.shapes.count
+        written = job.note(column.write(count, out, shape.packed_starts()))
+        if len(column.values) < count:
+            written += sum(map(shape.elements_of, np.flatnonzero(~column.present(count)).tolist()))
+        return written
 
     def _write_joined(
         self, out: np.ndarray, column: Joined, shape: FieldShape, shapes: BatchShapes

@@ -1,13 +1,12 @@
 """What the writers of all kinds of field share."""
 
 import abc
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from typedata._arrays import element
 from typedata._collate.shapes import BatchShapes
-from typedata._columns.column import Column
-from typedata._columns.sizes import Sizes
+from typedata._columns.column import Column, Written
 from typedata._errors import Problem
 from typedata._memory.pool import Allocator
 from typedata._rules.rule import Rule
@@ -19,16 +18,7 @@ from typedata._validate.screening import Conflict
 class Job:
     """The writing of one batch."""
 
-    __slots__ = (
-        "breaking",
-        "indices",
-        "memory",
-        "pending",
-        "shapes",
-        "sources",
-        "truncated",
-        "uncut",
-    )
+    __slots__ = ("breaking", "declined", "indices", "memory", "pending", "shapes", "sources")
 
     def __init__(
         self,
@@ -47,18 +37,19 @@ class Job:
         """Rules to check on each piece just after its copy, while it is in the cache."""
         self.breaking: list[int] = []
         """The samples that broke one."""
-        self.uncut: Sizes = {}
-        """In a replay, which truncates as it writes: the lengths that samples came with."""
-        self.truncated: set[int] = set()
-        """The samples that it has cut."""
+        self.declined: list[int] = []
+        """The samples that the kernel has not written."""
+
+    def note(self, outcome: Written) -> int:
+        """Keep the samples that the kernel found fault with. Returns how much it wrote."""
+        written, out_of_bounds, declined = outcome
+        self.breaking += out_of_bounds
+        self.declined += declined
+        return written
 
     def with_shapes(self, shapes: BatchShapes) -> "Job":
         """The writing of a list's items, which have passed their rules."""
         return Job(shapes, self.memory, self.indices, self.sources, {})
-
-
-Replay = Callable[[Any, Job], Any]
-"""From raw values to the batch's value, the way the last batch went. It raises if it cannot."""
 
 
 class Writer(abc.ABC):

@@ -13,6 +13,15 @@ import numpy as np
 from typedata._arrays import Array
 
 
+class Location(NamedTuple):
+    """Item `i` begins at `segments[owners[i]][places[i]]`, and later items of its list follow."""
+
+    segments: tuple[np.ndarray, ...]
+    owners: np.ndarray | None
+    """`None` if there is one segment."""
+    places: np.ndarray
+
+
 class Store(abc.ABC):
     """Items of one dtype and shape, numbered from 0. What is taken from it is a fresh copy."""
 
@@ -29,6 +38,10 @@ class Store(abc.ABC):
     def take_runs(self, starts: np.ndarray, lengths: np.ndarray) -> Array:
         """Runs of items, end to end."""
         return self.take(positions_of_runs(starts, lengths))
+
+    def locate(self, positions: np.ndarray) -> Location | None:
+        """Where the bits of these items lie, if they can be read in place."""
+        return None
 
 
 class Numbers(NamedTuple):

@@ -19,6 +19,8 @@ from typedata._spec.layout import Axis, Dim, Field, sample_axis
 
 PerSample = Mapping[Dim, Sequence[Any]]
 """Each dim's value in each sample, or `None` where no field gives it one."""
+Written = tuple[int, list[int], list[int]]
+"""The count of elements other than padding, the samples out of bounds, and those not written."""
 
 
 class Column:
@@ -202,6 +204,28 @@ class Joined(Column):
         if type(uncut.values) is Cells:
             make = copy.copy(self).pieces
         self.values = Deferred(len(old), make)
+
+
+class Measured(Column):
+    """Values of which only the shapes have been read. Writing them converts, cuts and judges them."""
+
+    __slots__ = ("dtype",)
+
+    dtype: str
+
+    def write(self, count: int, out: np.ndarray | None, starts: np.ndarray | None) -> Written:
+        """Fill `out`, the field's memory for `count` samples. Without it, only judge the values.
+
+        `starts` are the samples' on the packed axis, if there is one.
+        """
+        raise NotImplementedError
+
+    def cut(self, place: int, length: int, from_left: bool) -> None:
+        return
+
+    def breaking(self, rules: Sequence[Rule], sizes: PerSample) -> list[int]:
+        _, out_of_bounds, declined = self.write(self.positions[-1] + 1, None, None)
+        return out_of_bounds + declined
 
 
 class Deferred(Sequence[Any]):

@@ -94,7 +94,7 @@ class NumberGatherer:
         if column is not None:
             return column
         if type(values) is Cells:
-            return self.gather(self._out_of_table(values), positions, memory, suspects)
+            return self.gather(self.out_of_table(values), positions, memory, suspects)
         if self.field.kind == "scalar":
             values, positions = _each(self.converter.scalar, values, positions, suspects)
             return self.joined(values, positions, memory) or Pieces(self.field, values, positions)
@@ -111,7 +111,7 @@ class NumberGatherer:
         assert pieces is not None
         return pieces
 
-    def _out_of_table(self, cells: Cells) -> Sequence[Any]:
+    def out_of_table(self, cells: Cells) -> Sequence[Any]:
         """A value for each cell: an array, if that is sure to be judged as its lists would be."""
         arrays = None if self.joiner.can_join else self.cell_joiner.split(cells)
         return arrays or cells.tolist()
@@ -155,6 +155,12 @@ class NumberGatherer:
         if self.dtype_axis is not None:
             column.sizes[self.dtype_axis] = _chosen_dtypes(column)
         return column
+
+    def converted(self, value: object) -> Any:
+        """One value, of a declared dtype and shape. It raises if the value has none."""
+        if self.field.kind == "scalar":
+            return self.converter.scalar(value)
+        return self._require_shape(self._convert(value))
 
     def _convert(self, value: object) -> object:
         return self.converter.arrays(value, self.field.depth)

@@ -56,6 +56,13 @@ class CellJoiner:
         except FAILURES:
             return None
 
+    def numbers_of(self, cells: Cells) -> Numbers | None:
+        """Where the cells' numbers lie, or the ids of their class names."""
+        try:
+            return self._numbers(cells)
+        except FAILURES:
+            return None
+
     def _numbers(self, cells: Cells) -> Numbers | None:
         found = cells.numbers()
         if found is not None and len(self.converter.dtype_by_kind) > 1:

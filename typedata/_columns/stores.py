@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from typedata._arrays import NAMES, Array, bits, from_bits
-from typedata._columns.cells import Store
+from typedata._columns.cells import Location, Store
 
 
 class ArrayStore(Store):
@@ -16,6 +16,14 @@ class ArrayStore(Store):
         self._array, self.as_python = array, as_python
         self.dtype, self.item_shape = NAMES[array.dtype], tuple(array.shape[1:])
         self.item_bytes = math.prod(self.item_shape) * array.itemsize
+
+    def locate(self, positions: np.ndarray) -> Location | None:
+        array = bits(self._array)
+        if array.ndim == 1:
+            return Location((array,), None, positions)
+        if not array.flags.c_contiguous:
+            return None
+        return Location((array.reshape(-1),), None, positions * math.prod(self.item_shape))
 
     def take(self, positions: np.ndarray, out: np.ndarray | None = None) -> Array:
         array = bits(self._array)

@@ -5,7 +5,7 @@ import numpy as np
 from typedata._convert.mismatch import Mismatch
 from typedata._errors import DeclarationError
 from typedata._rules.interval import Interval, first_of, hint_for_id, remap_hint
-from typedata._rules.rule import DimSizes, kinds_of, require_to_fit
+from typedata._rules.rule import DimSizes, Limits, kinds_of, require_to_fit
 from typedata._spec.layout import Field
 from typedata._spec.models import FieldSpec
 from typedata._spec.options import require
@@ -53,6 +53,9 @@ class Classes(Interval):
     @classmethod
     def applies_to(cls, spec: FieldSpec) -> bool:
         return spec.classes is not None
+
+    def limits(self, dtype: str) -> Limits:
+        return Limits(*self.bounds(dtype), ignored=self.ignored)
 
     def explain(
         self, values: np.ndarray, dtype: str, sizes: DimSizes, where: str

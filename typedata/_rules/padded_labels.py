@@ -6,7 +6,7 @@ import numpy as np
 
 from typedata._convert.mismatch import Mismatch
 from typedata._rules.interval import first_of
-from typedata._rules.rule import DimSizes, Example, Rule
+from typedata._rules.rule import DimSizes, Example, Limits, Rule
 from typedata._spec.layout import Field
 from typedata._spec.models import FieldSpec
 
@@ -66,6 +66,9 @@ class PaddedLabels(Rule):
 
     def safe_range(self) -> tuple[float, float]:
         return IGNORED + 1, math.inf
+
+    def limits(self, dtype: str) -> Limits:
+        return Limits(forbidden=IGNORED if dtype in LABEL_DTYPES else None)
 
     def explain(
         self, values: np.ndarray, dtype: str, sizes: DimSizes, where: str

@@ -6,7 +6,7 @@ import numpy as np
 
 from typedata._convert.mismatch import Mismatch
 from typedata._rules.interval import Interval, first_of
-from typedata._rules.rule import DimSizes, Rule, kinds_of, require_to_fit
+from typedata._rules.rule import DimSizes, Limits, Rule, kinds_of, require_to_fit
 from typedata._spec import dtypes
 from typedata._spec.layout import Field
 from typedata._spec.models import FieldSpec
@@ -72,6 +72,11 @@ class Range(Interval):
         elif values.dtype.kind == "c":
             return Rule.holds(self, values, dtype, sizes)
         return super().holds(values, dtype, sizes)
+
+    def limits(self, dtype: str) -> Limits:
+        if dtype == "bool":
+            return Limits()
+        return Limits(*self.bounds(dtype), not self.spec.finite, self.ignored)
 
     def explain(
         self, values: np.ndarray, dtype: str, sizes: DimSizes, where: str

@@ -31,6 +31,18 @@ class Example:
     values: np.ndarray | None = None
 
 
+class Limits(NamedTuple):
+    """What each number must keep by itself."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    allows_nan: bool = True
+    ignored: int | None = None
+    """A number that passes although it lies outside."""
+    forbidden: int | None = None
+    """An integer that fails although it lies inside."""
+
+
 class Repair(NamedTuple):
     values: np.ndarray
     kept: list[int]
@@ -103,6 +115,10 @@ class Rule(abc.ABC):
     def safe_range(self) -> tuple[float, float]:
         """Bounds within which a single number has no fault, so that it needs no call."""
         return math.inf, -math.inf
+
+    def limits(self, dtype: str) -> Limits | None:
+        """The whole rule as limits, if it is no more. Then the kernel checks it during the copy."""
+        return None
 
     @abc.abstractmethod
     def explain(

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from typedata._arrays import NAMES
-from typedata._columns.cells import Store, positions_of_runs, starts_of
+from typedata._columns.cells import Location, Store, positions_of_runs, starts_of
 
 FEW_SEGMENTS = 8
 """A column that lies in memory in more pieces than this is copied into one."""
@@ -123,6 +123,9 @@ class ChunkedStore(Store):
         if len(self._segments) == 1:
             return None, places
         return self._owners[chunks], places
+
+    def locate(self, positions: np.ndarray) -> Location:
+        return Location(tuple(self._segments), *self._find(positions))
 
     def take(self, positions: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         owners, places = self._find(positions)

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from typedata._amendments import Amendments
 from typedata._columns.cells import Cells, selected
-from typedata._columns.column import Pieces
-from typedata._columns.columns import Columns
+from typedata._columns.column import Joined, Measured, Pieces
+from typedata._columns.columns import ColumnReader, Columns
 from typedata._columns.items import Items
 from typedata._columns.rows import Rows, SampleIds
 from typedata._convert.meaning import require_same_meaning
@@ -48,14 +48,14 @@ class Screen:
         self.checker, self.plan = checker, checker.plan
         checks = self.plan.fields
         self.reader = self.plan.reader
-        self.rules = {field: check.rules for field, check in checks.items() if check.rules}
+        self.rules = {field: check.rules for field, check in checks.items() if check.gatherer}
         self.on_canvas = [check.wrapper for field, check in checks.items() if field.within]
         self.plan.import_array_types()
         self.has_unknown = any(field.spec.unknown is not None for field in self.plan.all_fields)
 
     def check(self, rows: Rows) -> "Screening":
         """The whole check, for a caller that makes no batch."""
-        screening = Screening(self, rows, None)
+        screening = Screening(self, rows, None, self.reader)
         screening.check_pending()
         return screening
 
@@ -65,12 +65,14 @@ class Screening:
 
     columns: Columns
     pending: dict[Field, Sequence[Rule]]
-    """Rules that columns of `Pieces` have yet to pass: best checked as each piece is copied."""
+    """The rules that some columns have yet to pass, since they are best checked during the copy."""
     truncated: set[int]
     """The rows that were cut in their columns."""
 
-    def __init__(self, screen: Screen, rows: Rows, memory: Allocator | None) -> None:
-        self.screen, self.rows, self.memory = screen, rows, memory
+    def __init__(
+        self, screen: Screen, rows: Rows, memory: Allocator | None, reader: ColumnReader
+    ) -> None:
+        self.screen, self.rows, self.memory, self.reader = screen, rows, memory, reader
         self.samples = rows.samples
         """For each row, the raw sample or the checked one that took its place."""
         self.positions: Sequence[int] = range(len(self.samples))
@@ -94,7 +96,7 @@ class Screening:
         self._read()
 
     def _read(self) -> None:
-        screen, reader = self.screen, self.screen.reader
+        screen, reader = self.screen, self.reader
         samples = selected(self.samples, self.positions)
         suspects: set[int] = set()
         columns = self.columns = reader.read(samples, self.memory, suspects)
@@ -104,7 +106,11 @@ class Screening:
         if len(self.judged) < columns.count:
             for field, rules in screen.rules.items():
                 column = columns.by_field[field]
-                if type(column) is Pieces and not (field.listed or field.depth):
+                if isinstance(column, Measured):
+                    self.pending[field] = rules
+                elif not rules:
+                    continue
+                elif type(column) is Pieces and not (field.listed or field.depth):
                     self.pending[field] = rules
                 elif breaking := column.breaking(rules, columns.sizes):
                     suspects.update(self._unless_judged(breaking))
@@ -114,7 +120,7 @@ class Screening:
             self._diagnose(suspects)
 
     def _check_sizes(self, suspects: set[int]) -> None:
-        reader, columns = self.screen.reader, self.columns
+        reader, columns = self.reader, self.columns
         uncut = dict(columns.sizes)
         self.truncated = {self.positions[number] for number in reader.truncate(columns)}
         for wrapper in self.screen.on_canvas:
@@ -143,10 +149,17 @@ class Screening:
                 [n for f, rules in self.pending.items() for n in by_field[f].breaking(rules, sizes)]
             )
 
-    def resolve_pending(self, breaking: Iterable[int]) -> bool:
-        """Take the outcome of the pending rules. Returns whether the columns stay as they are."""
+    def resolve_pending(self, breaking: Iterable[int], declined: Collection[int] = ()) -> bool:
+        """Take the outcome of the pending rules. Returns whether the columns stay as they are.
+
+        `declined` are the samples that the kernel has left out of the batch.
+        """
         self.pending = {}
-        suspects = self._unless_judged(breaking)
+        if len(self._unless_judged(declined)) < len(set(declined)):  # it cannot take a good one
+            self.reader = self.screen.reader
+            self._read()
+            return False
+        suspects = self._unless_judged([*breaking, *declined])
         if suspects:
             self._diagnose(suspects)
         return not suspects
@@ -203,9 +216,9 @@ class Screening:
         if type(self.samples) is Cells:  # taking the others again costs less than sifting
             self._read()
             return
-        self.columns = self.screen.reader.select(self.columns, stays, self.memory)
+        self.columns = self.reader.select(self.columns, stays, self.memory)
         # A column that has become `Joined` is not copied piece by piece.
-        joined = [f for f in self.pending if type(self.columns.by_field[f]) is not Pieces]
+        joined = [f for f in self.pending if type(self.columns.by_field[f]) is Joined]
         if joined:
             self.check_pending()
 

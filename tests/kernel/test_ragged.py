@@ -1,4 +1,4 @@
-"""Replays of ragged values: large ones, those with several ragged axes, and those that are cut."""
+"""Ragged values: large ones, those with several ragged axes, and those that are cut."""
 
 import numpy as np
 import pyarrow as pa
@@ -6,9 +6,9 @@ import pytest
 import torch
 from jaxtyping import Float, UInt8
 
-from tests.collate.replaying import assert_as_if_first, assert_replayed, fresh, in_full
 from tests.columns.test_forms import UNSOUND
 from tests.declaring import floats, ints, schema
+from tests.kernel.oracle import as_bits, assert_alike, assert_taken
 from typedata import Ragged, computed, field, typed
 
 LONG = 5000  # of float32, too many to be joined
@@ -25,9 +25,9 @@ def clips(*lengths, form=torch.as_tensor):
     "options",
     [{}, {"padding_side": "left"}, {"pad_to_multiple_of": 64}, {"pack": True}, {"pack": "row"}],
 )
-def test_large_values_are_replayed(form, options):
+def test_large_values_are_taken(form, options):
     made = schema(Ragged("n", **options), x=floats("n"))
-    assert_replayed(made, clips(LONG, form=form), clips(LONG + 9, 0, 3, LONG, form=form))
+    assert_taken(made, clips(LONG + 9, 0, 3, LONG, form=form))
 
 
 @pytest.mark.parametrize("spoil", [*UNSOUND.values(), lambda good: good[0]])
@@ -36,22 +36,22 @@ def test_large_values_are_replayed(form, options):
 def test_an_unsound_large_value_is_named(spoil, mode, good_ones):
     good = torch.ones(LONG)
     with mode():
-        later = [(good,)] * good_ones + [(spoil(good),)]
-        error = assert_as_if_first(schema("n", x=floats("n")), [(good,)], later)
+        given = [(good,)] * good_ones + [(spoil(good),)]
+        error = assert_alike(schema("n", x=floats("n")), given)
     assert error.startswith(f"Sample {good_ones} of the batch")
 
 
 @pytest.mark.parametrize("length", [1, 2 * LONG + 1])
 def test_a_large_value_is_held_to_its_bounds(length):
     made = schema(Ragged("n", min_length=2, max_length=2 * LONG), x=floats("n"))
-    assert assert_as_if_first(made, clips(LONG), clips(LONG, length)).startswith("Sample 1 of")
+    assert assert_alike(made, clips(LONG, length)).startswith("Sample 1 of")
 
 
 @pytest.mark.parametrize("others", [0, 2])
-@pytest.mark.parametrize("later", [torch.ones(3, LONG), torch.ones(2, LONG).double()])
-def test_a_size_or_dtype_that_must_agree_may_change_between_batches_only(later, others):
+@pytest.mark.parametrize("given", [torch.ones(3, LONG), torch.ones(2, LONG).double()])
+def test_a_size_or_dtype_that_must_agree_may_change_between_batches_only(given, others):
     made, good = schema("n", x=Float[torch.Tensor, "c n"]), (torch.ones(2, LONG),)
-    result = assert_as_if_first(made, [good], [good] * others + [(later,)])
+    result = assert_alike(made, [good] * others + [(given,)])
     assert isinstance(result, str) == bool(others)
 
 
@@ -69,8 +69,8 @@ def scene(height, width, **changes):
     return {"image": image, "mask": torch.randint(2, (height, width)), "boxes": boxes} | changes
 
 
-def test_values_with_several_ragged_axes_are_replayed():
-    batch = assert_replayed(Scene, [scene(2, 3)], [scene(5, 1), scene(2, 4)])
+def test_values_with_several_ragged_axes_are_taken():
+    batch = assert_taken(Scene, [scene(5, 1), scene(2, 4)], ["image", "mask"])
     assert batch["mask"].shape == (2, 5, 4)
 
 
@@ -85,8 +85,8 @@ def test_values_with_several_ragged_axes_are_replayed():
         {"boxes": torch.tensor([[0.0, 0.0, 2.0, 3.0]])},
     ],
 )
-def test_a_later_scene_is_held_to_its_own_sizes(change):
-    error = assert_as_if_first(Scene, [scene(2, 3)], [scene(9, 9), scene(2, 3, **change)])
+def test_a_scene_is_held_to_its_own_sizes(change):
+    error = assert_alike(Scene, [scene(9, 9), scene(2, 3, **change)])
     assert error.startswith("Sample 1 of the batch")
 
 
@@ -97,7 +97,7 @@ def read_only(array):
 
 @pytest.mark.parametrize("form", [torch.from_numpy, np.asarray, read_only, np.asfortranarray])
 @pytest.mark.parametrize("side", SIDES)
-@pytest.mark.parametrize("height", [3, 100, 600])  # each is copied and padded in another way
+@pytest.mark.parametrize("height", [3, 100, 600])
 def test_an_image_is_padded_alike_at_any_height(form, side, height):
     ragged = [Ragged(name, padding_side=side) for name in "hw"]
     made = schema(ragged, x=(floats("2 h w"), field(pad=-1.5)))
@@ -108,13 +108,13 @@ def test_an_image_is_padded_alike_at_any_height(form, side, height):
     else:
         wanted[0, :, :, 2:], wanted[1, :, 1:] = images
     samples = [(form(image),) for image in images]
-    np.testing.assert_array_equal(assert_replayed(made, samples[:1], samples)["x"], wanted)
+    np.testing.assert_array_equal(assert_taken(made, samples)["x"], wanted)
 
 
 @pytest.mark.parametrize("size", [2, LONG])
-def test_a_later_batch_that_overflows_its_packed_size_is_refused(size):
+def test_a_batch_that_overflows_its_packed_size_is_refused(size):
     made = schema(Ragged("n", pack=True, pad_to=2 * size), x=floats("n"))
-    assert assert_as_if_first(made, clips(size), clips(size, size, 1)).startswith("Sample")
+    assert assert_alike(made, clips(size, size, 1)).startswith("Sample")
 
 
 def cutting(side):
@@ -132,20 +132,19 @@ def tokens(form, ids, **others):
 
 @pytest.mark.parametrize("form", [list, *FORMS])
 @pytest.mark.parametrize(("side", "kept"), [("right", [1, 2, 3]), ("left", [3, 4, 5])])
-@pytest.mark.parametrize("first", [[1, 2], [1, 2, 3, 4]])
-def test_truncation_is_replayed(form, side, kept, first):
-    later = [tokens(form, [7]), tokens(form, [1, 2, 3, 4, 5])]
-    batch = assert_replayed(cutting(side), [tokens(form, first)], later)
+def test_truncation_is_taken(form, side, kept):
+    given = [tokens(form, [7]), tokens(form, [1, 2, 3, 4, 5])]
+    batch = assert_taken(cutting(side), given)
     assert batch["ids"].tolist() == batch["tags"].tolist() == [[7, 0, 0], kept]
     assert batch["mask"].tolist() == [[1, 0, 0], [1, 1, 1]]
 
 
 @pytest.mark.parametrize("side", SIDES)
-def test_truncation_of_large_values_is_replayed(side):
+def test_truncation_of_large_values_is_taken(side):
     made = schema(Ragged("n", max_length=LONG, truncate=side), x=floats("n"))
-    [(clip,)] = later = clips(LONG + 7)
+    [(clip,)] = given = clips(LONG + 7)
     wanted = clip[:LONG] if side == "right" else clip[7:]
-    assert torch.equal(assert_replayed(made, clips(LONG), later)["x"][0], wanted)
+    assert torch.equal(assert_taken(made, given)["x"][0], wanted)
 
 
 @pytest.mark.parametrize("form", [list, *FORMS])
@@ -163,10 +162,10 @@ def test_truncation_of_large_values_is_replayed(side):
     ],
 )
 @pytest.mark.parametrize("brought", [{}, {"mask": [1, 1, 1, 1]}])
-def test_what_is_cut_off_is_judged_as_in_a_first_batch(form, side, change, brought):
+def test_what_is_cut_off_is_judged_as_in_python(form, side, change, brought):
     good = {"ids": [1, 1, 1, 1]} | brought
-    later = tokens(form, **{"tags": good["ids"]} | good | change)
-    assert_as_if_first(cutting(side), [tokens(form, **good)], [later])
+    given = tokens(form, **{"tags": good["ids"]} | good | change)
+    assert_alike(cutting(side), [given])
 
 
 @pytest.mark.parametrize("form", [list, pa.Table.from_pylist])
@@ -174,8 +173,8 @@ def test_what_is_cut_off_is_judged_as_in_a_first_batch(form, side, change, broug
 def test_each_truncated_sample_is_counted_once(form, side):
     rows = [tokens(list, list(range(length))) for length in [1, 2, 5, 3, 4, 6, 1, 1]]
     loader = typed(form(rows), cutting(side)).dataloader(2)
-    wanted = [fresh(cutting(side)).collate(rows[at : at + 2]) for at in range(0, 8, 2)]
-    assert list(map(in_full, loader)) == list(map(in_full, wanted))
+    wanted = [cutting(side).collate(rows[at : at + 2]) for at in range(0, 8, 2)]
+    assert list(map(as_bits, loader)) == list(map(as_bits, wanted))
     assert loader.stats.truncated == 3
 
 
@@ -186,5 +185,5 @@ def test_long_values_of_a_table_are_padded_as_its_rows_are(side, shape):
     rest = [2] * shape.count("2")
     rows = [{"x": torch.rand(length, *rest).tolist()} for length in [6 * LONG, 0, 1, 5 * LONG]]
     batches = typed(pa.Table.from_pylist(rows), made).dataloader(2)
-    wanted = [fresh(made).collate(rows[at : at + 2]) for at in (0, 2)]
-    assert list(map(in_full, batches)) == list(map(in_full, wanted))
+    wanted = [made.collate(rows[at : at + 2]) for at in (0, 2)]
+    assert list(map(as_bits, batches)) == list(map(as_bits, wanted))
