@@ -1,7 +1,7 @@
 """Between torch and numpy without a copy. Small operations cost far less in numpy."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -80,3 +80,35 @@ def flatten(nested: Any, depth: int) -> Iterator[Any]:
     else:
         for item in nested:
             yield from flatten(item, depth - 1)
+
+
+_WHOLE = (slice(None),)
+
+
+A = TypeVar("A", np.ndarray, Tensor)
+"""The collate computes with numpy, and a batch's methods with torch, from the same formulas."""
+
+
+def along(axis: int, part: slice | np.ndarray | list[int]) -> tuple[Any, ...]:
+    """The index that takes `part` of one axis. A negative axis counts from the end."""
+    if axis < 0:
+        return (..., part, *_WHOLE * (-axis - 1))
+    return (*_WHOLE * axis, part)
+
+
+def positions_within(lengths: np.ndarray) -> np.ndarray:
+    """For samples laid end to end, each element's position within its own."""
+    starts = (lengths.cumsum() - lengths).repeat(lengths)
+    return np.arange(len(starts)) - starts
+
+
+def positions_of_runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """From the starts `[5, 0]` and the lengths `[2, 3]`, `[5, 6, 0, 1, 2]`."""
+    positions = (starts - starts_of(lengths)).repeat(lengths)
+    positions += np.arange(len(positions))
+    return positions
+
+
+def starts_of(lengths: np.ndarray) -> np.ndarray:
+    """Those of runs that lie end to end."""
+    return lengths.cumsum() - lengths

@@ -1,11 +1,17 @@
-"""A source, read one position at a time. Even a crash or an exit is traced to its sample."""
+"""Whatever `check` is given, as samples at positions. Even an exit is traced to its sample.
 
+A `Reader` opens a dataset, a path, a stream or a loader, and reads it through its `Source`. It also
+knows how its positions are dealt to workers and ranks, so that a scan need not know its kind.
+"""
+
+import abc
 import multiprocessing
+import random
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils.data import BatchSampler, DataLoader, IterableDataset, Subset
@@ -17,6 +23,7 @@ from typedata._datasets.stream import TypedIterableDataset
 from typedata._datasets.tables import WrappedTable, is_table, open_path
 from typedata._datasets.wrappers import WrappedStream
 from typedata._errors import SampleError, SampleId, TypedataError, read_error
+from typedata._loader.ranks import Share
 from typedata._loader.seeds import generators_of
 from typedata._loader.stream_checksums import RunningChecksum
 from typedata._loader.stream_randomness import StreamRandomness
@@ -49,11 +56,79 @@ class Mark:
         return wanted, reading
 
 
-class IndexedReader:
-    """A map-style dataset. `Subset` and `ConcatDataset` are seen through."""
+class Lane(NamedTuple):
+    """Positions that this rank reads. Workers that are given the same lane share it."""
 
+    positions: Sequence[int]
+    part: str = ""
+    """Whose part it is, of a stream that splits itself."""
+
+
+class Reader(abc.ABC):
+    given: Any
+    dataset: Any
+    """What `given` was opened as."""
+    name: str
+    size = ENDLESS
     many = False
     """Whether the items of an untyped dataset are lists of samples."""
+    can_go_back = True
+    """Whether a position can be read again."""
+    can_restart = True
+    copies_among: str | None = None
+    """Once it is dealt out, "workers" or "ranks" if each of those reads a copy of one stream."""
+
+    @abc.abstractmethod
+    def read(self, position: int, mark: Mark | None = None) -> Any:
+        """The raw sample, or a `SampleError`."""
+
+    @abc.abstractmethod
+    def locate(self, position: int) -> tuple[object, SampleId]:
+        """The innermost dataset that holds a sample, and the sample's name."""
+
+    @abc.abstractmethod
+    def deal(self, extent: int, workers: int, place: Share) -> list[Lane]:
+        """This rank's share of the first `extent` positions: a lane for each worker, or one."""
+
+    def origin(self, position: int) -> SampleId:
+        return self.locate(position)[1]
+
+    def known_count(self, limit: int | None = None) -> int | None:
+        """How many samples a scan up to `limit` will read, if the dataset says."""
+        return None if self.size == ENDLESS else min(self.size, limit or self.size)
+
+    def usable_workers(self, workers: int, *, one_count: bool = False) -> int:
+        """With `one_count`, positions must count through the whole dataset."""
+        return workers
+
+    def spread_positions(self, extent: int, count: int) -> Sequence[int]:
+        """Up to `count` ascending positions that stand for the first `extent`."""
+        if extent <= count or not self.can_go_back:
+            return range(min(extent, count))
+        return sorted(random.Random(0).sample(range(extent), count))
+
+    def restarted(self) -> "Reader":
+        """A reader that is at its first position."""
+        return self
+
+    def is_columnar(self) -> bool:
+        """Whether it has `read_columns`, which runs no code of the user's."""
+        return False
+
+    def read_columns(self, positions: Sequence[int]) -> Rows:
+        raise NotImplementedError
+
+    def read_by(self, schema: type) -> None:
+        """Give the ids and boxes of a path or an untyped table as `typed` would, with `schema`."""
+        return
+
+    def check_parts_unlike(self, schema: type) -> None:
+        """Have each part that has another schema check its samples by that, as in a loader."""
+        return
+
+
+class IndexedReader(Reader):
+    """A map-style dataset. `Subset` and `ConcatDataset` are seen through."""
 
     def __init__(self, dataset: Any, keys: Sequence[Any] | None = None) -> None:
         """`keys` are what its sampler gives, if those are no integers."""
@@ -61,7 +136,6 @@ class IndexedReader:
         self._open(None)
 
     def read_by(self, schema: type) -> None:
-        """Give the ids and boxes of a path or an untyped table as `typed` would, with `schema`."""
         if self.dataset is self._given:
             return
         if self.dataset.schema is None:
@@ -87,23 +161,19 @@ class IndexedReader:
         return self._source.is_columnar()
 
     def read_columns(self, positions: Sequence[int]) -> Rows:
-        """If it `is_columnar`."""
         return self._source.read(positions)
 
     def check_parts_unlike(self, schema: type) -> None:
-        """Have each part that has another schema check its samples by that, as in a loader."""
         self._source = _sources.source_of(self._samples, schema)
 
-    def origin(self, position: int) -> SampleId:
-        return self._source.id_of(position)
+    def deal(self, extent: int, workers: int, place: Share) -> list[Lane]:
+        return [Lane(range(extent)[place.number :: place.count])] * max(workers, 1)
 
     def locate(self, position: int) -> tuple[object, SampleId]:
-        """The innermost dataset that holds a sample, and the sample's name."""
         part, index = self._source.locate(position)
         return part.dataset, part.id_at(index)
 
     def read(self, position: int, mark: Mark | None = None) -> Any:
-        """The raw sample, or a `SampleError`."""
         if mark is not None:
             mark.set(position, position)
         try:
@@ -118,31 +188,55 @@ class IndexedReader:
         return raw
 
 
-class ForwardReader:
+class ForwardReader(Reader):
     """A stream, read forward only. Past its end, or past an exception, `read` raises `Ended`."""
 
-    size = ENDLESS
-    many = False
+    can_go_back = False
 
     def __init__(self, dataset: Any) -> None:
         self.dataset = self.given = dataset
         if not isinstance(dataset, TypedIterableDataset):
             self.dataset = WrappedStream(dataset, None, None)
         self.name = name_of(dataset)
+        self.can_restart = isinstance(dataset, IterableDataset) or not isinstance(dataset, Iterator)
         self._source: StreamSource | None = None
         self._randomness: StreamRandomness | None = None
         self.checksum: RunningChecksum | None = None
         """That of the items so far, if the stream is dealt out."""
 
-    def deal(self) -> None:
-        """Each worker or rank will read its share from a copy, so all copies must draw alike."""
-        self.checksum = RunningChecksum(0, window=1, has_state=False)
+    def restarted(self) -> Reader:
+        if not self.can_restart:
+            raise TypedataError(
+                f"A {self.name} can be read only once, and inferring a schema would use it up. "
+                "Name a schema, or pass a list or an object with __iter__."
+            )
+        return ForwardReader(self.given)
 
-    def origin(self, position: int) -> SampleId:
-        return SampleId(self.name, position)
+    def usable_workers(self, workers: int, *, one_count: bool = False) -> int:
+        # One worker gets the whole stream, whoever splits it. Several would each count from 0.
+        splits = self.dataset.splits_workers
+        return min(workers, 1) if splits is None or (splits and one_count) else workers
+
+    def deal(self, extent: int, workers: int, place: Share) -> list[Lane]:
+        stream = self.dataset
+        if workers > 1 and not stream.splits_workers:
+            self.copies_among = "workers"
+        elif place.count > 1 and not stream.splits_ranks:
+            self.copies_among = "ranks"
+        if self.copies_among is not None:  # so all copies must draw alike
+            self.checksum = RunningChecksum(0, window=1, has_state=False)
+        rank, world = stream._share_of_ranks(place)
+        of_rank = [f"rank {place.number}"] if world != place.count else []
+        positions, lanes = range(extent)[rank::world], []
+        for number in range(max(workers, 1)):
+            share, owners = positions[number :: max(workers, 1)], of_rank
+            if stream.splits_workers and workers > 1:  # each counts its own from 0
+                share, owners = positions[: len(share)], [f"worker {number}", *of_rank]
+            lanes.append(Lane(share, f" (in the part of {', '.join(owners)})" if owners else ""))
+        return lanes
 
     def locate(self, position: int) -> tuple[object, SampleId]:
-        return self.dataset, self.origin(position)
+        return self.dataset, SampleId(self.name, position)
 
     @unwatched()
     def read(self, position: int, mark: Mark | None = None) -> Any:
@@ -197,11 +291,8 @@ class Ended(Exception):
     """That of all its items, if it is dealt out."""
 
 
-Reader = IndexedReader | ForwardReader
-
-
 def reader_of(dataset: Any) -> Reader:
-    if isinstance(dataset, IndexedReader | ForwardReader):
+    if isinstance(dataset, Reader):
         return dataset
     if isinstance(dataset, DataLoader):
         if (keys := _keys_of(dataset)) is not None:

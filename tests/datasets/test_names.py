@@ -70,16 +70,9 @@ class TakesParameter:
         cls.taken = output
 
 
-class TakesKey:
-    def __init_subclass__(cls, **keywords):
-        cls.taken = keywords.pop("output", None)
-        super().__init_subclass__(**keywords)
-
-
-@pytest.mark.parametrize("base", [TakesParameter, TakesKey])
 @pytest.mark.parametrize("order", [1, -1])
-def test_a_class_keyword_still_reaches_another_base_that_takes_it(base, order):
-    class Both(*(Texts, base)[::order], output="logits", name="both"): ...
+def test_a_class_keyword_still_reaches_another_base_that_takes_it(order):
+    class Both(*(Texts, TakesParameter)[::order], output="logits", name="both"): ...
 
     assert Both.taken == "logits"
     assert next(iter(Both().dataloader())).sample_sources == ["both"]

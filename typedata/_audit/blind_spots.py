@@ -6,17 +6,21 @@ from itertools import compress
 
 import numpy as np
 
+from typedata._audit.collector import Rereader
 from typedata._audit.collectors.distributions import Distributions
 from typedata._audit.collectors.identities import Identities
 from typedata._audit.fingerprints import of_field
+from typedata._audit.held_objects import HeldObjects
 from typedata._columns.rows import Rows, SampleIds
 from typedata._errors import Problem
-from typedata._reader import IndexedReader
+from typedata._reader import Reader
 from typedata._sources.class_names import classes_as_read
 from typedata._sources.items import flattened
 from typedata._spec.layout import Field, Layout
 from typedata._validate.screening import Screen
 
+READ_TWICE = 24
+"""So many samples of each split are read twice more. A flip at even odds all but surely shows."""
 _HIDES = "which can hide every leak"
 _LAST_BITS = 0xFF
 """Of a float32. They are 0 in round numbers such as 2.5, which any precision holds."""
@@ -32,31 +36,37 @@ def one_sided_fields(a: Identities, b: Identities) -> Iterator[Problem]:
                 yield Problem(name, "field in one split", message, hint)
 
 
-def random_fields(
-    letter: str,
-    source: IndexedReader,
-    screen: Screen,
-    names: Set[str],
-    positions: Sequence[int],
-) -> Iterator[Problem]:
-    """Those of the fields `names` in which one of these samples differs from itself."""
-    fields = [field for field in screen.plan.fields if field.name in names]
+class RandomFields(Rereader):
+    """The compared fields in which a sample differs from itself when it is read twice."""
 
-    def read(position: int) -> list[bytes] | None:
-        rows = Rows([source.read(position)], SampleIds.of([source.origin(position)]))
-        screening = screen.check(flattened(rows)[0])
-        if screening.bad:
-            return None
-        return [of_field(screening.columns, screen.plan, f, names).tobytes() for f in fields]
+    looks_for = "random augmentation, which hides copies"
 
-    differing: set[Field] = set()
-    for position in positions:
-        if (first := read(position)) and (second := read(position)):
-            differing.update(compress(fields, map(operator.ne, first, second)))
-    for field in filter(differing.__contains__, fields):
-        message = f"it differs each time that a sample of {letter} is read, {_HIDES}"
+    def __init__(self, letter: str, names: Set[str]) -> None:
+        super().__init__()
+        self.letter, self.names = letter, names
+
+    def reread(
+        self, source: Reader, screen: Screen, held: HeldObjects, positions: Sequence[int]
+    ) -> int:
+        plan, names = screen.plan, self.names
+        fields = [field for field in plan.fields if field.name in names]
+
+        def read(position: int) -> list[bytes] | None:
+            rows = Rows([source.read(position)], SampleIds.of([source.origin(position)]))
+            screening = screen.check(flattened(rows)[0])
+            if screening.bad:
+                return None
+            return [of_field(screening.columns, plan, field, names).tobytes() for field in fields]
+
+        differing: set[Field] = set()
+        for position in positions[:READ_TWICE]:
+            if (first := read(position)) and (second := read(position)):
+                differing.update(compress(fields, map(operator.ne, first, second)))
+        message = f"it differs each time that a sample of {self.letter} is read, {_HIDES}"
         hint = "Read the split without random augmentation, or compare by other fields."
-        yield Problem(field.name, "random", message, hint)
+        for field in filter(differing.__contains__, fields):
+            self.note(0, Problem(field.name, "random", message, hint))
+        return min(len(positions), READ_TWICE)
 
 
 def unlike_types(a: Identities, b: Identities) -> Iterator[Problem]:

@@ -14,7 +14,7 @@ from typedata._audit.summary import Summary
 from typedata._audit.totals import Totals
 from typedata._errors import TypedataError
 from typedata._loader import ranks
-from typedata._reader import IndexedReader, Reader, reader_of
+from typedata._reader import Reader, reader_of
 
 READ_AS_ITEMS = "Each item was read as a list of samples. To load them, pass many=True to typed."
 
@@ -66,8 +66,8 @@ def check(
     if chosen is None:
         inferred = inferred_schema([source], workers, place, progress, extent)
         chosen = inferred.schema
-    known_extent = extent if isinstance(source, IndexedReader) else None
-    new_collectors = partial(collectors.for_check, known_extent)
+    samples_before = 0 if inferred is None else inferred.samples
+    new_collectors = partial(collectors.for_check, source.known_count(limit), samples_before)
 
     def scanned(reader: Reader) -> Totals:
         scanner = Scanner(reader, chosen, new_collectors, inferred, held)
@@ -80,6 +80,4 @@ def check(
         again = scanned(items)
         if again.bad < totals.bad:  # a list may also be one sample, whose fields are records
             totals, summary.preface = again, [READ_AS_ITEMS]
-    if inferred is not None and totals.samples < inferred.samples and not totals.interrupted:
-        totals.warn_of_short_pass()
     return totals.report(summary)

@@ -1,11 +1,9 @@
 """The schema that an audit goes by: the one that was named, the dataset's own, or one inferred."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
-
-from torch.utils.data import IterableDataset
 
 from typedata._errors import Problem, SampleError, TypedataError
 from typedata._files.load import find_schema
@@ -14,7 +12,7 @@ from typedata._infer.infer import DEFAULT_LIMIT, Inference
 from typedata._infer.survey import survey
 from typedata._loader import ranks
 from typedata._mapping import Sample
-from typedata._reader import ENDLESS, ForwardReader, IndexedReader, Reader
+from typedata._reader import ENDLESS, Reader
 from typedata._sources.agreement import require_agreement
 from typedata._sources.composed import leaves_of, typed_parts
 from typedata._text import brief, counted
@@ -22,7 +20,7 @@ from typedata._validate.problems import without_numbers
 
 SchemaArgument = type | str | os.PathLike[str] | None
 
-WITNESSES = 15
+PROBED_ITEMS = 15
 """So many of a dataset's items tell whether they are lists of samples."""
 
 _OF_OPTIONS = {
@@ -90,8 +88,7 @@ def declared_schema(schema: SchemaArgument, sources: Sequence[Reader]) -> type[S
 
 def _read_by(schema: type, sources: Sequence[Reader]) -> None:
     for source in sources:
-        if isinstance(source, IndexedReader):
-            source.read_by(schema)
+        source.read_by(schema)
 
 
 def _own_schema(source: Reader) -> type[Sample] | None:
@@ -104,8 +101,7 @@ def _own_schema(source: Reader) -> type[Sample] | None:
         names = " and ".join(schema.__name__ for schema in schemas)
         raise TypedataError(f"The parts of {name} have the schemas {names}. Check them one by one.")
     require_agreement(dataset)
-    if isinstance(source, IndexedReader):
-        source.check_parts_unlike(schemas[0])
+    source.check_parts_unlike(schemas[0])
     return schemas[0]
 
 
@@ -123,7 +119,7 @@ def inferred_schema(
     """One that fits all of `sources`. Rank 0 infers it, since augmentation may differ by rank."""
     for source in sources:
         _refuse_columns(source.given)
-    first, *others = map(_again, sources)
+    first, *others = (source.restarted() for source in sources)
 
     def infer() -> Inferred:
         return _as_inferred(
@@ -153,34 +149,19 @@ def _refuse_columns(dataset: object) -> None:
 
 def reader_of_items(source: Reader, extent: int, workers: int, place: ranks.Share) -> Reader | None:
     """A reader that starts anew, if `source` is untyped and gives lists of samples."""
-    if any(True for _ in typed_parts(source.given)) or _is_used_up_by_reading(source):
+    if any(True for _ in typed_parts(source.given)) or not source.can_restart:
         return None
 
     def gives_items() -> bool:
-        are_items = [each.is_item for each in survey(_again(source), extent, WITNESSES, workers)]
+        sightings = survey(source.restarted(), extent, PROBED_ITEMS, workers)
+        are_items = [each.is_item for each in sightings]
         return 2 * sum(are_items) > len(are_items)
 
     if not ranks.on_first(place, gives_items):  # all ranks must agree on a second scan
         return None
-    items = _again(source)
+    items = source.restarted()
     items.many = True
     return items
-
-
-def _is_used_up_by_reading(source: Reader) -> bool:
-    is_iterator = isinstance(source, ForwardReader) and isinstance(source.given, Iterator)
-    return is_iterator and not isinstance(source.given, IterableDataset)
-
-
-def _again(source: Reader) -> Reader:
-    if isinstance(source, IndexedReader):
-        return source
-    if _is_used_up_by_reading(source):
-        raise TypedataError(
-            f"A {source.name} can be read only once, and inferring a schema would use it up. "
-            "Name a schema, or pass a list or an object with __iter__."
-        )
-    return ForwardReader(source.given)
 
 
 def _as_inferred(found: Inference) -> Inferred:

@@ -1,23 +1,32 @@
-"""One statistic or warning of the audit. It is added to in workers, merged, and then finished."""
+"""The one way in which a scan finds a statistic or a warning.
+
+Each task of a scan gets new collectors, which it shows its samples. They travel back from the
+worker, are merged, and are then finished. Most need only `add`. A fault that shows in no single
+sample needs a `ReadWatcher` or a `Rereader`.
+"""
 
 import abc
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from typedata._amendments import Amendments
+from typedata._audit.held_objects import HeldObjects
 from typedata._audit.summary import Summary
-from typedata._columns.columns import Columns
+from typedata._columns.columns import ColumnReader, Columns
 from typedata._errors import Problem
+from typedata._reader import Reader
 from typedata._text import FIRST_INDICES, counted, listed
 from typedata._validate.plan import CheckPlan
+from typedata._validate.screening import Screen
 
 
 class Chunk(NamedTuple):
     """Some good samples."""
 
-    plan: CheckPlan
+    reader: ColumnReader
     columns: Columns
     positions: Sequence[int]
     """In the scan."""
@@ -30,22 +39,32 @@ class Chunk(NamedTuple):
     raw: Sequence[object]
     """The samples as the dataset gave them."""
 
+    @property
+    def plan(self) -> CheckPlan:
+        return self.reader.plan
+
 
 class Scan(NamedTuple):
     """What a collector may need to know of the scan, once that has ended."""
 
     plan: CheckPlan
-    dataset: object
+    source: Reader
+    held: HeldObjects
     samples: int
-    index_at: Callable[[int], Any]
-    """From a position in the scan to the sample's index in its own dataset."""
+    broke_off: bool
+    interrupted: bool
+
+    def index_at(self, position: int) -> Any:
+        """From a position in the scan to the sample's index in its own dataset."""
+        return self.source.origin(position).index
 
 
 class Collector(abc.ABC):
     """Plain data, keyed by name, that travels between processes. In `check`, it stays small."""
 
-    @abc.abstractmethod
-    def add(self, chunk: Chunk) -> None: ...
+    def add(self, chunk: Chunk) -> None:
+        """Look at some good samples, as columns."""
+        return
 
     @abc.abstractmethod
     def merge(self, other: Self) -> None:
@@ -93,3 +112,66 @@ class CaseCollector(Collector):
     def merge(self, other: Self) -> None:
         for name, cases in other.cases.items():
             self.cases[name].merge(cases)
+
+
+class ProblemCollector(Collector):
+    """One that words its warnings as it finds them. It keeps the earliest on each subject."""
+
+    def __init__(self) -> None:
+        self.problems: dict[object, tuple[int, Problem]] = {}
+
+    def note(self, position: int, problem: Problem, subject: object = None) -> None:
+        subject = subject or (problem.field, problem.message)
+        if subject not in self.problems or position < self.problems[subject][0]:
+            self.problems[subject] = position, problem
+
+    def merge(self, other: Self) -> None:
+        for subject, (position, problem) in other.problems.items():
+            self.note(position, problem, subject)
+
+    def finish(self, scan: Scan, summary: Summary) -> Iterable[Problem]:
+        return [problem for _, problem in sorted(self.problems.values(), key=lambda each: each[0])]
+
+
+class ReadWatcher(ProblemCollector):
+    """One that sees each raw sample just after it is read. Of a table it sees a few."""
+
+    needs_single_samples = False
+    """True while each sample must be screened before the next is read."""
+
+    @abc.abstractmethod
+    def watching(self, source: Reader, screen: Screen) -> AbstractContextManager[object]:
+        """Around the reads of one task. It must leave nothing behind that cannot be pickled."""
+
+    @abc.abstractmethod
+    def note_read(self, position: int, raw: object) -> None: ...
+
+
+class Rereader(ProblemCollector):
+    """One that reads some good samples again, once the scan has ended."""
+
+    looks_for: str
+    """The faults that only a second read shows."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.left_some = False
+        """Whether some good sample was not read again."""
+
+    @abc.abstractmethod
+    def reread(
+        self, source: Reader, screen: Screen, held: HeldObjects, positions: Sequence[int]
+    ) -> int:
+        """Returns how many of the `positions` it came to."""
+
+    def merge(self, other: Self) -> None:
+        super().merge(other)
+        self.left_some |= other.left_some
+
+    def finish(self, scan: Scan, summary: Summary) -> Iterable[Problem]:
+        if not scan.source.can_go_back:
+            summary.unchecked.append(f"{self.looks_for}, since a stream is read only once")
+        elif self.left_some:
+            drawn = "the samples that were drawn for a second read"
+            summary.unchecked.append(f"{self.looks_for}, beyond {drawn}")
+        return super().finish(scan, summary)

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any, NamedTuple, cast
 
 from typedata._audit.blind_spots import (
+    RandomFields,
     one_sided_fields,
-    random_fields,
     unlike_ids,
     unlike_precisions,
     unlike_types,
@@ -16,20 +16,19 @@ from typedata._audit.choice import Inferred, declared_schema, inferred_schema
 from typedata._audit.collector import Collector
 from typedata._audit.collectors.distributions import Distributions
 from typedata._audit.collectors.identities import Criteria, Identities, shared
+from typedata._audit.collectors.whole_scan import IncompleteScan
 from typedata._audit.comparison import HIDING, Comparison, Leak
+from typedata._audit.rereading import Overwritten
 from typedata._audit.scan import scan
 from typedata._audit.scanner import Scanner
 from typedata._audit.shifts import gaps, one_sided_classes, shifts
+from typedata._audit.summary import Summary
 from typedata._audit.totals import Totals
 from typedata._errors import Problem, TypedataError
 from typedata._loader import ranks
-from typedata._mapping import Sample
-from typedata._reader import IndexedReader, Reader, reader_of
+from typedata._reader import reader_of
 from typedata._spec.layout import Field, Layout
 from typedata._text import FIRST_INDICES, counted, listed, suggest
-
-READ_TWICE = 24
-"""So many samples of each split are read twice more. A flip at even odds all but surely shows."""
 
 
 def compare(
@@ -87,34 +86,18 @@ def compare(
             progress(samples + sum(t.samples for t in done), bad + sum(t.bad for t in done))
 
     for letter, source in zip("AB", sources, strict=True):
-        scanner = _SplitScanner(letter, source, chosen, criteria, inferred)
+        scanner = Scanner(source, chosen, partial(_collectors, letter, criteria), inferred)
         if any(split.totals.interrupted for split in splits):
             totals = Totals(scanner, None)
         else:
-            totals = scan(scanner, source.size, _usable(workers, source), place, advance)
+            usable = source.usable_workers(workers, one_count=True)
+            totals = scan(scanner, source.size, usable, place, advance)
             _require_good_sample(letter, totals)
-        splits.append(_Split(letter, totals, *cast(Any, totals.collectors)))
+        identities, distributions = cast(Any, totals.collectors[:2])
+        summary = Summary(batch_size=1)
+        hiding = [each for each in totals.warnings(summary) if each.kind in HIDING]
+        splits.append(_Split(letter, totals, identities, distributions, hiding, summary.unchecked))
     return _comparison(splits[0], splits[1], criteria, inferred)
-
-
-class _SplitScanner(Scanner):
-    REREAD_FOR = "random augmentation, which hides copies"
-
-    def __init__(
-        self,
-        letter: str,
-        source: Reader,
-        schema: type[Sample],
-        criteria: Criteria,
-        inferred: Inferred | None,
-    ) -> None:
-        super().__init__(source, schema, partial(_collectors, criteria), inferred)
-        self.letter, self.criteria = letter, criteria
-
-    def _read_again(self, source: IndexedReader, positions: list[int]) -> tuple[list[Problem], int]:
-        names = {*self.criteria.same, *self.criteria.keys}
-        screen, drawn = self.schema.__compiled__.screen, positions[:READ_TWICE]
-        return list(random_fields(self.letter, source, screen, names, drawn)), len(drawn)
 
 
 class _Split(NamedTuple):
@@ -122,13 +105,16 @@ class _Split(NamedTuple):
     totals: Totals
     identities: Identities
     distributions: Distributions
+    hiding: list[Problem]
+    """The scan's warnings of what may hide a copy."""
+    unchecked: list[str]
 
     def warnings(self) -> Iterator[Problem]:
         """Of what was not compared, or not as it seems."""
         if bad := len(self.totals.errors):
             message = f"{self.letter} has {counted(bad, 'bad sample')}, which no leak includes"
             yield Problem(None, "bad samples", message, f"The first:\n{self.totals.errors[0]}")
-        yield from (each for each in self.totals.warnings.values() if each.kind in HIDING)
+        yield from self.hiding
 
 
 def _comparison(a: _Split, b: _Split, criteria: Criteria, inferred: Inferred | None) -> Comparison:
@@ -168,7 +154,7 @@ def _unchecked(a: _Split, b: _Split, criteria: Criteria) -> list[str]:
         unchecked.append(f"shifts in {', '.join(objects)}, since only numbers and classes count")
     if vectors := [f.name for f in fields if f.kind == "tensor" and f.axes]:
         unchecked.append(f"shifts in only a part of {', '.join(vectors)}, such as one column")
-    return list(dict.fromkeys([*unchecked, *a.totals.unchecked, *b.totals.unchecked]))
+    return list(dict.fromkeys([*unchecked, *a.unchecked, *b.unchecked]))
 
 
 def _criteria(layout: Layout, key: str | Iterable[str], on: str | Iterable[str] | None) -> Criteria:
@@ -204,15 +190,9 @@ def _with_relatives(named: list[Field], fields: list[Field]) -> frozenset[str]:
     return frozenset(field.name for field in fields if is_related(field))
 
 
-def _collectors(criteria: Criteria) -> list[Collector]:
-    return [Identities(criteria), Distributions()]
-
-
-def _usable(workers: int, source: Reader) -> int:
-    """In a stream that splits itself, each worker would count its own positions from 0."""
-    if not isinstance(source, IndexedReader) and source.dataset.splits_workers:
-        return min(workers, 1)
-    return workers
+def _collectors(letter: str, criteria: Criteria) -> list[Collector]:
+    random_fields = RandomFields(letter, {*criteria.same, *criteria.keys})
+    return [Identities(criteria), Distributions(), Overwritten(), IncompleteScan(), random_fields]
 
 
 def _require_good_sample(letter: str, totals: Totals) -> None:

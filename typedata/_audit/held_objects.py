@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from typedata._errors import Problem
 from typedata._integrations.random_transforms import can_be_seeded
 from typedata._sources.held import reachable, state_of
 
@@ -25,40 +24,19 @@ class HeldObjects:
 
     def __init__(self, dataset: object) -> None:
         self.generators: dict[str, Any] = {}
-        self.warnings: list[Problem] = []
+        self.open_files: dict[str, type] = {}
+        """The class of each open file or connection, by where it is held."""
         for path, value in reachable(dataset, "dataset", stop=can_be_seeded):  # which workers do
             if isinstance(value, _GENERATORS):
                 if not any(value is each for each in _GLOBAL_GENERATORS) and not isinstance(
                     value, random.SystemRandom
                 ):
                     self.generators[path] = value
-            elif _is_open(value) and not self.warnings:
-                self.warnings.append(_open_handle(path, value))
+            elif _is_open(value):
+                self.open_files[path] = type(value)
 
     def generator_states(self) -> dict[str, bytes]:
         return {path: state_of(generator) for path, generator in self.generators.items()}
-
-
-def repeated_draws(path: str) -> Problem:
-    return Problem(
-        None,
-        "generator",
-        f"{path} is a random generator that every worker gets a copy of, so workers will repeat "
-        "its draws, in every epoch",
-        "Draw from self.rng(i), which differs by sample and by epoch.",
-    )
-
-
-def _open_handle(path: str, value: object) -> Problem:
-    harm = "Forked workers share its position and state, and spawned ones cannot be sent it."
-    if isinstance(value, np.memmap):
-        harm = "A spawned worker is sent a copy of all its data."
-    return Problem(
-        None,
-        "open file",
-        f"{path} is an open {type(value).__name__}, held before the workers start",
-        f"{harm}\nKeep the path, and open it in each worker, on the first read.",
-    )
 
 
 def _is_open(value: object) -> bool:

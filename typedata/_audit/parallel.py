@@ -1,18 +1,23 @@
-"""Deals a scan's positions to workers and ranks, and outlives the workers that die of them."""
+"""Deals a reading's positions to workers and ranks, and outlives the workers that die of them.
 
+Both the survey that a schema is inferred from and the scan that checks it are such a `Reading`.
+"""
+
+import abc
+import time
+from bisect import bisect_left
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import torch.distributed as dist
 
-from typedata._audit.errorlog import Fault
-from typedata._audit.scanner import Findings, Scanner
-from typedata._errors import Problem
-from typedata._reader import Mark
+from typedata._reader import Lane, Mark, Reader
 from typedata._runtime.processes import Processes, WorkerDiedError
 from typedata._runtime.workers import Failure
+from typedata._tables.table import scanning
 
 TASK_SECONDS = 0.2
 FIRST_TASK, LARGEST_TASK = 8, 2048
@@ -20,15 +25,53 @@ LARGEST_TABLE_TASK = 1 << 19
 TASKS_AHEAD = 2
 
 
+@dataclass
+class TaskResult:
+    """What came of reading some positions."""
+
+    samples: int = 0
+    seconds: float = 0.0
+    part: str = ""
+    """Whose part this is, of a stream that splits itself."""
+    ended: bool = False
+    broke_off: bool = False
+    interrupted: bool = False
+
+
+R = TypeVar("R", bound=TaskResult)
+
+
+class Reading(abc.ABC, Generic[R]):
+    """What is done with each sample. It lives in the caller, or as a copy in each worker."""
+
+    source: Reader
+    by_column = False
+    result_type: type[R]
+
+    @abc.abstractmethod
+    def read(self, positions: Sequence[int], mark: Mark | None) -> R: ...
+
+    @abc.abstractmethod
+    def crash_at(self, position: int, how: str) -> R:
+        """The result for a sample whose reading has killed a worker."""
+
+    def timed(self, positions: Sequence[int], mark: Mark | None = None) -> R:
+        started = time.perf_counter()
+        with scanning():
+            result = self.read(positions, mark)
+        result.seconds = time.perf_counter() - started
+        return result
+
+
 class Backlog:
     """Positions that are still to be read, handed out in tasks of about `TASK_SECONDS`."""
 
-    def __init__(self, positions: range, scanner: Scanner) -> None:
+    def __init__(self, positions: Sequence[int], *, by_column: bool) -> None:
         self.positions = positions
-        self.largest_task = LARGEST_TABLE_TASK if scanner.by_column else LARGEST_TASK
+        self.largest_task = LARGEST_TABLE_TASK if by_column else LARGEST_TASK
         self.task_size = FIRST_TASK
 
-    def take(self) -> range:
+    def take(self) -> Sequence[int]:
         taken = self.positions[: self.task_size]
         self.positions = self.positions[self.task_size :]
         return taken
@@ -36,56 +79,63 @@ class Backlog:
     def clear(self) -> None:
         self.positions = range(0)
 
-    def learn(self, found: Findings) -> None:
-        if found.ended:
+    def learn(self, result: TaskResult) -> None:
+        if result.ended:
             self.clear()
-        if found.seconds:
-            in_time = int(found.samples * TASK_SECONDS / found.seconds)
+        if result.seconds:
+            in_time = int(result.samples * TASK_SECONDS / result.seconds)
             self.task_size = max(2, min(in_time, 8 * self.task_size, self.largest_task))
 
 
 @dataclass
-class _Job:
-    """What a worker runs: it scans a range of positions, and reads a list of them again."""
+class _WorkerSide:
+    """What a worker runs: it reads positions, or applies a function to its copy of the reading."""
 
-    scanner: Scanner
+    reading: Reading[Any]
     mark: Mark
 
-    def __call__(self, positions: range | list[int]) -> Findings:
-        if isinstance(positions, list):
-            return self.scanner.reread(positions)
-        found = self.scanner.scan(positions, self.mark)
+    def __call__(self, task: Sequence[int] | Callable[[Any], Any]) -> Any:
+        if callable(task):
+            return task(self.reading)
+        result = self.reading.timed(task, self.mark)
         self.mark.clear()
-        return found
+        return result
 
 
-class ScanWorker:
+class ScanWorker(Generic[R]):
     """One worker process, replaced when it dies. Alone in its pool, it takes no other with it."""
 
-    def __init__(self, scanner: Scanner, number: int, count: int) -> None:
-        self.scanner, self.number, self.count = scanner, number, count
+    def __init__(self, reading: Reading[R], number: int, count: int) -> None:
+        self.reading, self.number, self.count = reading, number, count
         self._mark = Mark()
-        self._pool: Processes[range | list[int], Findings] | None = None
+        self._pool: Processes[Any, R] | None = None
 
-    def _running(self) -> Processes[range | list[int], Findings]:
+    def _running(self) -> Processes[Any, R]:
         if self._pool is None or self._pool.closed:
             self._mark.clear()
-            job, dataset = _Job(self.scanner, self._mark), self.scanner.source.dataset
+            job, dataset = _WorkerSide(self.reading, self._mark), self.reading.source.dataset
             self._pool = Processes(job, self.count, dataset=dataset, only=self.number)
         return self._pool
 
-    def _result(self, ticket: int) -> Findings:
-        found = self._running().result(ticket)
-        if isinstance(found, Failure):
-            raise found.error
-        return found
+    def _result(self, ticket: int) -> R:
+        result = self._running().result(ticket)
+        if isinstance(result, Failure):
+            raise result.error
+        return result
 
     def close(self) -> None:
         if self._pool is not None:
             self._pool.close(wait=False)
 
-    def scan(self, backlog: Backlog) -> Iterator[Findings]:
-        due: deque[range] = deque()
+    def call(self, function: Callable[[Any], R]) -> R:
+        """Apply `function` to the worker's copy of the reading."""
+        try:
+            return self._result(self._running().submit(function, 0))
+        except WorkerDiedError:  # a crash that comes and goes; the scan names those that it met
+            return self.reading.result_type()
+
+    def read(self, backlog: Backlog) -> Iterator[R]:
+        due: deque[Sequence[int]] = deque()
         tickets: deque[int] = deque()
         while True:
             while len(due) < TASKS_AHEAD and (positions := backlog.take()):
@@ -95,19 +145,19 @@ class ScanWorker:
             try:
                 if unsent := list(due)[len(tickets) :]:
                     tickets.extend(self._running().submit(each, 0) for each in unsent)
-                    yield Findings()  # so that the other workers start before we wait
-                found = self._result(tickets.popleft())
+                    yield self.reading.result_type()  # so that the others start before we wait
+                result = self._result(tickets.popleft())
             except WorkerDiedError as death:
                 tickets.clear()
                 yield self._recover(death, due, backlog)
                 continue
             due.popleft()
-            backlog.learn(found)
-            yield found
-            if found.ended:
+            backlog.learn(result)
+            yield result
+            if result.ended:
                 return
 
-    def _recover(self, death: WorkerDiedError, due: deque[range], backlog: Backlog) -> Findings:
+    def _recover(self, death: WorkerDiedError, due: deque[Sequence[int]], backlog: Backlog) -> R:
         """Take out of `due` whatever would kill the next worker too."""
         mark = self._mark.get()
         if mark is None:
@@ -115,62 +165,69 @@ class ScanWorker:
         wanted, killer = mark
         if wanted == killer:
             readable = [part for positions in due for part in _without(positions, killer)]
-            found = self._blame(killer, death)
+            result = self.reading.crash_at(killer, death.how)
         else:  # the stream itself dies on the way, so only what lies before can be read
-            readable = [range(each.start, min(each.stop, killer), each.step) for each in due]
+            readable = [each[: bisect_left(each, killer)] for each in due]
             backlog.clear()
-            found = Findings(ended=True, broke_off=True)
+            result = self.reading.result_type(ended=True, broke_off=True)
         due.clear()
         due.extend(filter(None, readable))
-        return found
-
-    def _blame(self, position: int, death: WorkerDiedError) -> Findings:
-        hint = "Native code crashed on this sample, or it took too much memory. Read it alone."
-        problem = Problem(None, "crash", f"the worker that read it died: {death.how}", hint)
-        found = Findings()
-        origin = self.scanner.source.origin(position)
-        found.samples, found.faults = 1, [Fault(position, origin, "could not be read", problem)]
-        return found
-
-    def reread(self, positions: list[int]) -> Findings:
-        try:
-            return self._result(self._running().submit(positions, 0))
-        except WorkerDiedError:  # a crash that comes and goes; the scan names those that it met
-            return Findings()
+        return result
 
 
-def _without(positions: range, position: int) -> list[range]:
+def _without(positions: Sequence[int], position: int) -> list[Sequence[int]]:
     if position not in positions:
         return [positions]
     at = positions.index(position)
     return [positions[:at], positions[at + 1 :]]
 
 
-def scan_here(scanner: Scanner, positions: range) -> Iterator[Findings]:
-    backlog = Backlog(positions, scanner)
+@contextmanager
+def workers_for(reading: Reading[R], count: int) -> Iterator[list[ScanWorker[R]]]:
+    with ExitStack() as stack:
+        yield [stack.enter_context(closing(ScanWorker(reading, n, count))) for n in range(count)]
+
+
+def results_of(reading: Reading[R], lanes: list[Lane], pool: list[ScanWorker[R]]) -> Iterator[R]:
+    """Have each worker read its lane, or without workers read the one lane here."""
+    backlogs = {id(lane): Backlog(lane.positions, by_column=reading.by_column) for lane in lanes}
+    if not pool:
+        [lane] = lanes
+        return _of_lane(_read_here(reading, backlogs[id(lane)]), lane)
+    pairs = zip(pool, lanes, strict=True)
+    return _in_turn([_of_lane(worker.read(backlogs[id(lane)]), lane) for worker, lane in pairs])
+
+
+def _read_here(reading: Reading[R], backlog: Backlog) -> Iterator[R]:
     while taken := backlog.take():
-        found = scanner.scan(taken)
-        backlog.learn(found)
-        yield found
+        result = reading.timed(taken)
+        backlog.learn(result)
+        yield result
 
 
-def in_turn(scans: Iterable[Iterator[Findings]]) -> Iterator[Findings]:
-    turns = deque(scans)
+def _of_lane(results: Iterator[R], lane: Lane) -> Iterator[R]:
+    for result in results:
+        result.part = lane.part
+        yield result
+
+
+def _in_turn(lanes: Iterable[Iterator[R]]) -> Iterator[R]:
+    turns = deque(lanes)
     while turns:
-        found = next(turns[0], None)
-        if found is None:
+        result = next(turns[0], None)
+        if result is None:
             turns.popleft()
         else:
             turns.rotate(-1)
-            yield found
+            yield result
 
 
-def of_all_ranks(own: Iterator[Findings]) -> Generator[Findings, None, None]:
-    """Every rank's findings, on every rank, a task at a time."""
+def of_all_ranks(own: Iterator[R]) -> Generator[R, None, None]:
+    """Every rank's results, on every rank, a task at a time."""
     group = None
     if dist.get_backend() != "gloo":
         group = dist.new_group(backend="gloo")
-    own = (found for found in own if found.samples or found.ended or found.interrupted)
+    own = (result for result in own if result.samples or result.ended or result.interrupted)
     while True:
         gathered: list[Any] = [None] * dist.get_world_size()
         dist.all_gather_object(gathered, next(own, None), group)

@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,20 @@ import torch
 from torch import Tensor
 
 from typedata._arrays import numbers
-from typedata._audit.held_objects import HeldObjects, repeated_draws
+from typedata._audit.collector import ReadWatcher, Rereader
+from typedata._audit.held_objects import HeldObjects
 from typedata._convert.items import Item
-from typedata._errors import Problem
+from typedata._errors import Problem, SampleError
 from typedata._integrations import hugging_face
-from typedata._reader import IndexedReader
+from typedata._reader import Reader
 from typedata._spec.layout import Field, Record
 from typedata._validate.checker import Checker
+from typedata._validate.screening import Screen
 
-REREAD_SAMPLES = 1024
+WATCH_RATIO = 8
 REREAD_BYTES = 1 << 19
 REREAD_SECONDS = 2.0
-"""Samples are read again until one of these three is spent. Bytes count only past a least share."""
+"""Samples are read again until one of these two is spent. Bytes count only past a least share."""
 REREAD_SHARE = 0.01
 TREND_READS, TREND_STEPS = 12, 5
 """A field drifts if so many reads move it one way only, and each of the first steps does move it.
@@ -79,7 +82,38 @@ class Snapshot:
                 )
 
 
-def overwritten(field: Field) -> Problem:
+class Overwritten(ReadWatcher):
+    """Watches the 1st, 8th, 64th... sample of a task for what the next read does to it."""
+
+    needs_single_samples = True
+
+    @contextmanager
+    def watching(self, source: Reader, screen: Screen) -> Iterator[None]:
+        self._checker, self._count, self._next_watched = screen.checker, 0, 1
+        self._watched: Snapshot | None = None
+        self._has_found = False
+        yield
+        del self._checker, self._watched
+
+    def note_read(self, position: int, raw: object) -> None:
+        if self._watched is not None:
+            for field in self._watched.changed():
+                self.note(position, _overwritten(field))
+                self._has_found = True
+            self._watched, self.needs_single_samples = None, self._has_found
+        self._count += 1
+        if self._count < self._next_watched or type(raw) is SampleError:
+            return
+        try:
+            self._watched = Snapshot(self._checker, raw)
+        except Exception:  # a bad sample: the next one will do
+            return
+        self._next_watched = self._count * WATCH_RATIO
+        for problem in self._watched.narrowed():
+            self.note(position, problem)
+
+
+def _overwritten(field: Field) -> Problem:
     return Problem(
         field.name,
         "overwritten",
@@ -88,44 +122,55 @@ def overwritten(field: Field) -> Problem:
     )
 
 
-def reread(
-    source: IndexedReader, checker: Checker, held: HeldObjects, positions: Sequence[int]
-) -> tuple[list[Problem], int]:
-    """Read good samples twice, with the global generators rewound, and explain what differs.
+class Drift(Rereader):
+    """Reads good samples twice, with the global generators rewound, and explains what differs."""
 
-    Also returns how many of them there was time for.
-    """
-    found: dict[Any, Problem] = {}
-    settled: set[Field] = set()
-    spent, deadline = 0, time.monotonic() + REREAD_SECONDS
-    for number, position in enumerate(positions):
-        enough = spent > REREAD_BYTES and number >= int(REREAD_SHARE * source.size)
-        if enough or time.monotonic() > deadline:
-            return list(found.values()), number
-        read = _replayer(source, checker, position)
-        try:
-            first, states = read(), held.generator_states()
-            second, states_after = read(), held.generator_states()
-            spent += sum(copy.nbytes for copy in first.copies.values())
-            differing = first.differences(second) - settled
-            edited = differing & first.changed() if differing else set()
-            drifting = edited | _trending(read, [first, second], differing - edited)
-        except _Unsound:
-            continue
-        settled |= differing
-        found |= {field: _drift(field, source.origin(position)[1]) for field in drifting}
-        # One that is seeded anew for each sample ends both reads in the same state.
-        found |= {
-            path: repeated_draws(path) for path in states if states[path] != states_after[path]
-        }
-    return list(found.values()), len(positions)
+    looks_for = "drift, and draws that every worker would repeat"
+
+    def reread(
+        self, source: Reader, screen: Screen, held: HeldObjects, positions: Sequence[int]
+    ) -> int:
+        settled: set[Field] = set()
+        spent, deadline = 0, time.monotonic() + REREAD_SECONDS
+        for number, position in enumerate(positions):
+            enough = spent > REREAD_BYTES and number >= int(REREAD_SHARE * source.size)
+            if enough or time.monotonic() > deadline:
+                return number
+            read = _replayer(source, screen.checker, position)
+            try:
+                first, states = read(), held.generator_states()
+                second, states_after = read(), held.generator_states()
+                spent += sum(copy.nbytes for copy in first.copies.values())
+                differing = first.differences(second) - settled
+                edited = differing & first.changed() if differing else set()
+                drifting = edited | _trending(read, [first, second], differing - edited)
+            except _Unsound:
+                continue
+            settled |= differing
+            for field in drifting:
+                self.note(number, _drift(field, source.origin(position).index))
+            for path in states:
+                # One that is seeded anew for each sample ends both reads in the same state.
+                if states[path] != states_after[path]:
+                    self.note(number, _repeated_draws(path))
+        return len(positions)
+
+
+def _repeated_draws(path: str) -> Problem:
+    return Problem(
+        None,
+        "generator",
+        f"{path} is a random generator that every worker gets a copy of, so workers will repeat "
+        "its draws, in every epoch",
+        "Draw from self.rng(i), which differs by sample and by epoch.",
+    )
 
 
 class _Unsound(Exception):
     """The sample was good in the scan, and cannot be read now."""
 
 
-def _replayer(source: IndexedReader, checker: Checker, position: int) -> Callable[[], Snapshot]:
+def _replayer(source: Reader, checker: Checker, position: int) -> Callable[[], Snapshot]:
     python, numpy, ours = random.getstate(), np.random.get_state(), torch.get_rng_state()
 
     def read() -> Snapshot:

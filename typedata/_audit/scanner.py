@@ -2,28 +2,28 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from typedata._audit import rereading
 from typedata._audit.choice import Inferred
-from typedata._audit.collector import Chunk, Collector
+from typedata._audit.collector import Chunk, Collector, ReadWatcher, Rereader
 from typedata._audit.errorlog import Fault, faults_of
 from typedata._audit.held_objects import HeldObjects
+from typedata._audit.parallel import Reading, TaskResult
 from typedata._audit.pictures import Picture, has_images, picture_of
-from typedata._audit.substitutes import Substitutes
 from typedata._columns.cells import selected
 from typedata._columns.rows import Rows, SampleIds
 from typedata._convert.items import Item
 from typedata._errors import Problem, SampleError, SampleId
 from typedata._mapping import Sample
-from typedata._reader import Ended, IndexedReader, Mark, Reader
+from typedata._reader import Ended, Mark, Reader
 from typedata._sources.items import flattened
 from typedata._tables.table import scanning
 from typedata._validate.checker import Checker
 from typedata._validate.unknown import count_unknown
 
-WATCH_RATIO = 8
-"""The 1st, 8th, 64th... samples are watched for what the next read does to them."""
+REREAD_SAMPLES = 1024
+"""At most so many samples are read a second time."""
 PICTURES = 12
 CHUNK_SECONDS = 0.03
 LARGEST_CHUNK = 128
@@ -33,26 +33,16 @@ LARGEST_TABLE_CHUNK = 1 << 15
 
 
 @dataclass
-class Findings:
+class Findings(TaskResult):
     """What one task found."""
 
     collectors: list[Collector] = field(default_factory=list)
-    samples: int = 0
-    seconds: float = 0.0
     faults: list[Fault] = field(default_factory=list)
-    warnings: list[Problem] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)
-    """What it passed over."""
     pictures: list[tuple[int, Picture]] = field(default_factory=list)
     sizes: dict[tuple[str, object], list[int]] = field(default_factory=dict)
     """The positions of the samples, by the size that they give each dim that is not ragged."""
-    part: str = ""
-    """Whose part this is, of a stream that splits itself."""
     checksum: int | None = None
-    """That of all the items of a stream that is dealt out, once it has ended."""
-    ended: bool = False
-    broke_off: bool = False
-    interrupted: bool = False
+    """The checksum of all the items of a stream that is dealt out, once it has ended."""
 
 
 @dataclass
@@ -68,11 +58,10 @@ class _Unscreened:
         self.samples.append(raw)
 
 
-class Scanner:
-    """Lives in the caller, or as a copy in each worker."""
+class Scanner(Reading[Findings]):
+    """Names the bad samples, and shows the good ones to collectors."""
 
-    REREAD_FOR = "drift, and draws that every worker would repeat"
-    """The faults that only a second read shows."""
+    result_type = Findings
 
     def __init__(
         self,
@@ -86,63 +75,71 @@ class Scanner:
         self.inferred = inferred
         self.held = held or HeldObjects(None)
         self.pictures_left = PICTURES if has_images(self.checker.plan) else 0
-        is_columnar = isinstance(source, IndexedReader) and source.is_columnar()
-        self.by_column = is_columnar and not self.checker.runs_user_code
+        self.by_column = source.is_columnar() and not self.checker.runs_user_code
         self.chunk_size = 1
-        self.watched: rereading.Snapshot | None = None
-        self.read_count, self.next_watched = 0, 1
-        self.reuses_buffers: bool | None = None
-        """Unless it is known not to, each sample is screened before the next read."""
 
     @property
     def checker(self) -> Checker:
         return self.schema.__compiled__.checker
 
-    def scan(self, positions: range, mark: Mark | None = None) -> Findings:
-        started, found = time.perf_counter(), Findings(self.new_collectors())
-        with scanning():
+    def read(self, positions: Sequence[int], mark: Mark | None) -> Findings:
+        found = Findings(collectors=self.new_collectors())
+        watchers = [each for each in found.collectors if isinstance(each, ReadWatcher)]
+        with ExitStack() as stack:
+            for watcher in watchers:
+                stack.enter_context(watcher.watching(self.source, self.schema.__compiled__.screen))
             if self.by_column:
-                self._scan_columns(found, positions)
+                self._scan_columns(found, positions, watchers)
             else:
-                self._scan_rows(found, positions, mark)
-        found.seconds = time.perf_counter() - started
+                self._scan_rows(found, positions, watchers, mark)
         return found
 
-    def _scan_columns(self, found: Findings, positions: range) -> None:
-        assert isinstance(self.source, IndexedReader)
+    def crash_at(self, position: int, how: str) -> Findings:
+        hint = "Native code crashed on this sample, or it took too much memory. Read it alone."
+        problem = Problem(None, "crash", f"the worker that read it died: {how}", hint)
+        fault = Fault(position, self.source.origin(position), "could not be read", problem)
+        return Findings(samples=1, faults=[fault])
+
+    def _scan_columns(
+        self, found: Findings, positions: Sequence[int], watchers: list[ReadWatcher]
+    ) -> None:
         try:
             while positions:
                 started = time.perf_counter()
                 chunk, positions = positions[: self.chunk_size], positions[self.chunk_size :]
                 rows = self.source.read_columns(chunk)
-                self._watch(found, rows.samples[0])
+                first = rows.samples[0]
+                for watcher in watchers:
+                    watcher.note_read(chunk[0], first)
                 self._judge(found, rows, chunk)
                 found.samples += len(chunk)
                 self._adapt(len(chunk), started, LARGEST_TABLE_CHUNK)
         except KeyboardInterrupt:
             found.interrupted = True
 
-    def _scan_rows(self, found: Findings, positions: range, mark: Mark | None) -> None:
+    def _scan_rows(
+        self,
+        found: Findings,
+        positions: Sequence[int],
+        watchers: list[ReadWatcher],
+        mark: Mark | None,
+    ) -> None:
         chunk = _Unscreened()
-        substitutes = Substitutes(self.source.given)
         try:
-            with substitutes.watching():
-                for position in positions:
-                    # Held until the next read is done. Were it freed first, malloc would hand an
-                    # image's pages back each time, and fault them in again.
-                    raw = self.source.read(position, mark)
-                    dataset, sample_id = self.source.locate(position)
-                    chunk.add(position, sample_id, raw)
-                    if substitutes.reads and (
-                        warning := substitutes.warning(dataset, sample_id, raw)
-                    ):
-                        found.warnings.append(warning)
-                    self._watch(found, raw)
-                    if len(chunk.samples) >= self.chunk_size:
-                        full, chunk = chunk, _Unscreened()
-                        self._screen(found, full)
-                        chunk.started = time.perf_counter()
-                        del full
+            for position in positions:
+                # Held until the next read is done. Were it freed first, malloc would hand an
+                # image's pages back each time, and fault them in again.
+                raw = self.source.read(position, mark)
+                chunk.add(position, self.source.origin(position), raw)
+                is_full = len(chunk.samples) >= self.chunk_size
+                for watcher in watchers:
+                    watcher.note_read(position, raw)
+                    is_full |= watcher.needs_single_samples
+                if is_full:
+                    full, chunk = chunk, _Unscreened()
+                    self._screen(found, full)
+                    chunk.started = time.perf_counter()
+                    del full
         except Ended as end:
             found.ended, found.broke_off = True, bool(end.args)
             found.checksum = end.checksum
@@ -151,22 +148,6 @@ class Scanner:
         except KeyboardInterrupt:
             found.interrupted = True
         self._screen(found, chunk)
-
-    def _watch(self, found: Findings, raw: object) -> None:
-        if self.watched is not None:
-            overwritten = self.watched.changed()
-            found.warnings += map(rereading.overwritten, overwritten)
-            self.reuses_buffers = bool(self.reuses_buffers or overwritten)
-            self.watched = None
-        self.read_count += 1
-        if self.read_count < self.next_watched or type(raw) is SampleError:
-            return
-        try:
-            self.watched = rereading.Snapshot(self.checker, raw)
-        except Exception:  # a bad sample: the next one will do
-            return
-        self.next_watched = self.read_count * WATCH_RATIO
-        found.warnings += self.watched.narrowed()
 
     def _screen(self, found: Findings, chunk: _Unscreened) -> None:
         if not chunk.samples:
@@ -178,8 +159,6 @@ class Scanner:
         self._judge(found, rows, owners)
         found.samples += len(chunk.samples)
         self._adapt(len(chunk.samples), chunk.started, LARGEST_CHUNK)
-        if self.reuses_buffers is not False:
-            self.chunk_size = 1
 
     def _judge(self, found: Findings, rows: Rows, owners: Sequence[int]) -> None:
         """`owners` are the positions in the scan that the rows came from."""
@@ -196,10 +175,10 @@ class Scanner:
         positions = selected(owners, screening.positions)
         if positions:
             indices = selected(rows.ids.indices, screening.positions)
-            plan, amendments = self.checker.plan, screening.amendments()
+            reader, amendments = screening.reader, screening.amendments()
             unknown = count_unknown(screening)
             raws = selected(rows.samples, screening.positions)
-            good = Chunk(plan, screening.columns, positions, indices, amendments, unknown, raws)
+            good = Chunk(reader, screening.columns, positions, indices, amendments, unknown, raws)
             self._collect(found, good)
 
     def _record(
@@ -235,16 +214,12 @@ class Scanner:
         self.chunk_size = max(1, min(int(in_time), 2 * self.chunk_size, largest))
 
     def reread(self, positions: list[int]) -> Findings:
-        assert isinstance(self.source, IndexedReader)
         if self.by_column:  # no code runs that could give something else
             return Findings()
-        with scanning():
-            warnings, count = self._read_again(self.source, positions)
-        if count == len(positions) and self.source.size <= rereading.REREAD_SAMPLES:
-            return Findings(warnings=warnings)
-        unchecked = f"{self.REREAD_FOR}, beyond the samples that were drawn for a second read"
-        return Findings(warnings=warnings, unchecked=[unchecked])
-
-    def _read_again(self, source: IndexedReader, positions: list[int]) -> tuple[list[Problem], int]:
-        """The warnings, and how many of the samples it came to."""
-        return rereading.reread(source, self.checker, self.held, positions)
+        found, screen = Findings(collectors=self.new_collectors()), self.schema.__compiled__.screen
+        for each in found.collectors:
+            if isinstance(each, Rereader):
+                with scanning():
+                    count = each.reread(self.source, screen, self.held, positions)
+                each.left_some = count < len(positions) or self.source.size > REREAD_SAMPLES
+        return found

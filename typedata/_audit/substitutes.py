@@ -9,11 +9,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
-from typedata._errors import Problem, SampleId
+from typedata._audit.collector import ReadWatcher
+from typedata._errors import Problem
+from typedata._reader import Reader
 from typedata._sources.composed import nested_datasets
 from typedata._text import brief
+from typedata._validate.screening import Screen
 
-SUBSTITUTE = "substitute"
+KIND = "substitute"
+HINT = "Let __getitem__ raise, and give the loader on_error='skip' or 'replace'."
 
 
 class _Read(NamedTuple):
@@ -22,47 +26,47 @@ class _Read(NamedTuple):
     sample: object
 
 
-class Substitutes:
+class Substitutes(ReadWatcher):
     """Notes every `dataset[key]` that happens while one sample is read."""
 
-    def __init__(self, dataset: object) -> None:
-        kinds = {type(each) for each in nested_datasets(dataset)}
-        self.kinds: list[Any] = [kind for kind in kinds if _is_users(kind)]
-        self.reads: list[_Read] = []
-
     @contextmanager
-    def watching(self) -> Iterator[None]:
+    def watching(self, source: Reader, screen: Screen) -> Iterator[None]:
+        self._source = source
+        self._reads: list[_Read] = []
         with ExitStack() as stack:
-            for kind in self.kinds:
+            kinds: set[Any] = set(map(type, nested_datasets(source.given)))
+            for kind in filter(_is_users, kinds):
                 own = vars(kind).get("__getitem__")
                 kind.__getitem__ = self._watched(kind.__getitem__)
                 stack.callback(_restore, kind, own)
             yield
+        del self._source, self._reads
 
     def _watched(self, method: types.FunctionType) -> Any:
         @functools.wraps(method)
         def watched(dataset: object, key: object, *more: object, **named: object) -> object:
             sample = method(dataset, key, *more, **named)
-            self.reads.append(_Read(dataset, key, sample))
+            self._reads.append(_Read(dataset, key, sample))
             return sample
 
         return watched
 
-    def warning(self, dataset: object, sample_id: SampleId, sample: object) -> Problem | None:
-        """Call this after each read, with the innermost dataset, and what came from it."""
-        reads, self.reads = [*self.reads, _Read(dataset, sample_id.index, sample)], []
+    def note_read(self, position: int, raw: object) -> None:
+        if not self._reads:
+            return
+        dataset, sample_id = self._source.locate(position)
+        reads, self._reads = [*self._reads, _Read(dataset, sample_id.index, raw)], []
         first: dict[tuple[int, int], _Read] = {}
         for read in reads:
             inner = first.setdefault((id(read.dataset), id(read.sample)), read)
             if isinstance(read.key, int) and isinstance(inner.key, int) and inner.key != read.key:
-                return Problem(
-                    None,
-                    SUBSTITUTE,
+                message = (
                     f"{sample_id} is the sample of index {brief(inner.key)}, which so comes twice "
-                    "and hides a failure",
-                    "Let __getitem__ raise, and give the loader on_error='skip' or 'replace'.",
+                    "and hides a failure"
                 )
-        return None
+                # The first substitute stands for all.
+                self.note(position, Problem(None, KIND, message, HINT), subject=KIND)
+                return
 
 
 def _is_users(kind: type) -> bool:

@@ -15,8 +15,8 @@ from typedata._batch import geometry
 from typedata._batch.relayout import Pick, Target, axes_of, gather, repadded
 from typedata._batch.unbatch import Unbatcher, leaves_in
 from typedata._batch.views import Views, lookup
-from typedata._convert.array_types import ARRAY_TYPES
 from typedata._errors import TypedataError
+from typedata._integrations.tensor_classes import ARRAY_TYPES
 from typedata._integrations.torch_subclasses import plain, with_class_of
 from typedata._mapping import same
 from typedata._placement import shifts_indices

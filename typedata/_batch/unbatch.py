@@ -9,17 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from typedata._arrays import NAMES, TORCH
+from typedata._arrays import NAMES, TORCH, along
 from typedata._batch import geometry
 from typedata._batch.views import Values, Views, lookup
-from typedata._convert.array_types import ARRAY_TYPES
 from typedata._errors import TypedataError
+from typedata._integrations.tensor_classes import ARRAY_TYPES
 from typedata._integrations.torch_pytree import leaves_of
 from typedata._integrations.torch_subclasses import plain, with_class_of
 from typedata._mapping import new_sample
 from typedata._placement import STACKED, placement_of, shifts_indices
 from typedata._placement.packed import Packed
-from typedata._placement.placement import along
 from typedata._spec import dtypes
 from typedata._spec.layout import Axis, Dim, Field, Record, sample_axis
 from typedata._spec.shapes import Formula, evaluate

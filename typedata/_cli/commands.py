@@ -22,7 +22,7 @@ from typedata._errors import SampleError, SchemaError, TypedataError
 from typedata._files.load import load_schema
 from typedata._infer.infer import DEFAULT_LIMIT, Inference
 from typedata._memory import libc
-from typedata._reader import IndexedReader, Reader, reader_of
+from typedata._reader import reader_of
 from typedata._schema.schema import Schema
 from typedata._sources.composed import typed_parts
 from typedata._text import counted, printable
@@ -57,12 +57,6 @@ class _Commands(click.Group):
 
 def _complain(message: str) -> None:
     click.echo("\n".join(map(printable, message.splitlines())), err=True)
-
-
-def _samples_due(source: Reader, limit: int | None) -> int | None:
-    if not isinstance(source, IndexedReader):
-        return limit
-    return min(source.size, limit or source.size)
 
 
 def _require_writable(page: Path | None) -> None:
@@ -154,7 +148,7 @@ def check(
     with prints_to_stderr():
         dataset = reader_of(load_target(target))
     with joined_ranks() as rank:
-        total = _samples_due(dataset, limit)
+        total = dataset.known_count(limit) or limit
         with prints_to_stderr(), terminal.progress_bar(total, shown=rank == 0) as advance:
             report = check_dataset(
                 dataset,
@@ -213,7 +207,7 @@ def compare(
     declared = _schema_file(schema)
     with prints_to_stderr():
         splits = [reader_of(load_target(target)) for target in (a, b)]
-    sizes = [_samples_due(split, None) for split in splits]
+    sizes = [split.known_count() for split in splits]
     total = None if None in sizes else sum(filter(None, sizes))
     with joined_ranks() as rank:
         with prints_to_stderr(), terminal.progress_bar(total, shown=rank == 0) as advance:
@@ -247,7 +241,7 @@ def infer(target: str, name: str | None, limit: int, adopt: bool) -> None:
     """Print the schema file that most samples of TARGET follow."""
     with prints_to_stderr():
         dataset = reader_of(load_target(target))
-        with terminal.progress_bar(_samples_due(dataset, limit)) as advance:
+        with terminal.progress_bar(dataset.known_count(limit) or limit) as advance:
             inference = Inference(dataset, name, limit, advance)
     click.echo(inference.yaml(adopt).encode(), nl=False)
     for line in inference.outliers():

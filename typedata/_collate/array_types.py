@@ -6,7 +6,7 @@ from typedata._collate.shapes import Extent
 from typedata._collate.tensors import TensorWriter
 from typedata._collate.writer import Job
 from typedata._columns.column import Column
-from typedata._convert.array_types import ARRAY_TYPES
+from typedata._integrations.tensor_classes import ARRAY_TYPES
 from typedata._spec.layout import Field
 
 

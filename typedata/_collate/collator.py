@@ -5,8 +5,8 @@ import errno
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from typedata._amendments import Dropped, dropped_in
 from typedata import _kernel
+from typedata._amendments import Dropped, dropped_in
 from typedata._collate.conflicts import OtherSamples, odd_ones, past_the_end, too_long_for_memory
 from typedata._collate.records import RecordWriter
 from typedata._collate.shapes import BatchShapes
@@ -53,7 +53,7 @@ class Collated(NamedTuple):
 class Collator:
     def __init__(self, screen: Screen, *, with_kernel: bool = _kernel.IN_USE) -> None:
         self.screen = screen
-        self.reader = kernel_reader(screen.plan) if with_kernel else screen.reader
+        self.reader = kernel_reader(screen.reader) if with_kernel else screen.reader
         self.layout = layout = screen.checker.layout
         self.records = RecordWriter(layout)
         self.writers = self.records.writers

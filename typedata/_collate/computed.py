@@ -4,13 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from typedata._arrays import NUMPY, element
+from typedata._arrays import NUMPY, element, positions_within
 from typedata._collate.scatter import scatter_nested
 from typedata._collate.shapes import BatchShapes, FieldShape
 from typedata._collate.writer import Job, Writer
 from typedata._columns.column import Column
 from typedata._errors import Problem
-from typedata._placement.packed import positions_within
 from typedata._placement.padded import crossed
 from typedata._spec import dtypes
 from typedata._spec.layout import Dim, Field

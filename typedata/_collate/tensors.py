@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from torch import Tensor
 
-from typedata._arrays import NAMES, NUMPY, bits, bits_as_numbers, element, flatten, from_bits
+from typedata._arrays import NAMES, NUMPY, along, bits, element, flatten, from_bits
 from typedata._collate.scatter import put, scatter, scatter_nested
 from typedata._collate.shapes import BatchShapes, FieldShape
 from typedata._collate.writer import Job, Writer
@@ -14,8 +14,8 @@ from typedata._errors import Problem
 from typedata._memory.pool import SMALL_BYTES
 from typedata._placement import shifts_indices
 from typedata._placement.packed import Packed
-from typedata._placement.placement import along
 from typedata._rules.indices import by_row
+from typedata._rules.rule import pieces_of
 from typedata._spec import dtypes
 from typedata._spec.layout import Field
 from typedata._validate.screening import Conflict
@@ -154,22 +154,23 @@ class TensorWriter(Writer):
     ) -> int:
         pad, rules, written = self.pads[dtype], job.pending.get(self.field), 0
         starts = self._starts(job.shapes) if self.shifts else None
-        pieces = column.for_all(column.values, job.shapes.count)
+        pieces, sizes = column.for_all(column.values, job.shapes.count), job.shapes.sizes
         for position, (row, piece) in enumerate(zip(shape.rows(out), pieces, strict=True)):
             array = None if piece is None else bits(piece)
             if array is None or not array.size:  # within a family, an empty one has any dtype
                 row[...] = pad
                 written += shape.elements_of(position)
-                continue
-            placed = array
-            if starts is not None:
-                placed = self._shifted(array, [each[position] for each in starts])
-            put(row, placed, shape.ragged, pad)
-            written += array.size
-            if rules:
-                values = bits_as_numbers(array, dtype)
-                if not passes(rules, values, dtype, job.shapes.sizes, position):
-                    job.breaking.append(position)
+            else:
+                if starts is not None:
+                    array = self._shifted(array, [each[position] for each in starts])
+                put(row, array, shape.ragged, pad)
+                written += array.size
+            if (
+                rules
+                and piece is not None
+                and not passes(rules, pieces_of(piece, 0), sizes, position)
+            ):
+                job.breaking.append(position)
         return written
 
     def _starts(self, shapes: BatchShapes) -> list[np.ndarray]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from typedata._arrays import Array
+from typedata._arrays import Array, positions_of_runs
 
 
 class Location(NamedTuple):
@@ -172,15 +172,3 @@ def selected(values: Sequence[Any], positions: Sequence[int]) -> Sequence[Any]:
     if type(values) is Cells:
         return values.select(positions)
     return [values[position] for position in positions]
-
-
-def positions_of_runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """From the starts `[5, 0]` and the lengths `[2, 3]`, `[5, 6, 0, 1, 2]`."""
-    positions = (starts - starts_of(lengths)).repeat(lengths)
-    positions += np.arange(len(positions))
-    return positions
-
-
-def starts_of(lengths: np.ndarray) -> np.ndarray:
-    """Those of runs that lie end to end."""
-    return lengths.cumsum() - lengths

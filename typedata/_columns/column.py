@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from typedata._arrays import NAMES, Array, bits, bits_as_numbers, flatten, from_bits, numbers
+from typedata._arrays import Array, along, bits, bits_as_numbers, flatten, from_bits, numbers
 from typedata._columns.cells import Cells
 from typedata._columns.rows import as_array
-from typedata._integrations.torch_subclasses import with_class_of
-from typedata._placement.placement import along
-from typedata._rules.rule import Rule
-from typedata._spec.layout import Axis, Dim, Field, sample_axis
+from typedata._rules.rule import Piece, Rule, pieces_of
+from typedata._spec.layout import Axis, Dim, Field
+from typedata._validate.amend import truncated
 
 PerSample = Mapping[Dim, Sequence[Any]]
 """Each dim's value in each sample, or `None` where no field gives it one."""
@@ -66,15 +65,14 @@ class Column:
         _, values, positions = self._kept(renumbered)
         return type(self)(self.field, values, positions, self.converted)
 
-    def cut(self, place: int, length: int, from_left: bool) -> None:
+    def cut(self, place: int, length: int) -> None:
         """Truncate every value to `length` on one of the field's axes."""
-        self.values = self._cut_values(place, length, from_left)
+        self.values = self._cut_values(place, length)
 
-    def _cut_values(self, place: int, length: int, from_left: bool) -> list[Any]:
-        part = slice(-length, None) if from_left and length else slice(length)
+    def _cut_values(self, place: int, length: int) -> list[Any]:
         axis = self.field.axes[place]
         return [
-            select_along(value, self.field.axes, place, part) if size > length else value
+            truncated(value, self.field, place, length) if size > length else value
             for value, size in zip(self.values, self.sizes[axis], strict=True)
         ]
 
@@ -98,8 +96,7 @@ class Pieces(Column):
         return [
             position
             for position, value in zip(self.positions, self.values, strict=True)
-            for piece in flatten(value, self.field.depth)
-            if not passes(rules, numbers(piece), NAMES[piece.dtype], sizes, position)
+            if not passes(rules, pieces_of(value, self.field.depth), sizes, position)
         ]
 
 
@@ -141,8 +138,11 @@ class Joined(Column):
             return [from_bits(array, self.dtype) for array in self.arrays()]
         return self.arrays()
 
+    def numbers(self) -> np.ndarray:
+        return bits_as_numbers(self.array, self.dtype)
+
     def each_numbers(self) -> Iterator[np.ndarray]:
-        yield bits_as_numbers(self.array, self.dtype)
+        yield self.numbers()
 
     def repeated(self, per_value: Sequence[Any] | np.ndarray) -> np.ndarray:
         """An entry for each value becomes one for each index on the joined axis."""
@@ -166,16 +166,9 @@ class Joined(Column):
     def breaking(self, rules: Sequence[Rule], sizes: PerSample) -> list[int]:
         if self.checked:
             return []
-        values, found = bits_as_numbers(self.array, self.dtype), []
+        found = []
         for rule in rules:
-            own = {}
-            for dim in rule.dims:
-                own[dim] = self.broadcast(sizes[dim])
-            if not rule.holds(values, self.dtype, own):
-                faulty = self.owners(rule.faults(values, self.dtype, own))
-                if (excuses := rule.excuses(values)).any():
-                    faulty = sorted(set(faulty).difference(self.owners(excuses)))
-                found += faulty
+            found += rule.breaking(self, {dim: self.broadcast(sizes[dim]) for dim in rule.dims})
         return found
 
     def select(self, renumbered: Sequence[int | None]) -> Column:
@@ -189,25 +182,25 @@ class Joined(Column):
             column.lengths = list(compress(self.lengths, stays))
         return column
 
-    def cut(self, place: int, length: int, from_left: bool) -> None:
+    def cut(self, place: int, length: int) -> None:
         uncut = Column(self.field, self.values, self.positions)
         uncut.sizes = dict(self.sizes)
         assert self.lengths is not None
-        old = np.array(self.lengths)
+        old, from_left = np.array(self.lengths), self.field.axes[place].cuts_left
         kept = np.minimum(old, length)
         runs = np.empty((len(old), 2), np.int64)  # for each value, what comes first and what last
         runs[:, int(from_left)], runs[:, 1 - from_left] = kept, old - kept
         stays = np.array([not from_left, from_left] * len(old)).repeat(runs.ravel())
         self.array = self.array[along(self.axis, stays)]
         self.lengths = kept.tolist()
-        make: Callable[[], Sequence[Any]] = partial(uncut._cut_values, place, length, from_left)
+        make: Callable[[], Sequence[Any]] = partial(uncut._cut_values, place, length)
         if type(uncut.values) is Cells:
             make = copy.copy(self).pieces
         self.values = Deferred(len(old), make)
 
 
 class Measured(Column):
-    """Values of which only the shapes have been read. Writing them converts, cuts and judges them."""
+    """Values of which only the shapes were read. Writing them converts, cuts and judges them."""
 
     __slots__ = ("dtype",)
 
@@ -220,7 +213,7 @@ class Measured(Column):
         """
         raise NotImplementedError
 
-    def cut(self, place: int, length: int, from_left: bool) -> None:
+    def cut(self, place: int, length: int) -> None:
         return
 
     def breaking(self, rules: Sequence[Rule], sizes: PerSample) -> list[int]:
@@ -248,28 +241,10 @@ class Deferred(Sequence[Any]):
         return self._values[position]
 
 
-def passes(
-    rules: Sequence[Rule], values: np.ndarray, dtype: str, sizes: PerSample, position: int
-) -> bool:
-    """Whether one sample's values keep every rule."""
+def passes(rules: Sequence[Rule], pieces: list[Piece], sizes: PerSample, position: int) -> bool:
+    """Whether one sample's value keeps every rule."""
     for rule in rules:
-        own = {}
-        for dim in rule.dims:
-            own[dim] = sizes[dim][position] or 0
-        if not rule.holds(values, dtype, own) and not rule.excuses(values).any():
+        own = {dim: sizes[dim][position] or 0 for dim in rule.dims}
+        if not rule.holds_in_sample(pieces, own):
             return False
     return True
-
-
-def select_along(value: Any, axes: Sequence[Axis], place: int, part: slice | list[int]) -> Any:
-    """`part` of the declared axis `place`, from an array or from lists of lists."""
-    if not isinstance(value, list | tuple):
-        selected = value[along(sample_axis(axes, place), part)]
-        if type(value) in (Tensor, np.ndarray):
-            return selected
-        return with_class_of(value, selected)
-    if place:
-        return [select_along(item, axes[1:], place - 1, part) for item in value]
-    if isinstance(part, slice):
-        return value[part]
-    return [value[i] for i in part]

@@ -8,12 +8,13 @@ from typing import Any
 from typedata._columns.cells import Cells
 from typedata._columns.column import Column, Pieces
 from typedata._columns.gather import Gatherer, NumberGatherer
+from typedata._columns.provided import ProvidedColumnCheck
 from typedata._columns.rows import Indices, as_array
 from typedata._columns.sizes import Sizes, bind, fill_absent, out_of_bounds
 from typedata._columns.transpose import Transposer
-from typedata._convert.records import RecordReader
 from typedata._memory.pool import Allocator
 from typedata._spec.layout import Dim, Field, Layout, Record
+from typedata._validate.plan import CheckPlan
 
 
 class Columns:
@@ -28,14 +29,11 @@ class Columns:
 class ColumnReader:
     """Checks the structure of samples: keys, types, shapes and sizes, but no value."""
 
-    def __init__(
-        self,
-        layout: Layout,
-        records: Mapping[Record, RecordReader],
-        gatherers: Mapping[Field, Gatherer],
-    ) -> None:
-        self.layout, self.gatherers = layout, gatherers
-        self.transposers = {record: Transposer(reader) for record, reader in records.items()}
+    def __init__(self, plan: CheckPlan, gatherers: Mapping[Field, Gatherer]) -> None:
+        self.plan, self.gatherers = plan, gatherers
+        self.layout = layout = plan.layout
+        self.transposers = {record: Transposer(reader) for record, reader in plan.records.items()}
+        self.provided = list(map(ProvidedColumnCheck, plan.brought.values()))
         self.bounded = [
             dim
             for dim in layout.ragged
@@ -98,13 +96,18 @@ class ColumnReader:
             for field, column in columns.by_field.items():
                 for place, axis in enumerate(field.axes if field.kind != "computed" else ()):
                     if axis.dim is dim:
-                        column.cut(place, length, dim.ragged.truncate == "left")
+                        column.cut(place, length)
         return truncated
 
     def check_bounds(self, columns: Columns, suspects: set[int]) -> None:
         for dim in self.bounded:
             suspects.update(out_of_bounds(dim, columns.sizes[dim]))
         self.filled(columns.sizes)
+
+    def check_provided(self, columns: Columns, sizes: Sizes, suspects: set[int]) -> None:
+        """Hold the computed fields that samples provide to their `sizes` before truncation."""
+        for check in self.provided:
+            suspects.update(check.breaking(columns.by_field[check.field], self.filled(sizes)))
 
     def filled(self, sizes: Sizes) -> Sizes:
         """Give each ragged dim that a sample lacks the size 0."""

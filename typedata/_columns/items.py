@@ -1,6 +1,6 @@
 """A list of records or of views. The items of all samples are the rows of columns of their own."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, compress, islice
 from typing import Any, NamedTuple
 
@@ -9,11 +9,14 @@ import numpy as np
 from typedata._columns.cells import Cells
 from typedata._columns.column import Column
 from typedata._columns.columns import ColumnReader, Columns
+from typedata._columns.gather import Gatherer, NumberGatherer, ObjectGatherer
 from typedata._columns.sizes import Sizes, bind
 from typedata._convert.lists import rows_of
 from typedata._convert.mismatch import Mismatch
+from typedata._convert.objects import ObjectCheck
 from typedata._memory.pool import Allocator
 from typedata._spec.layout import Axis, Field
+from typedata._validate.plan import CheckPlan
 
 
 class Items(Column):
@@ -122,3 +125,29 @@ class ItemsGatherer:
 
 def _first_known(sizes: list[Any]) -> Any:
     return next((size for size in sizes if size is not None), None)
+
+
+def column_reader(plan: CheckPlan) -> ColumnReader:
+    """The reader of a schema's fields, or of those of a list's items, in numpy and torch."""
+    gatherers: dict[Field, Gatherer] = {}
+    for field, check in plan.fields.items():
+        if isinstance(check.convert, ObjectCheck):
+            gatherers[field] = ObjectGatherer(field, check.convert)
+        elif field.kind in ("tensor", "scalar"):
+            gatherers[field] = NumberGatherer(field, check.converter, check.rules)
+        elif field.kind == "items":
+            gatherers[field] = ItemsGatherer(field, column_reader(plan.items[field]))
+    return ColumnReader(plan, gatherers)
+
+
+def raw_columns(
+    reader: ColumnReader, rows: Sequence[object], wanted: Callable[[Field], object]
+) -> Iterator[tuple[Field, Sequence[Any]]]:
+    """The raw values of each wanted field, also of those inside lists."""
+    for field in reader.layout.fields:
+        gatherer = reader.gatherers.get(field)
+        if isinstance(gatherer, ItemsGatherer):
+            items = gatherer.flattened(*reader.raw_values(field, rows), set())
+            yield from raw_columns(gatherer.reader, items.rows, wanted)
+        elif wanted(field):
+            yield field, reader.raw_values(field, rows)[0]

@@ -47,7 +47,9 @@ class Joiner:
 
     def __init__(self, field: Field, converter: Converter, rules: Sequence[Rule]) -> None:
         self.field, self.converter = field, converter
-        self.rules_in_copy = () if any(rule.axes for rule in rules) else rules
+        are_limits = all(rule.limits(converter.dtypes[0]) is not None for rule in rules)
+        self.rules_in_copy = rules if are_limits else ()
+        """The rules, if they can be checked on any part of a stack."""
         axes = field.axes[field.depth :]
         ragged = [sample_axis(axes, place) for place, axis in enumerate(axes) if axis.ragged]
         self.axis = next(iter(ragged), None)

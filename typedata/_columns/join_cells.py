@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from typedata._arrays import Array, numbers
-from typedata._columns.cells import Cells, Names, Numbers, Store, positions_of_runs, starts_of
+from typedata._arrays import Array, numbers, positions_of_runs, starts_of
+from typedata._columns.cells import Cells, Names, Numbers, Store
 from typedata._columns.column import Joined
 from typedata._columns.join import FAILURES, JOIN_BYTES, Joiner
 from typedata._columns.stores import ArrayStore

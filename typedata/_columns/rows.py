@@ -8,8 +8,6 @@ from operator import attrgetter, itemgetter
 from typing import Any, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from typedata._errors import SampleId
 from typedata._mapping import Origin, Sample, id_of
@@ -55,22 +53,6 @@ def as_array(indices: Sequence[int]) -> np.ndarray:
     if type(indices) is range:  # numpy would read it number by number
         return np.arange(indices.start, indices.stop, indices.step)
     return np.asarray(indices, np.int64)
-
-
-def picked(indices: Any, keys: Sequence[Any]) -> Sequence[Any]:
-    """`indices` is whatever a user gave to `Subset`."""
-    if type(keys) is Indices and type(indices) is list:
-        keys = keys.array.tolist()
-    elif type(keys) is Indices and keys.bound <= len(indices):
-        if type(indices) is range:
-            return Indices(indices.start + keys.array.astype(np.int64) * indices.step)
-        if type(indices) is Tensor and indices.is_cpu and indices.dtype is torch.int64:
-            indices = indices.numpy()
-        if type(indices) is np.ndarray and indices.ndim == 1 and indices.dtype.kind == "i":
-            return Indices(indices[keys.array])
-    if len(keys) > 1:
-        return itemgetter(*keys)(indices)  # one loop in C, whose cache misses overlap
-    return [indices[key] for key in keys]
 
 
 @lru_cache(maxsize=16)

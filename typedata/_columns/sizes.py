@@ -6,7 +6,7 @@ from itertools import islice, repeat
 from typing import Any
 
 from typedata._columns.column import Column
-from typedata._spec.layout import Axis, Dim, Layout
+from typedata._spec.layout import Axis, Dim, Layout, empty_size
 from typedata._spec.shapes import OPERATORS, Formula, evaluate
 
 Sizes = dict[Dim, Sequence[Any]]
@@ -110,12 +110,3 @@ def fill_absent(dim: Dim, sizes: Sizes) -> None:
     outers = repeat(None) if dim.outer is None else sizes[dim.outer]
     pairs = zip(sizes[dim], outers, strict=False)
     sizes[dim] = [empty_size(outer) if size is None else size for size, outer in pairs]
-
-
-def empty_size(outer_size: int | tuple[int, ...] | None) -> int | tuple[int, ...]:
-    """0, or with `per` a 0 for each element of the outer dim."""
-    if outer_size is None:
-        return 0
-    if isinstance(outer_size, tuple):
-        outer_size = sum(outer_size)
-    return (0,) * outer_size

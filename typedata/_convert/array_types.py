@@ -8,14 +8,12 @@ from torch import Tensor
 
 from typedata._arrays import flatten, numbers
 from typedata._convert.mismatch import Mismatch
-from typedata._integrations import monai, torchvision
-from typedata._integrations.array_type import ArrayType, Canvas
+from typedata._integrations import torchvision
+from typedata._integrations.array_type import Canvas
+from typedata._integrations.tensor_classes import ARRAY_TYPES
 from typedata._integrations.torch_subclasses import is_subclassed
 from typedata._spec.layout import Dim, Field
 
-ARRAY_TYPES: dict[str, ArrayType] = {
-    each.name: each for each in (*torchvision.ARRAY_TYPES, *monai.ARRAY_TYPES)
-}
 OTHER_CANVAS = (
     "canvas_size is (height, width). If that is so, a transform changed the image and left this "
     "field behind, or the annotations were made for another size."

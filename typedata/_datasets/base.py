@@ -36,6 +36,7 @@ from typedata._schema.schema import Schema
 from typedata._sources.buffers import BufferWatch
 from typedata._sources.items import checked_item
 from typedata._sources.options import DEFAULTS
+from typedata._sources.source import HasSchema
 
 S = TypeVar("S", covariant=True)
 Method = Callable[..., Any]
@@ -44,7 +45,7 @@ _ANNOUNCING = ContextVar("announcing", default=False)
 """True while a loader's epoch passes down through a dataset and those that it wraps."""
 
 
-class TypedBase(Generic[S]):
+class TypedBase(HasSchema, Generic[S]):
     schema: Any = None
     """The `Schema` class. Set it in `__init__` if it is known only at run time."""
 

@@ -9,8 +9,8 @@ from torch.utils.data import Dataset
 from typedata._convert.items import as_item
 from typedata._convert.tuples import as_tuple
 from typedata._datasets.base import TypedBase, unwrapped, wrap
-from typedata._sources import typed_source
-from typedata._sources.source import Key
+from typedata._sources.indexed import CheckedSource, TypedSource
+from typedata._sources.source import Key, MakesSource
 from typedata._validate.samples import checked_samples
 from typedata._validate.unmoved import watched
 
@@ -20,7 +20,7 @@ FEW_SAMPLES = 8
 """Fewer are checked faster one by one than as columns."""
 
 
-class TypedDataset(TypedBase[S], Dataset[S]):
+class TypedDataset(TypedBase[S], MakesSource, Dataset[S]):
     """Subclass this, and what `__getitem__` returns is checked against the schema.
 
     ```python
@@ -43,6 +43,7 @@ class TypedDataset(TypedBase[S], Dataset[S]):
 
     __module__ = "typedata"
 
+    _source_type: ClassVar[type[TypedSource]] = TypedSource
     _read_one: ClassVar[Callable[..., object] | None] = None
     _read_many: ClassVar[Callable[..., Sequence[object]] | None] = None
 
@@ -60,6 +61,11 @@ class TypedDataset(TypedBase[S], Dataset[S]):
 
         def __getitem__(self, index: Key) -> S: ...
         def __iter__(self) -> Iterator[S]: ...
+
+    def _make_source(self, name: str | None = None, schema: type | None = None) -> TypedSource:
+        if schema in (None, self.schema):
+            return self._source_type(self, name)
+        return CheckedSource(self, name)
 
     def _raw_reader(self) -> Callable[[Key], object]:
         """For one batch, and so a subclass may take a short cut that a change would outdate."""
@@ -86,14 +92,14 @@ class TypedDataset(TypedBase[S], Dataset[S]):
 
 
 def _get_item(dataset: TypedDataset[Any], _: object, key: Key) -> object:
-    source = typed_source(dataset)
+    source = dataset._make_source()
     index = source.locate(key)[1]
     [raw] = source.read_each([index])
     return dataset._checked_item(raw, source.id_at(index))
 
 
 def _get_items(dataset: TypedDataset[Any], _: object, keys: Iterable[Key]) -> list[Any]:
-    rows, options = typed_source(dataset).read(list(keys)), dataset._typedata_options
+    rows, options = dataset._make_source().read(list(keys)), dataset._typedata_options
     if len(rows.samples) < FEW_SAMPLES or options.many:
         return [dataset._checked_item(*pair) for pair in zip(rows.samples, rows.ids, strict=True)]
     screening = dataset._typedata_schema.__compiled__.screen.check(rows)

@@ -17,9 +17,6 @@ def take_options(
 
 
 def _takes(base: type, keyword: str) -> bool:
-    """As a parameter, or as a key of its `**keywords`."""
+    """Whether the class's own `__init_subclass__` has a parameter of this name."""
     hook = getattr(vars(base).get("__init_subclass__"), "__func__", None)
-    if hook is None:
-        return False
-    parameters = inspect.signature(hook).parameters
-    return keyword in parameters or keyword in inspect.unwrap(hook).__code__.co_consts
+    return hook is not None and keyword in inspect.signature(hook).parameters

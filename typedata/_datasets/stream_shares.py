@@ -14,8 +14,13 @@ from torch.utils.data import get_worker_info
 from typedata._integrations import accelerate
 from typedata._loader.ranks import ALONE, Share
 from typedata._loader.seeds import generators_of, mix
-from typedata._loader.stream_checksums import FIRST_ITEMS, FirstItems, RunningChecksum
-from typedata._loader.stream_proofs import copies_differ, parts_are_copies
+from typedata._loader.stream_checksums import (
+    FIRST_ITEMS,
+    FirstItems,
+    RunningChecksum,
+    copies_differ,
+    parts_are_copies,
+)
 from typedata._loader.stream_randomness import StreamRandomness
 from typedata._loader.transform_seeds import seed_alike
 

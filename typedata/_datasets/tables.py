@@ -18,10 +18,10 @@ from typedata._integrations import hugging_face
 from typedata._loader.fingerprints import PortableFingerprints, combined
 from typedata._sources.options import DEFAULTS, DatasetOptions
 from typedata._sources.source import Key
+from typedata._sources.table import TableSource
 from typedata._spec.layout import KeyPath, Record
 from typedata._tables import manifest
-from typedata._tables.json_lines import JsonLines
-from typedata._tables.table import Table
+from typedata._tables.table import FileRows, Table
 from typedata._tables.translated import class_names, named_columns, translated
 
 S = TypeVar("S", covariant=True)
@@ -29,13 +29,15 @@ S = TypeVar("S", covariant=True)
 
 class Opened(NamedTuple):
     dataset: object
-    table: Table | JsonLines | None
+    table: Table | FileRows | None
     rows: Any
     """What gives one raw sample for an index: the table, or the dataset if that does so itself."""
 
 
 class WrappedTable(Wrapped[S]):
     """It is read by column, unless a transform needs rows. `dataset` stays what was given."""
+
+    _source_type = TableSource
 
     def __init__(
         self,
@@ -51,7 +53,7 @@ class WrappedTable(Wrapped[S]):
         if self._opened.table is None and schema is not None:
             vars(self)["transform"] = meaning_kept(dataset, schema, transform)
 
-    def _open(self, table: Table | JsonLines | None = None) -> Opened:
+    def _open(self, table: Table | FileRows | None = None) -> Opened:
         dataset = rows = self.dataset
         if table is not None:
             rows = table

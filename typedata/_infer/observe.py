@@ -9,9 +9,9 @@ from torch import Tensor
 
 from typedata._arrays import NAMES, numbers
 from typedata._convert import containers
-from typedata._convert.array_types import ARRAY_TYPES
 from typedata._convert.casts import loses_units
 from typedata._convert.hints import marks_missing
+from typedata._integrations.tensor_classes import ARRAY_TYPES
 from typedata._integrations.torchvision import box_format_of
 from typedata._rules.padded_labels import IGNORED
 from typedata._spec.pytypes import TIMES

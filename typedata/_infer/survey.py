@@ -1,19 +1,15 @@
 """Reads the samples that a schema is inferred from, and keeps only what was seen of each."""
 
-import random
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass
-from itertools import chain, takewhile
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
+from typedata._audit.parallel import Reading, TaskResult, results_of, workers_for
 from typedata._convert.items import Item
 from typedata._errors import SampleError, read_error
 from typedata._infer.observe import Seen, observe
-from typedata._reader import Ended, IndexedReader, Reader
-from typedata._runtime.processes import Processes, WorkerDiedError
-from typedata._runtime.workers import Failure
-from typedata._tables.table import scanning
+from typedata._reader import Ended, Lane, Mark, Reader
 
 TABLE_CHUNK = 64
 SAMPLES_OF_AN_ITEM = 4
@@ -26,40 +22,56 @@ class Sighting(NamedTuple):
     """Whether the dataset gave a list of samples."""
 
 
-def survey(source: Reader, extent: int, limit: int, workers: int) -> Iterator[Sighting]:
-    """Up to `limit` of the first `extent` samples. With workers, none is read in this process."""
-    observer = _Observer(source)
-    positions: Sequence[int] = range(min(extent, limit))
-    if not isinstance(source, IndexedReader):
-        workers = min(workers, 1)
-    elif extent > limit:
-        positions = sorted(random.Random(0).sample(range(extent), limit))
-    if isinstance(source, IndexedReader) and source.is_columnar():
-        starts = range(0, len(positions), TABLE_CHUNK)
-        return chain.from_iterable(observer.rows(positions[at : at + TABLE_CHUNK]) for at in starts)
-    if workers:
-        return _in_workers(observer, positions, workers)
-    return filter(None, takewhile(bool, map(observer, positions)))
-
-
 @dataclass
-class _Observer:
-    source: Reader
+class Sightings(TaskResult):
+    by_position: dict[int, Sighting | None] = field(default_factory=dict)
+    """`None` for a sample that killed its worker. The scan that follows names it."""
 
-    def __call__(self, position: int) -> Sighting | None:
-        """`None` past the end of a stream."""
-        try:
-            with scanning():
-                return self._sighting(position, self.source.read(position))
-        except Ended as end:
-            if not end.args:
-                return None
-            return Sighting(position, end.args)  # the error that broke the stream off
 
-    def rows(self, positions: Sequence[int]) -> list[Sighting]:
-        assert isinstance(self.source, IndexedReader)
-        with scanning():
-            return list(map(self._sighting, positions, self.source.read_columns(positions).samples))
+def survey(source: Reader, extent: int, limit: int, workers: int) -> Iterator[Sighting]:
+    """Up to `limit` of the first `extent` samples. With workers, only a table is read here."""
+    observer, positions = _Observer(source), source.spread_positions(extent, limit)
+    if not source.can_go_back:
+        workers = min(workers, 1)
+    with workers_for(observer, 0 if observer.by_column else workers) as pool:
+        results = results_of(observer, [Lane(positions)] * max(len(pool), 1), pool)
+        arrived: dict[int, Sighting | None] = {}
+        for position in positions:  # in order, whichever worker was first
+            while position not in arrived:
+                if (result := next(results, None)) is None:
+                    return
+                arrived |= result.by_position
+            if (sighting := arrived.pop(position)) is not None:
+                yield sighting
+
+
+class _Observer(Reading[Sightings]):
+    result_type = Sightings
+
+    def __init__(self, source: Reader) -> None:
+        self.source, self.by_column = source, source.is_columnar()
+
+    def read(self, positions: Sequence[int], mark: Mark | None) -> Sightings:
+        result = Sightings(samples=len(positions))
+        samples = self._samples(positions, mark)
+        for position in positions:
+            try:
+                result.by_position[position] = self._sighting(position, next(samples))
+            except Ended as end:
+                if end.args:  # the error that broke the stream off
+                    result.by_position[position] = Sighting(position, end.args)
+                result.ended = True
+                break
+        return result
+
+    def _samples(self, positions: Sequence[int], mark: Mark | None) -> Iterator[object]:
+        if not self.by_column:
+            return (self.source.read(position, mark) for position in positions)
+        chunks = (positions[at : at + TABLE_CHUNK] for at in range(0, len(positions), TABLE_CHUNK))
+        return chain.from_iterable(self.source.read_columns(chunk).samples for chunk in chunks)
+
+    def crash_at(self, position: int, how: str) -> Sightings:
+        return Sightings(samples=1, by_position={position: None})
 
     def _sighting(self, position: int, raw: object) -> Sighting:
         if isinstance(raw, list) and (type(raw) is Item or _holds_samples(raw)):
@@ -79,24 +91,3 @@ class _Observer:
 def _holds_samples(values: list[object]) -> bool:
     """Any other list is one sample, with its fields in order."""
     return all(isinstance(value, Mapping | tuple) for value in values)
-
-
-def _in_workers(observer: _Observer, positions: Sequence[int], workers: int) -> Iterator[Sighting]:
-    """A sample that kills its worker is passed over. The scan that follows names it."""
-    done = 0
-    while done < len(positions):
-        pool: Processes[int, Sighting | None]
-        with closing(Processes(observer, workers, dataset=observer.source.dataset)) as pool:
-            try:
-                tickets = [pool.submit(each, n) for n, each in enumerate(positions[done:])]
-                for result in map(pool.result, tickets):
-                    if isinstance(result, Failure):
-                        raise result.error
-                    if result is None:
-                        return
-                    done += 1
-                    yield result
-            except WorkerDiedError:
-                if not isinstance(observer.source, IndexedReader):
-                    return
-                done += 1

@@ -17,7 +17,6 @@ from typedata._kernel.fields import castable, make_kernel, suits_kernel
 from typedata._memory.pool import Allocator
 from typedata._rules.rule import Rule
 from typedata._spec.layout import Field
-from typedata._validate.plan import CheckPlan
 
 
 class MeasuredValues(Measured):
@@ -76,7 +75,7 @@ class MeasuredCells(Measured):
 
 
 class KernelGatherer:
-    """Measures what the kernel takes. It has Python convert the rest, or gather the whole column."""
+    """Measures what the kernel takes. Python converts the rest, or gathers the whole column."""
 
     def __init__(self, in_python: NumberGatherer, rules: Sequence[Rule]) -> None:
         self.in_python, self.rules = in_python, rules
@@ -120,9 +119,9 @@ class KernelGatherer:
             return self.in_python.gather(values, positions, memory, suspects)
         sizes, declined = kernel.measure(values)
         if declined:
-            if len(declined) == len(values):
-                if column := self.in_python.joined(values, positions, memory):
-                    return column
+            takes_none = len(declined) == len(values)
+            if takes_none and (column := self.in_python.joined(values, positions, memory)):
+                return column
             values, positions = self._converted(values, positions, declined, suspects)
             sizes, declined = kernel.measure(values)
             if declined or not values:
@@ -201,10 +200,11 @@ class KernelGatherer:
         return not is_unsized and 0 not in store.item_shape
 
 
-def kernel_reader(plan: CheckPlan) -> ColumnReader:
-    """The reader of `plan`, with the kernel for each field that suits it."""
-    gatherers = dict(plan.reader.gatherers)
-    for field, check in plan.fields.items():
-        if isinstance(check.gatherer, NumberGatherer) and suits_kernel(field, check.rules):
-            gatherers[field] = KernelGatherer(check.gatherer, check.rules)
-    return ColumnReader(plan.layout, plan.records, gatherers)
+def kernel_reader(in_python: ColumnReader) -> ColumnReader:
+    """A reader like `in_python`, with the kernel for each field that suits it."""
+    gatherers = dict(in_python.gatherers)
+    for field, gatherer in in_python.gatherers.items():
+        rules = in_python.plan.fields[field].rules
+        if isinstance(gatherer, NumberGatherer) and suits_kernel(field, rules):
+            gatherers[field] = KernelGatherer(gatherer, rules)
+    return ColumnReader(in_python.plan, gatherers)

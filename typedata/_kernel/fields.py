@@ -50,7 +50,7 @@ def suits_kernel(field: Field, rules: Sequence[Rule]) -> bool:
         return False
     if any(rule.limits(spec.dtypes[0]) is None for rule in rules):
         return False
-    needs_values = spec.array_type or spec.within or spec.none_if_empty or spec.min_labels
+    needs_values = spec.array_type or spec.within or spec.none_if_empty
     holds_pad = all(dtypes.fits(spec.fill, name) for name in spec.dtypes)
     return holds_pad and not needs_values and spec.unknown is None
 
@@ -110,7 +110,7 @@ def _kernel_axis(axis: Axis) -> KernelAxis:
     laid_out = KernelAxis(pads_left=ragged.padding_side == "left", is_packed=bool(ragged.pack))
     if axis.dim is None or not ragged.truncate or ragged.max_length is None:
         return laid_out
-    return laid_out._replace(max_length=ragged.max_length, cuts_left=ragged.truncate == "left")
+    return laid_out._replace(max_length=ragged.max_length, cuts_left=axis.cuts_left)
 
 
 def _common_limits(rules: Sequence[Rule], dtype: str) -> Limits | None:

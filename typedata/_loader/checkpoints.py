@@ -1,14 +1,10 @@
-"""A pass's progress as plain data, and back.
-
-Format 2 adds `sampler_seeds`, `deals_whole_batches` and a stream's checksums to format 1. Format 3
-adds the proofs: a checksum of the keys consumed, and what identifies the data. It also has other
-checksums for a stream. The keys keep the names that they were first stored under.
-"""
+"""A pass's progress as plain data, and back. `migrations` says how older formats differ."""
 
 import copy
 from collections.abc import Collection
 from typing import Any, TypeVar
 
+from typedata._datasets.migrations import upgraded_checkpoint, upgraded_stream_part
 from typedata._errors import TypedataError
 from typedata._loader.data_identity import Identity
 from typedata._loader.progress import (
@@ -95,10 +91,7 @@ def load(state: Any) -> Progress:
             f"The loader state has format version {version}, and this typedata reads up to "
             f"{FORMAT_VERSION}. Upgrade typedata."
         )
-    if version == 1:
-        state = {"sampler_seeds": [], "deals_whole_batches": True, **state}
-    if version <= 2:
-        state = {"rank": None, "data": {}, "seeds_stream": False, "starts": [], **state}
+    state = upgraded_checkpoint(state, version)
     settings = dict(_entry(state, "fits", dict))
     order, rng = _numbers(state, "seeds", count=2)
     progress = Progress(
@@ -139,7 +132,7 @@ def _load_stream(stream: dict[str, Any], part_count: object) -> StreamPosition:
 
 
 def _load_part(part: dict[str, Any]) -> PartPosition:
-    part = {"earlier": {"consumed": 0}, "taken": "0", **part}  # format 2 has neither
+    part = upgraded_stream_part(part)
     return PartPosition(
         _number(part, "unit"),
         _load_own(part),

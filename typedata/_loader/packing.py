@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from typedata._arrays import positions_of_runs, starts_of
 from typedata._collate.shapes import BatchShapes
-from typedata._columns.cells import positions_of_runs, starts_of
 from typedata._errors import Problem, TypedataError
 from typedata._loader.best_fit import Pattern, find_patterns
 from typedata._loader.buckets import WINDOW_SAMPLES, Buckets, dim_names

@@ -12,7 +12,6 @@ import torch.distributed as dist
 
 from typedata._errors import TypedataError, portable
 from typedata._integrations.torch_distributed import gloo_group_like
-from typedata._sources.source import Key
 
 T = TypeVar("T")
 Group = dist.ProcessGroup | None
@@ -72,11 +71,11 @@ def _side_group(group: Group = None) -> Any:
 
 
 def deal(
-    batches: Iterator[Sequence[Key]], share: Share, *, even: bool, may_split: bool
-) -> Iterator[Sequence[Key]]:
+    batches: Iterator[Sequence[Any]], share: Share, *, even: bool, may_split: bool
+) -> Iterator[Sequence[Any]]:
     """This rank's share of a plan for all ranks. Sharding before batching gives unequal steps."""
     rank, world = share
-    first_step: list[Sequence[Key]] = []
+    first_step: list[Sequence[Any]] = []
     while step := list(islice(batches, world)):
         first_step = first_step or list(step)
         if even and len(step) < world:
@@ -89,7 +88,7 @@ def deal(
             yield step[rank]
 
 
-def _split_largest(step: list[Sequence[Key]], count: int) -> None:
+def _split_largest(step: list[Sequence[Any]], count: int) -> None:
     """Halve batches, in place, until there are `count` or each holds one sample."""
     while len(step) < count:
         largest = max(step, key=len)

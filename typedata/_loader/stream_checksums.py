@@ -1,13 +1,13 @@
 """Checksums of a stream's items, which show whether two readings of it yield the same."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, count, islice
+from itertools import chain, islice
 
+from typedata._errors import TypedataError
 from typedata._loader.fingerprints import (
     PortableFingerprints,
     WholeFingerprints,
     combined,
-    fingerprint,
 )
 
 ALL_UP_TO = 256
@@ -72,16 +72,17 @@ class FirstItems:
         return WholeFingerprints().of(self._checksums)
 
 
-def format_2_checksum(items: Iterator[object], window: int) -> int:
-    """What a checkpoint of format 2 holds for these items, which are whole windows."""
-    total = 0
-    for number in count():
-        counts = number <= 16 or number % 16 == 0 or window >= 1024
-        checksum, place = 0, -1
-        for place, item in enumerate(islice(items, window)):
-            if counts and place in (0, window - 1):
-                checksum = combined(checksum, fingerprint(item))
-        if place < 0:
-            break
-        total = combined(total, checksum)
-    return total
+def copies_differ(name: str, among: str) -> TypedataError:
+    return TypedataError(
+        f"{name} is dealt out among {among}, and its copies do not yield the same items, so "
+        "samples would be lost and repeated. Sort its files, shuffle by the epoch that set_epoch "
+        "gives it, and move augmentation to typed(stream, schema, transform). If it takes its own "
+        f"part, say splits_{among}=True."
+    )
+
+
+def parts_are_copies(name: str, among: str) -> TypedataError:
+    return TypedataError(
+        f"{name} has splits_{among}=True, but it begins with the same items on several {among}, so "
+        f"each would come several times. Say splits_{among}=False, or have it take its own part."
+    )

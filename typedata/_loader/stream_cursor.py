@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from typedata._columns.rows import Rows
+from typedata._datasets.migrations import format_2_checksum
 from typedata._errors import SampleError, TypedataError
 from typedata._loader import checkpoints
 from typedata._loader.dataset_epoch import READING
@@ -16,7 +17,7 @@ from typedata._loader.protocols import TypedStream
 from typedata._loader.ranks import Share
 from typedata._loader.reproducible import Seeder, seed_stream
 from typedata._loader.seeds import mix, seeded
-from typedata._loader.stream_checksums import FirstItems, RunningChecksum, format_2_checksum
+from typedata._loader.stream_checksums import FirstItems, RunningChecksum
 from typedata._loader.stream_copies import StreamCopy, copy_of
 from typedata._loader.stream_randomness import StreamRandomness
 from typedata._loader.transform_seeds import seed_alike, seed_for_worker

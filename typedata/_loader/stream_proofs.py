@@ -8,24 +8,9 @@ from typedata._errors import TypedataError
 from typedata._loader import checkpoints
 from typedata._loader.peers import Peers
 from typedata._loader.progress import PartPosition
+from typedata._loader.stream_checksums import copies_differ, parts_are_copies
 from typedata._loader.stream_cursor import Opening
 from typedata._loader.stream_reader import Request, Window
-
-
-def copies_differ(name: str, among: str) -> TypedataError:
-    return TypedataError(
-        f"{name} is dealt out among {among}, and its copies do not yield the same items, so "
-        "samples would be lost and repeated. Sort its files, shuffle by the epoch that set_epoch "
-        "gives it, and move augmentation to typed(stream, schema, transform). If it takes its own "
-        f"part, say splits_{among}=True."
-    )
-
-
-def parts_are_copies(name: str, among: str) -> TypedataError:
-    return TypedataError(
-        f"{name} has splits_{among}=True, but it begins with the same items on several {among}, so "
-        f"each would come several times. Say splits_{among}=False, or have it take its own part."
-    )
 
 
 class StreamProofs:

@@ -8,7 +8,8 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from typedata._placement.placement import A, Placement, Size, along
+from typedata._arrays import A, along
+from typedata._placement.placement import Placement, Size
 from typedata._spec.models import RaggedSpec
 
 
@@ -159,9 +160,3 @@ def _interleaved(first: A, second: A) -> A:
     if isinstance(first, np.ndarray):
         return np.stack([first, second], 1).ravel()
     return torch.stack([first, second], 1).flatten()
-
-
-def positions_within(lengths: np.ndarray) -> np.ndarray:
-    """For samples laid end to end, each element's position within its own."""
-    starts = (lengths.cumsum() - lengths).repeat(lengths)
-    return np.arange(len(starts)) - starts

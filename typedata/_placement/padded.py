@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from typedata._placement.placement import A, Placement, Size
+from typedata._arrays import A
+from typedata._placement.placement import Placement, Size
 from typedata._spec.models import RaggedSpec
 
 

@@ -2,21 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
-_WHOLE = (slice(None),)
+from typedata._arrays import A
 
 if TYPE_CHECKING:
     Size = int
 else:
     Size = int | torch.SymInt | Tensor  # as it is under export and tracing
-
-A = TypeVar("A", np.ndarray, Tensor)
-"""The collate computes with numpy, and a batch's methods with torch, from the same formulas."""
 
 
 @dataclass(frozen=True)
@@ -59,10 +55,3 @@ class Placement:
     def rows(self, batched: A, axis: int, lengths: Sequence[int]) -> list[A]:
         """Views of the part that each sample owns, with any padding. `axis` is a sample's."""
         return [batched[row, ...] for row in range(batched.shape[0])]
-
-
-def along(axis: int, part: slice | np.ndarray | list[int]) -> tuple[Any, ...]:
-    """The index that takes `part` of one axis. A negative axis counts from the end."""
-    if axis < 0:
-        return (..., part, *_WHOLE * (-axis - 1))
-    return (*_WHOLE * axis, part)

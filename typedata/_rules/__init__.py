@@ -3,6 +3,7 @@
 from typedata._rules.boxes import Boxes
 from typedata._rules.classes import Classes
 from typedata._rules.indices import Indices
+from typedata._rules.labels import MinLabels
 from typedata._rules.padded_labels import PaddedLabels
 from typedata._rules.points import Points
 from typedata._rules.range import Range
@@ -10,7 +11,16 @@ from typedata._rules.rotated_boxes import RotatedBoxes
 from typedata._rules.rule import Rule
 from typedata._spec.layout import Field
 
-RULES: tuple[type[Rule], ...] = (Indices, Classes, Range, Boxes, RotatedBoxes, Points, PaddedLabels)
+RULES: tuple[type[Rule], ...] = (
+    Indices,
+    Classes,
+    Range,
+    Boxes,
+    RotatedBoxes,
+    Points,
+    PaddedLabels,
+    MinLabels,
+)
 """Where a value breaks several, the first of them explains it."""
 
 

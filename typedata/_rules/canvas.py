@@ -6,7 +6,6 @@ import numpy as np
 
 from typedata._convert.mismatch import Mismatch
 from typedata._errors import UnresolvedError
-from typedata._placement import placement_of
 from typedata._rules.rule import DimSizes, Example, Rule, kinds_of, require_fixed_start, size_of
 from typedata._spec.layout import Field, Layout
 from typedata._spec.models import FieldSpec
@@ -36,7 +35,7 @@ class OnCanvas(Rule):
         for axis in self.axes:
             require_fixed_start(axis, "within")
             require(
-                not placement_of([axis.ragged]).moves_starts,
+                axis.ragged is None or not axis.ragged.moves_starts,
                 "within",
                 f"{axis.text} is packed or left-padded, which moves an image from its coordinates",
             )

@@ -2,8 +2,8 @@
 
 import typing
 
-from typedata._convert.array_types import ARRAY_TYPES
 from typedata._errors import DeclarationError
+from typedata._integrations.tensor_classes import ARRAY_TYPES
 from typedata._rules import RULES
 from typedata._rules.rule import require_to_fit
 from typedata._spec.models import FieldSpec, SchemaSpec, spec_of
@@ -47,9 +47,6 @@ def _check_field(spec: FieldSpec) -> None:
     if spec.ignore_first:
         message = "ignore_first needs an ignore_index to write"
         require(spec.ignore_index is not None, "ignore_first", message)
-    if spec.min_labels is not None:
-        message = "min_labels counts the values other than ignore_index, so it needs one"
-        require(spec.ignore_index is not None, "min_labels", message)
     for rule in RULES:
         rule.check_options(spec)
     if spec.image_mode is not None:
@@ -67,7 +64,7 @@ def _allowed_options(spec: FieldSpec) -> set[str]:
         allowed |= {"pad", "cast", "none_if_empty"}
         allowed.update(name for rule in RULES for name in rule.options_for(spec))
     if spec.kind == "tensor":
-        allowed |= {"ignore_first", "min_labels", "image_mode", "array_type", "views"}
+        allowed |= {"ignore_first", "image_mode", "array_type", "views"}
     if spec.kind == "record" or (spec.kind == "object" and _is_list(spec.python_type)):
         allowed.add("along")
     return allowed

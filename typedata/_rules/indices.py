@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from typedata._convert import hints
 from typedata._convert.mismatch import Mismatch
-from typedata._placement import placement_of
 from typedata._rules.interval import Interval, first_of, hint_for_id, remap_hint
-from typedata._rules.rule import DimSizes, Example, kinds_of, require_fixed_start, size_of
+from typedata._rules.rule import DimSizes, Example, Piece, kinds_of, require_fixed_start, size_of
 from typedata._spec.layout import Field, Layout
 from typedata._spec.models import FieldSpec
 from typedata._spec.options import require
@@ -44,7 +44,7 @@ class Indices(Interval):
     def check_layout(self, layout: Layout) -> None:
         for target in self.axes:
             require_fixed_start(target, "index_into")
-            if placement_of([target.ragged]).moves_starts:
+            if target.ragged is not None and target.ragged.moves_starts:
                 require(
                     self.ignored is None or self.ignored < 0,
                     "ignore_index",
@@ -75,6 +75,9 @@ class Indices(Interval):
         if len(self.axes) == 2 and self.holds(values[::-1], dtype, sizes):
             hint = f"They fit with the rows swapped: is {self.axes[0].text} the first?\n{hint}"
         return [self.mismatch("index", wanted, first_of(values, faults) + where, hint)]
+
+    def truncation_hint(self, uncut: list[Piece]) -> str:
+        return hints.CUT_OFF
 
     def shape_example(self, example: Example) -> None:
         super().shape_example(example)

@@ -56,9 +56,6 @@ class Interval(Rule):
                 return bool(np.count_nonzero(values < low) == np.count_nonzero(values == least))
         return super().holds(values, dtype, sizes)
 
-    def safe_range(self) -> tuple[float, float]:
-        return self.low, self.high
-
     def shape_example(self, example: Example) -> None:
         example.low = max(example.low, self.low)
         example.high = min(example.high, self.high)

@@ -1,11 +1,13 @@
-"""`min_labels`: a sample has something to learn from. Unlike a `Rule`, it judges whole samples."""
+"""`min_labels`: a sample has something to learn from."""
 
 import numpy as np
 
-from typedata._arrays import flatten, numbers
+from typedata._arrays import along, starts_of
 from typedata._convert.mismatch import Mismatch
-from typedata._placement.placement import along
+from typedata._rules.rule import DimSizes, Example, JoinedValues, Piece, Rule
 from typedata._spec.layout import Field, sample_axis
+from typedata._spec.models import FieldSpec
+from typedata._spec.options import require
 from typedata._text import counted
 
 CUT_OFF = "Truncation cut them off. Raise max_length, or truncate the other end."
@@ -16,38 +18,77 @@ NO_LABELS = (
 )
 
 
-class MinLabels:
-    """The element that `ignore_first` will overwrite is no label."""
+class MinLabels(Rule):
+    """It counts over a whole sample. The element that `ignore_first` overwrites is no label."""
 
     def __init__(self, field: Field) -> None:
+        super().__init__(field)
         self.least, self.ignored = field.spec.min_labels or 0, field.spec.ignore_index
-        self.depth = field.depth
         self.first_on: int | None = None
         """The axis whose first element does not count."""
         for place, axis in enumerate(field.axes):
             if field.spec.ignore_first and field.packed and axis.ragged and axis.ragged.pack:
                 self.first_on = sample_axis(field.axes, place)
 
-    def count(self, value: object) -> int:
-        """In one sample's converted value."""
-        total = 0
-        for array in map(numbers, flatten(value, self.depth)):
-            if self.first_on is not None:
-                array = array[along(self.first_on, slice(1, None))]
-            total += int(np.count_nonzero(array != self.ignored))
-        return total
+    @classmethod
+    def options_for(cls, spec: FieldSpec) -> tuple[str, ...]:
+        return ("min_labels",) if spec.kind == "tensor" else ()
 
-    def holds(self, value: object) -> bool:
-        return self.count(value) >= self.least
+    @classmethod
+    def check_options(cls, spec: FieldSpec) -> None:
+        message = "min_labels counts the values other than ignore_index, so it needs one"
+        require(spec.min_labels is None or spec.ignore_index is not None, "min_labels", message)
 
-    def explain(self, value: object, uncut: object) -> Mismatch:
-        """For a value with too few. `uncut` is what it was before truncation."""
+    @classmethod
+    def applies_to(cls, spec: FieldSpec) -> bool:
+        return spec.min_labels is not None
+
+    def judged_pieces(self, pieces: list[Piece]) -> list[Piece]:
+        if not self.field.depth:
+            return pieces
+        vectors = [values.ravel() for values, _ in pieces]
+        return [(np.concatenate(vectors or [np.empty(0)]), self.spec.dtypes[0])]
+
+    def _count(self, values: np.ndarray) -> int:
+        if self.first_on is not None:
+            values = values[along(self.first_on, slice(1, None))]
+        return int(np.count_nonzero(values != self.ignored))
+
+    def holds(self, values: np.ndarray, dtype: str, sizes: DimSizes) -> bool:
+        return self._count(values) >= self.least
+
+    def faults(self, values: np.ndarray, dtype: str, sizes: DimSizes) -> np.ndarray:
+        return np.full(values.shape, not self.holds(values, dtype, sizes))
+
+    def breaking(self, joined: JoinedValues, sizes: DimSizes) -> list[int]:
+        is_label = joined.numbers() != self.ignored
+        if is_label.ndim > 1:
+            is_label = is_label.sum(tuple(k for k in range(is_label.ndim) if k != joined.axis))
+        lengths = np.ones(len(joined.positions), np.int64)
+        if joined.lengths is not None:
+            lengths = np.array(joined.lengths, np.int64)
+        has_values = lengths > 0
+        starts = starts_of(lengths)[has_values]
+        if self.first_on is not None:
+            is_label[starts] = 0
+        counts = np.zeros(len(lengths), np.int64)
+        counts[has_values] = np.add.reduceat(is_label, starts, dtype=np.int64)
+        return np.array(joined.positions)[counts < self.least].tolist()
+
+    def explain(
+        self, values: np.ndarray, dtype: str, sizes: DimSizes, where: str
+    ) -> list[Mismatch]:
+        count = self._count(values)
+        if count >= self.least:
+            return []
         wanted = f"at least {counted(self.least, 'value')} other than {self.ignored}"
         if self.first_on is not None:
             wanted += " behind the first"
-        count, hint = self.count(value), TOO_FEW
-        if self.holds(uncut):
-            hint = CUT_OFF
-        elif count == 0:
-            hint = NO_LABELS
-        return Mismatch("labels", f"expected {wanted} (min_labels), got {count}", hint)
+        message = f"expected {wanted} (min_labels), got {count}"
+        return [Mismatch("labels", message, TOO_FEW if count else NO_LABELS)]
+
+    def truncation_hint(self, uncut: list[Piece]) -> str | None:
+        return CUT_OFF if self.holds_in_sample(uncut, {}) else None
+
+    def shape_example(self, example: Example) -> None:
+        """A drawn value is a label already."""

@@ -1,7 +1,5 @@
 """Labels that hold -100, in a field whose padding would be the real class 0."""
 
-import math
-
 import numpy as np
 
 from typedata._convert.mismatch import Mismatch
@@ -63,9 +61,6 @@ class PaddedLabels(Rule):
 
     def excuses(self, values: np.ndarray) -> np.ndarray:
         return np.asarray((values < 0) & (values != IGNORED))
-
-    def safe_range(self) -> tuple[float, float]:
-        return IGNORED + 1, math.inf
 
     def limits(self, dtype: str) -> Limits:
         return Limits(forbidden=IGNORED if dtype in LABEL_DTYPES else None)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from typedata._arrays import A
 from typedata._convert.mismatch import Mismatch
-from typedata._placement.placement import A
 from typedata._rules.canvas import (
     IN_PIXELS,
     Canvas,

@@ -2,13 +2,14 @@
 
 import abc
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from typedata._arrays import NAMES, flatten, numbers
 from typedata._convert.mismatch import Mismatch
 from typedata._spec import dtypes
 from typedata._spec.layout import Axis, Dim, Field, Layout
@@ -17,6 +18,22 @@ from typedata._spec.options import require
 
 DimSizes = Mapping[Dim, int | np.ndarray]
 """A number for one sample. For many samples' joined values, an array that broadcasts to them."""
+Piece = tuple[np.ndarray, str]
+"""An array of a sample's value, and its dtype's name. With `per`, a value has several."""
+
+
+@runtime_checkable
+class JoinedValues(Protocol):
+    """Many samples' values in one array: stacked, or with `lengths` end to end on `axis`."""
+
+    dtype: str
+    axis: int
+    lengths: Sequence[int] | None
+    positions: Sequence[int]
+
+    def numbers(self) -> np.ndarray: ...
+    def owners(self, marked: np.ndarray) -> list[int]:
+        """The positions of the samples that have a marked element."""
 
 
 @dataclass
@@ -112,9 +129,25 @@ class Rule(abc.ABC):
         """True where a value shows that the faults in its sample's field are none after all."""
         return np.zeros(values.shape, bool)
 
-    def safe_range(self) -> tuple[float, float]:
-        """Bounds within which a single number has no fault, so that it needs no call."""
-        return math.inf, -math.inf
+    def judged_pieces(self, pieces: list[Piece]) -> list[Piece]:
+        """The arrays of one sample that it judges, each by itself."""
+        return pieces
+
+    def holds_in_sample(self, pieces: list[Piece], sizes: DimSizes) -> bool:
+        for values, dtype in self.judged_pieces(pieces):
+            if not self.holds(values, dtype, sizes) and not self.excuses(values).any():
+                return False
+        return True
+
+    def breaking(self, joined: JoinedValues, sizes: DimSizes) -> list[int]:
+        """The positions of the samples that break it, among many."""
+        values = joined.numbers()
+        if self.holds(values, joined.dtype, sizes):
+            return []
+        faulty = joined.owners(self.faults(values, joined.dtype, sizes))
+        if (excuses := self.excuses(values)).any():
+            return sorted(set(faulty).difference(joined.owners(excuses)))
+        return faulty
 
     def limits(self, dtype: str) -> Limits | None:
         """The whole rule as limits, if it is no more. Then the kernel checks it during the copy."""
@@ -125,6 +158,10 @@ class Rule(abc.ABC):
         self, values: np.ndarray, dtype: str, sizes: DimSizes, where: str
     ) -> list[Mismatch]:
         """What is wrong in one sample. `where` ends each message, as in " in item 2"."""
+
+    def truncation_hint(self, uncut: list[Piece]) -> str | None:
+        """The hint for a sample that was truncated, if that may be why it breaks the rule."""
+        return None
 
     def repair(self, values: np.ndarray, dtype: str, sizes: DimSizes) -> Repair | None:
         """Mended values, if the field asks for that and has faults."""
@@ -141,6 +178,11 @@ class Rule(abc.ABC):
     def outlines(self, values: np.ndarray, height: int, width: int) -> list[Outline]:
         """What to draw on an image of this size."""
         return []
+
+
+def pieces_of(value: object, depth: int) -> list[Piece]:
+    """The arrays of a converted tensor field, which lie `depth` lists deep."""
+    return [(numbers(piece), NAMES[piece.dtype]) for piece in flatten(value, depth)]
 
 
 def kinds_of(spec: FieldSpec) -> set[str]:

@@ -13,9 +13,9 @@ import jaxtyping
 from pydantic.fields import FieldInfo
 from torch import LongTensor, Tensor
 
-from typedata._convert.array_types import ARRAY_TYPES
 from typedata._errors import DeclarationError, describe_exception
 from typedata._frames import user_frames
+from typedata._integrations.tensor_classes import ARRAY_TYPES
 from typedata._mapping import Sample
 from typedata._schema.declare import Declared
 from typedata._schema.variants import declared_inside

@@ -6,9 +6,8 @@ from typing import Any
 from torch.utils.data import ConcatDataset, Subset
 
 from typedata._sources.composed import ConcatSource, PartNames, SubsetSource, positional_names
-from typedata._sources.indexed import CheckedSource, PlainSource, TypedSource
-from typedata._sources.source import IndexedSource
-from typedata._sources.table import TableSource
+from typedata._sources.indexed import PlainSource
+from typedata._sources.source import IndexedSource, MakesSource
 
 
 def source_of(dataset: Any, schema: type | None = None) -> IndexedSource:
@@ -26,14 +25,6 @@ def _source_of(dataset: Any, schema: type | None, names: PartNames) -> IndexedSo
     if type(dataset) is ConcatDataset:
         return ConcatSource(dataset, partial(_source_of, schema=schema, names=names))
     name, _ = names.get(id(dataset), (None, None))
-    if not hasattr(type(dataset), "_raw_reader"):
-        return PlainSource(dataset, name)
-    if schema in (None, dataset.schema):
-        return typed_source(dataset, name)
-    return CheckedSource(dataset, name)
-
-
-def typed_source(dataset: Any, name: str | None = None) -> TypedSource:
-    if hasattr(type(dataset), "_columns"):
-        return TableSource(dataset, name)
-    return TypedSource(dataset, name)
+    if issubclass(type(dataset), MakesSource):
+        return dataset._make_source(name, schema)
+    return PlainSource(dataset, name)

@@ -10,6 +10,7 @@ from typedata._convert.meaning import Meaning, Translation
 from typedata._integrations import hugging_face
 from typedata._mapping import Sample
 from typedata._sources.composed import nested_datasets, typed_parts
+from typedata._sources.source import is_typed
 from typedata._spec.layout import Field, Layout
 from typedata._tables import gives_rows
 
@@ -19,7 +20,7 @@ ClassNames = dict[str, tuple[str, ...]]
 
 def meaning_of(dataset: Any) -> Meaning:
     """What a dataset is sure to mean by the numbers that it gives. No sample is read."""
-    if hasattr(type(dataset), "_typedata_schema") and dataset.schema is not None:
+    if is_typed(dataset) and dataset.schema is not None:
         return Meaning.of_schema(dataset._typedata_schema)
     if type(dataset) in (list, tuple) and dataset:
         first = as_mapping(dataset[0])

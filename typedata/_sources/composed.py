@@ -1,20 +1,19 @@
 """torch's `Subset` and `ConcatDataset`, which only map keys to other datasets' keys."""
 
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from torch.utils.data import ChainDataset, ConcatDataset, Dataset, StackDataset, Subset
 
-from typedata._columns.rows import Indices, Rows, SampleIds, picked
+from typedata._columns.rows import Indices, Rows, SampleIds
 from typedata._mapping import id_of
 from typedata._sources.indexed import PlainSource, TypedSource
 from typedata._sources.options import options_of
 from typedata._sources.parts import PartReaders, PartSizes
-from typedata._sources.source import IndexedSource, Key, Part, name_of
+from typedata._sources.source import IndexedSource, Key, Part, is_typed, name_of
 from typedata._sources.table import Remarks, TableSource, as_row_numbers, interleaved
-from typedata._tables.concat import shares_of
+from typedata._tables.composites import picked, place_in_concat, shares_of
 
 SourceOf = Callable[[Any], IndexedSource]
 PartNames = dict[int, tuple[str, object]]
@@ -63,8 +62,8 @@ class ConcatSource(IndexedSource):
             if not hasattr(key, "__index__") or not -ends[-1] <= key < ends[-1]:
                 return PlainSource(self.dataset), key  # it says what is wrong when it is read
             key = key.__index__() % ends[-1]
-        number = bisect_right(ends, key)
-        return self._part(number).locate(key - ends[number - 1] if number else key)
+        number, inner = place_in_concat(self.dataset, key)
+        return self._part(number).locate(inner)
 
     def _part(self, number: int) -> IndexedSource:
         dataset, part = self.dataset.datasets[number], self._parts.get(number)
@@ -165,7 +164,7 @@ def positional_names(dataset: object) -> PartNames:
 
 def typed_parts(dataset: object) -> Iterator[Any]:
     """The outermost typed datasets that `dataset` is or wraps."""
-    return filter(_is_typed, _walk(dataset, set(), stop=_is_typed))
+    return filter(is_typed, _walk(dataset, set(), stop=is_typed))
 
 
 def nested_datasets(dataset: object) -> Iterator[object]:
@@ -178,10 +177,6 @@ def open_tables(dataset: object) -> None:
     for each in nested_datasets(dataset):
         if hasattr(type(each), "_open_columns"):
             each._open_columns()  # type: ignore[attr-defined]
-
-
-def _is_typed(dataset: object) -> bool:
-    return hasattr(type(dataset), "_typedata_schema")
 
 
 def _walk(dataset: object, seen: set[int], stop: Callable[[object], bool]) -> Iterator[object]:
@@ -197,7 +192,7 @@ def _walk(dataset: object, seen: set[int], stop: Callable[[object], bool]) -> It
         for item in stacked.values() if isinstance(stacked, dict) else stacked:
             yield from _walk(item, seen, stop)
     for name, value in getattr(dataset, "__dict__", {}).items():
-        if isinstance(value, Dataset) or (name == "dataset" and _is_typed(dataset)):
+        if isinstance(value, Dataset) or (name == "dataset" and is_typed(dataset)):
             yield from _walk(value, seen, stop)
         elif isinstance(value, list | tuple) and value and isinstance(next(iter(value)), Dataset):
             for item in value:

@@ -70,5 +70,25 @@ class Part(IndexedSource):
         return samples
 
 
+class HasSchema:
+    """The base of every typed dataset and stream, by which sources and loaders know one."""
+
+    __slots__ = ()
+
+
+class MakesSource(HasSchema):
+    """A typed map-style dataset, which knows how its samples are best read."""
+
+    __slots__ = ()
+
+    def _make_source(self, name: str | None = None, schema: type | None = None) -> Part:
+        """A source of its samples, for a caller that checks them by `schema`."""
+        raise NotImplementedError
+
+
+def is_typed(dataset: object) -> bool:
+    return issubclass(type(dataset), HasSchema)  # isinstance would ask a proxy for its class
+
+
 def name_of(dataset: object) -> str:
     return str(getattr(dataset, "_typedata_name", type(dataset).__name__))

@@ -82,6 +82,11 @@ class Axis:
         self.ragged = next((dim.ragged for dim in self.dims if dim.ragged is not None), None)
         self.variadic = self.dim is not None and self.dim.holds == "sizes"
 
+    @property
+    def cuts_left(self) -> bool:
+        """Whether truncation takes off its start, and not its end."""
+        return self.ragged is not None and self.ragged.truncate == "left"
+
 
 @dataclass(eq=False, repr=False)
 class Field:
@@ -332,3 +337,12 @@ def require_of(holds: object, field: Field, option: str, message: str) -> None:
     """Raise a `DeclarationError` about that option of `field` unless `holds` is true."""
     if not holds:
         raise DeclarationError(message, *declared_at(field.path, option))
+
+
+def empty_size(outer_size: int | tuple[int, ...] | None) -> int | tuple[int, ...]:
+    """0, or with `per` a 0 for each element of the outer dim."""
+    if outer_size is None:
+        return 0
+    if isinstance(outer_size, tuple):
+        outer_size = sum(outer_size)
+    return (0,) * outer_size

@@ -180,6 +180,11 @@ class RaggedSpec(_Model):
         return self.padded(only) > only
 
     @property
+    def moves_starts(self) -> bool:
+        """Whether a sample may start past 0 in a batch, so that indices into it must be shifted."""
+        return bool(self.pack) or self.padding_side == "left"
+
+    @property
     def row_size(self) -> int | None:
         """The size of each row, if the dim is packed in several."""
         if self.pack == "row" and self.pad_to is not None:

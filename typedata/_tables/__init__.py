@@ -10,13 +10,12 @@ from torch.utils.data import Dataset, TensorDataset
 
 from typedata._errors import TypedataError
 from typedata._integrations import hugging_face, pandas, tensordict
-from typedata._tables.composed import parts_of, table_of_parts
+from typedata._tables.composed import table_of_parts
+from typedata._tables.composites import parts_of
 from typedata._tables.extra import require_tables_extra
-from typedata._tables.file_kinds import JSON_LINES, PARQUET
 from typedata._tables.in_memory import DictTable, StructuredTable, TensorTable, is_column
-from typedata._tables.json_lines import JsonLines
 from typedata._tables.paths import data_files
-from typedata._tables.table import Table
+from typedata._tables.table import FileRows, Table
 
 
 def is_path(value: object) -> bool:
@@ -111,21 +110,10 @@ def returned_table(value: object) -> Table | None:
     return None
 
 
-def open_files(given: str) -> Table | JsonLines:
+def open_files(given: str) -> Table | FileRows:
+    """The rows of a file, or of all files in a folder or a glob."""
     files = data_files(given)
-    rows: Table | JsonLines
-    if files.kind == JSON_LINES:
-        rows = JsonLines(files)
-    else:
-        require_tables_extra(f"Reading {given}")
-        from typedata._tables.arrow_files import ArrowFile, ArrowFiles
-        from typedata._tables.parquet import ParquetFile, ParquetFiles
-        from typedata._tables.shards import Shards
-
-        if files.kind == PARQUET:
-            rows = Shards(files, ParquetFile, ParquetFiles)
-        else:
-            rows = Shards(files, ArrowFile, ArrowFiles)
+    rows = files.format.opener(given)(files)
     if not len(rows):
         raise TypedataError(f"{given} is empty: it has no rows.")
     return rows

@@ -8,15 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from typedata._columns.cells import (
-    Cells,
-    Lists,
-    Names,
-    Numbers,
-    TableColumn,
-    positions_of_runs,
-    starts_of,
-)
+from typedata._arrays import positions_of_runs, starts_of
+from typedata._columns.cells import Cells, Lists, Names, Numbers, TableColumn
 from typedata._columns.stores import ArrayStore
 from typedata._convert.sources import Incomplete
 from typedata._errors import describe_exception

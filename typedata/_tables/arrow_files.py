@@ -11,14 +11,19 @@ import pyarrow as pa
 from typedata._columns.cells import Cells, TableColumn
 from typedata._errors import UnreadableFileError, exception_text
 from typedata._tables.arrow import ArrowTable, unique_keys
-from typedata._tables.file_kinds import ARROW
 from typedata._tables.manifest import SAVED_MARK, part_without_its_folder
+from typedata._tables.paths import DataFiles
+from typedata._tables.shards import Shards
 from typedata._tables.stamps import MappedFiles, Stamp
 from typedata._text import printable
 
 FILE_MAGIC = b"ARROW1"
 STREAM_END = b"\xff\xff\xff\xff\0\0\0\0"
 _AS_BYTES = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary()}
+
+
+def open_files(files: DataFiles) -> Shards:
+    return Shards(files, ArrowFile, ArrowFiles)
 
 
 class ArrowFile:
@@ -41,7 +46,7 @@ class ArrowFile:
         self._map()
 
     def _map(self) -> None:
-        with reading(self.path, ARROW):
+        with reading(self.path, "Arrow"):
             with pa.memory_map(os.fspath(self.path)) as file:
                 content = file.read_buffer()
             table = self._parsed(content)
@@ -59,7 +64,7 @@ class ArrowFile:
 
     def require_valid(self, key: str) -> None:
         """Arrow follows a column's offsets unchecked, so a damaged one could crash the process."""
-        with reading(self.path, ARROW):
+        with reading(self.path, "Arrow"):
             for chunk in self.table[key].chunks:
                 if chunk.type in _AS_BYTES:  # text that is no UTF-8 is one bad sample
                     chunk = chunk.view(_AS_BYTES[chunk.type])

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from typedata._columns.cells import positions_of_runs, starts_of
+from typedata._arrays import positions_of_runs, starts_of
 
 BLOCK_BYTES = 256 * 1024
 SPAN_BYTES = 32 * 1024

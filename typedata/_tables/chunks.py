@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from typedata._arrays import NAMES
-from typedata._columns.cells import Location, Store, positions_of_runs, starts_of
+from typedata._arrays import NAMES, positions_of_runs, starts_of
+from typedata._columns.cells import Location, Store
 
 FEW_SEGMENTS = 8
 """A column that lies in memory in more pieces than this is copied into one."""

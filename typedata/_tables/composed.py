@@ -1,6 +1,5 @@
 """An untyped `Subset` or `ConcatDataset` of tables is a table too."""
 
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
@@ -8,11 +7,12 @@ from operator import is_
 from typing import Any
 
 import numpy as np
-from torch.utils.data import ConcatDataset, Subset
+from torch.utils.data import Subset
 
 from typedata._columns.cells import Cells
-from typedata._columns.rows import Indices, picked
-from typedata._tables.concat import Concatenated, form_of, shares_of
+from typedata._columns.rows import Indices
+from typedata._tables.composites import parts_of, picked, place_in_concat, shares_of
+from typedata._tables.concat import Concatenated, form_of
 from typedata._tables.table import Table
 
 
@@ -79,9 +79,9 @@ class ConcatTable(_Composed):
         return super().rowwise_keys
 
     def row_number(self, index: Any) -> int:
-        number, ends = super().row_number(index), self._dataset.cumulative_sizes
-        part = bisect_right(ends, number)
-        self.parts[part].row_number(number - ends[part - 1] if part else number)
+        number = super().row_number(index)
+        part, inner = place_in_concat(self._dataset, number)
+        self.parts[part].row_number(inner)
         return number
 
     def cells(self, key: str, rows: np.ndarray) -> Cells:
@@ -89,14 +89,6 @@ class ConcatTable(_Composed):
         shares, places = shares_of(rows, np.array(starts))
         parts = [self.parts[number].cells(key, share) for number, share in shares.items()]
         return Cells(Concatenated(parts), places)
-
-
-def parts_of(dataset: object) -> Sequence[Any]:
-    if type(dataset) is Subset:
-        return [dataset.dataset]
-    if type(dataset) is ConcatDataset:
-        return dataset.datasets
-    return []
 
 
 def table_of_parts(dataset: object, tables: Sequence[Table | None]) -> Table | None:

@@ -1,39 +1,15 @@
 """Cells of several columns end to end, as a `ConcatDataset` of tables gives them."""
 
 from collections.abc import Sequence
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from typedata._columns.cells import (
-    Cells,
-    Lists,
-    Names,
-    Numbers,
-    TableColumn,
-    positions_of_runs,
-    starts_of,
-)
+from typedata._arrays import positions_of_runs, starts_of
+from typedata._columns.cells import Cells, Lists, Names, Numbers, TableColumn
 from typedata._columns.stores import ArrayStore
-
-
-def shares_of(rows: np.ndarray, starts: np.ndarray) -> tuple[dict[int, np.ndarray], np.ndarray]:
-    """Deal `rows` to parts that begin at `starts`.
-
-    Returns the rows within each part that has any, and where each row comes among all of those.
-    """
-    order = rows.argsort(kind="stable")
-    ascending = rows[order]
-    bounds = [*ascending.searchsorted(starts).tolist(), len(rows)]
-    shares = {
-        number: ascending[first:last] - starts[number]
-        for number, (first, last) in enumerate(pairwise(bounds))
-        if first < last
-    }
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order))
-    return shares or {0: rows}, places
+from typedata._tables.composites import shares_of
 
 
 def form_of(records: TableColumn) -> tuple[object, ...]:

@@ -5,15 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from typedata._errors import TypedataError
+from typedata._tables.formats import FORMATS, JSON_LINES, FileFormat, format_with
 from typedata._text import printable
-
-PARQUET, ARROW, JSON_LINES = "Parquet", "Arrow", "JSON Lines"
-KINDS = {
-    **dict.fromkeys([".parquet", ".pq"], PARQUET),
-    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], ARROW),
-    **dict.fromkeys([".jsonl", ".ndjson"], JSON_LINES),
-}
-"""The kinds that we read, by suffix. A `.json` is JSON Lines too, but only where it is named."""
 
 _CSV = {".csv": "", ".tsv": ", sep='\\t'"}
 _COMPRESSED = {".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".lz4", ".br", ".snappy", ".zip"}
@@ -23,10 +16,9 @@ _OTHER_DATA = {
     *(".npy", ".npz", ".h5", ".hdf5", ".nc", ".mat", ".pkl", ".pickle", ".pt", ".safetensors"),
     *(".db", ".sqlite", ".duckdb", ".mdb", ".tar", ".tgz", ".7z", ".rar"),
 }
-_DATA_SUFFIXES = {*KINDS, *_CSV, *_COMPRESSED, *_OTHER_DATA}
+_DATA_SUFFIXES = {*_CSV, *_COMPRESSED, *_OTHER_DATA}
 _SAY_NOTHING = ("", ".txt")
 """A file with such a suffix is data if it begins as one of our kinds does, as Hive's do."""
-_BEGINNINGS = (b"PAR1", b"ARROW1", b"\xff\xff\xff\xff", b'{"')
 _NOTES = {
     f"{name}.json"
     for name in (
@@ -36,7 +28,6 @@ _NOTES = {
 }
 """JSON files that describe a dataset, and hold none of its rows."""
 
-_WE_READ = "typedata reads Parquet (.parquet), Arrow (.arrow) and JSON Lines (.jsonl)."
 _IMAGES = "Read images in a Dataset, such as torchvision's ImageFolder, and pass that."
 _INSTEAD = {
     ".npy": "Pass a dict of arrays, such as {'x': numpy.load(path)}.",
@@ -53,24 +44,25 @@ def refusal(path: Path | str, reason: str) -> TypedataError:
 def is_data(path: Path) -> bool:
     """Whether a file may hold rows. One such as `a.jsonl.1` does, and a README does not."""
     suffix = path.suffix.lower()
-    if suffix in KINDS:
+    if format_with(suffix):
         return True
     if path.name.startswith("_") or path.name.lower() in _NOTES:
         return False
     if suffix in (".md5", ".sha1", ".sha256", ".crc", ".lock", ".dvc", ".idx"):  # of a data file
         return False
-    if suffix in _DATA_SUFFIXES or any(each.lower() in KINDS for each in path.suffixes):
+    if suffix in _DATA_SUFFIXES or any(map(format_with, path.suffixes)):
         return True
-    return suffix in _SAY_NOTHING and path.is_file() and _head(path).startswith(_BEGINNINGS)
+    beginnings = tuple(each for known in FORMATS for each in known.beginnings)
+    return suffix in _SAY_NOTHING and path.is_file() and _head(path).startswith(beginnings)
 
 
-def kind_of(path: Path) -> str:
+def format_of(path: Path) -> FileFormat:
     """Raises for a file that we do not read, and says how to."""
     suffix = path.suffix.lower()
     if suffix == ".json":
         return JSON_LINES
-    if suffix in KINDS:
-        return KINDS[suffix]
+    if known := format_with(suffix):
+        return known
     for each in path.suffixes:
         if each.lower() in _CSV:
             call = f"pandas.read_csv({str(path)!r}{_CSV[each.lower()]})"
@@ -81,14 +73,16 @@ def kind_of(path: Path) -> str:
 
 
 def advice_for(paths: Iterable[Path]) -> str:
+    *others, last = (f"{each.name} ({each.suffixes[0]})" for each in FORMATS)
+    we_read = f"typedata reads {', '.join(others)} and {last}."
     for path in paths:
         if instead := _INSTEAD.get(path.suffix.lower()):
-            return f"{_WE_READ} {instead}"
-    return _WE_READ
+            return f"{we_read} {instead}"
+    return we_read
 
 
 def require_content(path: Path) -> None:
-    """A JSON Lines file may be empty, as a shard without rows is. The other kinds never are."""
+    """Refuse a file that cannot be opened, or that holds none of its data."""
     if not path.exists():
         raise refusal(path, "is a link that leads nowhere.")
     if not path.is_file():
@@ -96,7 +90,7 @@ def require_content(path: Path) -> None:
     if not os.access(path, os.R_OK):
         raise refusal(path, "cannot be read: permission denied.")
     head = _head(path)
-    if not head and kind_of(path) != JSON_LINES:
+    if not head and not format_of(path).may_be_empty:
         raise refusal(path, "is empty.")
     if head == b"version https://git-lfs.":
         raise refusal(path, "is only a Git LFS pointer. Run git lfs pull.")

@@ -14,6 +14,7 @@ from typedata._errors import Problem, SampleError, TypedataError, sample_error
 from typedata._tables.partitions import partitions_of
 from typedata._tables.paths import DataFiles
 from typedata._tables.stamps import Stamp
+from typedata._tables.table import FileRows
 
 LONGEST_LINE = 64 * 1024 * 1024
 
@@ -21,7 +22,11 @@ _ONE_VALUE = "Each line must hold one whole JSON value. Mend the line, or use on
 _SAVE_AS_UTF_8 = "JSON Lines is UTF-8: save the file as that."
 
 
-class JsonLines:
+def open_files(files: DataFiles) -> FileRows:
+    return JsonLines(files)
+
+
+class JsonLines(FileRows):
     """The lines of one or more files. It keeps 16 bytes for each, and no file open."""
 
     def __init__(self, files: DataFiles) -> None:
@@ -60,9 +65,6 @@ class JsonLines:
                     value = _parsed(file.readline())
                     values.append(partition | value if partition and type(value) is dict else value)
         return values
-
-    def is_current(self) -> bool:
-        return True
 
     def excerpts(self) -> Iterator[object]:
         yield from (stamp.identity for stamp in self._stamps)

@@ -1,7 +1,4 @@
-"""The folder of a saved dataset: what it must hold, and how that is checked when it is opened.
-
-Format 2 adds checksums, and the `sources` that had been read, to format 1.
-"""
+"""The folder of a saved dataset: what it must hold, and how that is checked when it is opened."""
 
 import json
 import re

@@ -22,7 +22,8 @@ from typedata._tables.arrow import chunks_of
 from typedata._tables.arrow_columns import column_of_field
 from typedata._tables.arrow_files import column_names, reading
 from typedata._tables.concat import Concatenated
-from typedata._tables.file_kinds import PARQUET
+from typedata._tables.paths import DataFiles
+from typedata._tables.shards import Shards
 from typedata._tables.stamps import Stamp
 from typedata._tables.table import SCANNING, Table
 
@@ -32,12 +33,16 @@ READ_OPTIONS = {"buffer_size": 1024 * 1024, "pre_buffer": False, "page_checksum_
 CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
+def open_files(files: DataFiles) -> Shards:
+    return Shards(files, ParquetFile, ParquetFiles)
+
+
 class ParquetFile:
     """One file, of which only the footer has been read."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.stamp = path, Stamp.of(path)
-        with reading(path, PARQUET):
+        with reading(path, "Parquet"):
             self.metadata, schema = pq.read_metadata(path), pq.read_schema(path)
             self.schema = pa.schema(map(schema.field, column_names(schema, path)), schema.metadata)
         self.rows: int = self.metadata.num_rows
@@ -163,7 +168,7 @@ class ParquetFiles(Table):
         for file, of_file in groupby(groups, attrgetter("file")):
             file.stamp.require_unchanged()
             with (
-                reading(file.path, PARQUET),
+                reading(file.path, "Parquet"),
                 pq.ParquetFile(file.path, metadata=file.metadata, **options) as reader,
             ):
                 for _, number, rows, size in of_file:

@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 from typedata._errors import TypedataError
 from typedata._tables.file_kinds import (
-    KINDS,
     advice_for,
+    format_of,
     is_data,
-    kind_of,
     refusal,
     require_content,
 )
+from typedata._tables.formats import FileFormat, format_with
 from typedata._tables.splits import require_one_split
 from typedata._text import listed, printable
 
@@ -33,7 +33,7 @@ _TABLE_FORMATS = {
 
 
 class DataFiles(NamedTuple):
-    kind: str
+    format: FileFormat
     paths: list[Path]
     """Absolute, and in the order of their names."""
     base: Path
@@ -79,7 +79,7 @@ def _in_folder(folder: Path) -> list[Path]:
             raise refusal(path, f"may hold rows. If it is JSON Lines, pass *.json. {_CHOOSE}")
         if path.name.startswith("_"):
             raise refusal(path, f"may be a writer's own file. To read it, rename it. {_CHOOSE}")
-    require_one_split(folder, [path for path in paths if path.suffix.lower() in KINDS])
+    require_one_split(folder, [path for path in paths if format_with(path.suffix)])
     return paths
 
 
@@ -131,15 +131,15 @@ def _matching(pattern: Path) -> tuple[Path, list[Path]]:
     return base, sorted(paths)
 
 
-def _one_kind(given: Path, paths: Sequence[Path]) -> str:
+def _one_kind(given: Path, paths: Sequence[Path]) -> FileFormat:
     try:
-        kinds = {kind_of(each): each for each in paths}
+        kinds = {format_of(each): each for each in paths}
     except TypedataError as error:
         if len(paths) == 1:
             raise
         raise TypedataError(f"{error} {_CHOOSE}") from None
     if len(kinds) > 1:
-        found = " and ".join(f"{kind} ({each.name})" for kind, each in kinds.items())
+        found = " and ".join(f"{kind.name} ({each.name})" for kind, each in kinds.items())
         raise refusal(given, f"holds both {found}. Choose one kind with a glob.")
     return next(iter(kinds))
 

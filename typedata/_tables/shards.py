@@ -7,11 +7,13 @@ from typing import Any, Protocol, TypeVar, runtime_checkable
 import numpy as np
 import pyarrow as pa
 
-from typedata._columns.cells import Cells, TableColumn, starts_of
+from typedata._arrays import starts_of
+from typedata._columns.cells import Cells, TableColumn
 from typedata._convert.meaning import Meaning
 from typedata._integrations import hugging_face
 from typedata._tables.arrow_columns import column_of
-from typedata._tables.concat import Concatenated, shares_of
+from typedata._tables.composites import shares_of
+from typedata._tables.concat import Concatenated
 from typedata._tables.partitions import Partition, partitions_of
 from typedata._tables.paths import DataFiles
 from typedata._tables.table import Table

@@ -1,5 +1,6 @@
 """A table: the column of all samples, whose own columns are opened when they are first read."""
 
+import abc
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -109,6 +110,27 @@ class Table(TableColumn):
             return list(zip(*(self.cells(key, rows) for key in self.keys), strict=True))
         shared = _SharedColumns(self, rows)
         return [Row(shared, position) for position in range(len(rows))]
+
+    def remark(self, row: int) -> str:
+        """Where a row lies, if its number alone would not find it."""
+        return ""
+
+
+class FileRows(abc.ABC):
+    """Files that are read row by row, since their format has no columns."""
+
+    @abc.abstractmethod
+    def __len__(self) -> int: ...
+
+    @abc.abstractmethod
+    def __getitem__(self, row: int) -> Any: ...
+
+    def is_current(self) -> bool:
+        return True
+
+    def excerpts(self) -> Iterator[object]:
+        """A little of its data, which tells it from other files."""
+        return (self[row] for row in range(0, len(self), len(self) // EXCERPT_ROWS + 1))
 
     def remark(self, row: int) -> str:
         """Where a row lies, if its number alone would not find it."""

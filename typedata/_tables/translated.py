@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from typedata._arrays import numbers
-from typedata._columns.cells import Cells, Lists, Numbers, TableColumn, starts_of
+from typedata._arrays import numbers, starts_of
+from typedata._columns.cells import Cells, Lists, Numbers, TableColumn
 from typedata._columns.stores import ArrayStore
 from typedata._convert.meaning import Meaning, Translation, Untranslatable, translation_of
 from typedata._errors import TypedataError

@@ -13,7 +13,7 @@ from typing import Any
 import jaxtyping
 
 from typedata._batch.batch import YIELDING_MEMBERS, Batch
-from typedata._convert.array_types import ARRAY_TYPES
+from typedata._integrations.tensor_classes import ARRAY_TYPES
 from typedata._schema.schema import Schema
 from typedata._spec.dtypes import MEMBERS
 from typedata._spec.layout import Field, Record

@@ -4,12 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from typedata._amendments import Dropped
-from typedata._arrays import as_tensor
-from typedata._columns.column import select_along
+from typedata._arrays import (
+    along,
+    as_tensor,
+)
 from typedata._integrations.torch_subclasses import with_class_of
-from typedata._spec.layout import Dim, Field
+from typedata._spec.layout import Axis, Dim, Field, sample_axis
 from typedata._spec.shapes import evaluate
 from typedata._validate.binding import bind
 from typedata._validate.findings import Findings
@@ -87,10 +90,7 @@ def _truncate(fields: Sequence[Field], values: dict[Field, Any], sizes: Mapping[
             if all(after_cut(dim) == longest(dim) for dim in ragged):
                 continue
             size = max(0, evaluate(axis.formula, after_cut))
-            part = slice(size)
-            if size and axis.ragged is not None and axis.ragged.truncate == "left":
-                part = slice(-size, None)
-            values[field] = select_along(values[field], field.axes, place, part)
+            values[field] = truncated(values[field], field, place, size)
             changed = True
     return changed
 
@@ -103,3 +103,23 @@ def _keep(
         for place, axis in enumerate(field.axes):
             if axis.dim is dim:
                 values[field] = select_along(values[field], field.axes, place, kept)
+
+
+def truncated(value: Any, field: Field, place: int, size: int) -> Any:
+    """A converted value, cut to `size` on the declared axis `place`."""
+    part = slice(-size, None) if size and field.axes[place].cuts_left else slice(size)
+    return select_along(value, field.axes, place, part)
+
+
+def select_along(value: Any, axes: Sequence[Axis], place: int, part: slice | list[int]) -> Any:
+    """`part` of the declared axis `place`, from an array or from lists of lists."""
+    if not isinstance(value, list | tuple):
+        selected = value[along(sample_axis(axes, place), part)]
+        if type(value) in (Tensor, np.ndarray):
+            return selected
+        return with_class_of(value, selected)
+    if place:
+        return [select_along(item, axes[1:], place - 1, part) for item in value]
+    if isinstance(part, slice):
+        return value[part]
+    return [value[i] for i in part]

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from typedata._columns.sizes import empty_size
 from typedata._convert.converter import chosen_dtype
 from typedata._convert.mismatch import Mismatch, describe
 from typedata._convert.shape_hints import for_shape
 from typedata._integrations.torch_subclasses import with_class_of
-from typedata._spec.layout import Axis, Dim, Field
+from typedata._spec.layout import Axis, Dim, Field, empty_size
 from typedata._spec.shapes import evaluate, split_variadic
 from typedata._text import brief
 from typedata._validate.findings import Findings

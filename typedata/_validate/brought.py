@@ -1,18 +1,13 @@
 """A computed field that a sample brings must be what we would compute for that sample alone."""
 
 from collections.abc import Sequence
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from typedata._arrays import bits_as_numbers, flatten, numbers
-from typedata._columns.column import Column
-from typedata._columns.join import Joiner
-from typedata._columns.sizes import Sizes
+from typedata._arrays import flatten, numbers, positions_within
 from typedata._convert.converter import Converter
 from typedata._convert.mismatch import Mismatch
-from typedata._placement.packed import positions_within
 from typedata._spec.layout import Field
 from typedata._text import brief
 
@@ -21,8 +16,6 @@ class BroughtCheck:
     def __init__(self, field: Field) -> None:
         self.field, self.spec = field, field.spec
         self.converter = Converter(field)
-        self.joiner = Joiner(field, self.converter, ())
-        self.is_vector = len(field.axes) == 1 and bool(self.spec.mask_of or self.spec.positions_of)
 
     def check(self, value: Any, sizes: Sequence[Any]) -> None:
         """`sizes` are the sample's on the dims that the field describes. Raises a `Mismatch`."""
@@ -57,33 +50,6 @@ class BroughtCheck:
         if self.field.depth:
             return np.ones(sum(lengths), bool)
         return np.ones(sizes, bool)
-
-    def breaking(self, column: Column, sizes: Sizes) -> list[int]:
-        """The positions of the samples that bring another value."""
-        if not column.values or (self.is_vector and self._all_agree(column, sizes)):
-            return []
-        found = []
-        for position, value in zip(column.positions, column.values, strict=True):
-            try:
-                self.check(value, [sizes[dim][position] for dim in self.field.of])
-            except Exception:  # the diagnosis meets it again, and names the sample
-                found.append(position)
-        return found
-
-    def _all_agree(self, column: Column, sizes: Sizes) -> bool:
-        """A tokenizer's masks and positions, for the whole batch at once."""
-        values = column.values
-        lengths = list(map(sizes[self.field.of[0]].__getitem__, column.positions))
-        if self.spec.mask_of and set(map(type, values)) == {list}:
-            try:
-                return list(map(len, values)) == list(map(list.count, values, repeat(1))) == lengths
-            except Exception:  # from comparing some item
-                return False
-        joined = self.joiner.join(values, column.positions, None)
-        if joined is None or joined.array.ndim != 1 or joined.lengths != lengths:
-            return False
-        due = 1 if self.spec.mask_of else _positions(lengths)
-        return bool((bits_as_numbers(joined.array, joined.dtype) == due).all())
 
 
 def _positions(lengths: Sequence[int]) -> np.ndarray:

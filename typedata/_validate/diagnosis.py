@@ -32,7 +32,6 @@ class Diagnosis(Findings):
         for each in self.with_items():
             _check_lengths(each)
             _check_rules(each, in_sample)
-            _check_labels(each)
             _wrap(each)
             _run_user_checks(each)
         self.sample: Any = None
@@ -91,24 +90,12 @@ def _check_rules(found: Findings, in_sample: dict[Field, list[Any]]) -> None:
         # An unknown size or a pending repair that another problem causes is no new one.
         waits = field.spec.repair or any(dim not in found.sized_by for dim in check.dims)
         sizes = found.sizes_for(check)
-        for mismatch in check.explain(found.values[field], sizes, in_sample[field]):
-            if mismatch.kind == "index" and "truncated" in found.amended:
-                mismatch.hint = hints.CUT_OFF
+        uncut = found.given[field] if "truncated" in found.amended else None
+        for mismatch in check.explain(found.values[field], sizes, in_sample[field], uncut):
             if field.kind == "scalar" and found.marks_missing(field):
                 mismatch.hint = hints.MISSING
             if mismatch.kind == "finite" or not (waits and found.all_failed):
                 found.report(field, mismatch)
-
-
-def _check_labels(found: Findings) -> None:
-    for field in found.sound("tensor"):
-        rule = found.plan.min_labels.get(field)
-        if rule is None or field in found.reported or rule.holds(found.values[field]):
-            continue
-        uncut = found.values[field]
-        if "truncated" in found.amended:
-            uncut = found.plan.fields[field].convert(found.given[field])
-        found.report(field, rule.explain(found.values[field], uncut))
 
 
 def _run_user_checks(found: Findings) -> None:

@@ -1,14 +1,13 @@
 """What every check knows about one field: its conversion, its rules, and the user's own checks."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from typedata._arrays import NAMES, NUMPY, flatten, numbers
-from typedata._columns.gather import NumberGatherer, ObjectGatherer
+from typedata._arrays import NUMPY
 from typedata._convert.converter import Converter
 from typedata._convert.lists import rows_of
 from typedata._convert.mismatch import Mismatch
@@ -17,7 +16,7 @@ from typedata._convert.records import default_of
 from typedata._errors import DeclarationError
 from typedata._rules import rules_of
 from typedata._rules.interval import Interval
-from typedata._rules.rule import DimSizes, Rule
+from typedata._rules.rule import DimSizes, Piece, Rule, pieces_of
 from typedata._spec.layout import Field, Layout
 
 
@@ -40,14 +39,10 @@ class FieldCheck:
 
         self.convert: Callable[[Any], Any] = self.converter.for_sample
         """Gives what a checked sample holds, or raises a `Mismatch`."""
-        self.gatherer: NumberGatherer | ObjectGatherer | None = None
         if field.kind == "object":
-            self.convert = check = ObjectCheck(spec.python_type, spec.notation)
-            self.gatherer = ObjectGatherer(field, check)
+            self.convert = ObjectCheck(spec.python_type, spec.notation)
         elif field.kind == "items":
             self.convert = partial(rows_of, field)
-        elif field.kind in ("tensor", "scalar"):
-            self.gatherer = NumberGatherer(field, self.converter, self.rules)
 
         self.user_check: Callable[[object], None] | None = None
         if spec.checks:
@@ -56,35 +51,42 @@ class FieldCheck:
         if spec.default is not None and field.record is None:
             self._check_default()
 
-    def pieces(self, value: Any) -> Iterator[tuple[np.ndarray, str]]:
+    def pieces(self, value: Any) -> list[Piece]:
         """The arrays of a converted value, each with its dtype's name."""
         if self.field.kind == "scalar":
             dtype = self.spec.dtypes[0]
-            yield np.array(value, NUMPY[dtype]), dtype
-            return
-        for piece in flatten(value, self.field.depth):
-            yield numbers(piece), NAMES[piece.dtype]
+            return [(np.array(value, NUMPY[dtype]), dtype)]
+        return pieces_of(value, self.field.depth)
 
     def holds(self, value: Any, sizes: DimSizes) -> bool:
         """Whether a converted value keeps every rule."""
-        for array, dtype in self.pieces(value):
-            for rule in self.rules:
-                if not rule.holds(array, dtype, sizes) and not rule.excuses(array).any():
-                    return False
-        return True
+        pieces = self.pieces(value)
+        return all(rule.holds_in_sample(pieces, sizes) for rule in self.rules)
 
-    def explain(self, value: Any, sizes: DimSizes, in_sample: Iterable[Any]) -> list[Mismatch]:
-        """What the first rule that it breaks has to say.
+    def explain(
+        self, value: Any, sizes: DimSizes, in_sample: Iterable[Any], uncut: object = None
+    ) -> list[Mismatch]:
+        """What the first rule that a converted value breaks has to say.
 
         `in_sample` are all values of this field in the sample, of which a list of records has many.
+        `uncut` is the raw value, if the sample was truncated.
         """
-        for number, (array, dtype) in enumerate(self.pieces(value)):
-            where = f" in item {number}" if self.field.depth else ""
-            for rule in self.rules:
+        pieces = self.pieces(value)
+        for rule in self.rules:
+            for number, (array, dtype) in enumerate(rule.judged_pieces(pieces)):
+                where = f" in item {number}" if self.field.depth else ""
                 found = rule.explain(array, dtype, sizes, where)
                 if found and not self._is_excused(rule, in_sample):
-                    return found
+                    return found if uncut is None else self._blaming_truncation(found, rule, uncut)
         return []
+
+    def _blaming_truncation(
+        self, found: list[Mismatch], rule: Rule, uncut: object
+    ) -> list[Mismatch]:
+        hint = rule.truncation_hint(self.pieces(self.convert(uncut)))
+        for mismatch in found:
+            mismatch.hint = hint or mismatch.hint
+        return found
 
     def _is_excused(self, rule: Rule, values: Iterable[Any]) -> bool:
         return any(rule.excuses(array).any() for each in values for array, _ in self.pieces(each))

@@ -6,6 +6,7 @@ the field in slot 3, and `d7` the size of the dim in slot 7.
 
 import hashlib
 import linecache
+import math
 import sys
 import textwrap
 from collections.abc import Callable
@@ -14,12 +15,12 @@ from typing import Any, NamedTuple
 import torch
 
 from typedata._arrays import TORCH
-from typedata._columns.sizes import empty_size
 from typedata._convert.converter import chosen_dtype
 from typedata._convert.records import default_of
 from typedata._mapping import new_sample, set_state
+from typedata._rules.rule import Limits
 from typedata._spec import dtypes
-from typedata._spec.layout import Axis, Dim, Field, Record
+from typedata._spec.layout import Axis, Dim, Field, Record, empty_size
 from typedata._spec.shapes import Formula
 from typedata._validate.plan import CheckPlan
 
@@ -53,7 +54,6 @@ if type({v}) is not {type} or not {low} <= {v} <= {high}:
     {v} = {check}.convert({v})
     if not {low} <= {v} <= {high} and not {check}.holds({v}, {check}.any_sizes): return None"""
 _RULES = "if not {check}.holds({v}, {sizes}): return None"
-_LABELS = "if not {rule}.holds({v}): return None"
 _CANVAS = "if type({v}) is not Tensor: {check}.wrapper.check_canvas({v}, {sizes})"
 _ARRAY_TYPE = """\
 {check}.wrapper.check_canvas({v}, {sizes})
@@ -308,8 +308,6 @@ class _Writer:
                 steps.append(f"{v} = new_sample({factory}, {values}, checked=True)")
             if check.rules and (field.kind == "tensor" or check.dims):
                 steps.append(_RULES.format(v=v, check=name, sizes=self._sizes(check.dims)))
-            if (min_labels := self.plan.min_labels.get(field)) is not None:
-                steps.append(_LABELS.format(v=v, rule=self._share("min_labels", min_labels)))
             if field.kind == "tensor" and (field.spec.array_type or field.within):
                 template = _ARRAY_TYPE if field.spec.array_type else _CANVAS
                 steps.append(template.format(v=v, check=name, sizes=self._sizes(check.dims)))
@@ -324,10 +322,13 @@ class _Writer:
 
     def _scalar(self, field: Field) -> str:
         """A number of the declared type that lies inside every bound needs no call."""
-        low, high = dtypes.range_of(field.spec.dtypes[0])
+        dtype = field.spec.dtypes[0]
+        low, high = dtypes.range_of(dtype)
         for rule in self.plan.fields[field].rules:
-            least, greatest = rule.safe_range()
-            low, high = max(low, least), min(high, greatest)
+            limits = rule.limits(dtype) or Limits(low=math.inf, high=-math.inf)
+            low, high = max(low, limits.low), min(high, limits.high)
+            if limits.forbidden is not None:
+                low = max(low, limits.forbidden + 1)
         return _SCALAR.format(
             v=f"v{field.slot}",
             check=f"check{field.slot}",

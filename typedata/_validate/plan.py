@@ -2,13 +2,9 @@
 
 from functools import cached_property
 
-from typedata._columns.columns import ColumnReader
-from typedata._columns.gather import Gatherer
-from typedata._columns.items import ItemsGatherer
 from typedata._convert.records import RecordReader
 from typedata._errors import DeclarationError
 from typedata._integrations.torchvision_transforms import may_lie_on_image
-from typedata._rules.labels import MinLabels
 from typedata._spec.layout import Field, Layout, declared_at
 from typedata._validate.brought import BroughtCheck
 from typedata._validate.fields import FieldCheck
@@ -24,8 +20,6 @@ class CheckPlan:
         self.items = {f: CheckPlan(f.items, whole) for f in layout.fields if f.items is not None}
         self.records = {record: RecordReader(record) for record in layout.records}
         self.brought = {f: BroughtCheck(f) for f in layout.fields if f.kind == "computed"}
-        tensors = [field for field in layout.fields if field.kind == "tensor"]
-        self.min_labels = {field: MinLabels(field) for field in tensors if field.spec.min_labels}
 
     @cached_property
     def all_fields(self) -> dict[Field, FieldCheck]:
@@ -39,15 +33,6 @@ class CheckPlan:
         specs = [field.spec for field in self.all_fields if field.kind == "tensor"]
         has_coordinates = any(spec.boxes or spec.points for spec in specs)
         return has_coordinates or sum(map(may_lie_on_image, specs)) > 1
-
-    @cached_property
-    def reader(self) -> ColumnReader:
-        gatherers: dict[Field, Gatherer] = {
-            field: check.gatherer for field, check in self.fields.items() if check.gatherer
-        }
-        for field, plan in self.items.items():
-            gatherers[field] = ItemsGatherer(field, plan.reader)
-        return ColumnReader(self.layout, self.records, gatherers)
 
     def import_array_types(self) -> None:
         """Before any sample is checked, or each would be blamed for a library that is missing."""

@@ -11,20 +11,20 @@ from typing import Any, NamedTuple
 
 from typedata._amendments import Amendments
 from typedata._columns.cells import Cells, selected
-from typedata._columns.column import Joined, Measured, Pieces
+from typedata._columns.column import Column, Joined, Measured, PerSample, Pieces
 from typedata._columns.columns import ColumnReader, Columns
-from typedata._columns.items import Items
+from typedata._columns.items import Items, column_reader
 from typedata._columns.rows import Rows, SampleIds
+from typedata._columns.sizes import Sizes
+from typedata._convert.array_types import Wrapper
 from typedata._convert.meaning import require_same_meaning
+from typedata._convert.mismatch import Mismatch
 from typedata._errors import Problem, SampleError, SampleId
 from typedata._mapping import Sample
 from typedata._memory.pool import Allocator
 from typedata._rules.rule import Rule
 from typedata._spec.layout import Field
-from typedata._validate.canvases import off_canvas
 from typedata._validate.checker import Checker
-from typedata._validate.items import with_suspect_items
-from typedata._validate.labels import with_few_labels
 
 
 class BadSample(NamedTuple):
@@ -47,8 +47,10 @@ class Screen:
     def __init__(self, checker: Checker) -> None:
         self.checker, self.plan = checker, checker.plan
         checks = self.plan.fields
-        self.reader = self.plan.reader
-        self.rules = {field: check.rules for field, check in checks.items() if check.gatherer}
+        self.reader = column_reader(self.plan)
+        self.rules = {
+            field: checks[field].rules for field in checks if field.kind in ("tensor", "scalar")
+        }
         self.on_canvas = [check.wrapper for field, check in checks.items() if field.within]
         self.plan.import_array_types()
         self.has_unknown = any(field.spec.unknown is not None for field in self.plan.all_fields)
@@ -114,8 +116,6 @@ class Screening:
                     self.pending[field] = rules
                 elif breaking := column.breaking(rules, columns.sizes):
                     suspects.update(self._unless_judged(breaking))
-        for field, rule in screen.plan.min_labels.items():
-            suspects.update(self._unless_judged(with_few_labels(rule, columns.by_field[field])))
         if suspects:
             self._diagnose(suspects)
 
@@ -131,12 +131,11 @@ class Screening:
                 if self.truncated:  # the diagnosis moves it to the cut image
                     suspects.update(off_canvas(wrapper, column, columns.sizes))
         reader.check_bounds(columns, suspects)
-        for field, brought in self.screen.plan.brought.items():
-            suspects.update(brought.breaking(columns.by_field[field], reader.filled(uncut)))
-        for field, plan in self.screen.plan.items.items():
+        reader.check_provided(columns, uncut, suspects)
+        for field in self.screen.plan.items:
             items = columns.by_field[field]
             assert isinstance(items, Items)
-            suspects.update(self._unless_judged(with_suspect_items(plan, items, columns.sizes)))
+            suspects.update(self._unless_judged(_with_suspect_items(items, columns.sizes)))
 
     def _unless_judged(self, numbers: Iterable[int]) -> set[int]:
         return {number for number in numbers if self.positions[number] not in self.judged}
@@ -262,3 +261,31 @@ def _amendments_of(row: Any) -> Amendments:
     if Sample in type(row).__mro__:  # isinstance is slow on an ABC
         return row._amended
     return Sample._amended
+
+
+def _with_suspect_items(items: Items, sizes: Sizes) -> set[int]:
+    """The samples in whose list some item is a suspect. `sizes` are the samples'."""
+    reader, columns, suspects = items.reader, items.columns, set[int]()
+    items.share(sizes, suspects)
+    reader.check_bounds(columns, suspects)
+    reader.check_provided(columns, columns.sizes, suspects)
+    for field, column in columns.by_field.items():
+        check = reader.plan.fields[field]
+        if isinstance(column, Items):
+            suspects.update(_with_suspect_items(column, columns.sizes))
+        elif check.rules:
+            suspects.update(column.breaking(check.rules, columns.sizes))
+        if field.within:
+            suspects.update(off_canvas(check.wrapper, column, columns.sizes))
+    return set(map(items.owners.__getitem__, suspects))
+
+
+def off_canvas(wrapper: Wrapper, column: Column, sizes: PerSample) -> list[int]:
+    """The samples whose boxes or points carry another size than their image has."""
+    found = []
+    for position, value in zip(column.positions, column.values, strict=True):
+        try:
+            wrapper.check_canvas(value, wrapper.sizes_at(sizes, position))
+        except Mismatch:
+            found.append(position)
+    return found

@@ -1,12 +1,11 @@
 """How many names became the `unknown` class. Only the raw values can tell."""
 
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Set
 
 import numpy as np
 
 from typedata._columns.cells import Cells, selected
-from typedata._columns.items import ItemsGatherer
-from typedata._validate.plan import CheckPlan
+from typedata._columns.items import raw_columns
 from typedata._validate.screening import Screening
 
 
@@ -15,18 +14,12 @@ def count_unknown(screening: Screening) -> dict[str, int]:
     if not screening.screen.has_unknown:
         return {}
     rows = selected(screening.rows.samples, screening.positions)
-    return dict(_counts(screening.screen.plan, rows))
-
-
-def _counts(plan: CheckPlan, rows: Sequence[object]) -> Iterator[tuple[str, int]]:
-    for field, check in plan.fields.items():
-        if field.items is not None:
-            lists = plan.reader.raw_values(field, rows)
-            items = ItemsGatherer(field, plan.items[field].reader).flattened(*lists, set())
-            yield from _counts(plan.items[field], items.rows)
-        elif field.spec.unknown is not None:
-            values, _ = plan.reader.raw_values(field, rows)
-            yield field.name, _count(values, check.converter.class_ids.keys())
+    screen = screening.screen
+    columns = raw_columns(screen.reader, rows, lambda field: field.spec.unknown is not None)
+    return {
+        field.name: _count(values, screen.plan.all_fields[field].converter.class_ids.keys())
+        for field, values in columns
+    }
 
 
 def _count(values: Iterable[object], known: Set[str]) -> int:

@@ -4,12 +4,13 @@ Such a sample fits its schema, so only its reading can show that. It is a fault 
 not of one sample, so watching some reads is enough to find it.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from typedata._columns.items import ItemsGatherer
+from typedata._columns.columns import ColumnReader
+from typedata._columns.items import raw_columns
 from typedata._convert.items import samples_in
 from typedata._errors import sample_error
 from typedata._integrations.torchvision_transforms import (
@@ -19,7 +20,6 @@ from typedata._integrations.torchvision_transforms import (
     left_behind,
     moves_during,
 )
-from typedata._validate.plan import CheckPlan
 
 FIRST_READS, STRIDE = 256, 61
 """So many reads of a dataset are watched, then one in so many, and after a finding all."""
@@ -31,11 +31,11 @@ def watched(dataset: Any, read: Read, *, gives_list: bool = False) -> Read:
     """`read`, which now raises for such a sample. It is `read` itself where none can come."""
     if not is_in_use() or dataset.schema is None:
         return read
-    plan = dataset._typedata_schema.__compiled__.checker.plan
-    if not plan.has_annotated_image:
+    screen = dataset._typedata_schema.__compiled__.screen
+    if not screen.plan.has_annotated_image:
         return read
     watch = vars(dataset).setdefault("_typedata_transforms", _Watch())
-    return partial(watch.read, plan, read, gives_list)
+    return partial(watch.read, screen.reader, read, gives_list)
 
 
 @dataclass
@@ -43,25 +43,16 @@ class _Watch:
     reads: int = 0
     has_found: bool = False
 
-    def read(self, plan: CheckPlan, read: Read, gives_list: bool, *arguments: object) -> Any:
+    def read(self, reader: ColumnReader, read: Read, gives_list: bool, *arguments: object) -> Any:
         self.reads += 1
         if self.reads > FIRST_READS and self.reads % STRIDE and not self.has_found:
             return read(*arguments)
         result, moves = moves_during(partial(read, *arguments))
         if moves and (not gives_list or type(result) is list):
             rows = samples_in(result if gives_list else [result])
-            if problems := left_behind(moves, list(_fields_in(plan, rows))):
+            columns = raw_columns(reader, rows, lambda field: field.kind == "tensor")
+            given = [Given(field.name, field.spec, values) for field, values in columns]
+            if problems := left_behind(moves, given):
                 self.has_found = True
                 raise sample_error(None, VERDICT, problems)
         return result
-
-
-def _fields_in(plan: CheckPlan, rows: Sequence[object]) -> Iterator[Given]:
-    for field in plan.fields:
-        values, positions = plan.reader.raw_values(field, rows)
-        if field.items is not None:
-            inner = plan.items[field]
-            items = ItemsGatherer(field, inner.reader).flattened(values, positions, set())
-            yield from _fields_in(inner, items.rows)
-        elif field.kind == "tensor":
-            yield Given(field.name, field.spec, values)

@@ -11,11 +11,23 @@ from typedata._audit.collectors.rounded import Rounded
 from typedata._audit.collectors.sizes import PaddedViews, SampleSizes
 from typedata._audit.collectors.unpicklable import Unpicklable
 from typedata._audit.collectors.values import FieldValues
+from typedata._audit.collectors.whole_scan import IncompleteScan, OpenFiles
+from typedata._audit.rereading import Drift, Overwritten
+from typedata._audit.substitutes import Substitutes
 
 
-def for_check(extent: int | None) -> list[Collector]:
-    """They finish in this order. `extent` is the number of samples to come, if that is known."""
+def for_check(extent: int | None, samples_before: int) -> list[Collector]:
+    """The collectors of `check`, in the order of their warnings.
+
+    `extent` is the number of samples to come, if that is known, and `samples_before` the number
+    that inference has read.
+    """
     return [
+        OpenFiles(),
+        Substitutes(),
+        Overwritten(),
+        IncompleteScan(samples_before),
+        Drift(),
         FieldValues(),
         Channels(),
         SampleSizes(),

@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from typedata._arrays import starts_of
 from typedata._audit.collector import Chunk, Collector
 from typedata._audit.column_values import all_columns, holds_numbers, runs_of
 from typedata._audit.fingerprints import mixed
-from typedata._columns.cells import starts_of
 from typedata._columns.column import Column
 from typedata._columns.rows import as_array
 from typedata._rules.rule import kinds_of

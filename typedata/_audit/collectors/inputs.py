@@ -69,7 +69,7 @@ class Inputs(Collector):
                 message = f"{claim.subject} {' and '.join(said)}"
                 disputes.setdefault(name, Problem(name, "names", message, claim.hint))
         yield from disputes.values()
-        yield from unlike_classes(scan.dataset, scan.plan.layout, self.given_by_name)
+        yield from unlike_classes(scan.source.given, scan.plan.layout, self.given_by_name)
 
 
 def _values(plan: CheckPlan, record: Record, raw: object) -> Iterator[tuple[Field, object]]:

@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
+from typedata._arrays import starts_of
 from typedata._audit.collector import CaseCollector, Chunk, Collector, Scan
 from typedata._audit.column_values import all_columns, blocks_of, holds_numbers, runs_of
 from typedata._audit.pictures import is_image
 from typedata._audit.summary import Summary
-from typedata._columns.cells import starts_of
 from typedata._columns.column import Column
 from typedata._errors import Problem
 from typedata._infer.guesses import MOST_CLASSES_BESIDE_VOID

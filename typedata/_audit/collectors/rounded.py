@@ -49,7 +49,7 @@ def _rounded(column: Column, chunk: Chunk) -> np.ndarray:
         return (np.abs(floats) > FLOAT32_WHOLE) & (floats.astype(np.float32) != floats)
     values = column.values
     if isinstance(column, Pieces) and column.field in chunk.plan.fields:
-        values, positions = chunk.plan.reader.raw_values(column.field, chunk.raw)
+        values, positions = chunk.reader.raw_values(column.field, chunk.raw)
         by_position = dict(zip(positions, values, strict=True))
         values = [by_position.get(position) for position in column.positions]
     return np.array(list(map(_loses_units, values)), bool)
