@@ -5,7 +5,7 @@ from glob import glob
 
 from setuptools import Extension, setup
 
-FOLDER = "typedata/_kernel"
+FOLDER = "typedata/_collate/kernel"
 
 kernel = Extension(
     f"{FOLDER}/_native".replace("/", "."),

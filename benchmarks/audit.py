@@ -22,7 +22,7 @@ from torch.utils.data import Subset
 from benchmarks.harness import interleaved, per_call
 from examples.pascal_voc import PascalVoc
 from typedata import Schema, TypedDataset, check, compare, field, typed
-from typedata._memory import libc
+from typedata._batch.memory import libc
 
 ROUNDS = 15
 SIZES = (20_000, 200_000)

@@ -21,7 +21,7 @@ from tests.generated.samples import Truth, as_raw
 from tests.generated.schemas import declare
 from typedata import SampleError, Schema, TypedataError, compare, field, typed
 from typedata._audit import parallel
-from typedata._mapping import same
+from typedata._schema.sample import same
 
 
 class Visit(Schema, ragged="n"):

@@ -12,9 +12,9 @@ from PIL import Image, ImageFile
 from torch.utils.data import ConcatDataset
 
 from tests.audit.test_check_warnings import warned
-from tests.convert.test_images import IDS, image, photos
+from tests.check.convert.test_images import IDS, image, photos
+from tests.datasets.sources.test_agreement import Folder, Tree
 from tests.declaring import floats, ints, schema
-from tests.sources.test_agreement import Folder, Tree
 from typedata import field, typed
 
 NAMED = Tree.replace(fields={"label": {"classes": ["ash", "elm", "oak"]}})

@@ -29,7 +29,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     # It would change malloc for the rest of the test run.
-    monkeypatch.setattr("typedata._memory.libc.keep_freed_memory", lambda: None)
+    monkeypatch.setattr("typedata._batch.memory.libc.keep_freed_memory", lambda: None)
     Path("number.yaml").write_text(NUMBER)
     yield
     for name, module in list(sys.modules.items()):

@@ -18,7 +18,7 @@ from tests.generated.samples import Truth, as_raw, pick
 from tests.generated.schemas import declare, schemas
 from typedata import SampleError, dump_schema, load_schema, typed
 from typedata._collate.collator import Collator
-from typedata._columns import join
+from typedata._collate.columns import join
 
 EXAMPLES = int(os.environ.get("TYPEDATA_EXAMPLES", 60))
 
@@ -33,7 +33,7 @@ class Case:
         self.root, self.schema, self.rng = root, declare(root), np.random.default_rng(seed)
         self.truths = [Truth(root, self.rng) for _ in range(self.rng.integers(1, 5))]
         self.raws = [as_raw(root, truth.values, self.rng) for truth in self.truths]
-        self.values = [naive.amended(truth) for truth in self.truths]
+        self.values = [naive.adjusted(truth) for truth in self.truths]
         self.batch = naive.Collate(root, self.values).record(root)
 
     @property
@@ -80,10 +80,10 @@ def test_the_fast_and_the_slow_check_give_the_true_sample(root, seed):
         assert not slow.problems
         assert_same(slow.sample, naive.sample(root, values))
         if (fast := checker.check(raw)) is not None:
-            assert not slow.amended
+            assert not slow.adjusted
             assert_same(fast, slow.sample)
         else:
-            assert slow.amended or "[]" in str(raw)
+            assert slow.adjusted or "[]" in str(raw)
         assert_same(checker.check(slow.sample), slow.sample)
 
 

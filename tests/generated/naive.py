@@ -7,7 +7,7 @@ import numpy as np
 from tests.generated.samples import STATIC_SIZE, tensor
 
 
-def amended(truth):
+def adjusted(truth):
     """A sample's values after repairs and truncation."""
     values = {**truth.values, **truth.clipped}
     lost = defaultdict(set)

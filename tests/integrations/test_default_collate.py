@@ -2,7 +2,7 @@
 
 from torch.utils.data import default_collate
 
-from typedata._integrations.default_collate import register_collate
+from typedata._schema.torch_registries import register_collate
 
 
 def test_a_registered_class_and_its_subclasses_are_collated_our_way():

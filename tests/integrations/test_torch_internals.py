@@ -6,9 +6,9 @@ from torch.utils.data import DataLoader, get_worker_info
 
 from tests.ranks import LOOPBACK
 from tests.samples import Texts
-from typedata._integrations.torch_distributed import all_offered, first_offer
-from typedata._integrations.torch_profiler import is_profiling
-from typedata._integrations.torch_workers import parent_watch, watching_worker_info
+from typedata._loader.iterator import is_profiling
+from typedata._workers.ranks import all_offered, first_offer
+from typedata._workers.torch_workers import parent_watch, watching_worker_info
 
 
 def test_our_workers_answer_get_worker_info_with_torchs_own_class():
@@ -52,7 +52,7 @@ def test_the_first_offer_stands(tmp_path, monkeypatch):
 def test_a_registered_mapping_is_a_pytree_node():
     from torch.utils import _pytree
 
-    from typedata._integrations.torch_pytree import leaves_of, register_mapping
+    from typedata._schema.torch_registries import leaves_of, register_mapping
 
     class Node(dict):
         pass

@@ -5,7 +5,7 @@ import weakref
 import numpy as np
 import torch
 
-from typedata._integrations.torch_storage import keep_with, new_shared_storage
+from typedata._batch.memory.pool import keep_with, new_shared_storage
 
 
 def test_a_new_shared_storage_is_shared_and_of_the_size_asked():

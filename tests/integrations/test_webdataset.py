@@ -7,7 +7,7 @@ from torch.utils.data import DataLoader
 
 from tests.samples import Text, flat, ids, text
 from typedata import TypedataError, TypedLoader, typed
-from typedata._integrations.webdataset import splitting
+from typedata._datasets.streams.webdataset import splitting
 
 # It leaves each shard's file to the garbage collector.
 pytestmark = pytest.mark.filterwarnings(

@@ -18,8 +18,7 @@ from tests.loader.test_stream_copies import Listed, Shuffling, with_a_draw
 from tests.ranks import ROOT, join, on_two_ranks
 from tests.samples import Odometer, SeekingStream, SplitStream, Stream, Text, Texts, flat, ids, text
 from typedata import TypedataError, TypedIterableDataset, TypedLoader, typed
-from typedata._integrations.torch_distributed import timeout_of
-from typedata._loader.ranks import _side_group
+from typedata._workers.ranks import _side_group, timeout_of
 
 
 class Uneven(TypedIterableDataset[Text], splits_ranks=True, splits_workers=False):

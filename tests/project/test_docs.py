@@ -104,7 +104,7 @@ def test_the_contributors_new_kind_of_field_works(tmp_path):
     package = shutil.copytree(ROOT / "typedata", tmp_path / "typedata")
     (package / "_rules" / "unit.py").write_text(rule)
     with (package / "_rules" / "__init__.py").open("a") as file:
-        file.write("from typedata._rules.unit import Unit\nRULES += (Unit,)\n")
+        file.write("from typedata._check.rules.unit import Unit\nRULES += (Unit,)\n")
     for name, before, line in [
         ("_spec/models.py", "    finite: bool", option),
         ("_schema/declare.py", "    finite: bool", "unit: bool\n"),

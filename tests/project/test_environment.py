@@ -8,7 +8,7 @@ from beartype.roar import BeartypeCallHintParamViolation
 from packaging.utils import canonicalize_name
 
 from tests.conftest import ROOT
-from typedata._spec.dtypes import kind_of
+from typedata._schema.spec.dtypes import kind_of
 
 
 def test_every_package_that_the_tests_use_is_installed():

@@ -16,7 +16,7 @@ from torchvision.tv_tensors import BoundingBoxes, BoundingBoxFormat, Image, KeyP
 
 from tests.declaring import ALL_SCHEMAS, READY_SCHEMAS, Rows, assert_named, floats, schema
 from typedata import Schema, SchemaError, TypedLoader, dump_schema, field, load_schema
-from typedata._tools.codegen import generate
+from typedata._cli.tools.codegen import generate
 
 
 class Scene(Schema, ragged="h w n"):

@@ -7,14 +7,14 @@ from functools import partial
 from typedata._audit import collectors
 from typedata._audit.choice import declared_schema, inferred_schema, reader_of_items
 from typedata._audit.held_objects import HeldObjects
-from typedata._audit.report import Report
+from typedata._audit.reader import Reader, reader_of
+from typedata._audit.report.report import Report
+from typedata._audit.report.summary import Summary
 from typedata._audit.scan import scan
 from typedata._audit.scanner import Scanner
-from typedata._audit.summary import Summary
 from typedata._audit.totals import Totals
-from typedata._errors import TypedataError
-from typedata._loader import ranks
-from typedata._reader import Reader, reader_of
+from typedata._schema.errors import TypedataError
+from typedata._workers import ranks
 
 READ_AS_ITEMS = "Each item was read as a list of samples. To load them, pass many=True to typed."
 

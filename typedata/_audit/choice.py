@@ -5,18 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from typedata._errors import Problem, SampleError, TypedataError
-from typedata._files.load import find_schema
-from typedata._frames import user_frames
-from typedata._infer.infer import DEFAULT_LIMIT, Inference
-from typedata._infer.survey import survey
-from typedata._loader import ranks
-from typedata._mapping import Sample
-from typedata._reader import ENDLESS, Reader
-from typedata._sources.agreement import require_agreement
-from typedata._sources.composed import leaves_of, typed_parts
-from typedata._text import brief, counted
-from typedata._validate.problems import without_numbers
+from typedata._audit.infer.infer import DEFAULT_LIMIT, Inference
+from typedata._audit.infer.survey import survey
+from typedata._audit.reader import ENDLESS, Reader
+from typedata._check.diagnosis.state import without_numbers
+from typedata._datasets.sources.agreement import require_agreement
+from typedata._datasets.sources.composed import leaves_of, typed_parts
+from typedata._schema.call_stack import user_frames
+from typedata._schema.errors import Problem, SampleError, TypedataError
+from typedata._schema.files.load import find_schema
+from typedata._schema.sample import Sample
+from typedata._schema.text import brief, counted
+from typedata._workers import ranks
 
 SchemaArgument = type | str | os.PathLike[str] | None
 

@@ -12,15 +12,15 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from typedata._amendments import Amendments
 from typedata._audit.held_objects import HeldObjects
-from typedata._audit.summary import Summary
-from typedata._columns.columns import ColumnReader, Columns
-from typedata._errors import Problem
-from typedata._reader import Reader
-from typedata._text import FIRST_INDICES, counted, listed
-from typedata._validate.plan import CheckPlan
-from typedata._validate.screening import Screen
+from typedata._audit.reader import Reader
+from typedata._audit.report.summary import Summary
+from typedata._check.plan import CheckPlan
+from typedata._collate.columns.reader import ColumnReader, Columns
+from typedata._collate.screening import Screen
+from typedata._schema.adjustments import Adjustments
+from typedata._schema.errors import Problem
+from typedata._schema.text import FIRST_INDICES, counted, listed
 
 
 class Chunk(NamedTuple):
@@ -32,7 +32,7 @@ class Chunk(NamedTuple):
     """In the scan."""
     indices: Sequence[Any]
     """In their own datasets."""
-    amendments: Sequence[Amendments]
+    adjustments: Sequence[Adjustments]
     """What the schema changed in each. Empty if it changes none."""
     unknown: Mapping[str, int]
     """For each field with an `unknown` class, the names that became that."""

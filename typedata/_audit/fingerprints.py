@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from typedata._arrays import numbers
-from typedata._audit.column_values import holds_numbers, pieces_of, positions_of, stacked
-from typedata._columns.column import Column
-from typedata._columns.columns import Columns
-from typedata._columns.items import Items
-from typedata._integrations.torch_subclasses import plain
-from typedata._spec.layout import Field
-from typedata._validate.plan import CheckPlan
+from typedata._audit.collectors.column_values import holds_numbers, pieces_of, positions_of, stacked
+from typedata._check.arrays import numbers
+from typedata._check.plan import CheckPlan
+from typedata._collate.columns.column import Column
+from typedata._collate.columns.lists import Items
+from typedata._collate.columns.reader import Columns
+from typedata._schema.spec.layout import Field
+from typedata._schema.tensor_classes.subclasses import plain
 
 SMALL_FIELD = 256
 """Up to so many elements of a fixed shape, all samples are hashed in a few calls of numpy."""

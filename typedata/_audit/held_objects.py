@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from typedata._integrations.random_transforms import can_be_seeded
-from typedata._sources.held import reachable, state_of
+from typedata._datasets.reachable import reachable, state_of
+from typedata._datasets.transform_seeds import can_be_seeded
 
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, torch.Generator)
 _GLOBAL_GENERATORS = (np.random.mtrand._rand, torch.default_generator)

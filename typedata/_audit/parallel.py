@@ -14,10 +14,10 @@ from typing import Any, Generic, TypeVar
 
 import torch.distributed as dist
 
-from typedata._reader import Lane, Mark, Reader
-from typedata._runtime.processes import Processes, WorkerDiedError
-from typedata._runtime.workers import Failure
-from typedata._tables.table import scanning
+from typedata._audit.reader import Lane, Mark, Reader
+from typedata._datasets.tables.table import scanning
+from typedata._workers.pools import Failure
+from typedata._workers.processes import Processes, WorkerDiedError
 
 TASK_SECONDS = 0.2
 FIRST_TASK, LARGEST_TASK = 8, 2048

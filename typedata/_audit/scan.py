@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from typedata._audit import parallel
-from typedata._audit.scanner import Findings, Scanner
+from typedata._audit.scanner import Scanner, ScanResult
 from typedata._audit.totals import Progress, Totals
-from typedata._loader import ranks
-from typedata._loader.stream_checksums import copies_differ
+from typedata._datasets.streams.checksums import copies_differ
+from typedata._workers import ranks
 
 
 def scan(
@@ -38,7 +38,7 @@ def scan(
     return totals
 
 
-def _of_equal_copies(findings: Iterator[Findings], name: str, among: str) -> Iterator[Findings]:
+def _of_equal_copies(findings: Iterator[ScanResult], name: str, among: str) -> Iterator[ScanResult]:
     """Of copies that differ, some samples would be checked twice and others not at all."""
     checksums: dict[str, int] = {}
     for found in findings:

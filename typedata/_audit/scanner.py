@@ -7,20 +7,20 @@ from dataclasses import dataclass, field
 
 from typedata._audit.choice import Inferred
 from typedata._audit.collector import Chunk, Collector, ReadWatcher, Rereader
-from typedata._audit.errorlog import Fault, faults_of
 from typedata._audit.held_objects import HeldObjects
 from typedata._audit.parallel import Reading, TaskResult
-from typedata._audit.pictures import Picture, has_images, picture_of
-from typedata._columns.cells import selected
-from typedata._columns.rows import Rows, SampleIds
-from typedata._convert.items import Item
-from typedata._errors import Problem, SampleError, SampleId
-from typedata._mapping import Sample
-from typedata._reader import Ended, Mark, Reader
-from typedata._sources.items import flattened
-from typedata._tables.table import scanning
-from typedata._validate.checker import Checker
-from typedata._validate.unknown import count_unknown
+from typedata._audit.reader import Ended, Mark, Reader
+from typedata._audit.report.bad_samples import Fault, faults_of
+from typedata._audit.report.pictures import Picture, has_images, picture_of
+from typedata._check.checker import Checker
+from typedata._check.convert.many import Item
+from typedata._collate.columns.rows import Rows, SampleIds
+from typedata._collate.columns.table_values import selected
+from typedata._collate.unknown import count_unknown
+from typedata._datasets.sources.many import flattened
+from typedata._datasets.tables.table import scanning
+from typedata._schema.errors import Problem, SampleError, SampleId
+from typedata._schema.sample import Sample
 
 REREAD_SAMPLES = 1024
 """At most so many samples are read a second time."""
@@ -33,7 +33,7 @@ LARGEST_TABLE_CHUNK = 1 << 15
 
 
 @dataclass
-class Findings(TaskResult):
+class ScanResult(TaskResult):
     """What one task found."""
 
     collectors: list[Collector] = field(default_factory=list)
@@ -58,10 +58,10 @@ class _Unscreened:
         self.samples.append(raw)
 
 
-class Scanner(Reading[Findings]):
+class Scanner(Reading[ScanResult]):
     """Names the bad samples, and shows the good ones to collectors."""
 
-    result_type = Findings
+    result_type = ScanResult
 
     def __init__(
         self,
@@ -82,8 +82,8 @@ class Scanner(Reading[Findings]):
     def checker(self) -> Checker:
         return self.schema.__compiled__.checker
 
-    def read(self, positions: Sequence[int], mark: Mark | None) -> Findings:
-        found = Findings(collectors=self.new_collectors())
+    def read(self, positions: Sequence[int], mark: Mark | None) -> ScanResult:
+        found = ScanResult(collectors=self.new_collectors())
         watchers = [each for each in found.collectors if isinstance(each, ReadWatcher)]
         with ExitStack() as stack:
             for watcher in watchers:
@@ -94,14 +94,14 @@ class Scanner(Reading[Findings]):
                 self._scan_rows(found, positions, watchers, mark)
         return found
 
-    def crash_at(self, position: int, how: str) -> Findings:
+    def crash_at(self, position: int, how: str) -> ScanResult:
         hint = "Native code crashed on this sample, or it took too much memory. Read it alone."
         problem = Problem(None, "crash", f"the worker that read it died: {how}", hint)
         fault = Fault(position, self.source.origin(position), "could not be read", problem)
-        return Findings(samples=1, faults=[fault])
+        return ScanResult(samples=1, faults=[fault])
 
     def _scan_columns(
-        self, found: Findings, positions: Sequence[int], watchers: list[ReadWatcher]
+        self, found: ScanResult, positions: Sequence[int], watchers: list[ReadWatcher]
     ) -> None:
         try:
             while positions:
@@ -119,7 +119,7 @@ class Scanner(Reading[Findings]):
 
     def _scan_rows(
         self,
-        found: Findings,
+        found: ScanResult,
         positions: Sequence[int],
         watchers: list[ReadWatcher],
         mark: Mark | None,
@@ -149,7 +149,7 @@ class Scanner(Reading[Findings]):
             found.interrupted = True
         self._screen(found, chunk)
 
-    def _screen(self, found: Findings, chunk: _Unscreened) -> None:
+    def _screen(self, found: ScanResult, chunk: _Unscreened) -> None:
         if not chunk.samples:
             return
         rows, owners = Rows(chunk.samples, SampleIds.of(chunk.ids)), chunk.positions
@@ -160,7 +160,7 @@ class Scanner(Reading[Findings]):
         found.samples += len(chunk.samples)
         self._adapt(len(chunk.samples), chunk.started, LARGEST_CHUNK)
 
-    def _judge(self, found: Findings, rows: Rows, owners: Sequence[int]) -> None:
+    def _judge(self, found: ScanResult, rows: Rows, owners: Sequence[int]) -> None:
         """`owners` are the positions in the scan that the rows came from."""
         screening = self.schema.__compiled__.screen.check(rows)
         named = set()
@@ -175,19 +175,19 @@ class Scanner(Reading[Findings]):
         positions = selected(owners, screening.positions)
         if positions:
             indices = selected(rows.ids.indices, screening.positions)
-            reader, amendments = screening.reader, screening.amendments()
+            reader, adjustments = screening.reader, screening.adjustments()
             unknown = count_unknown(screening)
             raws = selected(rows.samples, screening.positions)
-            good = Chunk(reader, screening.columns, positions, indices, amendments, unknown, raws)
+            good = Chunk(reader, screening.columns, positions, indices, adjustments, unknown, raws)
             self._collect(found, good)
 
     def _record(
-        self, found: Findings, position: int, sample_id: SampleId, error: SampleError
+        self, found: ScanResult, position: int, sample_id: SampleId, error: SampleError
     ) -> None:
         found.faults += faults_of(position, sample_id, error)
         error.__traceback__ = None  # its frames hold the chunk, and so this error
 
-    def _draw(self, found: Findings, position: int, raw: object, error: SampleError) -> None:
+    def _draw(self, found: ScanResult, position: int, raw: object, error: SampleError) -> None:
         if not self.pictures_left or type(raw) is SampleError:
             return
         if picture := picture_of(self.checker.plan, raw):
@@ -196,7 +196,7 @@ class Scanner(Reading[Findings]):
             caption = "; ".join(filter(None, [picture.caption, error.problems[0].headline]))
             found.pictures.append((position, picture._replace(title=title, caption=caption)))
 
-    def _collect(self, found: Findings, chunk: Chunk) -> None:
+    def _collect(self, found: ScanResult, chunk: Chunk) -> None:
         for collector in found.collectors:
             collector.add(chunk)
         for dim, sizes in chunk.columns.sizes.items():
@@ -213,10 +213,13 @@ class Scanner(Reading[Findings]):
         in_time = samples * CHUNK_SECONDS / (time.perf_counter() - started)
         self.chunk_size = max(1, min(int(in_time), 2 * self.chunk_size, largest))
 
-    def reread(self, positions: list[int]) -> Findings:
+    def reread(self, positions: list[int]) -> ScanResult:
         if self.by_column:  # no code runs that could give something else
-            return Findings()
-        found, screen = Findings(collectors=self.new_collectors()), self.schema.__compiled__.screen
+            return ScanResult()
+        found, screen = (
+            ScanResult(collectors=self.new_collectors()),
+            self.schema.__compiled__.screen,
+        )
         for each in found.collectors:
             if isinstance(each, Rereader):
                 with scanning():

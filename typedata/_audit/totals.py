@@ -4,13 +4,13 @@ import random
 from collections.abc import Callable, Iterable
 
 from typedata._audit.collector import Scan
-from typedata._audit.errorlog import ErrorLog, Fault
-from typedata._audit.pictures import Picture
-from typedata._audit.report import Report
-from typedata._audit.scanner import PICTURES, REREAD_SAMPLES, Findings, Scanner
-from typedata._audit.summary import Summary
+from typedata._audit.report.bad_samples import BadSamples, Fault
+from typedata._audit.report.pictures import Picture
+from typedata._audit.report.report import Report
+from typedata._audit.report.summary import Summary
+from typedata._audit.scanner import PICTURES, REREAD_SAMPLES, Scanner, ScanResult
 from typedata._collate.conflicts import disagreement
-from typedata._errors import Problem
+from typedata._schema.errors import Problem
 
 Progress = Callable[[int, int], object]
 """Told the counts of samples and of bad ones so far."""
@@ -24,12 +24,12 @@ class Totals:
         self.plan, self.layout = scanner.checker.plan, scanner.checker.layout
         self.inferred, self.held = scanner.inferred, scanner.held
         self.collectors = scanner.new_collectors()
-        self.errors = ErrorLog()
+        self.errors = BadSamples()
         self.pictures: list[tuple[int, Picture]] = []
         self.samples = self.bad = 0
         self.interrupted = self.broke_off = False
 
-    def absorb(self, findings: Iterable[Findings]) -> None:
+    def absorb(self, findings: Iterable[ScanResult]) -> None:
         for found in findings:
             self.samples += found.samples
             self.bad += len({fault.position for fault in found.faults})

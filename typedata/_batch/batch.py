@@ -14,19 +14,19 @@ import torch
 from torch import Tensor
 
 from typedata._batch import convert, geometry, transfer
+from typedata._batch.memory import handover
+from typedata._batch.placement import Size
 from typedata._batch.relayout import Pick
 from typedata._batch.selection import Selection, picked, positions_of, require_layout
 from typedata._batch.unbatch import Unbatcher
 from typedata._batch.unpad import unpad
 from typedata._batch.views import DimView, Views, lookup
-from typedata._errors import TypedataError
-from typedata._integrations.torch_pytree import register_mapping
-from typedata._integrations.torchvision_transforms import VERDICT, after_transform
-from typedata._mapping import FieldMapping, Sample
-from typedata._memory import handover
-from typedata._placement.placement import Size
-from typedata._spec.layout import KeyPath, Layout, Record
-from typedata._text import brief
+from typedata._schema.errors import TypedataError
+from typedata._schema.sample import FieldMapping, Sample
+from typedata._schema.spec.layout import KeyPath, Layout, Record
+from typedata._schema.tensor_classes.torchvision_transforms import VERDICT, after_transform
+from typedata._schema.text import brief
+from typedata._schema.torch_registries import register_mapping
 
 S = TypeVar("S")
 F = TypeVar("F", bound=Callable[..., object])

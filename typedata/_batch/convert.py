@@ -6,15 +6,13 @@ import torch
 from torch import Tensor
 
 from typedata._batch import geometry
+from typedata._batch.placement import Packed, Padded, placement_of_axes
 from typedata._batch.unbatch import Unbatcher, leaves_in
 from typedata._batch.views import batch_axis
-from typedata._errors import TypedataError
-from typedata._placement import placement_of_axes
-from typedata._placement.packed import Packed
-from typedata._placement.padded import Padded
-from typedata._rules.boxes import FROM_CORNERS, TO_CORNERS
-from typedata._rules.rotated_boxes import ROTATED, convert_rotated, scales
-from typedata._text import suggest
+from typedata._check.rules.boxes import FROM_CORNERS, TO_CORNERS
+from typedata._check.rules.rotated_boxes import ROTATED, convert_rotated, scales
+from typedata._schema.errors import TypedataError
+from typedata._schema.text import suggest
 
 
 def jagged(batch: Unbatcher, name: str, known_offsets: dict[str, Tensor]) -> Tensor:

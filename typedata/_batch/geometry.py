@@ -9,11 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from typedata._batch.placement import Packed, PackedInRows, Padded, crossed
 from typedata._batch.views import DimView, Values, lookup
-from typedata._errors import TypedataError
-from typedata._placement.packed import Packed, PackedInRows
-from typedata._placement.padded import Padded, crossed
-from typedata._text import suggest
+from typedata._schema.errors import TypedataError
+from typedata._schema.text import suggest
 
 Dims = dict[str, DimView]
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from typedata._arrays import numbers
 from typedata._batch.unbatch import leaves_in
 from typedata._batch.views import Values, lookup
-from typedata._integrations.torch_subclasses import plain
-from typedata._spec.layout import Field, Layout
+from typedata._check.arrays import numbers
+from typedata._schema.spec.layout import Field, Layout
+from typedata._schema.tensor_classes.subclasses import plain
 
 
 def label_fields(layout: Layout) -> list[Field]:

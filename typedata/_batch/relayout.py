@@ -11,14 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from typedata._arrays import TORCH, along, positions_of_runs
+from typedata._batch.placement import STACKED, Packed, placement_of, placement_of_axes
 from typedata._batch.unbatch import Unbatcher, held, leaves_in
-from typedata._errors import TypedataError
-from typedata._mapping import summarise
-from typedata._placement import STACKED, placement_of, placement_of_axes
-from typedata._placement.packed import Packed
-from typedata._spec.layout import Axis, Dim, Field, sample_axis
-from typedata._spec.shapes import evaluate
+from typedata._check.arrays import TORCH, along, positions_of_runs
+from typedata._schema.errors import TypedataError
+from typedata._schema.sample import summarise
+from typedata._schema.spec.layout import Axis, Dim, Field, sample_axis
+from typedata._schema.spec.shapes import evaluate
 
 
 class Pick(NamedTuple):

@@ -10,18 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from typedata._arrays import TORCH
 from typedata._batch import geometry
+from typedata._batch.placement import shifts_indices
 from typedata._batch.relayout import Pick, Target, axes_of, gather, repadded
 from typedata._batch.unbatch import Unbatcher, leaves_in
 from typedata._batch.views import Views, lookup
-from typedata._errors import TypedataError
-from typedata._integrations.tensor_classes import ARRAY_TYPES
-from typedata._integrations.torch_subclasses import plain, with_class_of
-from typedata._mapping import same
-from typedata._placement import shifts_indices
-from typedata._spec.layout import Axis, Field, Record, sample_axis
-from typedata._text import brief
+from typedata._check.arrays import TORCH
+from typedata._schema.errors import TypedataError
+from typedata._schema.sample import same
+from typedata._schema.spec.layout import Axis, Field, Record, sample_axis
+from typedata._schema.tensor_classes import ARRAY_TYPES
+from typedata._schema.tensor_classes.subclasses import plain, with_class_of
+from typedata._schema.text import brief
 
 NewBatch = Callable[[Record, dict[str, Any]], Any]
 

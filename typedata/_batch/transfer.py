@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence
 
-from typedata._integrations.torch_subclasses import is_subclassed, plain, with_class_of
-from typedata._mapping import FieldMapping
+from typedata._schema.sample import FieldMapping
+from typedata._schema.tensor_classes.subclasses import is_subclassed, plain, with_class_of
 
 _WITHOUT_TENSORS = frozenset({str, bytes, int, float, bool, type(None)})
 _NOT_ON_MPS = (torch.float64, torch.complex128)

@@ -9,19 +9,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from typedata._arrays import NAMES, TORCH, along
 from typedata._batch import geometry
+from typedata._batch.placement import STACKED, Packed, placement_of, shifts_indices
 from typedata._batch.views import Values, Views, lookup
-from typedata._errors import TypedataError
-from typedata._integrations.tensor_classes import ARRAY_TYPES
-from typedata._integrations.torch_pytree import leaves_of
-from typedata._integrations.torch_subclasses import plain, with_class_of
-from typedata._mapping import new_sample
-from typedata._placement import STACKED, placement_of, shifts_indices
-from typedata._placement.packed import Packed
-from typedata._spec import dtypes
-from typedata._spec.layout import Axis, Dim, Field, Record, sample_axis
-from typedata._spec.shapes import Formula, evaluate
+from typedata._check.arrays import NAMES, TORCH, along
+from typedata._schema.errors import TypedataError
+from typedata._schema.sample import new_sample
+from typedata._schema.spec import dtypes
+from typedata._schema.spec.layout import Axis, Dim, Field, Record, sample_axis
+from typedata._schema.spec.shapes import Formula, evaluate
+from typedata._schema.tensor_classes import ARRAY_TYPES
+from typedata._schema.tensor_classes.subclasses import plain, with_class_of
+from typedata._schema.torch_registries import leaves_of
 
 
 class Unbatcher:

@@ -6,14 +6,13 @@ from typing import Any
 from torch import Tensor
 
 from typedata._batch import geometry
+from typedata._batch.placement import PackedInRow, placement_of, placement_of_axes
 from typedata._batch.unbatch import Unbatcher
 from typedata._batch.views import Views
-from typedata._errors import DeclarationError, TypedataError
-from typedata._placement import placement_of, placement_of_axes
-from typedata._placement.packed import PackedInRow
-from typedata._spec.layout import Axis, Dim, sample_axis
-from typedata._spec.shapes import AxisSpec, evaluate, leaves, parse_shape, substitute
-from typedata._text import nearest
+from typedata._schema.errors import DeclarationError, TypedataError
+from typedata._schema.spec.layout import Axis, Dim, sample_axis
+from typedata._schema.spec.shapes import AxisSpec, evaluate, leaves, parse_shape, substitute
+from typedata._schema.text import nearest
 
 
 def unpad(batch: Unbatcher, tensor: Tensor, shape: str) -> list[Any]:

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from typedata._errors import TypedataError
-from typedata._placement import placement_of, placement_of_axes
-from typedata._placement.placement import Placement
-from typedata._spec.layout import Dim, Field, KeyPath, Layout, Record, sample_axis
-from typedata._text import suggest
+from typedata._batch.placement import Placement, placement_of, placement_of_axes
+from typedata._schema.errors import TypedataError
+from typedata._schema.spec.layout import Dim, Field, KeyPath, Layout, Record, sample_axis
+from typedata._schema.text import suggest
 
 Values = Mapping[str, Any]
 """A batch's keys and their values."""

@@ -10,25 +10,25 @@ from typing import Any, Literal
 
 import click
 
-from typedata import _kernel
 from typedata._audit.check import check as check_dataset
-from typedata._audit.compare import compare as compare_splits
-from typedata._audit.outcome import Outcome
+from typedata._audit.compare.compare import compare as compare_splits
+from typedata._audit.infer.infer import DEFAULT_LIMIT, Inference
+from typedata._audit.reader import reader_of
+from typedata._audit.report.outcome import Outcome
+from typedata._batch.memory import libc
 from typedata._cli import terminal
 from typedata._cli.target import failure, joined_ranks, load_target, prints_to_stderr
-from typedata._datasets.save import save_dataset
+from typedata._cli.tools.codegen import generate
+from typedata._cli.tools.describe import describe
+from typedata._cli.tools.diff import diff as diff_schemas
+from typedata._collate import kernel
+from typedata._datasets.sources.composed import typed_parts
 from typedata._datasets.typed import typed
-from typedata._errors import SampleError, SchemaError, TypedataError
-from typedata._files.load import load_schema
-from typedata._infer.infer import DEFAULT_LIMIT, Inference
-from typedata._memory import libc
-from typedata._reader import reader_of
+from typedata._loader.save import save_dataset
+from typedata._schema.errors import SampleError, SchemaError, TypedataError
+from typedata._schema.files.load import load_schema
 from typedata._schema.schema import Schema
-from typedata._sources.composed import typed_parts
-from typedata._text import counted, printable
-from typedata._tools.codegen import generate
-from typedata._tools.describe import describe
-from typedata._tools.diff import diff as diff_schemas
+from typedata._schema.text import counted, printable
 
 # Exit statuses, beside 0.
 ERRORS = 1
@@ -92,9 +92,7 @@ def _schema_file(path: Path | None) -> type[Schema] | None:
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(
-    package_name="typedata", message=f"%(prog)s %(version)s, {_kernel.describe()}"
-)
+@click.version_option(package_name="typedata", message=f"%(prog)s %(version)s, {kernel.describe()}")
 def main() -> None:
     """Check datasets against schemas, and work with schema files.
 

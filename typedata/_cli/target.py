@@ -13,12 +13,12 @@ from typing import Any
 import click
 import torch.distributed as dist
 
-from typedata._errors import PACKAGE_FOLDER, QUOTED_FRAMES, TypedataError, describe_exception
-from typedata._memory import libc
-from typedata._reader import is_dataset, is_untyped_table
+from typedata._audit.reader import is_dataset, is_untyped_table
+from typedata._batch.memory import libc
+from typedata._datasets.saved.manifest import location_of
+from typedata._schema.errors import PACKAGE_FOLDER, QUOTED_FRAMES, TypedataError, describe_exception
 from typedata._schema.schema import Schema
-from typedata._tables.manifest import location_of
-from typedata._text import brief, suggest
+from typedata._schema.text import brief, suggest
 
 _MACHINERY = (PACKAGE_FOLDER, "<", contextlib.__file__, *importlib.__path__, *click.__path__)
 _FORMS = "TARGET is file.py:name or module:name"

@@ -13,9 +13,9 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 from rich.text import Text
 
-from typedata._audit.outcome import Outcome
-from typedata._text import printable
-from typedata._tools.diff import Change
+from typedata._audit.report.outcome import Outcome
+from typedata._cli.tools.diff import Change
+from typedata._schema.text import printable
 
 REDRAW_SECONDS = 0.1
 PIPED_WIDTH = 160

@@ -5,22 +5,22 @@ import errno
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from typedata import _kernel
-from typedata._amendments import Dropped, dropped_in
+from typedata._batch.memory.pool import Allocator
+from typedata._batch.memory.shared import default_allocator
+from typedata._check.convert.many import samples_in
+from typedata._collate import kernel
+from typedata._collate.columns.reader import Columns
+from typedata._collate.columns.rows import Rows, SampleIds
 from typedata._collate.conflicts import OtherSamples, odd_ones, past_the_end, too_long_for_memory
-from typedata._collate.records import RecordWriter
+from typedata._collate.kernel.columns import kernel_reader
+from typedata._collate.screening import BadSample, Conflict, Screen, Screening
 from typedata._collate.shapes import BatchShapes
-from typedata._collate.writer import Job
-from typedata._columns.columns import Columns
-from typedata._columns.rows import Rows, SampleIds
-from typedata._convert.items import samples_in
-from typedata._errors import TypedataError
-from typedata._kernel.columns import kernel_reader
-from typedata._mapping import Sample
-from typedata._memory.pool import Allocator
-from typedata._memory.shared import default_allocator
-from typedata._validate.screening import BadSample, Conflict, Screen, Screening
-from typedata._validate.unknown import count_unknown
+from typedata._collate.unknown import count_unknown
+from typedata._collate.writers.records import RecordWriter
+from typedata._collate.writers.writer import Job
+from typedata._schema.adjustments import Dropped, dropped_in
+from typedata._schema.errors import TypedataError
+from typedata._schema.sample import Sample
 
 Budget = Callable[[BatchShapes], list[Conflict]]
 """Names a sample that makes the batch larger than it may be."""
@@ -51,7 +51,7 @@ class Collated(NamedTuple):
 
 
 class Collator:
-    def __init__(self, screen: Screen, *, with_kernel: bool = _kernel.IN_USE) -> None:
+    def __init__(self, screen: Screen, *, with_kernel: bool = kernel.IN_USE) -> None:
         self.screen = screen
         self.reader = kernel_reader(screen.reader) if with_kernel else screen.reader
         self.layout = layout = screen.checker.layout
@@ -136,11 +136,11 @@ class Collator:
 
 def tally_of(screening: Screening, shapes: BatchShapes) -> Tally:
     tally = Tally(shapes.count, shapes.elements, shapes.padding)
-    amendments = list(filter(None, screening.amendments()))
-    for amended in amendments:
-        tally.truncated += "truncated" in amended
-        tally.repaired += "repaired" in amended
+    adjustments = list(filter(None, screening.adjustments()))
+    for adjusted in adjustments:
+        tally.truncated += "truncated" in adjusted
+        tally.repaired += "repaired" in adjusted
     if tally.repaired:
-        tally.dropped = dropped_in(amendments)
+        tally.dropped = dropped_in(adjustments)
     tally.unknown = sum(count_unknown(screening).values())
     return tally

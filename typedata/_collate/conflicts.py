@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from typedata._columns.sizes import Sizes
-from typedata._errors import Problem, SampleId
-from typedata._spec.layout import Dim, Field, Layout
-from typedata._validate.screening import Conflict, Screening
+from typedata._collate.columns.sizes import Sizes
+from typedata._collate.screening import Conflict, Screening
+from typedata._schema.errors import Problem, SampleId
+from typedata._schema.spec.layout import Dim, Field, Layout
 
 OUTLIER_RATIO = 8.0
 """A sample this many times as long as the median one is to blame if memory runs out."""

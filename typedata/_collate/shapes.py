@@ -7,13 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from typedata._columns.sizes import Sizes
-from typedata._placement import STACKED, placement_of, placement_of_dim
-from typedata._placement.packed import Packed, PackedInRows
-from typedata._placement.padded import Padded
-from typedata._placement.placement import Placement
-from typedata._spec.layout import Axis, Dim, Field
-from typedata._spec.shapes import Formula, evaluate
+from typedata._batch.placement import (
+    STACKED,
+    Packed,
+    PackedInRows,
+    Padded,
+    Placement,
+    placement_of,
+    placement_of_dim,
+)
+from typedata._collate.columns.sizes import Sizes
+from typedata._schema.spec.layout import Axis, Dim, Field
+from typedata._schema.spec.shapes import Formula, evaluate
 
 
 class Extent:

@@ -7,6 +7,7 @@ import os
 import typing
 from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import fields, replace
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -23,20 +24,19 @@ import numpy as np
 from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
 from typedata._batch.batch import Batch
-from typedata._convert.items import as_item
-from typedata._convert.tuples import as_tuple
-from typedata._datasets.keywords import take_options
-from typedata._errors import SampleError, SampleId, SchemaError
-from typedata._files.load import find_schema
+from typedata._check.convert.many import as_item
+from typedata._check.convert.tuples import as_tuple
+from typedata._datasets.epoch import DatasetEpoch
+from typedata._datasets.options import DEFAULTS, DatasetOptions
+from typedata._datasets.sources.buffers import BufferWatch
+from typedata._datasets.sources.many import checked_item
+from typedata._datasets.sources.source import HasSchema
+from typedata._datasets.transform_seeds import seed_for_worker
 from typedata._loader.arguments import AllOptions, LoaderOptions
-from typedata._loader.dataset_epoch import DatasetEpoch
 from typedata._loader.loader import Output, TypedLoader
-from typedata._loader.transform_seeds import seed_for_worker
+from typedata._schema.errors import SampleError, SampleId, SchemaError
+from typedata._schema.files.load import find_schema
 from typedata._schema.schema import Schema
-from typedata._sources.buffers import BufferWatch
-from typedata._sources.items import checked_item
-from typedata._sources.options import DEFAULTS
-from typedata._sources.source import HasSchema
 
 S = TypeVar("S", covariant=True)
 Method = Callable[..., Any]
@@ -287,3 +287,18 @@ def wrap(cls: type, name: str, outermost: Method) -> None:
         functools.update_wrapper(wrapper, shown)
     wrapper.__name__, wrapper.raw = name, own  # type: ignore[attr-defined]
     setattr(cls, name, wrapper)
+
+
+def take_options(
+    inherited: DatasetOptions, keywords: dict[str, Any], later_bases: tuple[type, ...]
+) -> DatasetOptions:
+    """Remove the options from `keywords`, apart from those that one of `later_bases` takes."""
+    given = [option.name for option in fields(DatasetOptions) if option.name in keywords]
+    ours = [name for name in given if not any(_takes(base, name) for base in later_bases)]
+    return replace(inherited, **{name: keywords.pop(name) for name in ours})
+
+
+def _takes(base: type, keyword: str) -> bool:
+    """Whether the class's own `__init_subclass__` has a parameter of this name."""
+    hook = getattr(vars(base).get("__init_subclass__"), "__func__", None)
+    return hook is not None and keyword in inspect.signature(hook).parameters

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import MethodType
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 from torch.utils.data import Dataset
 
-from typedata._convert.items import as_item
-from typedata._convert.tuples import as_tuple
+from typedata._check.convert.many import as_item
+from typedata._check.convert.tuples import as_tuple
+from typedata._collate.samples import checked_samples
 from typedata._datasets.base import TypedBase, unwrapped, wrap
-from typedata._sources.indexed import CheckedSource, TypedSource
-from typedata._sources.source import Key, MakesSource
-from typedata._validate.samples import checked_samples
-from typedata._validate.unmoved import watched
+from typedata._datasets.sources.indexed import CheckedSource, TypedSource
+from typedata._datasets.sources.source import Key, MakesSource
+from typedata._datasets.unmoved_annotations import watched
 
 S = TypeVar("S", covariant=True)
 
@@ -63,9 +63,8 @@ class TypedDataset(TypedBase[S], MakesSource, Dataset[S]):
         def __iter__(self) -> Iterator[S]: ...
 
     def _make_source(self, name: str | None = None, schema: type | None = None) -> TypedSource:
-        if schema in (None, self.schema):
-            return self._source_type(self, name)
-        return CheckedSource(self, name)
+        kind = self._source_type if schema in (None, self.schema) else CheckedSource
+        return kind(cast(Any, self), name)  # a subclass gives it a length
 
     def _raw_reader(self) -> Callable[[Key], object]:
         """For one batch, and so a subclass may take a short cut that a change would outdate."""

@@ -5,14 +5,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from typedata._convert.items import as_mapping
-from typedata._convert.meaning import Translation, translation_of
-from typedata._errors import TypedataError, sample_error
-from typedata._mapping import Sample, same
-from typedata._sources.class_names import meaning_of
-from typedata._sources.composed import leaves_of
-from typedata._sources.source import name_of
-from typedata._spec.layout import KeyPath
+from typedata._check.convert.many import as_mapping
+from typedata._check.convert.meaning import Translation, translation_of
+from typedata._datasets.sources.class_names import meaning_of
+from typedata._datasets.sources.composed import leaves_of
+from typedata._datasets.sources.source import name_of
+from typedata._schema.errors import TypedataError, sample_error
+from typedata._schema.sample import Sample, same
+from typedata._schema.spec.layout import KeyPath
 
 Transform = Callable[[Any], object]
 

@@ -12,15 +12,12 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-from typedata._datasets.saved_folder import as_stored, sources_of
-from typedata._errors import TypedataError
-from typedata._files.dump import dump_schema
-from typedata._loader.fingerprints import (
-    combined,
-    fingerprint,
-)
-from typedata._spec.models import spec_of
-from typedata._text import printable
+from typedata._datasets.saved.folder import as_stored, sources_of
+from typedata._schema.errors import TypedataError
+from typedata._schema.files.dump import dump_schema
+from typedata._schema.spec.models import spec_of
+from typedata._schema.text import printable
+from typedata._workers.fingerprints import combined, fingerprint
 
 
 def upgraded_checkpoint(state: dict[str, Any], version: int) -> dict[str, Any]:

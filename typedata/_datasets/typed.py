@@ -6,9 +6,13 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 
 from torch.utils.data import DataLoader, IterableDataset
 
-from typedata._datasets.hugging_face_stream import HuggingFaceStream
+from typedata._datasets import hugging_face
 from typedata._datasets.meaning import meaning_kept
-from typedata._datasets.tables import (
+from typedata._datasets.options import DatasetOptions
+from typedata._datasets.sources.agreement import refuse_masks
+from typedata._datasets.streams.wrapped_hugging_face import HuggingFaceStream
+from typedata._datasets.tables import is_path
+from typedata._datasets.wrapped_table import (
     WrappedTable,
     is_table,
     open_path,
@@ -16,13 +20,9 @@ from typedata._datasets.tables import (
     require_schema,
 )
 from typedata._datasets.wrappers import Transform, Wrapped, WrappedBatches, WrappedStream
-from typedata._files.load import find_schema
-from typedata._frames import user_frames
-from typedata._integrations import hugging_face
+from typedata._schema.call_stack import user_frames
+from typedata._schema.files.load import find_schema
 from typedata._schema.schema import Schema
-from typedata._sources.agreement import refuse_masks
-from typedata._sources.options import DatasetOptions
-from typedata._tables import is_path
 
 if TYPE_CHECKING:
     Row = TypeVar("Row", bound=Schema)

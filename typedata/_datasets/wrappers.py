@@ -7,21 +7,22 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
 
 from torch.utils.data import IterableDataset, get_worker_info
 
+from typedata._batch.memory.shared import in_worker_process
 from typedata._datasets.dataset import TypedDataset
-from typedata._datasets.stream import TypedIterableDataset, as_stateful, worker_place
-from typedata._errors import TypedataError
-from typedata._integrations import accelerate, torch_datapipes, webdataset
-from typedata._loader.dataset_epoch import READING, STREAM_READING
-from typedata._loader.protocols import Stateful
-from typedata._loader.ranks import ALONE, Share
-from typedata._loader.seeds import mix
-from typedata._memory.shared import in_worker_process
-from typedata._sources.buffers import BufferWatch
-from typedata._sources.composed import typed_parts
-from typedata._sources.options import DEFAULTS, DatasetOptions
-from typedata._sources.source import Key, name_of
-from typedata._tables import is_path, returned_table
-from typedata._validate.unmoved import watched
+from typedata._datasets.epoch import READING, STREAM_READING
+from typedata._datasets.options import DEFAULTS, DatasetOptions
+from typedata._datasets.protocols import Stateful
+from typedata._datasets.sources.buffers import BufferWatch
+from typedata._datasets.sources.composed import typed_parts
+from typedata._datasets.sources.source import Key, name_of
+from typedata._datasets.streams import torch_datapipes, webdataset
+from typedata._datasets.streams.stream import TypedIterableDataset, as_stateful, worker_place
+from typedata._datasets.tables import is_path, returned_table
+from typedata._datasets.unmoved_annotations import watched
+from typedata._schema.errors import TypedataError
+from typedata._workers import accelerate
+from typedata._workers.ranks import ALONE, Share
+from typedata._workers.seeds import mix
 
 S = TypeVar("S", covariant=True)
 Transform = Callable[[Any], object]

@@ -6,14 +6,14 @@ from typing import Any
 from torch.utils.data import ChainDataset, ConcatDataset, StackDataset, Subset, default_collate
 
 from typedata._collate.collator import Collated, Tally
-from typedata._columns.rows import Rows, SampleIds
-from typedata._errors import SampleError, SampleId, TypedataError, release_frames
-from typedata._loader.fetch import Fetcher
-from typedata._loader.protocols import Typed, TypedStream
-from typedata._loader.ranks import Share
-from typedata._sources.source import Key
-from typedata._sources.stream import StreamSource, Transform
-from typedata._validate.screening import BadSample
+from typedata._collate.columns.rows import Rows, SampleIds
+from typedata._collate.screening import BadSample
+from typedata._datasets.protocols import Typed, TypedStream
+from typedata._datasets.sources.source import Key
+from typedata._datasets.sources.stream import StreamSource, Transform
+from typedata._loader.passes.fetch import Fetcher
+from typedata._schema.errors import SampleError, SampleId, TypedataError, release_frames
+from typedata._workers.ranks import Share
 
 
 def no_schema(dataset: object) -> TypeError:

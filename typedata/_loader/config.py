@@ -10,11 +10,11 @@ import torch
 from torch.distributed import ProcessGroup
 
 from typedata._batch.batch import Batch, as_class
-from typedata._errors import TypedataError
-from typedata._loader.ranks import Group
-from typedata._runtime.device import resolve_device
+from typedata._schema.errors import TypedataError
 from typedata._schema.schema import Schema
-from typedata._text import brief
+from typedata._schema.text import brief
+from typedata._workers.device import resolve_device
+from typedata._workers.ranks import Group
 
 _CHOICES = {
     "worker_method": ("process", "thread"),

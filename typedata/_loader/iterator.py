@@ -5,14 +5,21 @@ from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import Generic, Self, TypeVar
 
+import torch
 from torch.profiler import record_function
 
-from typedata._integrations.torch_profiler import LOADER_LABEL, is_profiling
 from typedata._loader.config import Config, as_output
-from typedata._loader.passes import Loaded, Pass
-from typedata._loader.progress import Progress
+from typedata._loader.passes.base import Loaded, Pass
+from typedata._loader.resuming.progress import Progress
 from typedata._loader.runner import Runner
-from typedata._runtime.device import on_device, resolve_device
+from typedata._workers.device import on_device, resolve_device
+
+LOADER_LABEL = "enumerate(DataLoader)#TypedLoader.__next__"
+"""Trace viewers find the time spent on data by the part up to `#`."""
+
+is_profiling = torch._C._autograd._profiler_enabled
+"""Far cheaper than entering a label that nobody records."""
+
 
 B = TypeVar("B", covariant=True)
 

@@ -11,25 +11,25 @@ from torch.distributed import ProcessGroup
 from torch.utils.data import BatchSampler, DataLoader, Dataset, IterableDataset, default_collate
 
 from typedata._batch.batch import Batch
-from typedata._errors import SampleError, TypedataError
-from typedata._integrations import lightning
-from typedata._integrations.rebuilt_loaders import EpochSampler, LoaderBatchSampler, LoaderCollate
+from typedata._datasets.options import options_of
+from typedata._datasets.protocols import Typed
+from typedata._datasets.sources.agreement import require_agreement
+from typedata._datasets.sources.composed import typed_parts
+from typedata._loader import lightning
 from typedata._loader.arguments import AllOptions, LoaderOptions
 from typedata._loader.combined import as_typed_stream, is_stacked, no_schema
 from typedata._loader.config import Config, as_output, whole_number
-from typedata._loader.error_policy import ErrorLog, Stats
 from typedata._loader.iterator import BatchIterator
 from typedata._loader.map_runner import MapRunner
-from typedata._loader.peers import name_on_all_ranks
-from typedata._loader.protocols import Typed
+from typedata._loader.order.samplers import InOrder, Shuffled
+from typedata._loader.passes.error_policy import ErrorLog, Stats
+from typedata._loader.rebuilt_loaders import EpochSampler, LoaderBatchSampler, LoaderCollate
+from typedata._loader.resuming.peers import name_on_all_ranks
+from typedata._loader.resuming.under_lightning import UnderLightning
 from typedata._loader.runner import Runner
-from typedata._loader.samplers import InOrder, Shuffled
 from typedata._loader.stream_runner import StreamRunner
-from typedata._loader.under_lightning import UnderLightning
+from typedata._schema.errors import SampleError, TypedataError
 from typedata._schema.schema import Schema
-from typedata._sources.agreement import require_agreement
-from typedata._sources.composed import typed_parts
-from typedata._sources.options import options_of
 
 if TYPE_CHECKING:
     import typing_extensions

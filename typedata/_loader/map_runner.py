@@ -10,30 +10,35 @@ import numpy as np
 import torch
 from torch.utils.data import DistributedSampler
 
-from typedata._errors import SampleError, TypedataError
-from typedata._integrations import accelerate
-from typedata._integrations.lightning import IndexRecorder
-from typedata._loader import checkpoints, ranks
-from typedata._loader.buckets import Buckets
+from typedata._datasets.identity import DataIdentity
+from typedata._datasets.protocols import Typed
+from typedata._datasets.sources import source_of
+from typedata._datasets.sources.source import Key, Source
 from typedata._loader.combined import StackFetcher, is_stacked
 from typedata._loader.config import Config
-from typedata._loader.data_identity import DataIdentity
-from typedata._loader.fetch import Fetcher
-from typedata._loader.keys_checksum import KeysChecksum
-from typedata._loader.lengths import SampleSizes, given_lengths, scan_lengths, table_lengths
-from typedata._loader.map_pass import MapPass, Schedule
-from typedata._loader.packing import RowBuckets
-from typedata._loader.peers import Peers, require_same_data, require_same_epoch, require_same_plan
-from typedata._loader.plans import BucketPlan, GivenPlan, Plan, RowPlan, StridedPlan
-from typedata._loader.progress import Progress, Settings
-from typedata._loader.protocols import Typed
-from typedata._loader.ranks import ALONE, Share
+from typedata._loader.lightning import IndexRecorder
+from typedata._loader.order.buckets import Buckets
+from typedata._loader.order.lengths import SampleSizes, given_lengths, scan_lengths, table_lengths
+from typedata._loader.order.packing import RowBuckets
+from typedata._loader.order.plans import BucketPlan, GivenPlan, Plan, RowPlan, StridedPlan
+from typedata._loader.order.samplers import Keys, Order, refuse_missing_weights
+from typedata._loader.passes.fetch import Fetcher
+from typedata._loader.passes.map_pass import MapPass, Schedule
+from typedata._loader.resuming import checkpoints
+from typedata._loader.resuming.keys_checksum import KeysChecksum
+from typedata._loader.resuming.peers import (
+    Peers,
+    require_same_data,
+    require_same_epoch,
+    require_same_plan,
+)
+from typedata._loader.resuming.progress import Progress, Settings
 from typedata._loader.runner import Runner
-from typedata._loader.samplers import Keys, Order, refuse_missing_weights
-from typedata._loader.seeds import Seeds, generators_of
+from typedata._schema.errors import SampleError, TypedataError
 from typedata._schema.schema import Schema
-from typedata._sources import source_of
-from typedata._sources.source import Key, Source
+from typedata._workers import accelerate, ranks
+from typedata._workers.ranks import ALONE, Share
+from typedata._workers.seeds import Seeds, generators_of
 
 _FOLLOW_FROM_LENGTH = ("dataset_length", "lengths", "batches")
 """Settings that change when a dataset grows, which it may between epochs."""

@@ -9,32 +9,32 @@ from typing import Any, TypeVar
 
 import torch
 
-from typedata._errors import TypedataError
-from typedata._integrations import accelerate
-from typedata._loader import checkpoints, ranks
-from typedata._loader.buckets import Buckets
+from typedata._batch.memory import pool
+from typedata._datasets.identity import DataIdentity, Identity, differences
+from typedata._datasets.options import joint_options
+from typedata._datasets.protocols import Typed
+from typedata._datasets.sources.composed import open_tables
+from typedata._datasets.transform_seeds import seed_for_worker
 from typedata._loader.config import Config
-from typedata._loader.data_identity import DataIdentity, Identity, differences
-from typedata._loader.epochs import Epochs
-from typedata._loader.error_policy import ErrorLog
-from typedata._loader.fetch import Fetcher
-from typedata._loader.packing import buckets_for
-from typedata._loader.passes import FetchPool, Pass, Workers
-from typedata._loader.progress import Progress, Settings
-from typedata._loader.protocols import Typed
-from typedata._loader.ranks import Share
-from typedata._loader.reproducible import Seeder, keeping_generators
-from typedata._loader.seeds import Seeds, draw_seed, mix, seeded
-from typedata._loader.transform_seeds import seed_for_worker
-from typedata._memory import pool
-from typedata._runtime.processes import Processes
-from typedata._runtime.replies import REPLY_MEMORY
-from typedata._runtime.threads import Threads
-from typedata._runtime.workers import Inline
+from typedata._loader.order.buckets import Buckets
+from typedata._loader.order.epochs import Epochs
+from typedata._loader.order.packing import buckets_for
+from typedata._loader.passes.base import FetchPool, Pass, Workers
+from typedata._loader.passes.error_policy import ErrorLog
+from typedata._loader.passes.fetch import Fetcher
+from typedata._loader.passes.reproducible import Seeder, keeping_generators
+from typedata._loader.resuming import checkpoints
+from typedata._loader.resuming.progress import Progress, Settings
+from typedata._schema.errors import TypedataError
 from typedata._schema.schema import Schema
-from typedata._sources.composed import open_tables
-from typedata._sources.options import joint_options
-from typedata._text import FIRST_INDICES, listed
+from typedata._schema.text import FIRST_INDICES, listed
+from typedata._workers import accelerate, ranks
+from typedata._workers.pools import Inline
+from typedata._workers.processes import Processes
+from typedata._workers.ranks import Share
+from typedata._workers.replies import REPLY_MEMORY
+from typedata._workers.seeds import Seeds, draw_seed, mix, seeded
+from typedata._workers.threads import Threads
 
 FetcherT = TypeVar("FetcherT", bound=Fetcher)
 

@@ -4,25 +4,32 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from typedata._errors import TypedataError
-from typedata._integrations import accelerate
-from typedata._loader import checkpoints, ranks
+import torch
+
+from typedata._datasets.identity import DataIdentity
+from typedata._datasets.protocols import TypedStream
 from typedata._loader.config import Config
-from typedata._loader.data_identity import DataIdentity
-from typedata._loader.peers import Peers
-from typedata._loader.plans import count_batches
-from typedata._loader.progress import PassStart, Progress, Settings
-from typedata._loader.protocols import TypedStream
-from typedata._loader.ranks import Share
+from typedata._loader.order.plans import count_batches
+from typedata._loader.passes.stream_copies import stands_midway
+from typedata._loader.passes.stream_cursor import Opening
+from typedata._loader.passes.stream_pass import Division, StreamPass
+from typedata._loader.passes.stream_reader import StreamFetcher
+from typedata._loader.resuming import checkpoints
+from typedata._loader.resuming.peers import Peers
+from typedata._loader.resuming.progress import (
+    PartPosition,
+    PassStart,
+    Progress,
+    ReachedBy,
+    Settings,
+)
+from typedata._loader.resuming.stream_proofs import StreamProofs
 from typedata._loader.runner import Runner
-from typedata._loader.seeds import generators_of, mix
-from typedata._loader.stream_copies import stands_midway
-from typedata._loader.stream_cursor import Opening
-from typedata._loader.stream_pass import Division, StreamPass
-from typedata._loader.stream_proofs import StreamProofs
-from typedata._loader.stream_reader import StreamFetcher
-from typedata._loader.stream_starts import is_plain, starts_after
+from typedata._schema.errors import TypedataError
 from typedata._schema.schema import Schema
+from typedata._workers import accelerate, ranks
+from typedata._workers.ranks import Share
+from typedata._workers.seeds import generators_of, mix
 
 
 class StreamRunner(Runner):
@@ -218,3 +225,42 @@ def _batch_size(config: Config) -> int | None:
     if config.max_tokens:
         return None
     return config.batch_size or 1
+
+
+Starts = tuple[PassStart | None, ...]
+"""One for each part of the stream."""
+
+
+def starts_after(last: Progress) -> Starts:
+    """Where the consumer stopped in a pass. Empty if that pass's copies of the stream are gone."""
+    if last.window_size is None:
+        return ()
+    places = last.stream.parts if last.stream else (PartPosition(),) * len(last.starts)
+    if last.finished:
+        places = last.ends
+    return tuple(_start_after(last, *pair) for pair in zip(last.starts, places, strict=True))
+
+
+def _start_after(last: Progress, start: PassStart | None, place: PartPosition) -> PassStart | None:
+    assert last.window_size is not None
+    if start is None and place.window == 0:  # its worker has read ahead, and was not heard
+        start = PassStart()
+    if start is None or (place.ended and place.own.state is None):
+        return None
+    items, rows = last.window_size
+    state, taken = start.state if place.own.state is None else place.own.state, 0
+    if not place.ended:
+        windows = place.own.items // items
+        beyond_state = (place.window - windows) * rows  # there is none while it is read ahead
+        taken = start.taken >> windows * rows | (place.taken + 1 << beyond_state) - 1
+    reached_by = ReachedBy(place.reading, place.own.items, place.ended)
+    return PassStart(state, last.epoch, taken, not last.finished, reached_by)
+
+
+def is_plain(value: object) -> bool:
+    """Whether `torch.load(weights_only=True)` reads it."""
+    if type(value) is dict:
+        return all(map(is_plain, value.items()))
+    if isinstance(value, list | tuple):
+        return all(map(is_plain, value))
+    return value is None or type(value) in (bool, int, float, str, bytes, torch.Tensor)

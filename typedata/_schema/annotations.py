@@ -13,15 +13,15 @@ import jaxtyping
 from pydantic.fields import FieldInfo
 from torch import LongTensor, Tensor
 
-from typedata._errors import DeclarationError, describe_exception
-from typedata._frames import user_frames
-from typedata._integrations.tensor_classes import ARRAY_TYPES
-from typedata._mapping import Sample
+from typedata._schema.call_stack import user_frames
 from typedata._schema.declare import Declared
+from typedata._schema.errors import DeclarationError, describe_exception
+from typedata._schema.sample import Sample
+from typedata._schema.spec import dtypes
+from typedata._schema.spec.models import CODE_TYPE, RECORD, FieldSpec
+from typedata._schema.spec.pytypes import format_type, is_union
+from typedata._schema.tensor_classes import ARRAY_TYPES
 from typedata._schema.variants import declared_inside
-from typedata._spec import dtypes
-from typedata._spec.models import CODE_TYPE, RECORD, FieldSpec
-from typedata._spec.pytypes import format_type, is_union
 
 _ABSENT = object()
 

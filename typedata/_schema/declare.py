@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, Unpack
 
-from typedata._errors import DeclarationError
-from typedata._frames import caller
-from typedata._spec.models import BoxFormat, FieldSpec, RaggedSpec, as_list
-from typedata._spec.options import COMPUTED
+from typedata._schema.call_stack import caller
+from typedata._schema.errors import DeclarationError
+from typedata._schema.spec.models import COMPUTED, BoxFormat, FieldSpec, RaggedSpec, as_list
 
 
 class FieldOptions(TypedDict, total=False):

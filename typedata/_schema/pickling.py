@@ -17,7 +17,7 @@ from typing import Any
 import cloudpickle
 from beartype import vale
 
-from typedata._spec.models import SchemaSpec
+from typedata._schema.spec.models import SchemaSpec
 
 BY_FINGERPRINT: "weakref.WeakValueDictionary[str, Any]" = weakref.WeakValueDictionary()
 """The latest class with each fingerprint, so that a schema that returns from a worker is itself."""

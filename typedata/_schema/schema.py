@@ -8,18 +8,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 from typedata._batch.batch import Batch, concatenated
-from typedata._errors import DeclarationError, UnresolvedError
-from typedata._frames import caller
-from typedata._integrations.default_collate import register_collate
-from typedata._mapping import Sample
-from typedata._memory import handover
+from typedata._batch.memory import handover
+from typedata._check.example import make_example
+from typedata._collate.compiled import Compiled
 from typedata._schema import pickling
 from typedata._schema.annotations import read_fields
-from typedata._schema.compiled import Compiled
+from typedata._schema.call_stack import caller
 from typedata._schema.declare import Ragged, ragged_specs
-from typedata._schema.example import make_example
+from typedata._schema.errors import DeclarationError, UnresolvedError
+from typedata._schema.sample import Sample
+from typedata._schema.spec.models import SchemaSpec, spec_of
+from typedata._schema.torch_registries import register_collate
 from typedata._schema.variants import inherit, replaced
-from typedata._spec.models import SchemaSpec, spec_of
 
 S = TypeVar("S")
 _METHODS = ("collate", "concat", "example", "replace", "validate")

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from typedata._errors import DeclarationError
-from typedata._spec.models import FieldSpec, RaggedSpec, SchemaSpec, spec_of
-from typedata._spec.shapes import leaves, parse_shape
-from typedata._text import suggest
+from typedata._schema.errors import DeclarationError
+from typedata._schema.spec.models import FieldSpec, RaggedSpec, SchemaSpec, spec_of
+from typedata._schema.spec.shapes import leaves, parse_shape
+from typedata._schema.text import suggest
 
 Derive = Callable[[Any, SchemaSpec], type]
 """Makes a subclass of a schema that has the given spec."""

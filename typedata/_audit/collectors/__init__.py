@@ -1,19 +1,19 @@
 """The audit's statistics and warnings. To add one, write a `Collector` and list it here."""
 
 from typedata._audit.collector import Collector
-from typedata._audit.collectors.amended import Amended
-from typedata._audit.collectors.channels import Channels
+from typedata._audit.collectors.adjusted import Adjusted
+from typedata._audit.collectors.channels import ChannelStatistics
 from typedata._audit.collectors.duplicates import Duplicates
 from typedata._audit.collectors.gallery import Gallery
 from typedata._audit.collectors.inputs import Inputs
 from typedata._audit.collectors.labels import NoLabels, PaddedAsLabels
+from typedata._audit.collectors.rereading import Drift, Overwritten
 from typedata._audit.collectors.rounded import Rounded
-from typedata._audit.collectors.sizes import PaddedViews, SampleSizes
+from typedata._audit.collectors.sizes import DimSizeStatistics, PaddedViews
+from typedata._audit.collectors.substitutes import Substitutes
 from typedata._audit.collectors.unpicklable import Unpicklable
 from typedata._audit.collectors.values import FieldValues
 from typedata._audit.collectors.whole_scan import IncompleteScan, OpenFiles
-from typedata._audit.rereading import Drift, Overwritten
-from typedata._audit.substitutes import Substitutes
 
 
 def for_check(extent: int | None, samples_before: int) -> list[Collector]:
@@ -29,10 +29,10 @@ def for_check(extent: int | None, samples_before: int) -> list[Collector]:
         IncompleteScan(samples_before),
         Drift(),
         FieldValues(),
-        Channels(),
-        SampleSizes(),
+        ChannelStatistics(),
+        DimSizeStatistics(),
         PaddedViews(),
-        Amended(),
+        Adjusted(),
         NoLabels(),
         PaddedAsLabels(),
         Rounded(),

@@ -6,17 +6,17 @@ from typing import Self
 import numpy as np
 
 from typedata._audit.collector import Chunk, Collector, Scan
-from typedata._audit.column_values import pieces_of, stacked
-from typedata._audit.pictures import channels_last, is_image
-from typedata._audit.summary import Summary
-from typedata._errors import Problem
+from typedata._audit.collectors.column_values import pieces_of, stacked
+from typedata._audit.report.pictures import channels_last, is_image
+from typedata._audit.report.summary import Summary
+from typedata._schema.errors import Problem
 
 PIXELS = 4096
 """A larger image is read on a grid of about so many pixels."""
 DIGITS = 4
 
 
-class Channels(Collector):
+class ChannelStatistics(Collector):
     def __init__(self) -> None:
         self.sums: dict[str, np.ndarray] = {}
         """For each channel: the pixels' count, their sum, and the sum of their squares."""

@@ -5,13 +5,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from typedata._arrays import starts_of
 from typedata._audit.collector import Chunk, Collector
-from typedata._audit.column_values import all_columns, holds_numbers, runs_of
+from typedata._audit.collectors.column_values import all_columns, holds_numbers, runs_of
 from typedata._audit.fingerprints import mixed
-from typedata._columns.column import Column
-from typedata._columns.rows import as_array
-from typedata._rules.rule import kinds_of
+from typedata._check.arrays import starts_of
+from typedata._check.rules.rule import kinds_of
+from typedata._collate.columns.column import Column
+from typedata._collate.columns.rows import as_array
 
 KEPT_SAMPLES = 4096
 VALUES_OF_A_SAMPLE = 16

@@ -7,10 +7,10 @@ import numpy as np
 
 from typedata._audit.collector import Chunk, Collector, Scan
 from typedata._audit.fingerprints import fingerprints
-from typedata._audit.summary import Summary
-from typedata._columns.rows import as_array
-from typedata._errors import Problem
-from typedata._text import FIRST_INDICES, counted, listed
+from typedata._audit.report.summary import Summary
+from typedata._collate.columns.rows import as_array
+from typedata._schema.errors import Problem
+from typedata._schema.text import FIRST_INDICES, counted, listed
 
 LOOKED_AT = 262_144
 """Only the first so many samples are kept in mind, so that memory stays flat."""

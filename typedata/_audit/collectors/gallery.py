@@ -3,9 +3,9 @@
 from typing import Self
 
 from typedata._audit.collector import Chunk, Collector, Scan
-from typedata._audit.pictures import Picture, has_images, picture_of
-from typedata._audit.summary import Summary
-from typedata._errors import Problem
+from typedata._audit.report.pictures import Picture, has_images, picture_of
+from typedata._audit.report.summary import Summary
+from typedata._schema.errors import Problem
 
 SHOWN = 8
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from typedata._audit.collector import Chunk, Collector
-from typedata._audit.column_values import all_columns
+from typedata._audit.collectors.column_values import all_columns
 from typedata._audit.fingerprints import ABSENT, fingerprints, of_field
-from typedata._columns.rows import as_array
-from typedata._spec.layout import Field
-from typedata._spec.pytypes import TIMES, is_union
+from typedata._collate.columns.rows import as_array
+from typedata._schema.spec.layout import Field
+from typedata._schema.spec.pytypes import TIMES, is_union
 
 
 class Criteria(NamedTuple):

@@ -6,16 +6,22 @@ from itertools import chain
 from typing import Any, NamedTuple, Self
 
 from typedata._audit.collector import Cases, Chunk, Collector, Scan
-from typedata._audit.losses import Loss, losses_of, may_lose
-from typedata._audit.own_names import Claim, claims_of, has_names, misnamed_axes, unlike_classes
-from typedata._audit.summary import Summary
-from typedata._errors import Problem
-from typedata._spec.layout import Field, Record
-from typedata._text import brief
-from typedata._validate.plan import CheckPlan
+from typedata._audit.collectors.losses import Loss, losses_of, may_lose
+from typedata._audit.collectors.own_names import (
+    Claim,
+    claims_of,
+    has_names,
+    misnamed_axes,
+    unlike_classes,
+)
+from typedata._audit.report.summary import Summary
+from typedata._check.plan import CheckPlan
+from typedata._schema.errors import Problem
+from typedata._schema.spec.layout import Field, Record
+from typedata._schema.text import brief
 
 
-class _Witness(NamedTuple):
+class _FirstClaim(NamedTuple):
     """The first sample to give something a meaning."""
 
     position: int
@@ -28,7 +34,7 @@ class Inputs(Collector):
 
     def __init__(self) -> None:
         self.losses: defaultdict[tuple[str, Loss], Cases] = defaultdict(Cases)
-        self.witnesses: defaultdict[tuple[str, Claim], list[_Witness]] = defaultdict(list)
+        self.witnesses: defaultdict[tuple[str, Claim], list[_FirstClaim]] = defaultdict(list)
         self.given_by_name: set[str] = set()
         """The fields whose classes come as names, so that no order of the dataset's own matters."""
 
@@ -43,9 +49,9 @@ class Inputs(Collector):
                 for loss in chain(losses_of(field, value), misnamed_axes(field, value)):
                     self.losses[field.name, loss].add(index)
                 for claim, meaning in claims_of(field, value):
-                    self._hear((field.name, claim), [_Witness(position, index, meaning)])
+                    self._hear((field.name, claim), [_FirstClaim(position, index, meaning)])
 
-    def _hear(self, key: tuple[str, Claim], new: list[_Witness]) -> None:
+    def _hear(self, key: tuple[str, Claim], new: list[_FirstClaim]) -> None:
         """The first two that disagree are enough, however many do."""
         first, *others = sorted([*self.witnesses[key], *new], key=lambda each: each.position)
         dissenting = [each for each in others if each.meaning != first.meaning]

@@ -5,18 +5,18 @@ from typing import Self
 
 import numpy as np
 
-from typedata._arrays import starts_of
 from typedata._audit.collector import CaseCollector, Chunk, Collector, Scan
-from typedata._audit.column_values import all_columns, blocks_of, holds_numbers, runs_of
-from typedata._audit.pictures import is_image
-from typedata._audit.summary import Summary
-from typedata._columns.column import Column
-from typedata._errors import Problem
-from typedata._infer.guesses import MOST_CLASSES_BESIDE_VOID
-from typedata._infer.observe import VOID
-from typedata._rules.padded_labels import IGNORED, leaves_padding_open, padding_hint
-from typedata._rules.rule import kinds_of
-from typedata._spec.layout import Field
+from typedata._audit.collectors.column_values import all_columns, blocks_of, holds_numbers, runs_of
+from typedata._audit.infer.guesses import MOST_CLASSES_BESIDE_VOID
+from typedata._audit.infer.observe import VOID
+from typedata._audit.report.pictures import is_image
+from typedata._audit.report.summary import Summary
+from typedata._check.arrays import starts_of
+from typedata._check.rules.padded_labels import IGNORED, leaves_padding_open, padding_hint
+from typedata._check.rules.rule import kinds_of
+from typedata._collate.columns.column import Column
+from typedata._schema.errors import Problem
+from typedata._schema.spec.layout import Field
 
 _NAN_LOSS = "A batch of these has a NaN loss."
 _CUT = f"{_NAN_LOSS} Raise max_length, cut the other end, or filter."
@@ -52,7 +52,7 @@ class NoLabels(CaseCollector):
             column = chunk.columns.by_field[field]
             for number in _all_ignored(column, ignored):
                 position = column.positions[number]
-                was_cut = chunk.amendments and "truncated" in chunk.amendments[position]
+                was_cut = chunk.adjustments and "truncated" in chunk.adjustments[position]
                 key = field.name + _TRUNCATED * bool(was_cut)
                 self.cases[key].add(chunk.indices[position])
 

@@ -6,11 +6,11 @@ from contextlib import suppress
 import numpy as np
 
 from typedata._audit.collector import CaseCollector, Chunk, Scan
-from typedata._audit.column_values import all_columns, blocks_of, holds_numbers, stacked
-from typedata._audit.summary import Summary
-from typedata._columns.column import Column, Pieces
-from typedata._convert.casts import FLOAT32_WHOLE, loses_units
-from typedata._errors import Problem
+from typedata._audit.collectors.column_values import all_columns, blocks_of, holds_numbers, stacked
+from typedata._audit.report.summary import Summary
+from typedata._check.convert.casts import FLOAT32_WHOLE, loses_units
+from typedata._collate.columns.column import Column, Pieces
+from typedata._schema.errors import Problem
 
 _HINT = "Declare it as float64 or as an integer, or subtract an offset first."
 

@@ -6,16 +6,16 @@ from typing import Self
 import numpy as np
 
 from typedata._audit.collector import Chunk, Collector, Scan
-from typedata._audit.padding import padding_of
-from typedata._audit.summary import PERCENTILES, Summary
-from typedata._columns.rows import as_array
-from typedata._errors import Problem
+from typedata._audit.collectors.padding import padding_of
+from typedata._audit.report.summary import PERCENTILES, Summary
+from typedata._collate.columns.rows import as_array
+from typedata._schema.errors import Problem
 
 KEPT_SIZES = 8192
 """The sizes of this many samples, drawn evenly, stand for all in percentiles and padding."""
 
 
-class SampleSizes(Collector):
+class DimSizeStatistics(Collector):
     def __init__(self) -> None:
         self.extremes: dict[str, tuple[int, int]] = {}
         self.positions: list[np.ndarray] = []

@@ -4,10 +4,10 @@ import pickle
 from collections.abc import Iterator
 
 from typedata._audit.collector import CaseCollector, Chunk, Scan
-from typedata._audit.summary import Summary
-from typedata._errors import Problem
-from typedata._spec.layout import Field
-from typedata._spec.models import CODE_TYPE
+from typedata._audit.report.summary import Summary
+from typedata._schema.errors import Problem
+from typedata._schema.spec.layout import Field
+from typedata._schema.spec.models import CODE_TYPE
 
 
 class Unpicklable(CaseCollector):

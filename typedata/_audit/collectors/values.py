@@ -8,18 +8,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from typedata._arrays import NAMES
 from typedata._audit.collector import Chunk, Collector, Scan
-from typedata._audit.column_values import blocks_of
-from typedata._audit.pictures import is_image
-from typedata._audit.summary import Summary
-from typedata._columns.columns import Columns
-from typedata._columns.items import Items
-from typedata._errors import Problem
-from typedata._spec.dtypes import range_of
-from typedata._spec.layout import Field
-from typedata._spec.models import FieldSpec
-from typedata._validate.fields import FieldCheck
+from typedata._audit.collectors.column_values import blocks_of
+from typedata._audit.report.pictures import is_image
+from typedata._audit.report.summary import Summary
+from typedata._check.arrays import NAMES
+from typedata._check.plan import FieldCheck
+from typedata._collate.columns.lists import Items
+from typedata._collate.columns.reader import Columns
+from typedata._schema.errors import Problem
+from typedata._schema.spec.dtypes import range_of
+from typedata._schema.spec.layout import Field
+from typedata._schema.spec.models import FieldSpec
 
 SCALED_TWICE = 0.005
 """A little over 1/255."""

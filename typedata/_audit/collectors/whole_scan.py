@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from typedata._audit.collector import ProblemCollector, Scan
-from typedata._audit.summary import Summary
-from typedata._errors import Problem
+from typedata._audit.report.summary import Summary
+from typedata._schema.errors import Problem
 
 _BROKE_OFF = Problem(
     None,

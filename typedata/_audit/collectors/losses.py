@@ -1,0 +1,115 @@
+"""What a valid value loses on its way into a batch."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import torch
+
+from typedata._check.convert.images import (
+    drops_transparency,
+    in_plain_mode,
+    is_pil_image,
+    transparency_of,
+)
+from typedata._schema.spec.layout import Field
+from typedata._schema.tensor_classes.subclasses import is_subclassed
+
+_ORIENTATION = 0x0112
+
+
+class Loss(NamedTuple):
+    kind: str
+    message: str
+    hint: str
+
+
+TRANSPARENCY = Loss(
+    "transparency",
+    "image_mode drops the transparency, and shows whatever colour lies under it",
+    "Put the image on a background with Image.alpha_composite, or declare image_mode='RGBA'.",
+)
+QUANTIZED = Loss(
+    "quantized",
+    "image_mode dithers the image to fewer colours",
+    "Declare 'L' or 'RGB', or threshold or quantize it yourself.",
+)
+FRAMES = Loss(
+    "frames",
+    "the file has several frames, and only one is read",
+    "Return [np.array(frame) for frame in ImageSequence.Iterator(image)] for all of them.",
+)
+ROTATED = Loss(
+    "orientation",
+    "EXIF says that the image is turned or mirrored, and its pixels are read as they are stored",
+    "If its labels were made on the upright image, call ImageOps.exif_transpose(image).",
+)
+DEPTH = Loss(
+    "bit depth",
+    "the file has 16 bits a channel, of which Pillow reads 8",
+    "Read it with a library that keeps them, such as torchvision.io.decode_image or tifffile.",
+)
+FILLED = Loss(
+    "cut files",
+    "LOAD_TRUNCATED_IMAGES is on, so a cut file would be filled up and pass",
+    "Turn it off, and give the loader on_error='skip'.",
+)
+AFFINE = Loss(
+    "affine",
+    "stacking makes a MetaTensor a plain tensor, which loses its affine and its history",
+    "To invert or save a prediction, declare Float32[MetaTensor, ...]. If not, call as_tensor().",
+)
+
+
+def may_lose(value: object) -> bool:
+    return is_pil_image(value) or is_subclassed(value)
+
+
+def losses_of(field: Field, value: Any) -> Iterator[Loss]:
+    if is_pil_image(value):
+        yield from _of_conversion(value, field.spec.image_mode or value.mode)
+        yield from _of_file(value)
+    elif is_subclassed(value) and not (field.listed or field.spec.array_type) and _is_placed(value):
+        yield AFFINE
+
+
+def _is_placed(tensor: object) -> bool:
+    affine = getattr(tensor, "affine", None)
+    if not isinstance(affine, torch.Tensor):
+        return False
+    is_identity = torch.equal(affine, torch.eye(len(affine), dtype=affine.dtype))
+    return not is_identity or bool(getattr(tensor, "applied_operations", None))
+
+
+def _of_conversion(image: Any, mode: str) -> Iterator[Loss]:
+    if mode == image.mode:
+        return
+    image = in_plain_mode(image)
+    alpha = transparency_of(image) if drops_transparency(image, mode) else None
+    if alpha is not None and alpha.getextrema()[0] < 255:
+        yield TRANSPARENCY
+    if mode in ("1", "P"):
+        restored = image.convert(mode).convert("RGB")
+        if restored.tobytes() != image.convert("RGB").tobytes():
+            yield QUANTIZED
+
+
+def _of_file(image: Any) -> Iterator[Loss]:
+    """An image that a program has made or changed has no format."""
+    if image.format is None:
+        return
+    if sys.modules["PIL.ImageFile"].LOAD_TRUNCATED_IMAGES:
+        yield FILLED
+    with suppress(Exception):  # its file may be closed, or its metadata damaged
+        if image.getexif().get(_ORIENTATION, 1) in range(2, 9):
+            yield ROTATED
+    with suppress(Exception):
+        # A camera's MPO is a JPEG with a preview.
+        if image.format != "MPO" and image.tell() == 0 and getattr(image, "is_animated", False):
+            yield FRAMES
+    if image.format in ("PNG", "TIFF") and len(image.getbands()) > 1 and image.filename:
+        # Only an image that is not decoded yet says how it is stored.
+        with suppress(OSError), sys.modules["PIL.Image"].open(image.filename) as unread:
+            if ";16" in str(unread.tile):
+                yield DEPTH

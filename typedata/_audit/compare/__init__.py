@@ -1,0 +1,1 @@
+"""`compare`: what two splits share, and how they differ."""

@@ -1,0 +1,116 @@
+"""`Comparison`: what `compare` found."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from typedata._audit.compare.shifts import Gap
+from typedata._audit.report.outcome import Outcome, json_lines
+from typedata._audit.report.page import Finding
+from typedata._audit.report.summary import TextTable
+from typedata._schema.errors import Problem
+from typedata._schema.text import FIRST_INDICES, counted, listed, printable
+
+HIDING = {"bad samples", "incomplete", "field in one split", "types differ", "ids differ", "random"}
+"""The kinds of warning after which a copy may have gone unseen."""
+
+
+@dataclass(frozen=True, slots=True)
+class Leak:
+    """A sample, or a value of a key, that both splits hold.
+
+    Attributes:
+        field: The key, or `None` for a whole sample.
+        a: The indices in the first split that have it.
+        b: The same in the second.
+    """
+
+    field: str | None
+    a: list[int]
+    b: list[int]
+
+    def __str__(self) -> str:
+        a, b = (listed(each[:FIRST_INDICES], len(each)) for each in (self.a, self.b))
+        return f"A[{a}] and B[{b}]"
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Outcome):
+    """The outcome of `compare`. `print` gives the findings.
+
+    Attributes:
+        a: The name of the first split, which findings call A.
+        b: That of the second.
+        schema: The schema's name.
+        samples: How many were read of each.
+        leaks: Every leak: first the whole samples, and then each key's values.
+        warnings: The ways in which the splits differ, and whatever may hide a leak.
+        unchecked: What was not sought, such as copies that are not exact.
+        interrupted: Whether Ctrl-C ended a scan early.
+    """
+
+    a: str
+    b: str
+    schema: str
+    samples: tuple[int, int]
+    leaks: list[Leak]
+    warnings: list[Problem]
+    interrupted: bool
+    unchecked: list[str] = field(compare=False)
+    _gaps: list[Gap] = field(compare=False)
+    _on_schema: list[str] = field(compare=False)
+
+    @property
+    def ok(self) -> bool:
+        """Whether all of both splits was compared, and nothing leaks."""
+        return not (self.leaks or self.interrupted or self._may_hide_leaks())
+
+    def _may_hide_leaks(self) -> bool:
+        return any(warning.kind in HIDING for warning in self.warnings)
+
+    def _subject(self) -> str:
+        sizes = [counted(count, "sample") for count in self.samples]
+        return f"A ({self.a}, {sizes[0]}) and B ({self.b}, {sizes[1]})"
+
+    def _result(self) -> str:
+        if self.leaks:
+            return counted(len(self.leaks), "leak")
+        if self._may_hide_leaks():
+            return "leaks cannot be ruled out"
+        return "no leaks"
+
+    def _errors(self) -> list[Finding]:
+        found = []
+        for name, group in groupby(self.leaks, lambda leak: leak.field):
+            leaks = list(group)
+            what = counted(len(leaks), "sample")
+            if name is not None:
+                what = f"{counted(len(leaks), 'value')} of {printable(name)}"
+            lines = list(map(str, leaks[:FIRST_INDICES]))
+            if len(leaks) > FIRST_INDICES:
+                lines.append("...")
+            touched = len({index for leak in leaks for index in leak.b})
+            lines.append(f"This touches {touched:,} of B's {counted(self.samples[1], 'sample')}.")
+            found.append(Finding("error", f"leak: both splits hold {what}", "\n".join(lines)))
+        return found
+
+    def _preface(self) -> list[str]:
+        return self._on_schema
+
+    def _tables(self) -> list[TextTable]:
+        rows = [
+            [printable(g.subject.name), g.subject.kind, f"{g.distance:.2f}"] for g in self._gaps
+        ]
+        if not rows:
+            return []
+        return [
+            TextTable("Distances, from 0 (alike) to 1", ["field or dim", "of", "distance"], rows)
+        ]
+
+    def _json_lines(self) -> Iterator[str]:
+        names = ("a", "b", "schema", "ok", "interrupted", "samples", "unchecked")
+        head = {name: getattr(self, name) for name in names}
+        head["warnings"] = [{**vars(each)} for each in self.warnings]
+        head["distances"] = [{**g.subject._asdict(), "distance": g.distance} for g in self._gaps]
+        leaks = ({"field": leak.field, "a": leak.a, "b": leak.b} for leak in self.leaks)
+        return json_lines(head, "leaks", leaks)

@@ -1,0 +1,116 @@
+"""Where two splits differ by enough to matter, and by more than chance explains."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from typedata._audit.collectors.distributions import Distributions, Subject
+from typedata._audit.compare.blind_spots import in_one_precision
+from typedata._audit.report.pictures import class_name
+from typedata._schema.errors import Problem
+from typedata._schema.spec.layout import Field
+from typedata._schema.text import FIRST_INDICES, brief, counted, listed
+
+LEAST_DISTANCE = 0.1
+FALSE_SHIFTS, FALSE_LACKS = 0.001, 0.005
+"""The chances that two fair halves are warned of a shift, and of a class that one lacks."""
+PLACES_TRIED = 20
+"""The widest gap is picked from many. That is like at most so many independent tests."""
+
+_SHIFT = "Were the splits made or prepared in different ways? Scores on one may mislead."
+
+
+class Gap(NamedTuple):
+    """Where two distributions are furthest apart: at a class, or up to a value."""
+
+    subject: Subject
+    place: float
+    shares: tuple[float, float]
+    chance: float
+    """That of a gap as wide, if the samples were dealt to the splits at random."""
+
+    @property
+    def distance(self) -> float:
+        return abs(self.shares[0] - self.shares[1])
+
+
+def gaps(a: Distributions, b: Distributions) -> list[Gap]:
+    found = []
+    for subject in sorted(a.draws.keys() & b.draws.keys()):
+        [ours], [theirs] = a.draws[subject], b.draws[subject]
+        if not (np.isnan(ours.values).all() or np.isnan(theirs.values).all()):
+            found.append(_widest_gap(subject, *in_one_precision(ours.values, theirs.values)))
+    return found
+
+
+def _widest_gap(subject: Subject, a: np.ndarray, b: np.ndarray) -> Gap:
+    are_classes = subject.kind == "class shares"
+    ordered = [np.sort(each[~np.isnan(each)]) for each in (a, b)]
+    places = np.union1d(*ordered)
+    shares = np.stack([each.searchsorted(places, side="right") / len(each) for each in ordered])
+    if are_classes:
+        shares = np.diff(shares, prepend=0)
+    widest = np.abs(shares[0] - shares[1]).argmax()
+    both = np.concatenate([a, b])
+    hits = both == places[widest] if are_classes else both <= places[widest]
+    chance = _chance(hits.sum(1), (~np.isnan(both)).sum(1), len(a))
+    chance *= min(len(places), PLACES_TRIED)
+    return Gap(subject, float(places[widest]), tuple(shares[:, widest].tolist()), chance)
+
+
+def _chance(hits: np.ndarray, counts: np.ndarray, in_a: int) -> float:
+    """A permutation test, in its normal approximation. It deals whole samples, since the pixels
+    of one image are no independent draws."""
+    total = len(hits)
+    surplus = hits - counts * (hits.sum() / counts.sum())
+    variance = (surplus**2).sum() * in_a * (total - in_a) / (total * (total - 1))
+    if not variance:
+        return 1.0
+    return math.erfc(abs(surplus[:in_a].sum()) / math.sqrt(2 * variance))
+
+
+def shifts(found: list[Gap], fields: dict[str, Field]) -> Iterator[Problem]:
+    for gap in found:
+        if gap.distance <= LEAST_DISTANCE or gap.chance * len(found) > FALSE_SHIFTS:
+            continue
+        kind, name = gap.subject
+        shares = f"about {gap.shares[0]:.0%} in A and {gap.shares[1]:.0%} in B"
+        if kind == "class shares":
+            said = f"class {brief(class_name(fields[name], int(gap.place)))} is {shares}"
+        else:
+            said = f"{kind} up to {gap.place:.6g} are {shares}"
+        yield Problem(name, kind, said, _SHIFT)
+
+
+def one_sided_classes(
+    a: Distributions, b: Distributions, fields: dict[str, Field]
+) -> Iterator[Problem]:
+    """A class that few samples have may well fall to one side, and is passed over."""
+    names = sorted(a.with_class.keys() | b.with_class.keys())
+    classes = sum(len(a.with_class[name] + b.with_class[name]) for name in names)
+    sides = [("A", "B", a, b), ("B", "A", b, a)]
+    for name in names:
+        for having, lacking, ours, theirs in sides:
+            size, total = ours.with_any[name], a.with_any[name] + b.with_any[name]
+            alone = [
+                f"{brief(class_name(fields[name], number))} ({counted(count, 'sample')})"
+                for number, count in sorted(ours.with_class[name].items())
+                if number not in theirs.with_class[name]
+                and _all_on_one_side(count, size, total) * classes <= FALSE_LACKS
+            ]
+            if alone:
+                which = listed(alone[:FIRST_INDICES], len(alone))
+                message = f"{having} has classes that {lacking} lacks: {which}"
+                hint = "Shuffle before you split, or split by class."
+                yield Problem(name, "only one split", message, hint)
+
+
+def _all_on_one_side(count: int, side: int, total: int) -> float:
+    """The chance that `count` given samples all fall among `side` of `total`."""
+
+    def log_ways(among: int) -> float:
+        return math.lgamma(among + 1) - math.lgamma(among - count + 1)
+
+    return math.exp(log_ways(side) - log_ways(total))

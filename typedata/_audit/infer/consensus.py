@@ -1,0 +1,361 @@
+"""What most samples agree on, key by key, and which samples stand apart.
+
+Throughout, values are keyed by the position of their sample in the dataset.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from typedata._audit.infer.observe import (
+    EMPTY_LIST,
+    UNKNOWN,
+    Seen,
+    SeenNumbers,
+    SeenObject,
+    SeenRecord,
+)
+from typedata._check.rules.padded_labels import IGNORED
+from typedata._schema.spec.dtypes import kind_of
+
+RARE = 0.02
+"""What no more than this share of samples does is a fault, and what more do is part of the type."""
+FEW_SAMPLES = 20
+"""Among fewer, not even a single sample can be called an outlier."""
+
+LEAST_MASK_SIDE, MOST_MASK_IDS = 8, 64
+
+T = TypeVar("T")
+
+Outliers = defaultdict[tuple[str, str], list[int]]
+"""Positions, by the field and by what sets them apart."""
+
+_NUMBERS = "numbers"
+_RECORD = "a mapping"
+_RECORDS = "a list of mappings"
+_UNKNOWN = "an object"
+_PYTHON_TYPES = {"int64": "int", "float32": "float"}
+
+
+def is_rare(count: int, total: int) -> bool:
+    is_alone = count == 1 and total >= FEW_SAMPLES
+    return is_alone or count <= RARE * total
+
+
+def commonest(values: Iterable[T]) -> T:
+    return Counter(values).most_common(1)[0][0]
+
+
+@dataclass(eq=False)
+class Draft:
+    """A field as most samples have it."""
+
+    path: tuple[str, ...]
+    options: dict[str, Any] = field(default_factory=dict)
+    fields: "list[Draft] | None" = None
+    """Those of a record."""
+    seen: dict[int, SeenNumbers] = field(default_factory=dict)
+    """The values that have the usual rank and kind."""
+    rank: int = 0
+    depth: int = 0
+    """The axes from 1 to this one vary inside a sample."""
+    axes: list[str] = field(default_factory=list)
+    lengths: dict[int, int] = field(default_factory=dict)
+    """Those of a list of records or of Python objects."""
+    names: dict[int, frozenset[str] | None] = field(default_factory=dict)
+    """The text in each value."""
+    in_list: "Draft | None" = None
+    """The list of records that this is a field of. Its first axis then counts the items."""
+
+    @property
+    def own_axes(self) -> list[str]:
+        """As its shape declares them."""
+        return self.axes[self.in_list is not None :]
+
+    @property
+    def words(self) -> set[str]:
+        return set(words_of(self.path[-1]))
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.path)
+
+    def walk(self) -> "Iterator[Draft]":
+        for each in self.fields or ():
+            yield each
+            yield from each.walk()
+
+
+def words_of(key: str) -> list[str]:
+    """`edgeIndex` and `edge_index` have the same."""
+    separated = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key)
+    return re.findall(r"[a-z]+", separated.lower())
+
+
+def draft_record(
+    path: tuple[str, ...],
+    records: dict[int, SeenRecord],
+    outliers: Outliers,
+    in_list: Draft | None = None,
+) -> list[Draft]:
+    """A draft for each key that a fair share of `records` has."""
+    total = len(records)
+    are_tuples = commonest(record.positional for record in records.values())
+    if are_tuples:
+        records = _of_usual_length(".".join(path), records, outliers)
+    by_key: dict[Any, dict[int, Seen | None]] = defaultdict(dict)
+    for position, record in records.items():
+        for key, value in record.values.items():
+            by_key[key][position] = value
+    if are_tuples:
+        by_key = _with_names(by_key)
+
+    drafts = []
+    for key, values in by_key.items():
+        field_path = (*path, str(key))
+        if is_rare(len(values), total) or not isinstance(key, str):
+            outliers[".".join(field_path), "a key that few samples have"] += values
+            continue
+        given = {position: value for position, value in values.items() if value is not None}
+        draft = Draft(field_path, in_list=in_list)
+        _draft_field(draft, given, outliers)
+        drafts.append(draft)
+        missing = [at for at, record in records.items() if at not in given or key in record.gaps]
+        if not is_rare(len(missing), total):
+            draft.options["optional"] = True
+        elif missing:
+            outliers[draft.name, "missing or None"] += missing
+    return drafts
+
+
+def _of_usual_length(
+    name: str, records: dict[int, SeenRecord], outliers: Outliers
+) -> dict[int, SeenRecord]:
+    usual = commonest(len(record.values) for record in records.values())
+    kept = {}
+    for position, record in records.items():
+        if not record.positional:
+            continue
+        if len(record.values) == usual:
+            kept[position] = record
+        else:
+            outliers[name, f"a tuple of {len(record.values)}, not {usual}"].append(position)
+    return kept
+
+
+def _with_names(by_place: dict[int, dict[int, Seen | None]]) -> dict[str, dict[int, Seen | None]]:
+    """A tuple has no keys, so its items are named for what they look like."""
+    by_name: dict[str, dict[int, Seen | None]] = {}
+    for place, values in by_place.items():
+        name = commonest(_name_by_looks(value, place) for value in values.values())
+        if name in by_name:
+            name = f"{name}_{place}"
+        by_name[name] = values
+    return by_name
+
+
+def _name_by_looks(value: Seen | None, place: int) -> str:
+    match value:
+        case SeenRecord(length=int()):
+            return "objects"
+        case SeenNumbers(array_type="Mask"):
+            return "mask"
+        case SeenNumbers(shape=(1, _, _) | (_, _)) if (
+            place and not value.depth and _has_few_ids(value)
+        ):
+            return "mask"
+        case SeenNumbers(item_shapes=(first, *_)) if is_image_shape(first):
+            return "views"
+        case SeenNumbers(shape=shape) if is_image_shape(shape):
+            return "image"
+        case SeenNumbers(shape=(_, 4), is_xyxy=True):
+            return "boxes"
+        case SeenNumbers(shape=()) if place and kind_of(value.dtype) == "integer":
+            return "label"
+        case SeenNumbers(shape=(_,)) if place and kind_of(value.dtype) == "integer":
+            return "labels"
+        case SeenObject(type="str"):
+            return "text"
+        case SeenObject(type="Path"):
+            return "path"
+    return "target" if place else "input"
+
+
+def _has_few_ids(plane: SeenNumbers) -> bool:
+    highest = plane.high if plane.high_but_void is None else plane.high_but_void
+    if kind_of(plane.dtype) != "integer" or min(plane.shape[-2:]) < LEAST_MASK_SIDE:
+        return False
+    return plane.image_mode == "P" or highest < MOST_MASK_IDS
+
+
+def is_image_shape(shape: tuple[Any, ...]) -> bool:
+    return len(shape) == 3 and (shape[0] in (1, 3, 4) or shape[2] in (1, 3))
+
+
+def _form(value: Seen) -> str:
+    """What sort of value this is, in words. For a Python object that is its type."""
+    if isinstance(value, SeenNumbers):
+        return _NUMBERS
+    if isinstance(value, SeenRecord):
+        return _RECORD if value.length is None else _RECORDS
+    if value == UNKNOWN:
+        return _UNKNOWN
+    return value.type
+
+
+def _only(seen_type: type[T], values: dict[int, Seen]) -> dict[int, T]:
+    return {position: value for position, value in values.items() if isinstance(value, seen_type)}
+
+
+def _draft_field(draft: Draft, values: dict[int, Seen], outliers: Outliers) -> None:
+    filled = {position: value for position, value in values.items() if value != EMPTY_LIST}
+    empty = dict.fromkeys(values.keys() - filled.keys(), 0)
+    if values and not filled:
+        draft.options["type"] = "list"
+        return
+    counts = Counter(map(_form, filled.values()))
+    usual = max(counts, key=counts.__getitem__, default=None)
+    forms = [form for form in counts if form == usual or not is_rare(counts[form], len(values))]
+    for position, value in filled.items():
+        if _form(value) not in forms:
+            outliers[draft.name, f"another type ({_form(value)})"].append(position)
+
+    if forms == [_NUMBERS]:
+        # Empty lists come last, so that they lose any tie.
+        draft.seen = _only(SeenNumbers, filled) | _only(SeenNumbers, values)
+        _NumbersVote(draft, outliers).run()
+    elif forms == [_RECORD]:
+        _draft_nested(draft, _only(SeenRecord, filled), outliers, draft.in_list)
+    elif forms == [_RECORDS]:
+        lists = {at: each for at, each in _only(SeenRecord, filled).items() if each.length}
+        _draft_nested(draft, lists, outliers, draft)
+        if draft.fields:
+            draft.lengths = {at: each.length or 0 for at, each in lists.items()} | empty
+    elif forms and {_NUMBERS, _RECORD, _RECORDS, _UNKNOWN}.isdisjoint(forms):
+        draft.options["type"] = " | ".join(forms)
+        objects = _only(SeenObject, filled)
+        draft.names = {at: each.names for at, each in objects.items()}
+        lengths = {at: each.length for at, each in objects.items() if each.length}
+        if lengths and len(forms) == 1:
+            draft.lengths = lengths | empty
+    else:
+        draft.options["type"] = "Any"
+
+
+def _draft_nested(
+    draft: Draft, records: dict[int, SeenRecord], outliers: Outliers, in_list: Draft | None
+) -> None:
+    nested_outliers: Outliers = defaultdict(list)
+    if fields := draft_record(draft.path, records, nested_outliers, in_list):
+        draft.fields = fields
+        outliers.update(nested_outliers)
+    else:  # its keys are data, such as ids
+        draft.options["type"] = "Any"
+
+
+class _NumbersVote:
+    """Settles a numeric draft's rank, dtype and options. Values that lose leave `draft.seen`."""
+
+    def __init__(self, draft: Draft, outliers: Outliers) -> None:
+        self._draft = draft
+        self._seen = draft.seen
+        self._total = len(draft.seen)
+        self._outliers = outliers
+
+    def run(self) -> None:
+        self._settle_rank()
+        self._settle_depth()
+        self._settle_type()
+        self._settle_options()
+        self._settle_views()
+
+    def _drop(self, position: int, reason: str) -> None:
+        self._outliers[self._draft.name, reason].append(position)
+        del self._seen[position]
+
+    def _is_common(self, marks: Iterable[bool]) -> bool:
+        return not is_rare(sum(marks), self._total)
+
+    def _settle_rank(self) -> None:
+        ranks = [len(value.shape) for value in self._seen.values() if not value.is_empty_list]
+        if ranks:
+            usual = commonest(ranks)
+        else:
+            usual = max(len(value.shape) for value in self._seen.values())
+        self._draft.rank = usual
+        for position, value in list(self._seen.items()):
+            rank = len(value.shape)
+            if rank > usual or (rank < usual and not value.is_empty_list):
+                self._drop(position, f"rank {rank}, not {usual}")
+
+    def _settle_depth(self) -> None:
+        for depth in range(1, self._draft.rank):
+            as_deep = sum(value.depth >= depth for value in self._seen.values())
+            if not is_rare(as_deep, self._total):
+                self._draft.depth = depth
+        for position, value in list(self._seen.items()):
+            if value.depth > self._draft.depth:
+                self._drop(position, "rows of different lengths")
+
+    def _settle_type(self) -> None:
+        filled = {position: value for position, value in self._seen.items() if 0 not in value.shape}
+        voters = filled or dict(self._seen)
+        dtype = commonest(value.dtype for value in voters.values())
+        fractions = sum(value.python and not value.whole for value in voters.values())
+        if kind_of(dtype) != "float" and not is_rare(fractions, self._total):
+            dtype = "float32"  # JSON writes 2.0 as 2
+        for position, value in voters.items():
+            converts = value.python and (value.whole or kind_of(dtype) == "float")
+            if kind_of(value.dtype) != kind_of(dtype) and not converts and not value.image_mode:
+                self._drop(position, f"{value.dtype}, not {dtype}")
+        if dtype == "float32" and self._is_common(value.needs_float64 for value in voters.values()):
+            dtype = "float64"
+        if dtype == "int64" and self._is_common(
+            (value.high or 0) >= 2**63 for value in voters.values()
+        ):
+            dtype = "uint64"  # hashes, as Python's numbers
+        options = self._draft.options
+        options["type"] = dtype
+        if self._draft.rank == (self._draft.in_list is not None):
+            is_python = commonest(value.python for value in self._seen.values())
+            if is_python and dtype not in ("float64", "uint64"):
+                options["type"] = _PYTHON_TYPES.get(dtype, dtype)
+            else:
+                options["shape"] = ""
+
+    def _settle_options(self) -> None:
+        options, values = self._draft.options, self._seen.values()
+        if mode := commonest(value.image_mode for value in values):
+            options["image_mode"] = mode
+        if array_type := commonest(value.array_type for value in values):
+            options["array_type"] = array_type
+        if box_format := commonest(value.box_format for value in values):
+            options["boxes"] = box_format
+        has_ignored = any(value.low == IGNORED and not value.negative for value in values)
+        is_signed = self._is_common(value.negative for value in values)
+        if has_ignored and not is_signed and options["type"].startswith("int"):
+            options["ignore_index"] = IGNORED
+        not_finite = [position for position, value in self._seen.items() if not value.finite]
+        if not is_rare(len(not_finite), self._total):
+            self._draft.options["finite"] = False
+        elif not_finite:
+            self._outliers[self._draft.name, "NaN or inf"] += not_finite
+
+    def _settle_views(self) -> None:
+        """A list of arrays whose shapes are the same in every sample, position by position."""
+        draft, values = self._draft, self._seen.values()
+        usual = commonest(value.item_shapes for value in values)
+        is_steady = not self._is_common(value.item_shapes != usual for value in values)
+        if not usual:
+            return
+        if is_steady and (is_image_shape(usual[0]) or len(set(usual)) > 1):
+            sizes = [set(of_axis) for of_axis in zip(*usual, strict=True)]
+            draft.axes = [str(*each) if len(each) == 1 else "_" for each in sizes]
+            draft.options["views"] = True
+            odd = [at for at, value in self._seen.items() if value.item_shapes != usual]
+            for position in odd:
+                self._drop(position, "other views")
+        elif "image_mode" in draft.options:  # any number of images, which no tensor holds
+            draft.options, draft.seen, draft.rank, draft.depth = {"type": "list"}, {}, 0, 0

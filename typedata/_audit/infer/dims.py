@@ -1,0 +1,211 @@
+"""Which axes are fixed, which vary together, and what to call those."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from typedata._audit.infer.consensus import (
+    Draft,
+    Outliers,
+    commonest,
+    is_image_shape,
+    is_rare,
+    words_of,
+)
+
+DISAGREEING = 0.1
+"""Two axes are one dim if they differ in at most this share of the samples that tell anything."""
+
+_NAMES_BY_WORD = {
+    "time": "audio wav wave waveform signal speech",
+    "frames": "mel spectrogram spec frames video",
+    "edges": "edge edges",
+    "bonds": "bond bonds",
+    "atoms": "atom atoms element elements",
+    "nodes": "node nodes",
+    "points": "point points",
+    "words": "word words chars heads",
+    "seq": "input token tokens ids text",
+    "turns": "messages conversation conversations",
+    "n": "box boxes bbox bboxes objects annotations people keypoints",
+}
+POINTS = {"keypoints", "keypoint", "kpts", "landmarks", "joints", "polygon", "polygons"}
+
+
+Sizes = dict[int, Any]
+"""An axis's size, by the sample's position. Where it varies inside a sample, a tuple of sizes."""
+
+
+class ImageAxes(NamedTuple):
+    channels: int
+    height: int
+    width: int
+
+
+@dataclass(eq=False)
+class RaggedDim:
+    """The axes that share one ragged dim."""
+
+    first: Draft
+    sizes: Sizes
+    members: list[tuple[Draft, int]] = field(default_factory=list)
+    outer: "RaggedDim | None" = None
+    name: str = ""
+    lists: list[Draft] = field(default_factory=list)
+    """Those that go `along` it."""
+    owner: Draft | None = None
+    """The list of records from whose item to item it varies."""
+
+
+def name_axes(drafts: list[Draft], outliers: Outliers) -> list[RaggedDim]:
+    """Fill in each draft's `axes`, and return the ragged dims."""
+    dims: list[RaggedDim] = []
+    for draft in drafts:
+        if draft.lengths and draft.fields:
+            _join_list(draft, dims, outliers)
+        elif "views" not in draft.options:
+            _sort_axes(draft, dims, outliers)
+    for draft in drafts:
+        if not draft.fields and len(set(draft.lengths.values())) > 1:
+            _join_list(draft, dims, outliers)
+    # A list of text that shares its length with nothing needs no dim.
+    dims = [dim for dim in dims if dim.members or len(dim.lists) > 1 or dim.lists[0].fields]
+    keys = {draft.path[-1] for draft in drafts if len(draft.path) == 1}
+    taken: set[str] = set()
+    for dim in dims:
+        names = _names_for(dim)
+        dim.name = next(n for n in names if n not in taken and f"{n}_lengths" not in keys)
+        taken.add(dim.name)
+        for draft, axis in dim.members:
+            draft.axes[axis] = dim.name
+        for draft in dim.lists:
+            draft.options["along"] = dim.name
+    return dims
+
+
+def _join_list(draft: Draft, dims: list[RaggedDim], outliers: Outliers) -> None:
+    dim = _dim_for(draft, 0, draft.lengths, dims, [])
+    dim.lists.append(draft)
+    _note_sizes(dim, draft, draft.lengths, outliers)
+
+
+def _sort_axes(draft: Draft, dims: list[RaggedDim], outliers: Outliers) -> None:
+    """Give each fixed axis its size, and make each other one a member of a dim in `dims`."""
+    draft.axes = [""] * draft.rank
+    own: list[RaggedDim] = []
+    for axis in range(draft.rank):
+        if axis == 0 and draft.in_list is not None:
+            own += [dim for dim in dims if draft.in_list in dim.lists]
+            own[0].members.append((draft, axis))
+            continue
+        sizes = _sizes(draft, axis)
+        usual = commonest(sizes.values())
+        odd = [position for position, size in sizes.items() if size != usual]
+        is_nesting = draft.depth > 0 and axis <= draft.depth
+        if not is_nesting and (is_rare(len(odd), len(sizes)) or _is_channel(draft, axis, sizes)):
+            draft.axes[axis] = str(usual)
+            is_converted = axis == draft.rank - 3 and "image_mode" in draft.options
+            if odd and not is_converted:
+                outliers[draft.name, f"axis {axis} is not {usual}"] += odd
+        elif draft.depth and not is_nesting:  # no ragged axis may follow a dim with per
+            draft.axes[axis] = "_"
+        else:
+            dim = _dim_for(draft, axis, sizes, dims, own)
+            own.append(dim)
+            dim.members.append((draft, axis))
+            _note_sizes(dim, draft, sizes, outliers)
+
+
+def _note_sizes(dim: RaggedDim, draft: Draft, sizes: Sizes, outliers: Outliers) -> None:
+    for position, size in sizes.items():
+        if dim.sizes.setdefault(position, size) != size:
+            outliers[draft.name, f"a size unlike that of {dim.first.name}"].append(position)
+
+
+def _sizes(draft: Draft, axis: int) -> Sizes:
+    """An empty list gives the size of the first axis only."""
+    if 0 < axis <= draft.depth:
+        return {position: value.sizes_on(axis) for position, value in draft.seen.items()}
+    shapes = {position: value.shape for position, value in draft.seen.items()}
+    return {position: shape[axis] for position, shape in shapes.items() if axis < len(shape)}
+
+
+def image_axes(draft: Draft) -> ImageAxes | None:
+    """`None` unless this looks like an image, with its channels first or last."""
+    shapes = [value.shape for value in draft.seen.values() if len(value.shape) == 3]
+    if draft.depth or draft.rank != 3 or draft.in_list or draft.words & POINTS:
+        return None
+    if "views" in draft.options or not commonest(map(is_image_shape, shapes)):
+        return None
+    for axes in (ImageAxes(0, 1, 2), ImageAxes(2, 0, 1)):
+        sizes = [shape[axes.channels] for shape in shapes]
+        usual = commonest(sizes)
+        if usual in (1, 3, 4) and sizes.count(usual) > len(sizes) / 2:
+            return axes
+    return None
+
+
+def _is_channel(draft: Draft, axis: int, sizes: Sizes) -> bool:
+    """Grey among colour, or stereo among mono, is a fault however common: it must not be padded."""
+    image = image_axes(draft)
+    if image is not None and axis == image.channels:
+        return is_rare(sum(size not in (1, 3, 4) for size in sizes.values()), len(sizes))
+    is_audio = draft.rank == 2 and _name_by_words(draft) == "time"
+    return is_audio and set(sizes.values()) == {1, 2}
+
+
+def _dim_for(
+    draft: Draft, axis: int, sizes: Sizes, dims: list[RaggedDim], own: list[RaggedDim]
+) -> RaggedDim:
+    """The dim that has these sizes, or else a new one. `own` are those of the earlier axes."""
+    outer = owner = None
+    if 0 < axis <= draft.depth:
+        outer, owner = own[-1], draft.in_list
+    candidates = [dim for dim in dims if dim not in own]
+    # Square images have a height and a width all the same; an adjacency matrix has one dim twice.
+    if image_axes(draft) is None:
+        candidates += own
+    for dim in candidates:
+        if dim.outer is outer and dim.owner is owner and _agree(dim.sizes, sizes):
+            return dim
+    dims.append(RaggedDim(draft, dict(sizes), outer=outer, owner=owner))
+    return dims[-1]
+
+
+def _agree(ours: Sizes, theirs: Sizes) -> bool:
+    pairs = [(size, theirs[position]) for position, size in ours.items() if position in theirs]
+    if not pairs:
+        return False
+    # Two axes that mostly have one size agree there by chance.
+    usual = commonest(first for first, _ in pairs)
+    telling = [pair for pair in pairs if pair != (usual, usual)]
+    differing = sum(first != second for first, second in telling)
+    return bool(telling) and differing <= DISAGREEING * len(telling)
+
+
+def _name_by_words(draft: Draft) -> str | None:
+    words = draft.words
+    return next((name for name, text in _NAMES_BY_WORD.items() if words & {*text.split()}), None)
+
+
+def _names_for(dim: RaggedDim) -> list[str]:
+    """Names for a dim, the best first."""
+    names = list(filter(None, map(_name_by_words, dim.lists)))
+    for draft, axis in dim.members:
+        image = image_axes(draft)
+        if image is not None and axis == image.height:
+            names.insert(0, "h")
+        elif image is not None and axis == image.width:
+            names.insert(0, "w")
+        elif dim.outer is None and (name := _name_by_words(draft)):
+            names.append(name)
+
+    # Where those are taken, they are told apart by the first field's record or by its key.
+    *records, _ = dim.first.path
+    if records and re.fullmatch(r"[a-z]\w*", records[-1], re.ASCII):
+        names += [f"{records[-1]}_{name}" for name in names]
+    stem = "_".join(words_of(dim.first.path[-1])) or "item"
+    names += [f"{stem}_{name}" for name in names if name in ("h", "w")]
+    if dim.outer:
+        names.insert(0, stem)
+    return [*names, f"{stem}_len", *(f"{stem}_len{number}" for number in range(2, 1000))]

@@ -1,0 +1,346 @@
+"""A raw value reduced to its type, shape and range: all that inference keeps of a sample."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import PurePath
+from typing import Any, NamedTuple, TypeGuard
+
+import numpy as np
+from torch import Tensor
+
+from typedata._check.arrays import NAMES, numbers
+from typedata._check.convert import containers
+from typedata._check.convert.casts import loses_units
+from typedata._check.convert.hints import marks_missing
+from typedata._check.rules.padded_labels import IGNORED
+from typedata._schema.spec.pytypes import TIMES
+from typedata._schema.tensor_classes import ARRAY_TYPES
+from typedata._schema.tensor_classes.torchvision import box_format_of
+
+MAX_LEVELS = 8
+MAX_KEYS = 1000
+VOID = 255
+"""What segmentation masks hold where a pixel has no class."""
+KEPT_ROWS = 32
+COORDINATE_COUNTS = (2, 3, 4, 5, 8)
+MOST_NAMES, LONGEST_NAME = 100, 32
+
+_PYTHON_DTYPES = {"b": "bool", "i": "int64", "u": "int64", "f": "float32", "c": "complex64"}
+
+
+_NUMBER_TYPES = (int, float, np.number, np.bool_)
+
+
+class SeenNumbers(NamedTuple):
+    """A number, an array, a PIL image, or lists of these."""
+
+    dtype: str
+    shape: tuple[Any, ...]
+    """Where rows differ in length, an axis has a tuple of sizes: one for each row."""
+    python: bool = False
+    """Python's own numbers, which take any dtype that holds them."""
+    low: Any = None
+    high: Any = None
+    finite: bool = True
+    whole: bool = True
+    rows: np.ndarray | None = None
+    """The first few along the last axis, if that could hold a box or a point."""
+    needs_float64: bool = False
+    negative: bool = False
+    """Whether any value is below 0, other than `IGNORED`."""
+    item_shapes: tuple[tuple[Any, ...], ...] = ()
+    """For a list of arrays or images, the shape of each."""
+    array_type: str | None = None
+    box_format: str | None = None
+    """That which `BoundingBoxes` carry."""
+    image_mode: str | None = None
+    high_but_void: int | None = None
+    """For a plane of integers whose greatest value is `VOID`, the next greatest."""
+    row_highs: tuple[int, ...] = ()
+    """For two rows of integers, which may be the ends of edges, the greatest of each."""
+
+    @property
+    def depth(self) -> int:
+        """The last axis on which rows differ."""
+        return max((n for n, size in enumerate(self.shape) if isinstance(size, tuple)), default=0)
+
+    @property
+    def is_empty_list(self) -> bool:
+        """Whether these are empty lists, which have whatever dtype and further axes are due."""
+        return self.shape[-1:] == (0,) and (self.python or len(self.shape) == 1)
+
+    @property
+    def is_xyxy(self) -> bool:
+        """Whether its rows, read as xyxy boxes, all have an area."""
+        if self.rows is None or self.rows.shape[1] != 4:
+            return False
+        return bool((self.rows[:, 2:] > self.rows[:, :2]).all())
+
+    def sizes_on(self, axis: int) -> tuple[int, ...]:
+        """A size for each row."""
+        size = self.shape[axis] if axis < len(self.shape) else 0
+        if isinstance(size, tuple):
+            return size
+        if axis == 0:
+            return (size,)
+        row_count = sum(self.sizes_on(axis - 1))
+        return (size,) * row_count
+
+
+class SeenObject(NamedTuple):
+    """Any other Python value."""
+
+    type: str
+    """As a schema file spells it."""
+    length: int | None = None
+    """That of a list."""
+    names: frozenset[str] | None = None
+    """The text in it, if that is so little that it could name classes."""
+
+
+class SeenRecord(NamedTuple):
+    """A mapping, a dataclass or a tuple. For a list of them, each value has one more axis."""
+
+    values: dict[Any, Any]
+    positional: bool = False
+    length: int | None = None
+    """That of a list of records."""
+    gaps: frozenset[Any] = frozenset()
+    """The keys that only some of its items have a value for."""
+
+
+Seen = SeenNumbers | SeenObject | SeenRecord
+
+EMPTY_LIST = SeenNumbers("float32", (0,), python=True)
+UNKNOWN = SeenObject("Any")
+
+
+def observe(value: Any, level: int = 0) -> Seen | None:
+    """`level` counts the containers around `value`."""
+    if value is None:
+        return None
+    if isinstance(value, str):
+        return SeenObject("str", names=_as_names([value]))
+    for python_type, name in ((bytes, "bytes"), (PurePath, "Path")):
+        if isinstance(value, python_type):
+            return SeenObject(name)
+    if isinstance(value, Tensor):
+        return _tensor(value)
+    if isinstance(value, _NUMBER_TYPES):
+        return _python_numbers(np.asarray(value)) or UNKNOWN
+    if isinstance(value, np.ndarray):
+        return _array(value)
+    if hasattr(value, "getbands"):  # a PIL image
+        return _image(np.asarray(value), value.mode)
+    if isinstance(value, TIMES):
+        return _time(value)
+    if level >= MAX_LEVELS:
+        return UNKNOWN
+    is_row = level == 0 or hasattr(value, "_fields")
+    if isinstance(value, list | tuple) and not is_row:
+        return _sequence(value, level)
+    return _record(value, level)
+
+
+def _time(value: object) -> Seen | None:
+    if marks_missing(value):
+        return None
+    return SeenObject(next(kind.__name__ for kind in TIMES if isinstance(value, kind)))
+
+
+def _tensor(tensor: Tensor) -> Seen:
+    if tensor.dtype not in NAMES or tensor.is_sparse or tensor.is_nested:
+        return UNKNOWN
+    plain = tensor.detach().cpu().as_subclass(Tensor).resolve_conj().resolve_neg()
+    seen = _numbers(numbers(plain), NAMES[tensor.dtype])
+    for name, array_type in ARRAY_TYPES.items():
+        if array_type.is_named_by(type(tensor)):
+            return seen._replace(array_type=name, box_format=box_format_of(tensor))
+    return seen
+
+
+def _array(array: np.ndarray) -> Seen:
+    if array.dtype.kind in "biufc" and (dtype := NAMES.get(array.dtype.newbyteorder("="))):
+        return _numbers(array, dtype)
+    return UNKNOWN
+
+
+def _as_names(texts: Iterable[str]) -> frozenset[str] | None:
+    names = frozenset(map(str, texts))
+    if len(names) > MOST_NAMES or any(len(name) > LONGEST_NAME for name in names):
+        return None
+    return names
+
+
+def _image(pixels: np.ndarray, mode: str) -> SeenNumbers:
+    channels_first = np.atleast_3d(pixels).transpose(2, 0, 1)
+    return _numbers(channels_first, pixels.dtype.name)._replace(image_mode=mode)
+
+
+def _record(value: Any, level: int) -> Seen:
+    is_sequence = isinstance(value, tuple | list)
+    if is_sequence:
+        items = dict(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
+    elif containers.is_ordered(value):
+        items = dict(
+            zip(containers.names_in_order(value), containers.values_in_order(value), strict=True)
+        )
+    elif (entries := containers.entries_of(value)) is not None:
+        items = entries
+        keys_are_data = len(items) > MAX_KEYS or not all(isinstance(key, str) for key in items)
+        if level and keys_are_data:
+            return SeenObject("dict") if isinstance(value, dict) else UNKNOWN
+    else:
+        return UNKNOWN
+    positional = is_sequence and not hasattr(value, "_fields")
+    return SeenRecord({key: observe(item, level + 1) for key, item in items.items()}, positional)
+
+
+def _sequence(items: list[Any] | tuple[Any, ...], level: int) -> Seen:
+    if not items:
+        return EMPTY_LIST
+    is_list = isinstance(items, list)
+    of_anything, of_text = SeenObject("tuple"), SeenObject("tuple[str, ...]")
+    if is_list:
+        of_anything, of_text = SeenObject("list", len(items)), SeenObject("list[str]", len(items))
+    if all(isinstance(item, str) for item in items):
+        return of_text._replace(names=_as_names(items))
+    if all(isinstance(item, _NUMBER_TYPES) for item in items):
+        array = np.array(items)
+        if array.dtype.kind == "f" and set(map(type, items)) == {int} and min(items) >= 0:
+            array = np.array(items, np.uint64)  # numpy makes floats of large and small ones
+        return _python_numbers(array) or of_anything
+    seen = [observe(item, level + 1) for item in items]
+    rows = [row for row in seen if isinstance(row, SeenNumbers)]
+    if len(rows) == len(seen) and (stacked := _stacked(rows)):
+        if stacked.python:
+            return stacked
+        return stacked._replace(item_shapes=tuple(row.shape for row in rows))
+    if not is_list:
+        return SeenRecord(dict(enumerate(seen)), positional=True)
+    records = [each for each in seen if _is_keyed(each)]
+    if len(records) == len(seen):
+        return _spread(records)._replace(length=len(items))
+    return of_anything
+
+
+def _is_keyed(seen: Seen | None) -> TypeGuard[SeenRecord]:
+    return isinstance(seen, SeenRecord) and not seen.positional and seen.length is None
+
+
+def _spread(items: Sequence[SeenRecord]) -> SeenRecord:
+    """The items of a list as one record, as a batch has them."""
+    values, gaps = {}, set()
+    for key in dict.fromkeys(key for item in items for key in item.values):
+        given = [item.values[key] for item in items if item.values.get(key) is not None]
+        values[key] = _of_all_items(given)
+        if len(given) < len(items):
+            gaps.add(key)
+    return SeenRecord(values, gaps=frozenset(gaps))
+
+
+def _of_all_items(values: list[Seen]) -> Seen | None:
+    if not values:
+        return None
+    rows = [value for value in values if isinstance(value, SeenNumbers)]
+    if len(rows) == len(values):
+        return _stacked(rows) or UNKNOWN
+    records = [value for value in values if _is_keyed(value)]
+    if len(records) == len(values):
+        return _spread(records)
+    objects = [value for value in values if isinstance(value, SeenObject)]
+    empty = [row for row in rows if row.is_empty_list]
+    types = {value.type for value in objects}
+    if len(objects) + len(empty) < len(values) or len(types) > 1:
+        return UNKNOWN
+    if empty and objects[0].length is None:
+        return UNKNOWN
+    if any(value.names is None for value in objects):
+        return SeenObject(types.pop())
+    return SeenObject(types.pop(), names=_as_names(n for each in objects for n in each.names or ()))
+
+
+def _stacked(rows: Sequence[SeenNumbers]) -> SeenNumbers | None:
+    """The rows as one value with one more axis, if they have one rank and one dtype."""
+    filled = [row for row in rows if not row.is_empty_list]
+    if not filled:
+        filled = [max(rows, key=lambda row: len(row.shape))]
+    rank = len(filled[0].shape)
+    first = filled[0]
+    if any(len(row.shape) != rank or row.image_mode != first.image_mode for row in filled):
+        return None
+    if any(len(row.shape) > rank for row in rows):
+        return None
+    dtypes = {row.dtype for row in filled}
+    python = all(row.python for row in filled)
+    if len(dtypes) > 1 and not python:
+        return None
+    dtype = max(dtypes)  # of Python's numbers, int64 wins over bool
+    if "float32" in dtypes:
+        dtype = "float32"
+
+    shape: list[Any] = [len(rows)]
+    for axis in range(rank):
+        sizes = {row.shape[axis] for row in rows if axis < len(row.shape)}
+        if len(sizes) == 1 and isinstance(filled[0].shape[axis], int):
+            shape.append(sizes.pop())
+        else:
+            shape.append(tuple(size for row in rows for size in row.sizes_on(axis)))
+    return SeenNumbers(
+        dtype,
+        tuple(shape),
+        python=python,
+        low=min((row.low for row in filled if row.low is not None), default=None),
+        high=max((row.high for row in filled if row.high is not None), default=None),
+        finite=all(row.finite for row in filled),
+        whole=all(row.whole for row in filled),
+        rows=_first_rows(filled),
+        row_highs=_row_highs(rows),
+        needs_float64=any(row.needs_float64 for row in filled),
+        negative=any(row.negative for row in filled),
+        array_type=first.array_type,
+        image_mode=first.image_mode,
+    )
+
+
+def _row_highs(rows: Sequence[SeenNumbers]) -> tuple[int, ...]:
+    if len(rows) != 2 or any(len(row.shape) != 1 or type(row.high) is not int for row in rows):
+        return ()
+    return tuple(row.high for row in rows)
+
+
+def _first_rows(values: Sequence[SeenNumbers]) -> np.ndarray | None:
+    blocks = [value.rows for value in values[:KEPT_ROWS] if value.rows is not None]
+    if len({block.shape[1] for block in blocks}) != 1:
+        return None
+    return np.concatenate(blocks)[:KEPT_ROWS].copy()
+
+
+def _python_numbers(array: np.ndarray) -> SeenNumbers | None:
+    dtype = _PYTHON_DTYPES.get(array.dtype.kind)
+    if dtype is None:
+        return None
+    needs_float64 = dtype == "float32" and loses_units(array)
+    return _numbers(array, dtype)._replace(python=True, needs_float64=needs_float64)
+
+
+def _numbers(array: np.ndarray, dtype: str) -> SeenNumbers:
+    seen = SeenNumbers(dtype, array.shape)
+    if array.size == 0:
+        return seen
+    if array.dtype.kind in "fc":
+        whole = array.ndim < 2 and bool((array == array.round()).all())
+        seen = seen._replace(finite=bool(np.isfinite(array).all()), whole=whole)
+    if array.dtype.kind == "c" or not seen.finite:
+        return seen
+    low = array.min().item()
+    negative = low < 0 and (low != IGNORED or bool((array[array != IGNORED] < 0).any()))
+    seen = seen._replace(low=low, high=array.max().item(), negative=negative)
+    if array.ndim and (width := array.shape[-1]) in COORDINATE_COUNTS:
+        rows = array.flat[: KEPT_ROWS * width].reshape(-1, width)
+        seen = seen._replace(rows=rows.astype(np.float64))
+    if array.shape[:-1] == (2,) and array.dtype.kind in "iu":
+        seen = seen._replace(row_highs=tuple(array.max(1).tolist()))
+    is_plane = array.ndim >= 2 and all(size == 1 for size in array.shape[:-2])
+    if seen.high == VOID and array.dtype.kind in "iu" and is_plane:
+        seen = seen._replace(high_but_void=int(array.max(where=array < VOID, initial=0)))
+    return seen

@@ -1,0 +1,199 @@
+"""A small picture of a sample's image, with its masks, boxes, points and labels."""
+
+import struct
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from typedata._check.arrays import numbers
+from typedata._check.diagnosis.diagnosis import Diagnosis
+from typedata._check.diagnosis.state import DiagnosisState
+from typedata._check.plan import CheckPlan
+from typedata._check.rules.rule import Outline, kinds_of
+from typedata._schema.spec.layout import Axis, Dim, Field
+from typedata._schema.text import brief
+
+LONGEST_SIDE = 320
+MOST_OUTLINES = 200
+MASK_OPACITY = 0.45
+MOST_IDS = 32
+"""A plane of integers that is not declared as a mask is drawn as one if it has no more values."""
+_COLOURS = np.array(
+    [
+        *([230, 60, 60], [60, 130, 240], [250, 200, 40], [170, 80, 220]),
+        *([40, 200, 200], [250, 130, 30], [240, 110, 190], [130, 210, 60]),
+    ]
+)
+
+
+class Labelled(NamedTuple):
+    outline: Outline
+    label: str
+
+
+class Picture(NamedTuple):
+    title: str
+    caption: str
+    height: int
+    width: int
+    pixels: np.ndarray
+    """uint8, `[h, w, 3]`, reduced."""
+    outlines: list[Labelled]
+
+    def png(self) -> bytes:
+        height, width, _ = self.pixels.shape
+        rows = np.pad(self.pixels.reshape(height, -1), ((0, 0), (1, 0)))  # filter type 0
+        chunks = [
+            b"IHDR" + struct.pack(">2I5B", width, height, 8, 2, 0, 0, 0),
+            b"IDAT" + zlib.compress(rows.tobytes()),
+            b"IEND",
+        ]
+        return b"\x89PNG\r\n\x1a\n" + b"".join(
+            struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+            for chunk in chunks
+        )
+
+
+def is_image(field: Field) -> bool:
+    spec, sizes = field.spec, [axis.size for axis in field.axes]
+    if field.kind != "tensor" or field.depth or kinds_of(spec) & {"bool", "complex"}:
+        return False
+    if spec.boxes or spec.points or spec.classes or spec.array_type == "Mask":
+        return False
+    has_channels = len(sizes) == 3 and (sizes[0] in (1, 3, 4) or sizes[2] in (1, 3))
+    return bool(spec.image_mode or has_channels)
+
+
+def has_images(plan: CheckPlan) -> bool:
+    return any(map(is_image, plan.all_fields))
+
+
+def channels_last(field: Field, images: np.ndarray) -> np.ndarray:
+    """Of one image, or of a stack of them."""
+    if field.spec.image_mode or field.axes[0].size in (1, 3, 4):
+        return np.moveaxis(images, -3, -1)
+    return images
+
+
+class _Value(NamedTuple):
+    """A sound tensor of the sample, or of an item of one of its lists."""
+
+    holder: DiagnosisState
+    field: Field
+    array: np.ndarray
+
+
+def picture_of(plan: CheckPlan, raw: object) -> Picture | None:
+    """`None` if the sample has no image that is sound enough to draw."""
+    try:
+        diagnosis = Diagnosis(plan, raw)
+    except Exception:  # a lazy value that cannot be read
+        return None
+    values = [
+        _Value(holder, field, numbers(holder.values[field]))
+        for holder in diagnosis.with_items()
+        for field in holder.usable("tensor")
+        if not field.depth
+    ]
+    images = [v for v in values if is_image(v.field) and v.array.ndim == 3 and v.array.size]
+    if not images:
+        return None
+    canvases = [_dims(each.field.within) for each in values if each.field.within]
+    image = min(images, key=lambda each: not any(c <= _dims(each.field.axes) for c in canvases))
+    pixels = channels_last(image.field, image.array)
+    height, width = pixels.shape[:2]
+    reduced = _reduced(pixels)
+    for colours in _masks([each for each in values if each is not image], height, width):
+        painted = colours >= 0
+        paint = _COLOURS[colours[painted] % len(_COLOURS)]
+        reduced[painted] = (1 - MASK_OPACITY) * reduced[painted] + MASK_OPACITY * paint
+    return Picture(
+        "", _caption(diagnosis), height, width, reduced, _outlines(values, height, width)
+    )
+
+
+def _dims(axes: Sequence[Axis]) -> set[Dim | None]:
+    return {axis.dim for axis in axes}
+
+
+def _outlines(values: list[_Value], height: int, width: int) -> list[Labelled]:
+    drawn: dict[tuple[Dim | None, ...], list[Labelled]] = defaultdict(list)
+    for value in values:
+        for rule in value.holder.plan.fields[value.field].rules:
+            shapes = rule.outlines(value.array, height, width)
+            labels = _labels(value)
+            if len(labels) != len(shapes):
+                labels = [""] * len(shapes)
+            if shapes:
+                drawn[tuple(axis.dim for axis in rule.axes)] += map(Labelled, shapes, labels)
+    # Those on another canvas than the first belong to another image.
+    outlines = sorted(next(iter(drawn.values()), []), key=lambda each: each.outline.bad)
+    return outlines[-MOST_OUTLINES:]
+
+
+def _labels(boxes: _Value) -> list[str]:
+    """The classes of a field's boxes, if a field beside it has one for each."""
+    rows = [axis.text for axis in boxes.field.axes[:-1]]
+    for field in boxes.holder.usable("tensor", "scalar") if boxes.field.spec.boxes else ():
+        is_beside = field.parent is boxes.field.parent and not field.depth
+        if is_beside and field.spec.classes and [axis.text for axis in field.axes] == rows:
+            ids = np.ravel(boxes.holder.values[field]).tolist()
+            return [class_name(field, each) for each in ids]
+    return []
+
+
+def class_name(field: Field, number: int) -> str:
+    names = field.spec.classes
+    if isinstance(names, tuple) and 0 <= number < len(names):
+        return names[number]
+    return str(number)
+
+
+def _masks(values: list[_Value], height: int, width: int) -> Iterator[np.ndarray]:
+    """For each mask on the image, the number of each reduced pixel's colour, or -1 for none."""
+    step = _step(height, width)
+    for number, (_, field, array) in enumerate(values):
+        if array.ndim not in (2, 3) or array.shape[-2:] != (height, width) or not array.size:
+            continue
+        is_photo = is_image(field) and array.ndim == 3 and len(array) > 1
+        if is_photo or array.dtype.kind not in "biu":
+            continue
+        planes = array[..., ::step, ::step].astype(np.int64)
+        is_declared = field.spec.classes or field.spec.array_type == "Mask"
+        if not is_declared and len(np.unique(planes)) > MOST_IDS:  # a grey image, or depths
+            continue
+        planes[planes == field.spec.ignore_index] = 0
+        if array.ndim == 3 and len(array) > 1:  # one for each object
+            yield np.where(planes.any(0), (planes != 0).argmax(0), -1)
+        else:
+            ids = planes.reshape(planes.shape[-2:])
+            yield np.where(ids > 0, ids + number, -1)
+
+
+def _caption(sample: DiagnosisState) -> str:
+    """Its classes, numbers and text, which say what the image should show."""
+    said = []
+    for field in sample.usable("scalar", "object", "tensor"):
+        value = sample.values[field]
+        if field.spec.classes and not field.axes:
+            said.append(f"{field.name}: {class_name(field, int(value))}")
+        elif not isinstance(value, Tensor | list | dict):
+            said.append(f"{field.name}: {brief(value)}")
+    return ", ".join(said[:4])
+
+
+def _step(height: int, width: int) -> int:
+    return -(-max(height, width) // LONGEST_SIDE)
+
+
+def _reduced(image: np.ndarray) -> np.ndarray:
+    step = _step(*image.shape[:2])
+    image = image[::step, ::step, [0, 1, 2] if image.shape[2] >= 3 else [0, 0, 0]]
+    if image.dtype == np.uint8:
+        return image
+    values = np.nan_to_num(image.astype(np.float32), posinf=0, neginf=0)
+    return ((values - values.min()) * (255 / (np.ptp(values) or 1))).astype(np.uint8)

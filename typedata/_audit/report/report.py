@@ -1,0 +1,104 @@
+"""`Report`: what `check` found."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from typedata._audit.report import page
+from typedata._audit.report.bad_samples import Group
+from typedata._audit.report.outcome import Outcome, json_lines
+from typedata._audit.report.page import Finding
+from typedata._audit.report.pictures import Picture
+from typedata._audit.report.summary import Summary, TextTable
+from typedata._schema.errors import Problem, SampleError
+from typedata._schema.text import counted, listed
+
+
+@dataclass(frozen=True, repr=False)
+class Report(Outcome):
+    """The outcome of `check`. `print` gives the findings, with like errors grouped.
+
+    ```python
+    report = check(dataset, workers=4)
+    bad = {error.index for error in report.errors}
+    ```
+
+    Attributes:
+        dataset: The dataset's name.
+        schema: The schema's name.
+        samples: How many were read.
+        errors: A `SampleError` for each bad sample, in order, read from a temporary file on demand.
+        warnings: Doubts about the dataset as a whole. They do not change `ok`.
+        unchecked: What the scan passed over, such as duplicates far into a large dataset.
+        interrupted: Whether Ctrl-C ended the scan early.
+    """
+
+    __module__ = "typedata"
+
+    dataset: str
+    schema: str
+    samples: int
+    errors: Sequence[SampleError]
+    warnings: list[Problem]
+    interrupted: bool
+    unchecked: list[str] = field(compare=False)
+    _groups: list[Group] = field(compare=False)
+    _summary: Summary = field(compare=False)
+    _pictures: list[Picture] = field(compare=False)
+
+    @property
+    def ok(self) -> bool:
+        """Whether the scan ran to its end and found no bad sample."""
+        return not self.errors and not self.interrupted
+
+    def _subject(self) -> str:
+        return f"{self.dataset} against {self.schema}"
+
+    def _result(self) -> str:
+        bad, total = len(self.errors), counted(self.samples, "sample")
+        if bad:
+            return f"{bad:,} of {total} {'is' if bad == 1 else 'are'} bad"
+        return f"no errors in {total}"
+
+    def _errors(self) -> list[Finding]:
+        return [
+            Finding(
+                "error", f"error in {counted(count, 'sample')}: {listed(first, count)}", str(one)
+            )
+            for count, first, one in self._groups
+        ]
+
+    def _preface(self) -> list[str]:
+        return self._summary.preface
+
+    def _notes(self) -> list[str]:
+        return [*super()._notes(), *self._summary.notes()]
+
+    def _tables(self) -> list[TextTable]:
+        if len(self.errors) == self.samples:  # the figures are of the good ones
+            return []
+        return self._summary.tables()
+
+    def _figures(self) -> list[str]:
+        return [
+            page.pictures("Bad images", self._pictures),
+            page.pictures("Good samples", self._summary.pictures),
+            page.charts(self._summary),
+        ]
+
+    def _json_lines(self) -> Iterator[str]:
+        head = {
+            "dataset": self.dataset,
+            "schema": self.schema,
+            "ok": self.ok,
+            "interrupted": self.interrupted,
+            "samples": self.samples,
+            "warnings": [{**vars(each)} for each in self.warnings],
+            "unchecked": self.unchecked,
+            **self._summary.as_data(),
+        }
+        return json_lines(head, "errors", map(_as_data, self.errors))
+
+
+def _as_data(error: SampleError) -> dict[str, object]:
+    kind = error.problems[0].kind
+    return {"index": error.index, "field": error.field, "kind": kind, "message": str(error)}

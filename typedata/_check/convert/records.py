@@ -1,0 +1,207 @@
+"""Any kind of raw sample as a dict, by its own names or by position."""
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from operator import attrgetter, itemgetter
+from typing import Any
+
+import numpy as np
+
+from typedata._check.convert import containers, hints
+from typedata._check.convert.mismatch import Mismatch, describe
+from typedata._schema.sample import Sample
+from typedata._schema.spec.layout import Field, Record
+from typedata._schema.spec.models import spec_of
+from typedata._schema.text import brief, suggest
+
+GAP = "Fill the gap, as with fillna(), or give that key an optional field of its own."
+
+
+@dataclass(frozen=True)
+class Incomplete:
+    """Stands for a value that cannot be made. No check passes it, and the diagnosis words it."""
+
+    got: str
+    hint: str
+
+
+class Channels(list[Any]):
+    """The values of a field's keys, to be stacked on its last axis."""
+
+
+def from_source(field: Field, values: Mapping[Any, Any]) -> dict[str, Any]:
+    """The field's entry. There is none if its own key is to be read."""
+    keys = field.spec.source_keys
+    absent = [key for key in keys if key not in values]
+    if not absent:
+        return {field.key: _value_of(field, values)}
+    if len(absent) == len(keys) or field.key in values:
+        return {}
+    return {field.key: Incomplete(f"no key {absent[0]!r}", suggest(absent[0], values))}
+
+
+def _value_of(field: Field, values: Mapping[Any, Any]) -> object:
+    source = field.spec.source
+    if isinstance(source, str):
+        return values[source]
+    keys = field.spec.source_keys
+    gaps = [key for key in keys if values[key] is None]
+    if not gaps:
+        parts = [values[key] for key in keys]
+        return Channels(parts) if field.stacks_sources_last else parts
+    if len(gaps) == len(keys):
+        return None
+    return Incomplete(f"None in {gaps[0]!r}", GAP)
+
+
+class SavedRecord(dict[str, Any]):
+    """A record in which the fields `sources_read` have been read from their `source` already."""
+
+    def __init__(self, values: Mapping[str, Any], sources_read: frozenset[str]) -> None:
+        super().__init__(values)
+        self.sources_read = sources_read
+
+
+class RecordReader:
+    """Knows which keys a record must have and may have."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.given = [field for field in record.fields if field.kind != "computed"]
+        """The fields that a sample holds."""
+        self._keys = tuple(field.key for field in self.given)
+        self._last_tuple: tuple[object, list[str]] = None, []
+        """The class and length of the last one, and its keys: the next is alike."""
+        self.sourced = [field for field in self.given if field.spec.source is not None]
+        sources = [key for field in self.sourced for key in field.spec.source_keys]
+        self.known = frozenset([*record.spec.fields, *record.spec.ignore, *sources])
+        self._read_keys = frozenset([*record.spec.fields, *sources])
+        self.forbids_extra = record.spec.extra == "forbid"
+        self.required = frozenset(
+            field.key
+            for field in self.given
+            if not field.spec.optional and field.spec.default is None
+        )
+
+    def as_dict(self, raw: Any) -> dict[Any, Any]:
+        """Each field's value under the field's own key, beside the sample's other keys."""
+        values = self._by_own_keys(raw)
+        if not self.sourced:
+            return values
+        entries: dict[str, Any] = {}
+        for field in self.sourced:
+            if not self._has_read_source(raw, field):
+                entries |= from_source(field, values)
+        return values | entries
+
+    def _has_read_source(self, raw: object, field: Field) -> bool:
+        """Then a key with the source's name is another field, and no source."""
+        if isinstance(raw, Sample):
+            own = spec_of(type(raw)).fields.get(field.key)
+            return own is not None and own.source == field.spec.source
+        if isinstance(raw, SavedRecord):
+            return field.key in raw.sources_read
+        return containers.is_ordered(raw) and not self._goes_by_name(raw)
+
+    def _by_own_keys(self, raw: Any) -> dict[Any, Any]:
+        if type(raw) is dict:
+            return raw
+        if isinstance(raw, Sample):
+            return raw._values
+        if isinstance(raw, tuple):
+            form, keys = self._last_tuple
+            if form != (type(raw), len(raw)):
+                keys = self.keys_of_tuple(raw)
+                self._last_tuple = (type(raw), len(raw)), keys
+            return dict(zip(keys, raw, strict=True))
+        if attributes := containers.attributes_of(type(raw)):
+            return {key: getattr(raw, name) for key, name in attributes.items()}
+        if containers.is_ordered(raw):
+            values = containers.values_in_order(raw)
+            return dict(zip(self.keys_of_tuple(raw), values, strict=True))
+        if (entries := containers.entries_of(raw, self._read_keys)) is not None:
+            return entries
+        hint = f"Return the fields {brief(list(self._keys))} as a dict."
+        if raw is None:
+            hint = f"Is a return missing? {hint}"
+        message = f"expected a mapping, a dataclass or a tuple, got {describe(raw)}"
+        raise Mismatch("sample", message, hint)
+
+    def keys_of_tuple(self, raw: Any) -> list[str]:
+        """Of any ordered record: its own names where they mean fields, and else those in order."""
+        if self._goes_by_name(raw):
+            return list(containers.names_in_order(raw))
+        if self._holds_samples(raw):
+            message = f"expected one sample, got a list of {len(raw)}"
+            raise Mismatch(
+                "sample", message, "If all go into the batch, give the dataset many=True."
+            )
+        keys, count = self._keys, len(containers.values_in_order(raw))
+        if count > len(keys) or not self.required.issubset(keys[:count]):
+            kind = "list" if isinstance(raw, list) else "tuple"
+            message = f"expected a {kind} of {len(keys)} ({', '.join(keys)}), got one of {count}"
+            raise Mismatch("sample", message, f"A {kind} gives the fields in their order.")
+        return list(keys[:count])
+
+    def _holds_samples(self, raw: object) -> bool:
+        """Whether it is a list that has a mapping where the first field has numbers."""
+        if not isinstance(raw, list) or not raw or self.given[0].kind not in ("tensor", "scalar"):
+            return False
+        return isinstance(raw[0], Mapping)
+
+    def _goes_by_name(self, raw: object) -> bool:
+        ordered = containers.names_in_order(raw)
+        if not ordered:
+            return False
+        names = set(ordered)
+        sourced = {field.key for field in self.sourced if names >= set(field.spec.source_keys)}
+        if names <= self.known or self.required <= names | sourced:
+            return True
+        return containers.contradicts(ordered, self._keys)  # then a near miss is named
+
+    def getters_of(self, row: object) -> dict[str, Callable[[Any], Any]]:
+        """For every row of this class and length. A `KeyError` if these may differ in keys."""
+        if isinstance(row, tuple | list):
+            return {key: itemgetter(place) for place, key in enumerate(self.keys_of_tuple(row))}
+        attributes = containers.attributes_of(type(row))
+        if attributes is None:
+            raise KeyError("each row has keys of its own")
+        return {key: attrgetter(name) for key, name in attributes.items()}
+
+
+def default_of(field: Field) -> Any:
+    """A copy, since a sample may be edited."""
+    default = field.spec.default
+    if type(default) in (int, float, bool, str):
+        return default
+    return copy.deepcopy(default)
+
+
+BY_COLUMN = (
+    "This is one record, or a list for each key. Give a list of records, or declare a record "
+    "whose fields have that axis."
+)
+NOT_VIEWS = "Give a list with a tensor for each view. Use list(tensor) if they are stacked."
+
+
+def rows_of(field: Field, value: object) -> list[Any]:
+    """Each view becomes a record with that one field, so that it is checked like any other."""
+    holds_objects = isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind in "OV"
+    if not isinstance(value, list | tuple) and not holds_objects:
+        message = f"expected {field.spec.notation}, got {describe(value)}"
+        raise Mismatch("type", message, _hint(field, value))
+    items: Any = value
+    if field.spec.views:
+        return [{field.key: view} for view in items]
+    return list(items)
+
+
+def _hint(field: Field, value: object) -> str:
+    if value is None:
+        return hints.for_type(None)
+    if field.spec.views:
+        return NOT_VIEWS
+    if isinstance(value, Mapping):
+        return BY_COLUMN
+    return "Give a list of records, which may be empty."

@@ -1,0 +1,1 @@
+"""The slow check of one sample, which finds and words every problem, and truncates and repairs."""

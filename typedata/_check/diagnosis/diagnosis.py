@@ -1,0 +1,143 @@
+"""The judge of one sample: it finds and words every problem. It also truncates and repairs."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from typedata._check.convert import hints
+from typedata._check.convert.mismatch import Mismatch
+from typedata._check.diagnosis.adjusting import adjust
+from typedata._check.diagnosis.binding import bind
+from typedata._check.diagnosis.reading import read
+from typedata._check.diagnosis.state import DiagnosisState, in_order
+from typedata._check.plan import CheckPlan
+from typedata._schema.sample import new_sample
+from typedata._schema.spec.layout import Dim, Field, Record
+
+
+class Diagnosis(DiagnosisState):
+    """One look at one raw sample. Afterwards there are `problems`, or else a `sample`."""
+
+    def __init__(self, plan: CheckPlan, raw: object) -> None:
+        super().__init__(plan)
+        read(self, self.layout.root, raw)
+        bind(self)
+        for each in self.with_items():
+            _check_provided(each)
+            _check_canvases(each)
+        if not self.all_failed:
+            adjust(self)
+        in_sample = _numbers_by_field(self)
+        for each in self.with_items():
+            _check_lengths(each)
+            _check_rules(each, in_sample)
+            _wrap(each)
+            _run_user_checks(each)
+        self.sample: Any = None
+        if not self.problems:
+            self.sample = _build(self, self.layout.root)
+        self.problems = in_order(self.problems, self.layout)
+
+
+def _check_provided(found: DiagnosisState) -> None:
+    for field in found.usable("computed"):
+        if found.all_failed:
+            return
+        with found.checking(field):
+            sizes = [found.sizes[dim] for dim in field.of]
+            found.plan.provided[field].check(found.values[field], sizes)
+
+
+def _check_canvases(found: DiagnosisState) -> None:
+    for field in found.usable("tensor"):
+        wrapper = found.plan.fields[field].wrapper
+        # An unknown size that another problem causes is no new one.
+        if field.within and (wrapper.canvas(found.sizes) or not found.all_failed):
+            with found.checking(field):
+                wrapper.check_canvas(found.values[field], found.sizes)
+
+
+def _wrap(found: DiagnosisState) -> None:
+    for field in found.usable("tensor"):
+        if field.spec.array_type or field.within:
+            found.values[field] = found.plan.fields[field].wrapper.wrap(
+                found.values[field], found.sizes
+            )
+
+
+def _check_lengths(found: DiagnosisState) -> None:
+    for dim, field in found.sized_by.items():
+        if dim.ragged is None or dim in found.layout.shared:
+            continue
+        lengths = found.sizes[dim] if dim.outer else (found.sizes[dim],)
+        for mismatch in _length_mismatches(dim, lengths):
+            found.report(field, mismatch)
+
+
+def _numbers_by_field(found: DiagnosisState) -> dict[Field, list[Any]]:
+    """Each numeric field's value, or inside a list of records its value in each item."""
+    values = defaultdict(list)
+    for each in found.with_items():
+        for field in each.usable("tensor", "scalar"):
+            values[field].append(each.values[field])
+    return values
+
+
+def _check_rules(found: DiagnosisState, in_sample: dict[Field, list[Any]]) -> None:
+    for field in found.usable("tensor", "scalar"):
+        check = found.plan.fields[field]
+        # An unknown size or a pending repair that another problem causes is no new one.
+        waits = field.spec.repair or any(dim not in found.sized_by for dim in check.dims)
+        sizes = found.sizes_for(check)
+        uncut = found.given[field] if "truncated" in found.adjusted else None
+        for mismatch in check.explain(found.values[field], sizes, in_sample[field], uncut):
+            if field.kind == "scalar" and found.marks_missing(field):
+                mismatch.hint = hints.MISSING
+            if mismatch.kind == "finite" or not (waits and found.all_failed):
+                found.report(field, mismatch)
+
+
+def _run_user_checks(found: DiagnosisState) -> None:
+    for field in found.usable("tensor", "scalar", "object"):
+        if field.spec.checks and field not in found.reported:
+            _run_user_check(found, field, found.values[field])
+
+
+def _run_user_check(found: DiagnosisState, field: Field, value: object) -> None:
+    if (user_check := found.plan.fields[field].user_check) is not None:
+        with found.checking(field):
+            user_check(value)
+
+
+def _build(found: DiagnosisState, record: Record) -> Any:
+    values = {}
+    for field in found.plan.records[record].given:
+        value = found.values.get(field)
+        if field.kind in ("record", "items") and field in found.given:
+            if field.record is not None:
+                value = _build(found, field.record)
+            else:
+                value = [_build(item, item.layout.root) for item in found.values[field]]
+            _run_user_check(found, field, value)
+        values[field.key] = value
+    if record.factory is None:  # one view
+        return value
+    return new_sample(record.factory, values, checked=True)
+
+
+def _length_mismatches(dim: Dim, lengths: tuple[int, ...]) -> Iterator[Mismatch]:
+    ragged = dim.ragged
+    if ragged is None or not lengths:
+        return
+    least, greatest = min(lengths), max(lengths)
+    if least < dim.min_length:
+        hint = "Filter such samples out, or lower min_length."
+        if least >= (ragged.min_length or 0):
+            hint = "An empty mask loses the other lengths. Add computed(lengths_of=...)."
+        yield Mismatch("length", f"expected {dim} of at least {dim.min_length}, got {least}", hint)
+    # A dim that truncates is uncut only because of another problem.
+    if ragged.longest is not None and greatest > ragged.longest and not ragged.truncate:
+        option = "max_length" if ragged.longest == ragged.max_length else "pad_to"
+        message = f"expected {dim} of at most {ragged.longest} ({option}), got {greatest}"
+        hint = f"Raise {option}, or declare max_length with truncate='right' or 'left'."
+        yield Mismatch("length", message, hint)

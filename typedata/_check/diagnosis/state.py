@@ -1,0 +1,121 @@
+"""What the steps of a diagnosis know about one sample, or about one item of a list in it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from typedata._check.convert import hints
+from typedata._check.convert.mismatch import Mismatch
+from typedata._check.plan import CheckPlan, FieldCheck
+from typedata._check.rules.rule import DimSizes
+from typedata._schema.adjustments import Dropped
+from typedata._schema.errors import Problem
+from typedata._schema.spec.layout import Dim, Field, KeyPath, Layout
+from typedata._schema.text import counted
+
+
+class DiagnosisState:
+    def __init__(
+        self, plan: CheckPlan, outer: "DiagnosisState | None" = None, name: str = ""
+    ) -> None:
+        """An item has the `outer` findings, and a `name` such as `objects[2]`."""
+        self.plan, self.layout, self.outer, self.name = plan, plan.layout, outer, name
+        self.given: dict[Field, Any] = {}
+        """The raw values that are present."""
+        self.values: dict[Field, Any] = {}
+        """The same, converted and amended as far as that went. Items are their findings."""
+        self.sizes: dict[Dim, Any] = {}
+        self.sized_by: dict[Dim, Field] = {}
+        self.failed: set[Field] = set()
+        """The fields that later steps pass over."""
+        self.reported: set[Field] = set()
+        """Those that have any problem."""
+        self.shapes: dict[Field, tuple[Any, ...]] = {}
+        self.is_dropped = False
+        """Whether `repair` takes this item out of its list."""
+        self.cause: BaseException | None = None
+        """The first exception that a lazy value raised."""
+        # A sample and its items have these in common.
+        self.all_failed: set[Field] = outer.all_failed if outer else set()
+        self.problems: list[Problem] = outer.problems if outer else []
+        self.adjusted: set[str] = outer.adjusted if outer else set()
+        self.dropped: list[Dropped] = outer.dropped if outer else []
+
+    def with_items(self) -> list["DiagnosisState"]:
+        """Itself, and then the items that are still in its lists, at any depth."""
+        items = [item for field in self.usable("items") for item in self.values[field]]
+        return [self, *(each for item in items for each in item.with_items())]
+
+    def name_of(self, path: KeyPath) -> str:
+        """Such as `objects[2].bbox`."""
+        steps = path[len(self.layout.root.path) :]
+        return ".".join((self.name, *steps) if self.outer else steps)
+
+    @contextmanager
+    def checking(self, field: Field) -> Iterator[None]:
+        try:
+            yield
+        except Mismatch as mismatch:
+            self.fail(field, mismatch)
+
+    def fail(self, field: Field, mismatch: Mismatch) -> None:
+        self.report(field, mismatch)
+        self.failed.add(field)
+        self.all_failed.add(field)
+        self.note_cause(mismatch)
+
+    def note_cause(self, mismatch: Mismatch) -> None:
+        self.cause = self.cause or mismatch.__cause__
+        if self.outer is not None:
+            self.outer.note_cause(mismatch)
+
+    def report(self, field: Field, mismatch: Mismatch) -> None:
+        self.problems.append(mismatch.of(self.name_of(field.path)))
+        self.reported.add(field)
+
+    def usable(self, *kinds: str) -> list[Field]:
+        """The fields of these kinds that are present, converted, and of the right shape."""
+        return [field for field in self.given if field.kind in kinds and field not in self.failed]
+
+    def marks_missing(self, field: Field) -> bool:
+        return field.spec.optional and hints.marks_missing(self.given[field])
+
+    def sizes_for(self, check: FieldCheck) -> DimSizes:
+        """A dim that only absent fields have counts as 0."""
+        return {dim: self.sizes.get(dim) or 0 for dim in check.dims}
+
+
+_ITEM_NUMBER = re.compile(r"\[(\d+)\]")
+
+
+def in_order(problems: list[Problem], layout: Layout) -> list[Problem]:
+    """In the order of the fields. A problem that many items of a list have is told once."""
+    places = {field.name: place for place, field in enumerate(layout.batched.fields)}
+    groups: dict[object, list[Problem]] = defaultdict(list)
+    for number, problem in enumerate(problems):
+        name = problem.field or ""
+        is_of_item = name not in places and len(layout.scopes) > 1 and _ITEM_NUMBER.search(name)
+        groups[(without_numbers(name), problem.kind) if is_of_item else number].append(problem)
+
+    def place_of(problem: Problem) -> int:
+        name = problem.field or ""
+        return places.get(name, places.get(without_numbers(name), len(places)))
+
+    return sorted(map(_first_of, groups.values()), key=place_of)
+
+
+def without_numbers(name: str) -> str:
+    """`objects[2].bbox` is a problem of the field `objects.bbox`."""
+    return _ITEM_NUMBER.sub("", name)
+
+
+def _first_of(alike: list[Problem]) -> Problem:
+    first = min(alike, key=lambda each: list(map(int, _ITEM_NUMBER.findall(each.field or ""))))
+    if len(alike) == 1:
+        return first
+    return replace(
+        first, message=f"{first.message} (and in {counted(len(alike) - 1, 'more item')})"
+    )

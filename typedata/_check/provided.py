@@ -1,0 +1,56 @@
+"""A computed field that a sample brings must be what we would compute for that sample alone."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from typedata._check.arrays import flatten, numbers, positions_within
+from typedata._check.convert.converter import Converter
+from typedata._check.convert.mismatch import Mismatch
+from typedata._schema.spec.layout import Field
+from typedata._schema.text import brief
+
+
+class ProvidedCheck:
+    def __init__(self, field: Field) -> None:
+        self.field, self.spec = field, field.spec
+        self.converter = Converter(field)
+
+    def check(self, value: Any, sizes: Sequence[Any]) -> None:
+        """`sizes` are the sample's on the dims that the field describes. Raises a `Mismatch`."""
+        spec, depth = self.spec, self.field.depth
+        if spec.mask_of and type(value) is list and [len(value)] == [value.count(1)] == list(sizes):
+            return
+        pieces = [numbers(piece) for piece in flatten(self.converter.arrays(value, depth), depth)]
+        got = np.concatenate([[], *map(np.ravel, pieces)]) if depth else pieces[0]
+        due = self._due(sizes)
+        if np.array_equal(got, due) or not (got.size or due.size):
+            return
+        hint = "Leave it out: the collate makes it."
+        if spec.mask_of and not got.all():
+            hint = "This sample is padded already. Tokenize with padding=False."
+        option = spec.computed or ""
+        wanted, found = (brief(each.astype(got.dtype).tolist()) for each in (due, got))
+        message = f"expected {wanted} ({option} {getattr(spec, option)}), got {found}"
+        raise Mismatch("computed", message, hint)
+
+    def _due(self, sizes: Sequence[Any]) -> np.ndarray:
+        lengths = sizes[-1] if isinstance(sizes[-1], tuple) else sizes[-1:]
+        if self.spec.lengths_of:
+            return np.array(sizes[-1])
+        if self.spec.positions_of:
+            return _positions(lengths)
+        if self.spec.offsets_of:
+            return np.cumsum([0, *lengths])
+        if self.spec.segments_of:
+            return np.zeros(sizes, np.int64)
+        if self.spec.max_length_of:
+            return np.array(max(lengths, default=0))
+        if self.field.depth:
+            return np.ones(sum(lengths), bool)
+        return np.ones(sizes, bool)
+
+
+def _positions(lengths: Sequence[int]) -> np.ndarray:
+    return positions_within(np.array(lengths, np.int64))

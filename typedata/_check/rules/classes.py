@@ -1,0 +1,91 @@
+"""`classes`: ids that count from 0."""
+
+import numpy as np
+
+from typedata._check.convert.mismatch import Mismatch
+from typedata._check.rules.interval import Interval, first_of, hint_for_id, remap_hint
+from typedata._check.rules.rule import DimSizes, Limits, kinds_of, require_to_fit
+from typedata._schema.errors import DeclarationError
+from typedata._schema.spec.layout import Field
+from typedata._schema.spec.models import FieldSpec, require
+from typedata._schema.text import suggest
+
+BLURRED_MASK = "Was this mask saved as JPEG, or resized other than by 'nearest'?"
+BINARY_MASK = "This looks like a binary mask of 0 and 255. Divide by 255: mask // 255."
+ADDED_TOKEN = (
+    "A token was probably added to the vocabulary, as for padding. Declare "
+    "classes=len(tokenizer), and resize the model's embeddings to match."
+)
+SMALLEST_VOCABULARY, MOST_LABELS = 256, 4096
+"""Between these two counts, ids may be tokens or labels."""
+
+
+class Classes(Interval):
+    """Each value is the id of a class."""
+
+    def __init__(self, field: Field) -> None:
+        self.count = field.spec.class_count or 0
+        super().__init__(field, 0, self.count - 1)
+
+    @classmethod
+    def options_for(cls, spec: FieldSpec) -> tuple[str, ...]:
+        if kinds_of(spec) == {"integer"}:
+            return "classes", "unknown"
+        return ()
+
+    @classmethod
+    def check_options(cls, spec: FieldSpec) -> None:
+        if spec.unknown is not None:
+            names = spec.classes
+            if not isinstance(names, tuple):
+                raise DeclarationError("unknown needs classes to be a list of names", "unknown")
+            message = f"unknown must be one of the classes. {suggest(spec.unknown, names)}"
+            require(spec.unknown in names, "unknown", message)
+        count = spec.class_count
+        if count is None:
+            return
+        require(count, "classes", "classes needs at least one name")
+        require_to_fit(spec, "classes", count, count - 1)
+        if isinstance(spec.classes, tuple):
+            require(len(set(spec.classes)) == count, "classes", "classes repeats a name")
+
+    @classmethod
+    def applies_to(cls, spec: FieldSpec) -> bool:
+        return spec.classes is not None
+
+    def limits(self, dtype: str) -> Limits:
+        return Limits(*self.bounds(dtype), ignored=self.ignored)
+
+    def explain(
+        self, values: np.ndarray, dtype: str, sizes: DimSizes, where: str
+    ) -> list[Mismatch]:
+        faults = self.faults(values, dtype, sizes)
+        if not faults.any():
+            return []
+        hint = self._hint(values, values[faults][0].item())
+        wanted = f"a class from 0 to {self.count - 1}"
+        got = first_of(values, faults) + where
+        return [self.mismatch("classes", wanted, got, hint)]
+
+    def _hint(self, values: np.ndarray, first: int) -> str:
+        count, is_mask = self.count, values.ndim >= 2
+        if is_mask and count == 2 and np.isin(values, (0, 255)).all():
+            return BINARY_MASK
+        may_be_tokens = values.ndim == 1 and isinstance(self.spec.classes, int)
+        if may_be_tokens and count >= SMALLEST_VOCABULARY and count <= first < 2 * count:
+            if first == count < MOST_LABELS and values.all():
+                return f"{ADDED_TOKEN} If they are labels that are counted from 1, subtract 1."
+            return ADDED_TOKEN
+        if first == count and not values.all():
+            return f"It has a 0 too, so there may be {count + 1} classes. Is the background one?"
+        if hint := hint_for_id(first, count):
+            return hint
+        if is_mask:
+            return f"{remap_hint(count)} {BLURRED_MASK}"
+        return remap_hint(count)
+
+    def doubts(self, low: float, high: float) -> list[Mismatch]:
+        if self.count == 2 and self.ignored == 255 and high == 0 and len(self.field.axes) >= 2:
+            message = "no mask has class 1, and 255 is ignored"
+            return [Mismatch("no foreground", message, f"{BINARY_MASK} Leave out ignore_index.")]
+        return []

@@ -1,0 +1,112 @@
+"""The size of every dim in every sample: fields must agree on it, and it has bounds."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from itertools import islice, repeat
+from typing import Any
+
+from typedata._collate.columns.column import Column
+from typedata._schema.spec.layout import Axis, Dim, Layout, empty_size
+from typedata._schema.spec.shapes import OPERATORS, Formula, evaluate
+
+Sizes = dict[Dim, Sequence[Any]]
+"""A ragged dim has an int for each sample, or with `per` a tuple of them. Any other dim has `None`
+for a sample in which no field gives it."""
+
+
+def bind(
+    layout: Layout,
+    columns: Iterable[Column],
+    count: int,
+    suspects: set[int],
+    shared: Sizes | None = None,
+) -> Sizes:
+    """A sample whose fields disagree on a size becomes a suspect.
+
+    For the items of a list, `shared` has their samples' sizes. Until then, arithmetic waits.
+    """
+    sizes: Sizes = dict(shared or ())
+    derived: list[tuple[Axis, Sequence[Any]]] = []
+    for column in columns:
+        for axis, own in column.sizes.items():
+            given = column.for_all(own, count)
+            if axis.dim is None:
+                derived.append((axis, given))
+            elif (known := sizes.setdefault(axis.dim, given)) is not given and known != given:
+                sizes[axis.dim] = _merged(known, given, suspects)
+    if len(sizes) < len(layout.dims):
+        for dim in layout.dims.values():
+            sizes.setdefault(dim, [None] * count)
+    if layout.shared and shared is None:
+        return sizes
+    for axis, given in derived:
+        suspects.update(_breaking_formula(axis, given, sizes))
+    return sizes
+
+
+def _merged(known: Sequence[Any], given: Sequence[Any], suspects: set[int]) -> list[Any]:
+    merged = list(known)
+    for position, size in enumerate(given):
+        if merged[position] is None:
+            merged[position] = size
+        elif size is not None and size != merged[position]:
+            suspects.add(position)
+    return merged
+
+
+def _breaking_formula(axis: Axis, given: Sequence[Any], sizes: Sizes) -> list[int]:
+    """The samples in which an axis such as `time//4` has another size."""
+    try:
+        if list(islice(_evaluate_all(axis.formula, sizes), len(given))) == list(given):
+            return []
+    except (TypeError, ZeroDivisionError):  # some sample lacks a dim
+        pass
+    return [
+        position
+        for position, size in enumerate(given)
+        if size is not None and size != _evaluate_one(axis.formula, sizes, position)
+    ]
+
+
+def _evaluate_all(formula: Formula, sizes: Sizes) -> Iterable[int | None]:
+    if isinstance(formula, tuple):
+        sign, left, right = formula
+        return map(OPERATORS[sign], _evaluate_all(left, sizes), _evaluate_all(right, sizes))
+    if isinstance(formula, int):
+        return repeat(formula)
+    return sizes[formula]
+
+
+def _evaluate_one(formula: Formula, sizes: Sizes, position: int) -> int | None:
+    try:
+        return evaluate(formula, lambda dim: sizes[dim][position])
+    except (TypeError, ZeroDivisionError):
+        return None
+
+
+def out_of_bounds(dim: Dim, sizes: Sequence[Any]) -> list[int]:
+    """The samples that are too short or too long on a ragged dim."""
+    assert dim.ragged is not None
+    least, longest = dim.min_length, dim.ragged.longest
+    if longest is None:
+        longest = sys.maxsize
+    if dim.outer is not None:
+        return [
+            position
+            for position, lengths in enumerate(sizes)
+            if lengths and not least <= min(lengths) <= max(lengths) <= longest
+        ]
+    return [
+        position
+        for position, size in enumerate(sizes)
+        if size is not None and not least <= size <= longest
+    ]
+
+
+def fill_absent(dim: Dim, sizes: Sizes) -> None:
+    """A ragged dim that only absent fields have is empty."""
+    if None not in sizes[dim]:
+        return
+    outers = repeat(None) if dim.outer is None else sizes[dim.outer]
+    pairs = zip(sizes[dim], outers, strict=False)
+    sizes[dim] = [empty_size(outer) if size is None else size for size, outer in pairs]

@@ -1,0 +1,1 @@
+"""Typed streams, and how their copies in workers and on ranks share the items."""

@@ -1,0 +1,197 @@
+"""The items of a stream that one worker of one rank keeps, under a loader that is not ours.
+
+As in a `TypedLoader`, copies that we deal from draw alike and must yield the same items, and the
+parts of a stream that splits itself must not.
+"""
+
+import multiprocessing
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain, count, islice
+from multiprocessing.context import get_spawning_popen
+from typing import Any, NamedTuple, Self, TypeVar
+
+from torch.utils.data import get_worker_info
+
+from typedata._datasets.streams.checksums import (
+    FIRST_ITEMS,
+    FirstItems,
+    RunningChecksum,
+    copies_differ,
+    parts_are_copies,
+)
+from typedata._datasets.streams.randomness import StreamRandomness
+from typedata._datasets.transform_seeds import seed_alike
+from typedata._workers import accelerate
+from typedata._workers.ranks import ALONE, Share
+from typedata._workers.seeds import generators_of, mix
+
+SUBJECTS, WORKERS = 3, 64
+
+
+class WorkerBoard:
+    def __init__(self, sliced: Any = None) -> None:
+        if sliced is None:
+            sliced = multiprocessing.RawArray("q", SUBJECTS * WORKERS * 2)
+        self._cells = sliced
+        self.iterations = 0
+        """Those that this worker has begun. Persistent workers count them alike."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Any copy but a worker's has a board of its own."""
+        return WorkerBoard, (self._cells,) if get_spawning_popen() else ()
+
+    def post(self, subject: int, this_pass: int, worker: Share, value: int) -> list[int]:
+        """Returns all workers' values to the one that posts last, and none to the others."""
+        if worker.count > WORKERS:
+            return []
+        start = subject * WORKERS * 2
+        end, own = start + 2 * worker.count, start + 2 * worker.number
+        self._cells[own : own + 2] = value, this_pass
+        posted = self._cells[start:end]
+        if set(posted[1::2]) != {this_pass}:
+            return []
+        self._cells[start + 1 : end : 2] = [0] * worker.count  # a later pass may have the same seed
+        return posted[::2]
+
+
+T = TypeVar("T")
+
+COMPARED_AGAIN_AFTER = 1024
+"""Copies are compared after their first items, after so many more, and at their end."""
+
+Checked = Callable[[object, int], object]
+"""From an item and its position to a sample."""
+
+
+class _StockWorker(NamedTuple):
+    """One of a stock loader's, in one pass."""
+
+    stream: Any
+    place: Share
+    this_pass: int
+
+    def post(self, subject: int, value: int) -> list[int]:
+        return self.stream._typedata_board.post(subject, self.this_pass, self.place, value)
+
+
+def own_share(stream: Any, rank: Share, dealt_to: Share, checked: Checked) -> Iterator[object]:
+    """`rank` and `dealt_to` are the rank and the worker, as far as we deal to them."""
+    worker, items = _this_worker(stream), stream._raw_items(0)
+    share = Share(rank.number + dealt_to.number * rank.count, rank.count * dealt_to.count)
+    if worker.place.count > dealt_to.count:
+        items = _unlike_other_parts(items, worker)
+    if share.count == 1:
+        return map(checked, items, count())
+    seed = mix(worker.this_pass, stream._typedata_epoch.place().number)
+    if rank.count > 1 or accelerate.deals_batches():  # ranks have only the epoch in common
+        seed = mix(*stream._typedata_epoch.get(), worker.place.number * (dealt_to.count == 1))
+    seed_alike(stream._iterated(), seed)
+    start = _Position()
+    samples = _samples(items, share, checked, seed, worker if dealt_to.count > 1 else None, start)
+    return _ResumableShare(samples, start) if hasattr(stream, "state_dict") else samples
+
+
+def _this_worker(stream: Any) -> _StockWorker:
+    info, epoch, board = get_worker_info(), stream._typedata_epoch.get(), stream._typedata_board
+    if info is None:
+        return _StockWorker(stream, ALONE, mix(*epoch))
+    board.iterations += 1
+    this_pass = mix(*epoch, info.seed - info.id, board.iterations)
+    return _StockWorker(stream, Share(info.id, info.num_workers), this_pass)
+
+
+def _calling(function: Callable[[], None]) -> Iterator[Any]:
+    """No item. In a chain, it calls `function` when the items before it are over."""
+    function()
+    yield from ()
+
+
+def _unlike_other_parts(items: Iterator[object], worker: _StockWorker) -> Iterator[object]:
+    first_items = FirstItems()
+
+    def compare() -> None:
+        own = first_items.checksum()
+        posted = worker.post(0, -1 - worker.place.number if own is None else own)
+        if len(set(posted)) < len(posted):
+            raise parts_are_copies(worker.stream._typedata_name, "workers")
+
+    return chain(islice(first_items.passing(items), FIRST_ITEMS), _calling(compare), items)
+
+
+def _like_other_copies(
+    items: Iterator[object], worker: _StockWorker
+) -> Iterator[tuple[object, int]]:
+    """Each item with its position."""
+    checksum, positions = RunningChecksum(0, FIRST_ITEMS, has_state=False), count()
+    numbered = zip(checksum.passing(items, 0), positions, strict=False)
+
+    def compare(subject: int, length: int = 0) -> None:
+        if len(set(worker.post(subject, mix(checksum.value, length)))) > 1:
+            raise copies_differ(worker.stream._typedata_name, "workers")
+
+    return chain(
+        islice(numbered, FIRST_ITEMS),
+        _calling(lambda: compare(0)),
+        islice(numbered, COMPARED_AGAIN_AFTER),
+        _calling(lambda: compare(1)),
+        numbered,
+        _calling(lambda: compare(2, next(positions))),
+    )
+
+
+@dataclass
+class _Position:
+    next_item: int = 0
+
+
+def _samples(
+    items: Iterator[object],
+    share: Share,
+    checked: Checked,
+    seed: int,
+    worker: _StockWorker | None,
+    position: _Position,
+) -> Iterator[object]:
+    """`worker` is given if the other workers have copies of the same items."""
+    start = position.next_item
+    numbered: Iterator[tuple[object, int]] = zip(items, count(start))
+    if worker is not None and not start:  # else each copy goes on from another item
+        numbered = _like_other_copies(items, worker)
+    ours = islice(numbered, (share.number - start) % share.count, None, share.count)
+    for item, number in _drawing_alike(ours, seed):
+        position.next_item = number + 1
+        yield checked(item, number)
+
+
+class _ResumableShare:
+    """torchdata's `StatefulDataLoader` restores its position beside the stream's own state."""
+
+    def __init__(self, samples: Iterator[object], position: _Position) -> None:
+        self._samples, self._position = samples, position
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> object:
+        return next(self._samples)
+
+    def state_dict(self) -> dict[str, int]:
+        return {"position": self._position.next_item}
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self._position.next_item = state["position"]
+
+
+def _drawing_alike(items: Iterator[T], seed: int) -> Iterator[T]:
+    randomness = StreamRandomness([seed] * len(generators_of(None)), has_copies=True)
+    for read in count(1):
+        if not randomness.is_needed:
+            break
+        with randomness:
+            one = list(islice(items, 1))
+        if not one:
+            return
+        randomness.settle(read, ended=False)
+        yield one.pop()
+    yield from items

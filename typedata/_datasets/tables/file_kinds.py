@@ -1,0 +1,101 @@
+"""What a file holds, going by its name: rows that we read, rows that we do not, or no rows."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from typedata._datasets.tables.formats import FORMATS, JSON_LINES, FileFormat, format_with
+from typedata._schema.errors import TypedataError
+from typedata._schema.text import printable
+
+_CSV = {".csv": "", ".tsv": ", sep='\\t'"}
+_COMPRESSED = {".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".lz4", ".br", ".snappy", ".zip"}
+_OTHER_DATA = {
+    *(".json", ".jsonlines", ".jl", ".xml", ".psv", ".xls", ".xlsx", ".ods"),
+    *(".parq", ".orc", ".avro", ".lance", ".mds", ".tfrecord", ".tfrecords", ".msgpack", ".bin"),
+    *(".npy", ".npz", ".h5", ".hdf5", ".nc", ".mat", ".pkl", ".pickle", ".pt", ".safetensors"),
+    *(".db", ".sqlite", ".duckdb", ".mdb", ".tar", ".tgz", ".7z", ".rar"),
+}
+_DATA_SUFFIXES = {*_CSV, *_COMPRESSED, *_OTHER_DATA}
+_SAY_NOTHING = ("", ".txt")
+"""A file with such a suffix is data if it begins as one of our kinds does, as Hive's do."""
+_NOTES = {
+    f"{name}.json"
+    for name in (
+        *("dataset_info", "dataset_infos", "state", "manifest", "metadata", "meta"),
+        *("info", "config", "schema", "stats", "croissant"),
+    )
+}
+"""JSON files that describe a dataset, and hold none of its rows."""
+
+_IMAGES = "Read images in a Dataset, such as torchvision's ImageFolder, and pass that."
+_INSTEAD = {
+    ".npy": "Pass a dict of arrays, such as {'x': numpy.load(path)}.",
+    ".npz": "Pass a dict of its arrays: dict(numpy.load(path)).",
+    **dict.fromkeys([".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"], _IMAGES),
+}
+"""What to do with common files that we do not read, by suffix."""
+
+
+def refusal(path: Path | str, reason: str) -> TypedataError:
+    return TypedataError(printable(f"{path} {reason}"))
+
+
+def is_data(path: Path) -> bool:
+    """Whether a file may hold rows. One such as `a.jsonl.1` does, and a README does not."""
+    suffix = path.suffix.lower()
+    if format_with(suffix):
+        return True
+    if path.name.startswith("_") or path.name.lower() in _NOTES:
+        return False
+    if suffix in (".md5", ".sha1", ".sha256", ".crc", ".lock", ".dvc", ".idx"):  # of a data file
+        return False
+    if suffix in _DATA_SUFFIXES or any(map(format_with, path.suffixes)):
+        return True
+    beginnings = tuple(each for known in FORMATS for each in known.beginnings)
+    return suffix in _SAY_NOTHING and path.is_file() and _head(path).startswith(beginnings)
+
+
+def format_of(path: Path) -> FileFormat:
+    """Raises for a file that we do not read, and says how to."""
+    suffix = path.suffix.lower()
+    if suffix == ".json":
+        return JSON_LINES
+    if known := format_with(suffix):
+        return known
+    for each in path.suffixes:
+        if each.lower() in _CSV:
+            call = f"pandas.read_csv({str(path)!r}{_CSV[each.lower()]})"
+            raise refusal(path, f"is CSV, which has no types. Pass {call}.")
+    if suffix in _COMPRESSED:
+        raise refusal(path, "is compressed, so its rows cannot be read in any order. Unpack it.")
+    raise refusal(path, f"is no kind of file that we know. {advice_for([path])}")
+
+
+def advice_for(paths: Iterable[Path]) -> str:
+    *others, last = (f"{each.name} ({each.suffixes[0]})" for each in FORMATS)
+    we_read = f"typedata reads {', '.join(others)} and {last}."
+    for path in paths:
+        if instead := _INSTEAD.get(path.suffix.lower()):
+            return f"{we_read} {instead}"
+    return we_read
+
+
+def require_content(path: Path) -> None:
+    """Refuse a file that cannot be opened, or that holds none of its data."""
+    if not path.exists():
+        raise refusal(path, "is a link that leads nowhere.")
+    if not path.is_file():
+        raise refusal(path, "is no regular file, so its rows cannot be read in any order.")
+    if not os.access(path, os.R_OK):
+        raise refusal(path, "cannot be read: permission denied.")
+    head = _head(path)
+    if not head and not format_of(path).may_be_empty:
+        raise refusal(path, "is empty.")
+    if head == b"version https://git-lfs.":
+        raise refusal(path, "is only a Git LFS pointer. Run git lfs pull.")
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(24)

@@ -1,0 +1,53 @@
+"""The file formats that are read. To add one, write a module with `open_files`, and list it."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from typedata._datasets.tables.extra import require_tables_extra
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    name: str
+    suffixes: tuple[str, ...]
+    beginnings: tuple[bytes, ...]
+    """What its files begin with. It shows that one without a suffix, as Hive writes, is data."""
+    module: str
+    """It is imported only when such a file is read."""
+    needs_pyarrow: bool = True
+    may_be_empty: bool = False
+    """Whether a file of no bytes is a shard without rows, and not a broken one."""
+
+    def opener(self, given: str) -> Callable[..., Any]:
+        """The function from `DataFiles` to a `Table`, or to any sequence of rows."""
+        if self.needs_pyarrow:
+            require_tables_extra(f"Reading {given}")
+        return importlib.import_module(self.module).open_files
+
+
+JSON_LINES = FileFormat(
+    "JSON Lines",
+    (".jsonl", ".ndjson"),
+    (b'{"',),
+    f"{__name__}.json_lines",
+    needs_pyarrow=False,
+    may_be_empty=True,
+)
+"""A `.json` file is taken for this too, but only where it is named."""
+
+FORMATS = [
+    FileFormat("Parquet", (".parquet", ".pq"), (b"PAR1",), f"{__name__}.parquet"),
+    FileFormat(
+        "Arrow",
+        (".arrow", ".arrows", ".feather", ".ipc"),
+        (b"ARROW1", b"\xff\xff\xff\xff"),
+        f"{__name__}.arrow",
+    ),
+    JSON_LINES,
+]
+
+
+def format_with(suffix: str) -> FileFormat | None:
+    return next((each for each in FORMATS if suffix.lower() in each.suffixes), None)

@@ -1,0 +1,235 @@
+"""From a file, a folder or a glob to its data files, and what their names and folders say."""
+
+import glob
+import re
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from typedata._datasets.tables.extra import require_tables_extra
+from typedata._datasets.tables.file_kinds import (
+    advice_for,
+    format_of,
+    is_data,
+    refusal,
+    require_content,
+)
+from typedata._datasets.tables.formats import FileFormat, format_with
+from typedata._schema.errors import TypedataError
+from typedata._schema.text import listed, printable
+
+_CHOOSE = "To leave it out, choose the files with a glob."
+_TABLE_FORMATS = {
+    "_delta_log": ("a Delta table", "deltalake.DeltaTable(path).to_pyarrow_table()"),
+    ".hoodie": ("a Hudi table", "an Arrow table that Hudi's own reader made"),
+    "metadata/*.metadata.json": ("an Iceberg table", "pyiceberg's table.scan().to_arrow()"),
+}
+"""Their data files still hold deleted rows. By the pattern that marks a table's folder."""
+
+
+class DataFiles(NamedTuple):
+    format: FileFormat
+    paths: list[Path]
+    """Absolute, and in the order of their names."""
+    base: Path
+    """The folder below which they were sought."""
+
+
+def is_url(given: str) -> bool:
+    """`Path` turns `s3://bucket` into `s3:/bucket`. One letter is a Windows drive."""
+    return re.match(r"[A-Za-z][A-Za-z0-9+.:-]+:/", given) is not None
+
+
+def data_files(given: str) -> DataFiles:
+    path = Path(given).expanduser()
+    if path.is_dir():
+        base, paths = path, _in_folder(path)
+    elif path.exists():
+        base, paths = path.parent, [path]
+    elif is_url(given):
+        raise refusal(given, "is a URL, and typedata reads local files. Download them first.")
+    else:
+        base, paths = _matching(path)
+    kind = _one_kind(path, paths)
+    for each in paths:
+        require_content(each)
+    _refuse_links_to_one_file(paths)
+    return DataFiles(kind, [each.absolute() for each in paths], base.absolute())
+
+
+def _in_folder(folder: Path) -> list[Path]:
+    files = list(_walk(folder))
+    paths = list(filter(is_data, files))
+    _refuse_table_formats([*paths, folder / "any"])
+    if not paths:
+        entries = sorted(each.name for each in folder.iterdir())
+        names = listed(entries[:3], len(entries)) or "nothing"
+        raise refusal(folder, f"has no data file: it holds {names}. {advice_for(files)}")
+    for path in paths:
+        inner = path.relative_to(folder).parts[:-1]
+        if not all(map(_is_partition, inner)):
+            reason = f"has data in folders, such as {path}. Choose one folder, or use a glob."
+            raise refusal(folder, reason)
+        if path.suffix.lower() == ".json":
+            raise refusal(path, f"may hold rows. If it is JSON Lines, pass *.json. {_CHOOSE}")
+        if path.name.startswith("_"):
+            raise refusal(path, f"may be a writer's own file. To read it, rename it. {_CHOOSE}")
+    require_one_split(folder, [path for path in paths if format_with(path.suffix)])
+    return paths
+
+
+def _walk(folder: Path, outer: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """The files below a folder that are not hidden, and in no folder of a writer's own."""
+    if folder.resolve() in outer:  # a link back up
+        return
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError as error:
+        raise refusal(folder, f"cannot be listed: {error.strerror}.") from None
+    for entry in entries:
+        if entry.name.startswith("."):
+            continue
+        if not entry.is_dir():
+            yield entry
+        elif not _is_writers_folder(entry.name):
+            yield from _walk(entry, (*outer, folder.resolve()))
+
+
+def _is_partition(name: str) -> bool:
+    return "=" in name
+
+
+def _is_writers_folder(name: str) -> bool:
+    """Such as `_temporary`, which holds rows a second time."""
+    return name.startswith("_") and not _is_partition(name)
+
+
+def _matching(pattern: Path) -> tuple[Path, list[Path]]:
+    """The folder that a glob starts from, and its files. A folder that matches gives its own."""
+    if glob.escape(str(pattern)) == str(pattern):
+        raise refusal(pattern, "does not exist.")
+    base = Path(*takewhile(lambda part: glob.escape(part) == part, pattern.parts))
+    asks_for_writers = any(map(_is_writers_folder, pattern.relative_to(base).parts[:-1]))
+    names_suffix = pattern.suffix and glob.escape(pattern.suffix) == pattern.suffix
+    paths: set[Path] = set()
+    for match in map(Path, glob.glob(str(pattern), recursive=True)):
+        folders = (match if match.is_dir() else match.parent).relative_to(base).parts
+        if any(map(_is_writers_folder, folders)) and not asks_for_writers:
+            continue
+        if match.is_dir():
+            paths.update(filter(is_data, _walk(match)))
+        elif names_suffix or is_data(match):
+            paths.add(match)
+    if not paths:
+        raise refusal(pattern, "matches no file of data.")
+    _refuse_table_formats(sorted(paths))
+    return base, sorted(paths)
+
+
+def _one_kind(given: Path, paths: Sequence[Path]) -> FileFormat:
+    try:
+        kinds = {format_of(each): each for each in paths}
+    except TypedataError as error:
+        if len(paths) == 1:
+            raise
+        raise TypedataError(f"{error} {_CHOOSE}") from None
+    if len(kinds) > 1:
+        found = " and ".join(f"{kind.name} ({each.name})" for kind, each in kinds.items())
+        raise refusal(given, f"holds both {found}. Choose one kind with a glob.")
+    return next(iter(kinds))
+
+
+def _refuse_table_formats(paths: Sequence[Path]) -> None:
+    folders = {path.parent for path in paths}
+    around = {outer for folder in folders for outer in (folder.resolve() / "any").parents}
+    for folder in sorted(around):
+        for mark, (name, instead) in _TABLE_FORMATS.items():
+            if glob.glob(mark, root_dir=folder):
+                reason = f"is {name}, whose files still hold deleted rows. Pass {instead}."
+                raise refusal(folder, reason)
+
+
+def _refuse_links_to_one_file(paths: Sequence[Path]) -> None:
+    """In two partitions, one file stands for other rows."""
+    seen: dict[object, Path] = {}
+    for path in paths:
+        first = seen.setdefault((path.resolve(), *filter(_is_partition, path.parent.parts)), path)
+        if first != path:
+            message = f"{first} and {path} are one file, whose rows would come twice. {_CHOOSE}"
+            raise TypedataError(printable(message))
+
+
+_SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+    **{name: name for name in ("dev", "eval", "holdout")},
+}
+_NUMBERED = re.compile(r"(?P<split>.*?)[-_]?(?P<number>\d+)[-_]of[-_](?P<count>\d+)")
+"""As in `train-00000-of-00002.parquet`."""
+
+
+def require_one_split(folder: Path, paths: Sequence[Path]) -> None:
+    """Refuse a folder that holds several splits, or only some shards of one."""
+    first_of: dict[str, Path] = {}
+    for path in paths:
+        first_of.setdefault(_split_of(path.relative_to(folder)), path.relative_to(folder))
+    if len(first_of) > 1:
+        found = [f"{split or 'another'} ({path})" for split, path in first_of.items()]
+        reason = f"holds several splits: {listed(found[:4], len(found))}"
+        raise refusal(folder, f"{reason}. Choose the files with a glob, such as train*.")
+    _require_all_shards(folder, paths)
+
+
+def _split_of(path: Path) -> str:
+    """It is empty where the name says nothing."""
+    for folder in path.parts[:-1]:
+        if folder.startswith("split="):
+            return folder.removeprefix("split=")
+    if numbered := _NUMBERED.match(path.name):
+        return numbered["split"]
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", path.stem)
+    return " ".join(_SPLITS[word] for word in map(str.lower, words) if word in _SPLITS)
+
+
+def _require_all_shards(folder: Path, paths: Sequence[Path]) -> None:
+    by_folder: dict[Path, list[re.Match[str]]] = {}
+    for path in paths:
+        if numbered := _NUMBERED.match(path.name):
+            by_folder.setdefault(path.parent, []).append(numbered)
+    for shards in by_folder.values():
+        for shard in shards:
+            if int(shard["count"]) != len(shards):
+                raise refusal(
+                    folder,
+                    f"holds {len(shards)} numbered shards, and {shard.string} is one of "
+                    f"{int(shard['count'])}: some are missing, or left from another run. "
+                    "To read just these, choose them with a glob.",
+                )
+
+
+Partition = dict[str, int | str | None]
+
+
+def partitions_of(files: DataFiles) -> list[Partition]:
+    """For each file, as `pyarrow.dataset` reads them. No file is opened."""
+    folders = [path.relative_to(files.base).parent.as_posix() for path in files.paths]
+    if not any("=" in folder for folder in folders):
+        return [{} for _ in folders]
+    require_tables_extra(f"Reading the partitions of {files.base}")
+    import pyarrow as pa
+    from pyarrow import dataset, fs
+
+    names = [f"/{folder}/{number}" for number, folder in enumerate(folders)]
+    options = dataset.FileSystemFactoryOptions("/", dataset.HivePartitioning.discover())
+    try:
+        finder = dataset.FileSystemDatasetFactory(
+            fs.LocalFileSystem(), names, dataset.IpcFileFormat(), options
+        )
+        schema = finder.inspect(fragments=0)
+        fragments = finder.finish(schema).get_fragments()
+    except pa.ArrowException as error:
+        raise refusal(files.base, f"has partitions that pyarrow cannot read: {error}") from None
+    found = {each.path: dataset.get_partition_keys(each.partition_expression) for each in fragments}
+    return [{key: found[name][key] for key in schema.names if key in found[name]} for name in names]

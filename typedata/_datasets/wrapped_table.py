@@ -1,0 +1,238 @@
+"""What `typed` makes of a table, a data file or a saved dataset."""
+
+import os
+from collections.abc import Callable
+from functools import reduce
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+from torch.utils.data import Subset
+
+from typedata._datasets import hugging_face, tables
+from typedata._datasets.meaning import meaning_kept
+from typedata._datasets.options import DEFAULTS, DatasetOptions
+from typedata._datasets.saved import manifest
+from typedata._datasets.saved.opening import load_saved_schema, open_saved
+from typedata._datasets.sources.source import Key
+from typedata._datasets.sources.table import TableSource
+from typedata._datasets.tables.table import FileRows, Table
+from typedata._datasets.tables.translated import class_names, named_columns, translated
+from typedata._datasets.wrappers import Transform, Wrapped, WrappedBatches
+from typedata._schema.errors import TypedataError
+from typedata._schema.spec.layout import KeyPath, Record
+from typedata._workers.fingerprints import PortableFingerprints, combined
+
+S = TypeVar("S", covariant=True)
+
+
+class OpenedTable(NamedTuple):
+    dataset: object
+    table: Table | FileRows | None
+    rows: Any
+    """What gives one raw sample for an index: the table, or the dataset if that does so itself."""
+
+
+class WrappedTable(Wrapped[S]):
+    """It is read by column, unless a transform needs rows. `dataset` stays what was given."""
+
+    _source_type = TableSource
+
+    def __init__(
+        self,
+        dataset: object,
+        schema: type | None,
+        transform: Transform | None = None,
+        options: DatasetOptions = DEFAULTS,
+        table: Table | None = None,
+    ) -> None:
+        super().__init__(dataset, schema, transform, options)
+        self._path: object = dataset
+        self._opened = self._open(table)
+        if self._opened.table is None and schema is not None:
+            vars(self)["transform"] = meaning_kept(dataset, schema, transform)
+
+    def _open(self, table: Table | FileRows | None = None) -> OpenedTable:
+        dataset = rows = self.dataset
+        if table is not None:
+            rows = table
+        elif tables.gives_rows(dataset):
+            table = tables.table_of(dataset)
+        elif tables.is_path(dataset):
+            table = rows = tables.open_files(os.fspath(dataset))
+        elif is_table(dataset, self.schema):
+            table = tables.table_of(dataset)
+            rows = dataset if table is None else table
+        if self.schema is None:
+            return OpenedTable(dataset, table, rows)
+        return self._as_meant(OpenedTable(dataset, table, rows), self._typedata_schema)
+
+    def _as_meant(self, opened: OpenedTable, schema: type) -> OpenedTable:
+        """With ids and boxes as the schema means them. Nothing is mapped behind a transform."""
+        table, name = opened.table, self._typedata_name
+        if not isinstance(table, Table):
+            return opened
+        if self.transform is None and (meant := translated(table, schema, name)) is not table:
+            return OpenedTable(opened.dataset, meant, meant)
+        if self.transform is not None and tables.is_path(self.dataset):
+            for path in sorted(named_columns(table)):  # it cannot tell one shard from another
+                class_names(table, path, name)
+        return opened
+
+    def _scan_by(self, schema: type) -> None:
+        """For a table that `check` was given without a schema of its own."""
+        self._opened = self._as_meant(self._opened, schema)
+
+    def _current(self) -> OpenedTable:
+        dataset, table, _ = self._opened
+        if dataset is not self.dataset or table is None or not table.is_current():
+            self._opened = self._open()
+        return self._opened
+
+    def _class_names(self, path: KeyPath) -> tuple[str, ...] | None:
+        """Those that the table has for a column's ids."""
+        table = self._current().table
+        if not isinstance(table, Table):
+            return None
+        return class_names(table, path, self._typedata_name)
+
+    @property
+    def _typedata_name(self) -> str:
+        if self._typedata_options.name is None and tables.is_path(self._path):
+            return Path(self._path).absolute().name  # type: ignore[arg-type]
+        return super()._typedata_name
+
+    def __repr__(self) -> str:
+        return f"typed({self._typedata_name}, {getattr(self.schema, '__name__', None)})"
+
+    def __len__(self) -> int:
+        return len(self._current().rows)
+
+    if not TYPE_CHECKING:
+
+        def __getitem__(self, index: Key) -> object:
+            return self._transformed(self._rows_at([index])[index])
+
+    def __getitems__(self, indices: list[Key]) -> Any:
+        rows, transformed = self._rows_at(indices), self._typedata_buffers.around(self._transformed)
+        if reads_batches(rows):
+            return list(map(transformed, rows.__getitems__(indices)))
+        return [transformed(rows[index]) for index in indices]
+
+    def _rows_at(self, indices: list[Key]) -> Any:
+        """Raises for a single index that a list would refuse. A library may round it instead."""
+        _, table, rows = self._current()
+        if isinstance(table, Table) and table is not rows:
+            for index in indices:
+                if not isinstance(index, list | tuple) and not getattr(index, "ndim", 0):
+                    table.row_number(index)
+        return rows
+
+    def _transformed(self, row: object) -> object:
+        if self.transform is None:
+            return row
+        return self.transform(row)
+
+    def _raw_reader(self) -> Callable[[Key], object]:
+        table = self._columns()
+        if table is None or table is not self._opened.rows:
+            return self._lasting_reader()
+        # Such a row reads only the declared columns.
+        return lambda index: table.values(np.array([table.row_number(index)]))[0]
+
+    def _columns(self) -> Table | None:
+        """The table, if its rows are the raw samples and no code is needed to make them."""
+        table = self._current().table
+        if self.transform is not None or self._typedata_options.many:
+            return None
+        if not isinstance(table, Table):
+            return None
+        if table.rowwise_keys and not table.rowwise_keys.isdisjoint(self._keys_read(table)):
+            return None
+        return table
+
+    def _keys_read(self, table: Table) -> list[str]:
+        if self.schema is None or self.transform is not None or table.positional:
+            return list(table.keys)
+        fields = _root_of(self._typedata_schema).fields
+        return [key for field in fields for key in (field.key, *field.spec.source_keys)]
+
+    def _open_columns(self) -> None:
+        _, table, rows = self._current()
+        if isinstance(table, Table) and (table is rows or table is self._columns()):
+            table.prepare(self._keys_read(table))
+
+    def _identity(self) -> int | None:
+        """A checksum that tells this data from other data of the same length, in any process."""
+        table = self._current().table
+        if table is None:
+            return None
+        return reduce(combined, map(PortableFingerprints().of, table.excerpts()), 0)
+
+    def _remark(self, index: Key) -> str:
+        table = self._opened.table
+        if table is None or type(index) is not int:
+            return ""
+        return table.remark(index)
+
+
+def reads_batches(rows: object) -> bool:
+    """Whether it has a `__getitems__` of its own, which gives what its rows do."""
+    while type(rows) is Subset:
+        rows = rows.dataset
+    return callable(getattr(rows, "__getitems__", None)) and not hugging_face.batches_differ(rows)
+
+
+def _root_of(schema: Any) -> Record:
+    return schema.__compiled__.layout.root
+
+
+def is_table(value: object, schema: Any) -> bool:
+    """A dict is one only if it has the keys of every required field."""
+    if tables.gives_rows(value) or tables.holds_frames(value):
+        return True
+    required = []
+    if schema is not None and tables.is_dict(value):
+        reader = schema.__compiled__.checker.plan.records[_root_of(schema)]
+        if reader.known.isdisjoint(value):
+            return False
+        fields = [field for field in reader.given if field.key in reader.required]
+        required = [([field.key], field.spec.source_keys or [field.key]) for field in fields]
+    return tables.holds_columns(value, required)
+
+
+def open_path(
+    path: str | os.PathLike[str],
+    schema: type | None = None,
+    transform: Transform | None = None,
+    options: DatasetOptions = DEFAULTS,
+) -> Wrapped[Any]:
+    """Its `schema` is `None` if neither the caller nor the folder has one."""
+    folder = manifest.location_of(Path(path).expanduser())
+    wrapped: WrappedTable[Any]
+    if manifest.is_saved(folder):
+        own = load_saved_schema(folder)
+        if transform is not None:  # which gets checked samples, with tensors
+            samples, schema = open_path(path), schema or own
+            transform = meaning_kept(samples, schema, transform)
+            return WrappedBatches(samples, schema, transform, options)
+        table = open_saved(folder, own, schema or own)
+        return WrappedTable(Path(path), schema or own, None, options, table)
+    if not hugging_face.is_saved(folder):
+        return WrappedTable(path, schema, transform, options)
+    wrapped = WrappedTable(hugging_face.load_saved(folder), schema, transform, options)
+    wrapped._path = path
+    return wrapped
+
+
+def require_schema(path: str | os.PathLike[str]) -> None:
+    """For a path that was given no schema."""
+    folder = manifest.location_of(Path(path).expanduser())
+    if not manifest.is_saved(folder):
+        open_path(path)  # what is wrong with the path itself comes first
+        raise TypedataError(f"{path} has no schema of its own. Write typed(path, MySchema).")
+    if manifest.read_manifest(folder).holds_code:
+        raise TypedataError(
+            f"The schema of {path} held code, such as __post_init__ or a Python class, which was "
+            "not saved. Give it again: typed(folder, MySchema)."
+        )

@@ -1,0 +1,1 @@
+"""Which samples make which batch of an epoch, and which rank takes it."""

@@ -1,0 +1,308 @@
+"""Which samples make which batch of an epoch, and which rank takes it."""
+
+import logging
+import math
+import statistics
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, repeat, takewhile
+
+import numpy as np
+
+from typedata._datasets.sources.source import Key
+from typedata._loader.order.best_fit import Pattern, count_rows
+from typedata._loader.order.buckets import JITTER, split_up_to
+from typedata._loader.order.lengths import SampleSizes
+from typedata._loader.order.packing import RowBuckets, Samples
+from typedata._loader.order.samplers import Keys, Order
+from typedata._loader.resuming.keys_checksum import KeysChecksum
+from typedata._schema.errors import TypedataError
+from typedata._workers import ranks
+from typedata._workers.ranks import Share
+from typedata._workers.seeds import mix
+
+JITTERS = (JITTER, JITTER, JITTER, JITTER / 2, JITTER / 4, 0.0)
+"""The tries at fitting an epoch into `len(loader)` batches."""
+ROW_TRIALS, ROW_TRIES = 3, 4
+"""How often rows are filled to find `len(loader)`, and then to meet it in an epoch."""
+
+
+def count_batches(samples: int, batch_size: int, drop_last: bool) -> int:
+    if drop_last:
+        return samples // batch_size
+    return -(-samples // batch_size)
+
+
+@dataclass
+class Plan:
+    """Batches of `batch_size` in the sampler's order, dealt out to the ranks in turn."""
+
+    order: Order
+    batch_size: int | None
+    drop_last: bool
+    share: Share
+    even: bool
+    """Whether all ranks take as many steps."""
+
+    def total(self) -> int:
+        """The batches of an epoch, for all ranks together."""
+        assert self.batch_size is not None
+        return count_batches(self.order.length, self.batch_size, self.drop_last)
+
+    def count(self) -> int:
+        """This rank's batches."""
+        first = 0 if self.even else self.share.number
+        return len(range(first, self.total(), self.share.count))
+
+    def batches(self, keys: Keys, seed: int, drawn: KeysChecksum) -> Iterator[Sequence[Key]]:
+        """This rank's batches. When one comes, `drawn` has seen all ranks' up to its step."""
+        batches = self._summed(self._all_batches(keys, seed), drawn)
+        if self.share.count == 1:
+            return batches
+        return ranks.deal(batches, self.share, even=self.even, may_split=self._may_split())
+
+    @property
+    def follows_from_seed(self) -> bool:
+        """Whether the settings and the seed fix every batch, so that no checksum is needed."""
+        return self.order.plain
+
+    def _summed(
+        self, batches: Iterator[Sequence[Key]], drawn: KeysChecksum
+    ) -> Iterator[Sequence[Key]]:
+        return batches if self.follows_from_seed else map(drawn.add, batches)
+
+    def _all_batches(self, keys: Keys, seed: int) -> Iterator[Sequence[Key]]:
+        assert self.batch_size is not None
+        while len(batch := keys.take(self.batch_size)) == self.batch_size:
+            yield batch
+        if batch and not self.drop_last:
+            yield batch
+
+    def _may_split(self) -> bool:
+        return not (self.drop_last and self.batch_size)
+
+    def taken_by(self, position: int) -> int:
+        """At least this many keys have been taken once this rank has `position` batches."""
+        return position * (self.batch_size or 1)
+
+    def has_room_for(self, batch: list[Key]) -> bool:
+        return True
+
+    def too_large(self, keys: Keys) -> list[int]:
+        """The epoch's samples that no batch can hold."""
+        return []
+
+
+class StridedPlan(Plan):
+    """An unshuffled `DistributedSampler`'s own order, which gathering predictions relies on."""
+
+    def count(self) -> int:
+        assert self.batch_size is not None
+        first = 0 if self.even else self.share.number
+        samples = len(range(first, self.order.length, self.share.count))
+        return count_batches(samples, self.batch_size, self.drop_last)
+
+    def batches(self, keys: Keys, seed: int, drawn: KeysChecksum) -> Iterator[Sequence[Key]]:
+        assert self.batch_size is not None
+        rank, world = self.share
+        first: list[Key] = []
+        steps = takewhile(len, map(keys.take, repeat(self.batch_size * world)))
+        for step in map(list, self._summed(steps, drawn)):
+            first = first or step[:world]
+            if self.even:  # the epoch's first samples fill its last round
+                step += (first * world)[: -len(step) % world]
+            batch = step[rank::world]
+            if len(batch) == self.batch_size or (batch and not self.drop_last):
+                yield batch
+
+
+class GivenPlan(Plan):
+    """The batches of a user's own batch sampler, which are never split."""
+
+    def total(self) -> int:
+        return self.order.length
+
+    def _all_batches(self, keys: Keys, seed: int) -> Iterator[Sequence[Key]]:
+        while batches := keys.take(1):
+            yield batches[0]
+
+    def _may_split(self) -> bool:
+        return False
+
+
+@dataclass
+class BucketPlan(Plan):
+    """Batches of like size, by count or by a budget of elements."""
+
+    sizes: SampleSizes
+    budgeted_total: int = 0
+    """With `max_tokens`: the count that every epoch is cut to, from `count_by_trial`."""
+    surplus: int = 0
+    """The batches beyond that count, if this epoch's samples are longer than the trial's."""
+    refuses_surplus: bool = False
+
+    @property
+    def follows_from_seed(self) -> bool:
+        return False  # numpy may draw other numbers in another release
+
+    def total(self) -> int:
+        if self.batch_size is None:
+            return self.budgeted_total
+        return super().total()
+
+    @property
+    def trial_key(self) -> Hashable:
+        """What `count_by_trial` depends on, besides the lengths."""
+        return self.order.length
+
+    def count_by_trial(self, keys: Keys) -> int:
+        """One count for every epoch and every seed: that of a trial, with room for chance."""
+        indices, bounds = self._cut(keys.array(0), 0, JITTER)
+        count = len(bounds) - 1
+        if count < 2 or not self.order.random:
+            return count
+        buckets = self.sizes.buckets
+        # Plain sorting on one dim is the best that can be done, so the last try is sure to fit.
+        if self.order.plain and len(buckets.names) == 1 and not buckets.packed:
+            room = count / 500
+        else:
+            room = math.sqrt(count) / 2
+        return min(len(indices), count + math.ceil(room))
+
+    def _all_batches(self, keys: Keys, seed: int) -> Iterator[Sequence[Key]]:
+        if self.batch_size is None:
+            indices, bounds = self._cut_to_total(keys, seed)
+        else:
+            indices, bounds = self._cut(keys.array(), seed, JITTER)
+        turns = np.arange(len(bounds) - 1)
+        if self.order.random:
+            shuffled = turns
+            if self.batch_size and len(indices) % self.batch_size:
+                shuffled = turns[:-1]  # other loaders take a short batch for the epoch's last
+            np.random.default_rng([seed, 2]).shuffle(shuffled)
+        return (indices[bounds.item(turn) : bounds.item(turn + 1)].tolist() for turn in turns)
+
+    def _cut_to_total(self, keys: Keys, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        indices, bounds = self._cut(keys.array(), seed, JITTERS[0])
+        for attempt in range(1, len(JITTERS)):
+            if len(bounds) - 1 > self.budgeted_total:
+                other = mix(seed, attempt)
+                indices, bounds = self._cut(keys.array(other), other, JITTERS[attempt])
+        return indices, self._to_total(indices, bounds)
+
+    def _to_total(self, indices: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+        surplus = len(bounds) - 1 - self.budgeted_total
+        if surplus > 0 and not self._is_chance(indices, surplus):
+            self.surplus = surplus
+            if self.refuses_surplus:
+                raise self.surplus_error("A trainer stops there, and would lose the rest")
+            loss = "All are yielded, so do not stop there"
+            logging.getLogger("typedata").warning("%s", self.surplus_error(loss))
+        return split_up_to(bounds, self.budgeted_total)
+
+    def _is_chance(self, indices: np.ndarray, surplus: int) -> bool:
+        """Whether the samples are random draws, of which the last few are not owed to anyone."""
+        are_draws = self.order.stateless or len(np.unique(indices)) < len(indices)
+        return are_draws and surplus <= 2 * math.sqrt(self.budgeted_total)
+
+    def surplus_error(self, loss: str) -> TypedataError:
+        return TypedataError(
+            "The sampler has drawn longer samples than in the loader's first epoch. They make "
+            f"{self.budgeted_total + self.surplus} batches within max_tokens, and len(loader) "
+            f"counts {self.budgeted_total}. {loss}. Make a new loader for each epoch and call its "
+            "set_epoch, or use batch_size with bucket_by."
+        )
+
+    def _without_too_large(self, indices: np.ndarray) -> np.ndarray:
+        if len(self.sizes.too_large):
+            return indices[~np.isin(indices, self.sizes.too_large)]
+        return indices
+
+    def _cut(self, indices: np.ndarray, seed: int, jitter: float) -> tuple[np.ndarray, np.ndarray]:
+        indices = self._without_too_large(indices)
+        if self.drop_last and self.batch_size:  # before sorting, or the longest would always go
+            indices = indices[: len(indices) - len(indices) % self.batch_size]
+        if not self.order.random:
+            jitter = 0.0
+        rng = np.random.default_rng([seed, 1])
+        return self.sizes.buckets.cut(indices, self.sizes.padded, self.batch_size, rng, jitter)
+
+    def taken_by(self, position: int) -> int:
+        return self.order.length
+
+    def has_room_for(self, batch: list[Key]) -> bool:
+        return self.sizes.buckets.has_room_for(self.sizes.padded[batch])
+
+    def too_large(self, keys: Keys) -> list[int]:
+        found = self.sizes.too_large
+        if len(found) and not self.order.plain:
+            found = np.intersect1d(found, keys.array())
+        return found.tolist()
+
+
+class RowPlan(BucketPlan):
+    """Batches of as many full rows. Each epoch fills them anew, to the same number of batches."""
+
+    @property
+    def trial_key(self) -> Hashable:
+        return self.order.length, self.drop_last
+
+    def count_by_trial(self, keys: Keys) -> int:
+        samples = self._samples(keys.array(0))
+        count = statistics.median_low(self._count(samples, seed)[0] for seed in self._trial_seeds)
+        if count < 2 or self._repeats_samples(keys, samples):
+            return count
+        room = math.ceil(math.sqrt(count) / 2)
+        if self.drop_last:
+            return count - room
+        return count + room
+
+    def _repeats_samples(self, keys: Keys, samples: Samples) -> bool:
+        """Whether every epoch has the lengths of this one."""
+        if self.order.plain:
+            return True
+        if self.order.stateless:
+            return samples.same_lengths(self._samples(keys.array(1)))
+        return np.array_equal(np.sort(keys.array()), np.arange(len(self.sizes.padded)))
+
+    @property
+    def _trial_seeds(self) -> range:
+        return range(ROW_TRIALS if self.order.random else 1)
+
+    @property
+    def _buckets(self) -> RowBuckets:
+        assert isinstance(self.sizes.buckets, RowBuckets)
+        return self.sizes.buckets
+
+    def _samples(self, indices: np.ndarray) -> Samples:
+        return Samples(self._without_too_large(indices), self.sizes.padded)
+
+    def _count(self, samples: Samples, seed: int) -> tuple[int, list[Pattern]]:
+        """The batches that one way of filling rows gives."""
+        patterns = samples.patterns(self._buckets.row_size, seed)
+        return count_batches(count_rows(patterns), self._buckets.rows, self.drop_last), patterns
+
+    def _patterns(self, samples: Samples, seed: int) -> list[Pattern]:
+        """A trial's are the last resort: samples of equal length still change rows."""
+        seeds = [mix(seed, attempt) for attempt in range(ROW_TRIES * self.order.random)]
+        tried = []
+        for each in [*seeds, *self._trial_seeds]:
+            count, patterns = self._count(samples, each)
+            if count == self.budgeted_total:
+                return patterns
+            tried.append(patterns)
+        return min(tried, key=count_rows)
+
+    def _all_batches(self, keys: Keys, seed: int) -> Iterator[Sequence[Key]]:
+        samples, rng = self._samples(keys.array()), None
+        if self.order.random:
+            rng = np.random.default_rng([seed, 2])
+        patterns, rows = self._patterns(samples, seed), self._buckets.rows
+        indices, bounds = samples.in_batches(patterns, rows, rng)
+        if self.drop_last:
+            bounds = bounds[: min(count_rows(patterns) // rows, self.budgeted_total) + 1]
+        bounds = self._to_total(indices, bounds)
+        return (indices[start:end].tolist() for start, end in pairwise(bounds))
+
+    def _may_split(self) -> bool:
+        return not self.drop_last

@@ -1,1 +1,0 @@
-"""Checking. Generated code and columns pass good samples fast; the diagnosis judges the rest."""
