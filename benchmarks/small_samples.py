@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import PIL.Image
 import torch
-from jaxtyping import Float, Float32, UInt8
+from jaxtyping import Float, Float16, Float32, UInt8
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import (
@@ -22,6 +22,7 @@ from torch.utils.data import (
     default_collate,
 )
 
+from benchmarks import workloads
 from benchmarks.harness import duration, epoch, in_turns, speed_up, table
 from benchmarks.workloads import Checked, Unchecked, fill_one_array, token_lists
 from typedata import Schema, TypedLoader, field
@@ -56,6 +57,14 @@ class Image(Digit):
 
 class Spectrogram(Digit, ragged="time"):
     x: Float32[Tensor, "time 80"]
+
+
+class HalfSpectrogram(Spectrogram):
+    x: Float16[Tensor, "time 80"]
+
+
+class Pixels(Digit):
+    x: UInt8[Tensor, "3 64 64"]
 
 
 class Picture(Digit):
@@ -140,6 +149,8 @@ class Form:
     order: Callable[[int], dict[str, Any]] = lambda count: {"shuffle": True}
     batch_sizes: tuple[int, ...] = (32, 256)
     count: int = SAMPLES
+    options: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """For our loader alone."""
 
 
 def digit() -> Tensor:
@@ -148,6 +159,13 @@ def digit() -> Tensor:
 
 def pair(i: int) -> tuple[Tensor, int]:
     return digit(), i % 10
+
+
+def sometimes_nan(i: int) -> dict[str, Any]:
+    image = digit()
+    if i % 100 == 50:
+        image[0, 3, 4] = torch.nan
+    return {"x": image, "y": i % 10}
 
 
 def in_parts(count: int) -> Callable[..., Any]:
@@ -176,6 +194,11 @@ def tokens() -> Form:
     return Form(work.schema, work.samples.__getitem__, fill_one_array, None, count=4096)
 
 
+def token_tensors() -> Form:
+    work = workloads.token_tensors(None, 32)
+    return Form(work.schema, work.samples.__getitem__, workloads.pad_tensors, None, count=4096)
+
+
 def cut_tokens() -> Form:
     def cut_and_fill(samples: list[dict[str, list[int]]]) -> Any:
         return fill_one_array([{"ids": s["ids"][:96], "tags": s["tags"][:96]} for s in samples])
@@ -187,6 +210,9 @@ def cut_tokens() -> Form:
 
 FORMS: dict[str, Callable[[], Form]] = {
     "Tensors in a dict": lambda: Form(Digit, lambda i: {"x": digit(), "y": i % 10}, stack_dicts),
+    "The same, 1% of them NaN and skipped": lambda: Form(
+        Digit, sometimes_nan, stack_dicts, options={"on_error": "skip", "max_errors": None}
+    ),
     "In a tuple": lambda: Form(Digit, pair, stack_tensors, batch_sizes=(4, 32, 256)),
     "In a named tuple": lambda: Form(Digit, lambda i: Pair(*pair(i)), stack_tensors),
     "In a dataclass": lambda: Form(Digit, lambda i: Record(*pair(i)), stack_records, None),
@@ -219,10 +245,27 @@ FORMS: dict[str, Callable[[], Form]] = {
     "Lists of 20 floats": lambda: Form(
         Features, lambda i: (torch.randn(20).tolist(), i % 10), stack_arrays, None
     ),
+    "Token tensors": token_tensors,
     "Token lists": tokens,
     "Token lists, truncated": cut_tokens,
     "Ragged float32, 100 to 300 x 80": lambda: Form(
         Spectrogram, lambda i: (torch.randn(100 + i * 7 % 201, 80), i % 10), pad, None, count=2048
+    ),
+    "The same, transposed from 80 x time": lambda: Form(
+        Spectrogram, lambda i: (torch.randn(80, 100 + i * 7 % 201).T, i % 10), pad, None, count=2048
+    ),
+    "The same in float16": lambda: Form(
+        HalfSpectrogram,
+        lambda i: (torch.randn(100 + i * 7 % 201, 80).half(), i % 10),
+        pad,
+        None,
+        count=2048,
+    ),
+    "uint8 3 x 64 x 64, permuted from 64 x 64 x 3": lambda: Form(
+        Pixels,
+        lambda i: (torch.randint(256, (64, 64, 3), dtype=torch.uint8).permute(2, 0, 1), i % 10),
+        stack_tensors,
+        count=4096,
     ),
     "PIL images, 32 x 32": lambda: Form(
         Picture, lambda i: (PIL.Image.new("RGB", (32, 32), i), i % 10), stack_pictures, None
@@ -253,7 +296,7 @@ def measure(name: str) -> list[list[str]]:
     rows = []
     for size in form.batch_sizes:
         loaders = {
-            "ours": form.loader(checked, size, **form.order(form.count)),
+            "ours": form.loader(checked, size, **form.order(form.count), **form.options),
             "by hand": DataLoader(plain, size, **form.order(form.count), collate_fn=form.by_hand),
         }
         if form.stock is not None:

@@ -1,6 +1,7 @@
 """How many values of a batch a loss will see."""
 
 import numpy as np
+from torch import Tensor
 
 from typedata._batch.unbatch import leaves_in
 from typedata._batch.views import Values, lookup
@@ -24,6 +25,7 @@ def count_labels(batch: Values, fields: list[Field]) -> int:
     """The values other than `ignore_index`. Padding with another value is one, to a loss too."""
     total = 0
     for field in fields:
-        for tensor in leaves_in(lookup(batch, field.path)):
-            total += int(np.count_nonzero(numbers(plain(tensor)) != field.spec.ignore_index))
+        value = lookup(batch, field.path)
+        for tensor in [value] if type(value) is Tensor else map(plain, leaves_in(value)):
+            total += int(np.count_nonzero(numbers(tensor) != field.spec.ignore_index))
     return total

@@ -1,4 +1,8 @@
-"""Rows in, one `Batch` out: screen them into columns, drop those in conflict, write each field."""
+"""Rows in, one `Batch` out.
+
+`Collator.collate` screens the rows into columns, drops the samples that are bad or in conflict, and
+writes each field. A batch of plain, good samples takes a short cut through `direct`.
+"""
 
 import dataclasses
 import errno
@@ -11,7 +15,9 @@ from typedata._check.convert.many import samples_in
 from typedata._collate import kernel
 from typedata._collate.columns.reader import Columns
 from typedata._collate.columns.rows import Rows, SampleIds
+from typedata._collate.columns.table_values import ColumnSlice
 from typedata._collate.conflicts import OtherSamples, odd_ones, past_the_end, too_long_for_memory
+from typedata._collate.direct import DirectCollate, NotDirect, goes_directly
 from typedata._collate.kernel.columns import kernel_reader
 from typedata._collate.screening import BadSample, Conflict, Screen, Screening
 from typedata._collate.shapes import BatchShapes
@@ -57,6 +63,9 @@ class Collator:
         self.layout = layout = screen.checker.layout
         self.records = RecordWriter(layout)
         self.writers = self.records.writers
+        self.direct = None
+        if not screen.checker.runs_user_code and goes_directly(self.reader, self.records):
+            self.direct = DirectCollate(self.reader, self.records)
         self.may_conflict = [writer for writer in self.writers.values() if writer.may_conflict]
         self.must_agree = [dim for dim in layout.dims.values() if dim.must_agree]
         self.may_overflow = [dim for dim in layout.ragged if dim.ragged and dim.ragged.longest_run]
@@ -84,7 +93,39 @@ class Collator:
         others: OtherSamples | None = None,
     ) -> Collated:
         """The batch of the good samples, and the errors of the others."""
-        screening = Screening(self.screen, rows, memory, self.reader)
+        suspects: list[int] = []
+        if self.direct is not None and self._may_go_directly(rows.samples):
+            shapes = BatchShapes({}, len(rows.samples))
+            job = Job(shapes, memory, rows.ids.known_indices(), rows.ids.datasets, {})
+            try:
+                values, measures, truncated = self.direct.measure(rows.samples, job)
+                if budget is None or not budget(shapes):
+                    batch = self.direct.write(self.layout.root, values, measures, job)
+                    if not (job.breaking or job.declined):
+                        tally = Tally(shapes.count, shapes.elements, shapes.padding, truncated)
+                        return Collated(batch, tally, [])
+                    suspects = job.breaking
+                    del batch  # so that its memory serves the next attempt
+            except (NotDirect, MemoryError, OSError):  # the columns know whom to blame
+                pass
+        screening = Screening(self.screen, rows, memory, self.reader, suspects)
+        return self._of_columns(screening, memory, budget, others)
+
+    def _may_go_directly(self, samples: Sequence[Any]) -> bool:
+        if type(samples) is ColumnSlice or not samples:
+            return False
+        if Sample not in type(samples[0]).__mro__:
+            return True
+        # A checked sample may bring another schema's meaning, or a count of its truncations.
+        return type(samples[0]) is self.layout.root.factory and not self.screen.checker.adjusts
+
+    def _of_columns(
+        self,
+        screening: Screening,
+        memory: Allocator,
+        budget: Budget | None,
+        others: OtherSamples | None,
+    ) -> Collated:
         while screening.positions:
             columns = screening.columns
             shapes = BatchShapes(columns.sizes, columns.count)

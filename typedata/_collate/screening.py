@@ -72,8 +72,14 @@ class Screening:
     """The rows that were cut in their columns."""
 
     def __init__(
-        self, screen: Screen, rows: Rows, memory: Allocator | None, reader: ColumnReader
+        self,
+        screen: Screen,
+        rows: Rows,
+        memory: Allocator | None,
+        reader: ColumnReader,
+        suspects: Collection[int] = (),
     ) -> None:
+        """`suspects` are rows that are known to need the diagnosis."""
         self.screen, self.rows, self.memory, self.reader = screen, rows, memory, reader
         self.samples = rows.samples
         """For each row, the raw sample or the checked one that took its place."""
@@ -95,6 +101,9 @@ class Screening:
         if checker.runs_user_code:  # which only knows single samples
             self._validate([p for p in self.positions if p not in self.passed])
             self.positions = sorted(self.passed)
+        elif suspects:
+            gone = self._validate(sorted(set(suspects)))
+            self.positions = [position for position in self.positions if position not in gone]
         self._read()
 
     def _read(self) -> None:

@@ -159,6 +159,12 @@ class BatchShapes:
                 return value
         return None
 
+    def padded_size(self, dim: Dim) -> int:
+        """The size of a dim that is neither packed nor inside another."""
+        if dim.ragged is None:
+            return self.sizes[dim][0]
+        return dim.ragged.padded(max(self.sizes[dim]))
+
     def of_dim(self, dim: Dim) -> Extent:
         if dim not in self._extents:
             lengths: Sequence[int] = self.sizes[dim]

@@ -35,7 +35,7 @@ class Transposer:
     ) -> tuple[ByKey, Sequence[int]]:
         """The values by key, and the positions that they are from. The others become suspects."""
         try:
-            by_key = self.of_table(rows) if type(rows) is ColumnSlice else self._all_alike(rows)
+            by_key = self.of_table(rows) if type(rows) is ColumnSlice else self.all_alike(rows)
         except UnreadableFileError:
             raise
         except Exception:  # some row is bad
@@ -81,7 +81,8 @@ class Transposer:
             else:
                 yield field.key, ColumnSlice(VectorColumn(field, rows.column), rows.rows)
 
-    def _all_alike(self, rows: Sequence[Any]) -> ByKey | None:
+    def all_alike(self, rows: Sequence[Any]) -> ByKey | None:
+        """The values by key, if the rows are of one form. It may raise if one is bad."""
         kinds = set(map(type, rows))
         if len(kinds) != 1 or self.reader.sourced:
             return None

@@ -102,6 +102,11 @@ class KernelGatherer:
             dtype = NAMES[value.dtype]
         return dtype, rank if self.field.variadic_place is None else value.ndim
 
+    def kernel_for(self, first: object) -> tuple[Any, str]:
+        """The kernel for a batch that begins with this value, or `None`, and the batch's dtype."""
+        form = self.usual_form if self.has_one_form else self._form_of(first)
+        return self._kernels.get(form) or self._kernel(form), form[0]
+
     def gather(
         self,
         values: Sequence[Any],
@@ -113,8 +118,7 @@ class KernelGatherer:
             if column := self._of_table(values, positions, memory):
                 return column
             values = self.in_python.out_of_table(values)
-        form = self.usual_form if self.has_one_form or not values else self._form_of(values[0])
-        kernel = self._kernels.get(form) or self._kernel(form)
+        kernel, dtype = self.kernel_for(values[0] if values else None)
         if kernel is None or not values:
             return self.in_python.gather(values, positions, memory, suspects)
         sizes, declined = kernel.measure(values)
@@ -126,12 +130,12 @@ class KernelGatherer:
             sizes, declined = kernel.measure(values)
             if declined or not values:
                 return self.in_python.gather(values, positions, memory, suspects)
-        column = MeasuredValues(self.field, values, positions, form[0], kernel, sizes)
+        column = MeasuredValues(self.field, values, positions, dtype, kernel, sizes)
         if self.has_one_form:
             if sizes:
                 column.sizes = dict(zip(self.free_axes, sizes, strict=True))
         else:
-            self._add_open_sizes(column, form[1])
+            self._add_open_sizes(column)
         return column
 
     def _converted(
@@ -153,12 +157,12 @@ class KernelGatherer:
                 values[number] = plain(value) if isinstance(value, Tensor) else value
         return values, positions
 
-    def _add_open_sizes(self, column: MeasuredValues, rank: int) -> None:
+    def _add_open_sizes(self, column: MeasuredValues) -> None:
         """The sizes behind `...` are one dim, and so is the dtype within a family."""
         count, measured = len(column.values), iter(column.free_sizes)
         for axis in self.free_axes:
             if axis.variadic:
-                behind = list(islice(measured, rank - len(self.field.axes) + 1))
+                behind = list(islice(measured, len(column.free_sizes) - len(self.free_axes) + 1))
                 column.sizes[axis] = list(zip(*behind, strict=True)) or [()] * count
             else:
                 column.sizes[axis] = next(measured)

@@ -71,6 +71,11 @@ static inline Py_ssize_t width_of(Dtype dtype)
     return widths[dtype];
 }
 
+static inline Py_ssize_t at_most(Py_ssize_t most, Py_ssize_t size)
+{
+    return size < most ? size : most;
+}
+
 /* Multiplies `*total` by a size. False if the size is negative, or the product overflows. */
 static inline bool multiply(Py_ssize_t *total, Py_ssize_t size)
 {

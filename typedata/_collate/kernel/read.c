@@ -187,19 +187,34 @@ static bool describe_numbers(const Field *field, PyObject *value, View *view)
     return value == NULL || read_number(field, value, view->number);
 }
 
+/* Each number is an object somewhere on the heap. All of a chunk are fetched before one is read. */
+static bool unpack_numbers(const Field *field, PyObject *list, char *to)
+{
+    PyObject *(*const get_item)(PyObject *, Py_ssize_t) =
+        PyList_CheckExact(list) ? PyList_GetItem : PyTuple_GetItem;
+    PyObject *items[CHUNK];
+    for (Py_ssize_t first = 0; first < Py_SIZE(list); first += CHUNK) {
+        const Py_ssize_t count = at_most(CHUNK, Py_SIZE(list) - first);
+        for (Py_ssize_t i = 0; i < count; i++) {
+            items[i] = get_item(list, first + i);
+            PREFETCH(items[i]);
+        }
+        for (Py_ssize_t i = 0; i < count; i++)
+            if (!read_number(field, items[i], to + (first + i) * WIDEST))
+                return false;
+    }
+    return true;
+}
+
 static bool unpack_list(const Field *field, PyObject *list, const View *view, int axis, char *to)
 {
     const Py_ssize_t length = view->shape[axis], stride = view->strides[axis];
     if (!is_list(list) || Py_SIZE(list) != length)
         return false;
-    if (axis + 1 < field->rank) {
-        for (Py_ssize_t i = 0; i < length; i++)
-            if (!unpack_list(field, item_of(list, i), view, axis + 1, to + i * stride))
-                return false;
-        return true;
-    }
+    if (axis + 1 == field->rank)
+        return unpack_numbers(field, list, to);
     for (Py_ssize_t i = 0; i < length; i++)
-        if (!read_number(field, item_of(list, i), to + i * stride))
+        if (!unpack_list(field, item_of(list, i), view, axis + 1, to + i * stride))
             return false;
     return true;
 }

@@ -5,7 +5,7 @@
 
 enum {
     CACHE_LINE = 64,
-    PREFETCHED_BYTES = 1024, /* of the next value. The processor itself fetches the rest */
+    PREFETCHED_BYTES = 4096, /* of the next value. The processor itself fetches the rest */
     ROWS_AHEAD = 8,          /* a table's values are small, so later ones are fetched too */
     NUMBERS_AHEAD = 48,
 };
@@ -89,7 +89,7 @@ static Verdict copy_run(const Field *field, char *to, const char *from, Dtype so
         return copy_contiguous(field, to, from, count);
     Verdict verdict = GOOD;
     for (Py_ssize_t done = 0; done < count; done += CHUNK) {
-        Py_ssize_t size = count - done < CHUNK ? count - done : CHUNK;
+        Py_ssize_t size = at_most(CHUNK, count - done);
         char *part = to == NULL ? NULL : to + done * width;
         verdict = worse(verdict, copy_chunk(field, part, from + done * stride, source, size, stride));
     }
@@ -234,8 +234,7 @@ static Verdict write_view(const Field *field, const View *view, const Output *ou
         return DECLINED;
     Py_ssize_t lengths[MAX_RANK], kept = view->state == PRESENT && view->count > 0;
     for (int axis = 0; kept && axis < field->rank; axis++) {
-        Py_ssize_t most = field->axes[axis].max_length;
-        lengths[axis] = view->shape[axis] < most ? view->shape[axis] : most;
+        lengths[axis] = at_most(field->axes[axis].max_length, view->shape[axis]);
         kept *= lengths[axis];
     }
     /* What is cut off need not keep the bounds, but it too must be of the dtype. */
@@ -365,7 +364,7 @@ static bool write_numbers(const Field *field, const Table *table, char *to, Py_s
 {
     char taken[CHUNK * WIDEST];
     for (Py_ssize_t first = 0; first < total; first += CHUNK) {
-        Py_ssize_t count = total - first < CHUNK ? total - first : CHUNK;
+        Py_ssize_t count = at_most(CHUNK, total - first);
         char *part = to + first * width_of(field->dtype);
         if (!take(taken, table, first, count, total) ||
             copy_run(field, part, taken, table->dtype, count, width_of(table->dtype)) != GOOD)

@@ -170,6 +170,10 @@ class Field:
         return sum(axis.dim is not None and axis.dim.outer is not None for axis in self.axes)
 
     @cached_property
+    def is_ragged(self) -> bool:
+        return any(axis.ragged for axis in self.axes)
+
+    @cached_property
     def packed(self) -> bool:
         """Whether a batch holds its samples end to end, and so has no axis that counts them."""
         return not self.listed and any(dim.packed for axis in self.axes for dim in axis.dims)
