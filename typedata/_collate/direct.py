@@ -138,7 +138,7 @@ class DirectCollate:
                 kernel, dtype, sizes = measures[field]
                 shape = [shapes.count]
                 for axis in field.axes:
-                    shape.append(axis.size if axis.dim is None else shapes.padded_size(axis.dim))
+                    shape.append(shapes.padded_size(axis.dim) if axis.dim else axis.size or 0)
                 batch[field.key], out = job.memory.empty(shape, dtype)
                 written = job.note(kernel.write(values[field], sizes, out, None))
                 if sizes and field.is_ragged:

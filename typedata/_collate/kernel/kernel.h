@@ -42,6 +42,7 @@ enum {
     MAX_ARRAY_TYPES = 32,
     ANY_SIZE = -1,
     NOT_PACKED = -1,
+    CACHE_LINE = 64,
     WIDEST = 8,  /* bytes of the widest dtype */
     CHUNK = 512, /* numbers that are gathered or cast at a time, and so stay in the cache */
 };
@@ -74,6 +75,12 @@ static inline Py_ssize_t width_of(Dtype dtype)
 static inline Py_ssize_t at_most(Py_ssize_t most, Py_ssize_t size)
 {
     return size < most ? size : most;
+}
+
+static inline void prefetch_bytes(uintptr_t address, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += CACHE_LINE)
+        PREFETCH((const void *)(address + at));
 }
 
 /* Multiplies `*total` by a size. False if the size is negative, or the product overflows. */
@@ -180,6 +187,7 @@ typedef struct {
 } Result;
 
 /* read.c. These need the GIL, and leave no exception set. */
+void prefetch_contents(const Libraries *libraries, PyObject *value);
 bool is_plain_value(const Libraries *libraries, PyObject *value);
 bool describe(const Field *field, const Libraries *libraries, PyObject *value, View *view);
 bool unpack(const Field *field, PyObject *value, View *view);

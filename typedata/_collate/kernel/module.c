@@ -216,6 +216,8 @@ static PyObject *new_size_lists(const Field *field)
 static bool measure_all(const Kernel *kernel, PyObject *values, PyObject *sizes, PyObject *declined)
 {
     const Field *field = &kernel->field;
+    for (Py_ssize_t i = 0; i < Py_SIZE(values); i++)
+        prefetch_contents(&kernel->libraries, PyTuple_GetItem(values, i));
     for (Py_ssize_t i = 0; i < Py_SIZE(values); i++) {
         View view;
         if (!describe(field, &kernel->libraries, PyTuple_GetItem(values, i), &view)) {

@@ -236,6 +236,25 @@ bool unpack(const Field *field, PyObject *value, View *view)
 
 /* Any value */
 
+/* Shuffled samples are not in the cache, and reading one waits for each pointer in turn. Asking for
+ * all of a batch first lets those waits overlap. It goes by where CPython and torch keep a list's
+ * items and a tensor's metadata today. A prefetch cannot fault, so a wrong guess only costs time. */
+void prefetch_contents(const Libraries *libraries, PyObject *value)
+{
+    enum { TENSOR_METADATA_BYTES = 192, MOST_ITEMS = 128 };
+    uintptr_t address;
+    Py_ssize_t bytes;
+    if ((PyObject *)Py_TYPE(value) == libraries->tensor_type) {
+        memcpy(&address, (const char *)value + sizeof(PyObject), sizeof address);
+        bytes = TENSOR_METADATA_BYTES;
+    } else if (PyList_CheckExact(value)) {
+        memcpy(&address, (const char *)value + sizeof(PyVarObject), sizeof address);
+        bytes = at_most(MOST_ITEMS, Py_SIZE(value)) * (Py_ssize_t)sizeof(PyObject *);
+    } else
+        return;
+    prefetch_bytes(address, (size_t)bytes);
+}
+
 static bool is_array_type(const Libraries *libraries, PyObject *type)
 {
     for (Py_ssize_t i = 0; i < libraries->array_type_count; i++)

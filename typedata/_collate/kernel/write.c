@@ -4,10 +4,10 @@
 #include "kernel.h"
 
 enum {
-    CACHE_LINE = 64,
     PREFETCHED_BYTES = 4096, /* of the next value. The processor itself fetches the rest */
     ROWS_AHEAD = 8,          /* a table's values are small, so later ones are fetched too */
-    NUMBERS_AHEAD = 48,
+    PREFETCHED_ROW_BYTES = 512,
+    NUMBERS_AHEAD = 32,
 };
 
 /* One axis of a slot. */
@@ -270,8 +270,7 @@ static void prefetch(const View *view)
     if (view->state != PRESENT)
         return;
     size_t bytes = (size_t)view->count * (size_t)width_of(view->dtype);
-    for (size_t at = 0; at < bytes && at < PREFETCHED_BYTES; at += CACHE_LINE)
-        PREFETCH((const void *)((uintptr_t)view->data + at));
+    prefetch_bytes((uintptr_t)view->data, bytes < PREFETCHED_BYTES ? bytes : PREFETCHED_BYTES);
 }
 
 void write_views(const Field *field, const View *views, const Output *output, Result *result)
@@ -333,50 +332,92 @@ static void write_rows(const Field *field, const Table *table, const Output *out
     }
 }
 
-static inline bool take_with(char *to, const Table *table, Py_ssize_t first, Py_ssize_t count,
-                             Py_ssize_t total, Py_ssize_t width)
+/* Whether there is one segment, and each value of `count` numbers lies within it. */
+VECTORISED static bool all_in_one_segment(const Table *table, Py_ssize_t total, Py_ssize_t count)
 {
-    Py_ssize_t stride;
-    for (Py_ssize_t i = first; i < first + count; i++, to += width) {
-        if (i + NUMBERS_AHEAD < total)
-            PREFETCH(find_in_table(table, i + NUMBERS_AHEAD, 1, &stride));
-        const char *number = find_in_table(table, i, 1, &stride);
-        if (number == NULL)
-            return false;
-        memcpy(to, number, (size_t)width);
-    }
-    return true;
+    if (table->segment_count != 1 || table->owners != NULL)
+        return false;
+    const int64_t last = table->segments[0].count - count;
+    int64_t outside = 0;
+    for (Py_ssize_t i = 0; i < total; i++)
+        outside |= (table->places[i] < 0) | (table->places[i] > last);
+    return !outside;
 }
 
-static bool take(char *to, const Table *table, Py_ssize_t first, Py_ssize_t count, Py_ssize_t total)
+/* The fewer instructions a number takes, the more of them the processor waits for at once. */
+static inline void take_with(char *restrict to, Segment from, const int64_t *restrict places,
+                             Py_ssize_t count, Py_ssize_t known, Py_ssize_t width)
 {
-    const Table own = *table; /* which no store through `to` can change */
-    switch (width_of(table->dtype)) {
-    case 1: return take_with(to, &own, first, count, total, 1);
-    case 2: return take_with(to, &own, first, count, total, 2);
-    case 4: return take_with(to, &own, first, count, total, 4);
-    default: return take_with(to, &own, first, count, total, 8);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (i + NUMBERS_AHEAD < known)
+            PREFETCH(from.data + places[i + NUMBERS_AHEAD] * from.stride);
+        memcpy(to + i * width, from.data + places[i] * from.stride, (size_t)width);
     }
 }
 
-/* A column of single numbers is judged a chunk at a time. False if some number is not good. */
-static bool write_numbers(const Field *field, const Table *table, char *to, Py_ssize_t total)
+/* The first `count` of the `known` places. */
+static void take(char *to, Segment from, const int64_t *places, Py_ssize_t count, Py_ssize_t known,
+                 Py_ssize_t width)
 {
+    switch (width) {
+    case 1: take_with(to, from, places, count, known, 1); break;
+    case 2: take_with(to, from, places, count, known, 2); break;
+    case 4: take_with(to, from, places, count, known, 4); break;
+    default: take_with(to, from, places, count, known, 8);
+    }
+}
+
+/* Single numbers are judged a chunk at a time. */
+static bool stack_numbers(const Field *field, const Table *table, char *to, Py_ssize_t total)
+{
+    const Py_ssize_t width = width_of(table->dtype);
     char taken[CHUNK * WIDEST];
     for (Py_ssize_t first = 0; first < total; first += CHUNK) {
         Py_ssize_t count = at_most(CHUNK, total - first);
+        take(taken, table->segments[0], table->places + first, count, total - first, width);
         char *part = to + first * width_of(field->dtype);
-        if (!take(taken, table, first, count, total) ||
-            copy_run(field, part, taken, table->dtype, count, width_of(table->dtype)) != GOOD)
+        if (copy_run(field, part, taken, table->dtype, count, width) != GOOD)
             return false;
     }
     return true;
+}
+
+static bool stack_items(const Field *field, const Table *table, char *to, Py_ssize_t total,
+                        Py_ssize_t count)
+{
+    const Segment from = table->segments[0];
+    const size_t ahead = (size_t)at_most(PREFETCHED_ROW_BYTES, count * width_of(table->dtype));
+    for (Py_ssize_t i = 0; i < total; i++, to += count * width_of(field->dtype)) {
+        if (i + ROWS_AHEAD < total)
+            prefetch_bytes((uintptr_t)(from.data + table->places[i + ROWS_AHEAD] * from.stride), ahead);
+        const char *item = from.data + table->places[i] * from.stride;
+        if (copy_run(field, to, item, table->dtype, count, from.stride) != GOOD)
+            return false;
+    }
+    return true;
+}
+
+/* A column of fixed shape needs no slots. False if it is none, or if some value is not good. */
+static bool stack(const Field *field, const Table *table, const Output *output, Result *result)
+{
+    if (output->data == NULL || table->lengths != NULL || field->packed_axis != NOT_PACKED)
+        return false;
+    for (int axis = 0; axis < field->rank; axis++) {
+        Py_ssize_t size = field->axes[axis].size;
+        if (size < 1 || table->shape[axis] != size || output->shape[axis] != size)
+            return false;
+    }
+    const Py_ssize_t count = output->row_bytes / width_of(field->dtype), total = result->count;
+    if (!all_in_one_segment(table, total, count))
+        return false;
+    bool is_good = count == 1 ? stack_numbers(field, table, output->data, total)
+                              : stack_items(field, table, output->data, total, count);
+    result->written = is_good ? total * count : 0;
+    return is_good;
 }
 
 void write_table(const Field *field, const Table *table, const Output *output, Result *result)
 {
-    if (field->rank == 0 && output->data && write_numbers(field, table, output->data, result->count))
-        result->written = result->count;
-    else
+    if (!stack(field, table, output, result))
         write_rows(field, table, output, result);
 }
