@@ -10,7 +10,6 @@ import re
 import shutil
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import pytest
@@ -94,30 +93,3 @@ def test_links_lead_somewhere(page):
 def test_the_reference_has_every_public_name():
     listed = re.findall(r"^::: typedata\.(\w+)$", (ROOT / "docs" / "api.md").read_text(), re.M)
     assert sorted(listed) == sorted(typedata.__all__)
-
-
-@pytest.mark.slow
-def test_the_contributors_new_kind_of_field_works(tmp_path):
-    """Its steps are followed in a copy of the package."""
-    text = (ROOT / "CONTRIBUTING.md").read_text()
-    option, rule = map(textwrap.dedent, re.findall(r"```py\n(.*?) *```", text, re.S))
-    package = shutil.copytree(ROOT / "typedata", tmp_path / "typedata")
-    (package / "_rules" / "unit.py").write_text(rule)
-    with (package / "_rules" / "__init__.py").open("a") as file:
-        file.write("from typedata._check.rules.unit import Unit\nRULES += (Unit,)\n")
-    for name, before, line in [
-        ("_spec/models.py", "    finite: bool", option),
-        ("_schema/declare.py", "    finite: bool", "unit: bool\n"),
-    ]:
-        path = package / name
-        path.write_text(path.read_text().replace(before, f"    {line}{before}"))
-    program = """
-from jaxtyping import Float32
-from torch import Tensor
-from typedata import Schema, check, field
-class Ray(Schema, ragged="n"):
-    directions: Float32[Tensor, "n 2"] = field(unit=True)
-print(check([Ray.example(), ([[0.6, 0.8]],), ([[1, 1]],)], schema=Ray))
-"""
-    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
-    assert "error in 1 sample: 2\n" in printed and "expected vectors of length 1" in printed

@@ -12,18 +12,29 @@ from tests.conftest import ROOT
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_the_demo_from_another_folder(source, tmp_path):
-    if source == "wheel":
-        subprocess.run([sys.executable, "-m", "build", "-o", tmp_path / "dist", ROOT], check=True)
-        [requirement] = (tmp_path / "dist").glob("*.whl")
+@pytest.fixture(scope="module")
+def dist(tmp_path_factory):
+    """A source archive, and the wheel that is built from it."""
+    folder = tmp_path_factory.mktemp("dist")
+    subprocess.run([sys.executable, "-m", "build", "-o", folder, ROOT], check=True)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("source", "has_compiler"),
+    [("*.whl", False), ("*.tar.gz", True), ("git", True), ("*.tar.gz", False)],
+)
+def test_an_installed_copy_runs_the_demo_from_another_folder(source, has_compiler, dist, tmp_path):
+    if source != "git":
+        [requirement] = dist.glob(source)
     elif (ROOT / ".git").exists():
         requirement = f"git+{ROOT.as_uri()}"
     else:
         pytest.skip("needs a git checkout")
     site = tmp_path / "site"
-    install = ["install", "--quiet", "--no-deps", "--target", site, requirement]
-    subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+    install = ["install", "--quiet", "--no-deps", "--no-cache-dir", "--target", site, requirement]
+    compiler = {} if has_compiler else {"CC": "no-such-compiler"}
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True, env=os.environ | compiler)
     shutil.copy(ROOT / "examples" / "demo.py", tmp_path)
 
     def run(*arguments):
@@ -34,4 +45,12 @@ def test_an_installed_copy_runs_the_demo_from_another_folder(source, tmp_path):
     assert run("-c", "import typedata; print(typedata.__file__)").startswith(str(site))
     assert (site / "typedata" / "py.typed").exists()
     assert "does not match" in run("demo.py")
+    assert (site / "typedata" / "schema.json").exists() and any(site.rglob("page.css"))
     assert "infer" in run(site / "bin" / "typedata", "--help")
+    has_kernel = has_compiler or source == "*.whl"
+    assert ("with the C kernel" in run(site / "bin" / "typedata", "--version")) == has_kernel
+
+
+def test_one_wheel_serves_every_python(dist):
+    [wheel] = dist.glob("*.whl")
+    assert "-cp311-abi3-" in wheel.name

@@ -26,7 +26,7 @@ from typedata._schema.spec.layout import Dim, Field, Record
 Values = dict[Field, Sequence[Any]]
 """Each field's raw value in every sample."""
 Measures = dict[Field, tuple[Any, str, list[list[int]]]]
-"""For each numeric field its kernel, its dtype, and its sizes on the axes that have no fixed one."""
+"""For each numeric field: its kernel, its dtype, and its sizes on the axes without a fixed one."""
 
 
 class NotDirect(Exception):

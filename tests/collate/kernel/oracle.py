@@ -29,8 +29,10 @@ def rows_of(made, samples):
     return source_of(samples, made).read(range(len(samples)))
 
 
-def collated(made, samples, *, with_kernel, budget=None):
+def collated(made, samples, *, with_kernel, budget=None, short_cut=True):
     collator = Collator(made.__compiled__.screen, with_kernel=with_kernel)
+    if not (with_kernel and short_cut):
+        collator.direct = None
     return collator.collate(rows_of(made, samples), DirtyMemory(), budget)
 
 
@@ -49,11 +51,13 @@ def as_bits(value):
 
 def assert_alike(made, samples, budget=None):
     """Returns the first error's text, or else the batch as a dict."""
-    ours, due = (collated(made, samples, with_kernel=each, budget=budget) for each in (True, False))
+    due = collated(made, samples, with_kernel=False, budget=budget)
     errors = [(position, str(error)) for position, error in due.bad]
-    assert [(position, str(error)) for position, error in ours.bad] == errors
-    assert ours.tally == due.tally
-    assert as_bits(ours.batch) == as_bits(due.batch)
+    for short_cut in (False, True):
+        ours = collated(made, samples, with_kernel=True, budget=budget, short_cut=short_cut)
+        assert [(position, str(error)) for position, error in ours.bad] == errors
+        assert ours.tally == due.tally
+        assert as_bits(ours.batch) == as_bits(due.batch)
     return errors[0][1] if errors else ours.batch.as_dict()
 
 

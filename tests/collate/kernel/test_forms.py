@@ -61,6 +61,12 @@ def test_it_takes_any_rank_and_any_dtype_of_a_family(shape, sizes):
     assert_taken(made, [(torch.rand(sizes).half(),), (np.ones(sizes, "float16"),)])
 
 
+@pytest.mark.parametrize("rows", [[[], [1]], [[1], []], [[1], [1, 2]], [[1], 2], [[], None]])
+def test_rows_of_different_lengths_are_named(rows):
+    made = schema("n", x=ints("2 n"))
+    assert assert_alike(made, [([[1], [2]],), (rows,)]).startswith("Sample 1 of the batch")
+
+
 def test_more_axes_than_it_takes_are_left_to_python():
     made, samples = schema(x=floats("...")), [(torch.ones((1,) * 9),)]
     assert not written_by_kernel(made, samples)

@@ -117,9 +117,20 @@ ONLY_IN_NUMPY = [
 ]
 
 
+def irregular(rng, lists):
+    """With one list, at any depth, made longer, empty or a tuple, or with an odd item in it."""
+    if type(lists) is not list:
+        return lists
+    if not lists or rng.random() < 0.3:
+        odd = pick(rng, [True, 1.0, 0.5, None, "1", [1], np.int8(1), 2**70])
+        return pick(rng, [[], tuple(lists), [*lists, odd], [*lists[:-1], odd], [odd, *lists[1:]]])
+    place = rng.integers(len(lists))
+    return [*lists[:place], irregular(rng, lists[place]), *lists[place + 1 :]]
+
+
 def in_some_form(rng, array, dtype, form):
     if form == "list":
-        return array.tolist()
+        return array.tolist() if rng.random() < 0.85 else irregular(rng, array.tolist())
     if form == "array":
         return pick(rng, STRIDES + ONLY_IN_NUMPY)(array)
     return torch.from_numpy(pick(rng, STRIDES)(array)).to(getattr(torch, dtype))

@@ -34,7 +34,8 @@ class Substitutes(ReadWatcher):
         self._source = source
         self._reads: list[_Read] = []
         with ExitStack() as stack:
-            kinds: set[Any] = set(map(type, nested_datasets(source.given)))
+            datasets = () if source.is_columnar() else nested_datasets(source.given)
+            kinds: set[Any] = set(map(type, datasets))
             for kind in filter(_is_users, kinds):
                 own = vars(kind).get("__getitem__")
                 kind.__getitem__ = self._watched(kind.__getitem__)

@@ -18,9 +18,7 @@ from torch import Tensor
 from typedata._check.arrays import NUMPY, from_bits
 
 SMALL_BYTES = 64 * 1024
-"""Up to this size a field passes between processes by value."""
-MALLOC_BYTES = 127 * 1024
-"""Up to this size malloc recycles memory by itself, for less than a pool costs."""
+"""Up to this size a field is not pooled, and passes between processes by value."""
 ALIGNMENT = 64
 IDLE_TICKS = 16
 """A pool forgets a segment that it has not lent out for this many batches."""
@@ -56,13 +54,10 @@ class Segment:
 class Allocator:
     """Fresh memory for every field."""
 
-    plain_bytes = SMALL_BYTES
-    """Up to this size, a field is a plain array."""
-
     def empty(self, shape: Sequence[int], dtype: str) -> Allocation:
         numpy_dtype = NUMPY[dtype]
         nbytes = math.prod(shape) * numpy_dtype.itemsize
-        if nbytes > self.plain_bytes:
+        if nbytes > SMALL_BYTES:
             return self._large(shape, dtype, nbytes)
         array = np.empty(shape, numpy_dtype)
         return from_bits(array, dtype), array
@@ -115,8 +110,6 @@ class SizeClass:
 
 class Pool(Allocator):
     """Recycles large buffers. It never waits: with no segment free, it makes one."""
-
-    plain_bytes = MALLOC_BYTES
 
     def __init__(self) -> None:
         self._by_size: defaultdict[int, SizeClass] = defaultdict(SizeClass)

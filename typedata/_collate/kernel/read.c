@@ -219,10 +219,11 @@ static bool unpack_list(const Field *field, PyObject *list, const View *view, in
     return true;
 }
 
-/* Gives a list that was described memory of its own, so that it can be copied without the GIL. */
+/* Gives a list that was described memory of its own, so that it can be copied without the GIL.
+ * One that seems empty is read too, since only its first row has been seen. */
 bool unpack(const Field *field, PyObject *value, View *view)
 {
-    if (!is_list(value) || view->count == 0)
+    if (!is_list(value))
         return true;
     Py_ssize_t bytes = WIDEST;
     for (int axis = field->rank - 1; axis >= 0; axis--) {
