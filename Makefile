@@ -3,8 +3,8 @@ PYTHON ?= python3
 PYTHON_3_14 ?= python3.14
 PYTHON_OLDEST ?= python3.11
 BIN := .venv/bin
-QUICK := -m "not slow" -n 2 --dist loadfile
-# Quick tests that lean on torch's private names and behaviour, which each release may change.
+PARALLEL := -n 2 --dist loadfile
+# Tests that lean on torch's private names and behaviour, which each release may change.
 NEAR_TORCH := tests/batch tests/collate/kernel tests/loader/test_like_dataloader.py \
 	tests/integrations/test_default_collate.py $(wildcard tests/integrations/test_torch_*.py)
 
@@ -21,19 +21,21 @@ demo: .venv/core
 	$(BIN)/python examples/demo.py
 
 test: setup
-	$(BIN)/pytest $(QUICK)
+	$(BIN)/pytest $(PARALLEL) -m "not (long or slow)"
 
+# The property tests run again here, with ten times the examples.
 test-all: test
-	$(BIN)/pytest -m slow -n 2 --dist loadfile
+	TYPEDATA_EXAMPLES=60 $(BIN)/pytest $(PARALLEL) -m "long or slow or hypothesis"
 
-# The quick tests on Python 3.14, and with each dependency at its lower bound in pyproject.toml.
+# All but the slow tests on Python 3.14, and with each dependency at its lower bound in pyproject.toml.
 # Compiling modules as they are imported, and not all when they are installed, saves minutes.
 test-3.14 test-oldest: test-%: .venv-%/installed
-	PYTHONDONTWRITEBYTECODE= .venv-$*/bin/pytest $(QUICK)
+	PYTHONDONTWRITEBYTECODE= .venv-$*/bin/pytest $(PARALLEL) -m "not slow"
 
 # With torchvision, MONAI and albumentations, in an environment that has the newest torch.
 test-vision: .venv-vision/installed
-	PYTHONDONTWRITEBYTECODE= .venv-vision/bin/pytest $(QUICK) tests/vision $(NEAR_TORCH)
+	PYTHONDONTWRITEBYTECODE= .venv-vision/bin/pytest $(PARALLEL) -m "not slow" \
+		tests/vision $(NEAR_TORCH)
 
 # The kernel's tests, on a copy of the package whose kernel checks every access and every sum.
 test-sanitized: setup
@@ -42,7 +44,7 @@ test-sanitized: setup
 		build --build-lib build/sanitized --build-temp build/sanitized/objects
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
-	TYPEDATA_SANITIZED=1 \
+	TYPEDATA_SANITIZED=1 TYPEDATA_EXAMPLES=60 \
 		$(BIN)/pytest -o pythonpath="build/sanitized ." --import-mode=importlib --capture=sys -n 2 \
 		tests/collate/kernel
 

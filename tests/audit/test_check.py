@@ -39,6 +39,7 @@ def figures(report):
     return json.loads("\n".join(report._json_lines()))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("workers", [0, 2])
 def test_each_fault_in_one_sample_of_a_thousand_is_found_and_nothing_else(workers):
     dataset, planted = one_of_each(FAULTS)
@@ -254,6 +255,7 @@ def test_a_wasteful_pad_to_is_named():
     assert (padding["share"], padding["setting"]) == (pytest.approx(0.9), "no pad_to")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("value", [1, -1])
 def test_nothing_is_kept_in_memory_for_each_sample(value, monkeypatch):
     monkeypatch.setattr("typedata._audit.parallel.LARGEST_TASK", 100)

@@ -31,6 +31,7 @@ def all_digits(folder):
     return SpokenDigits(folder, held_out=False) + SpokenDigits(folder, held_out=True)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("reader", "path", "samples"),
     [
@@ -72,6 +73,7 @@ def test_with_no_schema_the_same_two_images_are_named(public_data):
     assert report.warnings == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("reader", "path"),
     [

@@ -68,6 +68,7 @@ def test_truncation_that_leaves_no_label():
     assert check(data, schema=Chat)._summary.notes() == ["2 samples truncated"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize(
     "read",
@@ -112,6 +113,7 @@ def test_a_generator_inside_a_transform():
     assert "dataset.transform.generator" in warnings["generator", None]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize(
     "read",

@@ -70,6 +70,7 @@ class Stream:
         return iter(self.rows)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("form", [list, pa.Table.from_pylist, Stream])
 def test_leaks_and_shared_keys(form, workers):
@@ -135,6 +136,7 @@ def test_an_absent_key_is_shared_with_nothing():
     assert compare([(1, None)], [(2, None)], schema=made, key=["patient"]).ok
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("options", "due"),
     [
@@ -155,6 +157,7 @@ def test_a_small_shift_is_none_however_sure():
     assert compare(a, b, schema=schema(x=float)).warnings == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("count", [6, 40, 300])
 def test_fair_halves_warn_of_nothing(count):
     """Each image has one brightness, and most words are rare: pixels and words are no samples."""
@@ -234,6 +237,7 @@ def test_values_that_differ_in_one_bit_or_in_their_order_are_no_leak():
     assert not compare([({"a": 1, "b": 2},)], [({"b": 2, "a": 1},)], schema=schema(x=dict)).ok
 
 
+@pytest.mark.long
 def test_it_keeps_at_most_32_bytes_a_sample(monkeypatch):
     monkeypatch.setattr(parallel, "LARGEST_TABLE_TASK", 4096)  # or their sizes follow the clock
 
@@ -312,6 +316,7 @@ def flipped_at_random(row):
     return {**row, "signal": row["signal"][:: random.choice([1, -1])]}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("workers", [0, 1])
 def test_random_augmentation_is_no_pass(workers):
     train, test = typed(visits(60, 1), Visit, flipped_at_random), visits(60, 2)

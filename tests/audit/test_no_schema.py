@@ -26,6 +26,7 @@ from typedata import (
 MARK = "This rests on a guess"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("workers", [0, 2])
 def test_faults_are_found_and_only_those_of_a_guess_are_marked(workers):
     dataset = Scenes(200, {3: "box area", 50: "grey", 90: "nan", 120: "box outside"})
@@ -37,6 +38,7 @@ def test_faults_are_found_and_only_those_of_a_guess_are_marked(workers):
     assert "\n  labels: classes=5\n" in str(report)
 
 
+@pytest.mark.long
 def test_it_finds_what_a_declared_schema_does_but_for_ranges_and_classes():
     dataset, planted = one_of_each(FAULTS.keys() - {"range", "class"})
     assert found(check(dataset)) == planted
@@ -140,6 +142,7 @@ class Crops:
         return iter([[{"name": "a", "x": i}, {"name": "b", "x": 1}] for i in range(12)])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("workers", [0, 1])
 @pytest.mark.parametrize("data", [Crops(), list(Crops())], ids=["stream", "list"])
 def test_items_of_many_samples_against_a_named_schema(data, workers):

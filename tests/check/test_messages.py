@@ -38,6 +38,7 @@ def test_sizes_that_disagree_within_a_sample_are_not_hidden_by_padding():
     assert_named(Targets, good, bad, "labels", "got int64[3] (n = 2, from boxes)")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("bad", "name", "terms"),
     [
@@ -69,6 +70,7 @@ def test_an_image_with_other_channels(shape, term):
     assert_named(made, (torch.zeros(3, 4, 4),), (torch.zeros(shape),), "image", got, term)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("annotation", "value", "term"),
     [

@@ -264,6 +264,7 @@ def test_codegen_prints_a_module():
     assert "class NumberBatch(Batch[Number]):" in run("codegen number.yaml").stdout
 
 
+@pytest.mark.long
 def test_importing_the_library_loads_nothing_of_the_command_line():
     code = "import sys, typedata; print({'click', 'rich', 'PIL'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
@@ -283,6 +284,7 @@ CHATTY = """
 """
 
 
+@pytest.mark.long
 def test_ctrl_c_prints_what_was_found_and_prints_stay_out_of_the_json():
     write("data.py", CHATTY)
     with start("check data.py:Rows --schema number.yaml --workers 1 --json", STALL="1") as process:

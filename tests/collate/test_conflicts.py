@@ -40,6 +40,7 @@ def test_a_sample_that_is_bad_by_itself_has_no_vote():
         made.collate([(0, large.expand(2, -1) / 0), (1, large)])
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")
 @pytest.mark.parametrize("workers", [0, 1])
 def test_the_sample_that_padding_runs_out_of_memory_for_is_named(workers):

@@ -88,6 +88,7 @@ def test_with_collate_list_it_stays_lists_of_plain_dicts():
     assert batch.boxes_as("objects.bbox", "xyxy")[2][0].tolist() == [1, 1, 4, 2]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("objects", "name", "term"),
     [

@@ -20,7 +20,7 @@ from typedata import SampleError, dump_schema, load_schema, typed
 from typedata._collate.collator import Collator
 from typedata._collate.columns import join
 
-EXAMPLES = int(os.environ.get("TYPEDATA_EXAMPLES", 60))
+EXAMPLES = int(os.environ.get("TYPEDATA_EXAMPLES", 6))
 
 
 def for_any_schema(test):

@@ -115,6 +115,7 @@ def test_it_survives_truncation_and_repair(repair):
     assert (type(boxes), boxes.canvas_size, boxes.tolist()) == (Tagged, (4, 8), [[1, 1, 2, 2]])
 
 
+@pytest.mark.long
 def test_a_file_is_read_without_its_library_and_no_sample_is_blamed(tmp_path):
     program = f"""
 import sys, typedata

@@ -92,6 +92,7 @@ def test_an_error_of_the_users_own_validate_gains_the_index():
     assert (caught.value.index, caught.value.field) == (4, "tokens")
 
 
+@pytest.mark.long
 def test_super_gives_raw_data_and_only_the_outermost_call_checks():
     class Mended(Texts):
         def __getitem__(self, i):
@@ -245,6 +246,7 @@ def test_epochs_reach_persistent_workers(where, method):
         assert {row[0] for row in draws(loader).values()} == {epoch}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("context", ["fork", "spawn"])
 def test_a_datasets_epoch_reaches_a_stock_loaders_persistent_workers(context):
     data = typed(Draws(), Text)

@@ -74,11 +74,13 @@ def assert_resumes(make, every, **options):
     assert ids(resumed) == following
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", STREAMS)
 def test_it_resumes_as_the_unbroken_run(name):
     assert_resumes(STREAMS[name], 5)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["plain", "shuffled"])
 def test_so_it_does_with_workers(name):
     assert_resumes(STREAMS[name], 9, num_workers=2, multiprocessing_context="fork")
@@ -126,6 +128,7 @@ def ours(loader):
     return flat(ids(loader))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("workers", [{}, {"num_workers": 2, "persistent_workers": True}], ids=str)
 def test_only_a_stream_that_shuffles_has_another_order_in_each_pass(workers):
     loader = typed(plain(), Text).dataloader(**workers)

@@ -4,6 +4,8 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
+
 NAMES = ["datasets", "pandas", "tensordict", "webdataset", "transformers", "accelerate", "monai"]
 NAMES += ["torch_geometric", "torchvision", "lightning", "polars", "PIL", "xarray", "trl"]
 
@@ -42,6 +44,7 @@ except TypedataError as error:
 """
 
 
+@pytest.mark.long
 def test_a_project_may_have_a_package_under_any_librarys_name(tmp_path):
     for name in NAMES:
         (tmp_path / name).mkdir()

@@ -11,6 +11,7 @@ def pipe(**splitting):
     return typed(IterableWrapper(range(20)).shuffle().sharding_filter(), Text, text, **splitting)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("loader_type", [TypedLoader, DataLoader])
 @pytest.mark.parametrize("splits", [True, False])
 def test_two_workers_give_each_sample_once_in_a_new_order_each_pass(splits, loader_type):

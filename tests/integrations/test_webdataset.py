@@ -34,6 +34,7 @@ def stream(shards, splits_workers, **options):
     return typed(source, Text, decode, splits_workers=splits_workers)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("loader_type", [TypedLoader, DataLoader])
 def test_two_workers_give_each_sample_once_or_are_refused(shards, loader_type):
     def samples(data, workers=2):
@@ -63,6 +64,7 @@ NESTED = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", NESTED)
 def test_one_inside_another_stream_is_not_dealt_out_again(shards, name):
     loader = typed(NESTED[name](shards), Text, decode).dataloader(num_workers=2)

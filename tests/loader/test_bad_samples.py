@@ -69,6 +69,7 @@ def test_the_odd_one_out_on_an_undeclared_dim_is_the_one_skipped():
     assert "expected channels = 1 as in list[1], got 2" in str(loader.errors[0])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("workers", WORKERS)
 def test_repairs_truncations_and_padding_are_counted_and_logged(workers, caplog):
     gc.collect()  # a pass that an earlier test abandoned logs its summary when it is freed
@@ -116,6 +117,7 @@ def crowded(name, lengths, **options):
     return data.dataloader(on_error="replace", seed=0, **batching, **options)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("max_errors", [100, None])
 @pytest.mark.parametrize("count", [2, 80])
 @pytest.mark.parametrize("name", CROWDED)

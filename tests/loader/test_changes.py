@@ -15,6 +15,7 @@ from typedata import Batch, TypedataError, TypedLoader
 PERSISTENT = {"num_workers": 2, "persistent_workers": True}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("data", [Texts(12), Stream(12), SplitStream(12)], ids=type)
 def test_a_persistent_loader_takes_a_new_number_of_workers(data):
     def with_pid(batch):
@@ -97,6 +98,7 @@ class Curriculum(Texts):
 BATCHING = [{"batch_size": 2}, {"batch_size": 2, "bucket_by": "seq"}, {"max_tokens": 22}]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("workers", [*WORKERS, PERSISTENT])
 @pytest.mark.parametrize("batching", BATCHING)
 @pytest.mark.parametrize("kind", [Curriculum, Texts])

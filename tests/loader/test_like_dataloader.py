@@ -122,6 +122,7 @@ def set_collate(loader):
         loader.collate_fn = backwards
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     dataset=st.sampled_from(sorted(DATASETS)),
@@ -142,6 +143,7 @@ def test_the_same_batches_and_lengths(dataset, order, batching, workers, change)
     assert run(TypedLoader) == run(DataLoader)
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(
     order=st.sampled_from(sorted(RANDOM_ORDERS)),
@@ -307,6 +309,7 @@ def test_a_sum_of_streams_resumes():
     assert ids(resumed) == ids(batches) == [[1, 2], [3]]
 
 
+@pytest.mark.long
 def test_a_worker_is_given_time_to_finish_its_batch(tmp_path):
     def slow(batch):
         if batch.id == 1:
@@ -438,6 +441,7 @@ DIFFERENCES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", DIFFERENCES)
 def test_a_documented_difference_is_real(name):
     ours, stock = DIFFERENCES[name]()

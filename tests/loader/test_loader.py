@@ -52,6 +52,7 @@ def local_schema(scale):
     return Local
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("context", ["fork", "spawn", "forkserver"])
 @pytest.mark.parametrize("source", ["file", "function"])
 def test_schemas_without_an_importable_name_reach_workers(context, source, tmp_path):

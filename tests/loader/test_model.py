@@ -309,6 +309,7 @@ class StreamsThatKeepTheirPosition(LoaderMachine):
         return None  # a short batch has met the stream's end
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("machine", [MapStyle, Streams, StreamsThatKeepTheirPosition])
 def test_a_loader_agrees_with_the_model(machine):
     run_state_machine_as_test(

@@ -52,6 +52,7 @@ def test_lognormal_lengths_fill_rows_of_4096_and_each_epoch_has_other_rows():
     assert len(again) < 0.25 * len(rows_of(first))
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     lengths=st.lists(st.integers(0, ROW), min_size=1, max_size=60),

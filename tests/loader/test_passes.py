@@ -38,6 +38,7 @@ def only_batches(seen):
     return [each for each in seen if isinstance(each, list)]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("workers", [*WORKERS, PERSISTENT])
 @pytest.mark.parametrize("look", [next, list], ids=["a peek", "a whole pass"])
 def test_checkpoints_errors_and_stats_belong_to_the_pass_that_yielded_last(workers, look):
@@ -58,6 +59,7 @@ def test_checkpoints_errors_and_stats_belong_to_the_pass_that_yielded_last(worke
     assert ids(batches) + ids(loader) == ids(due) + ids(undisturbed)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("workers", [*WORKERS, PERSISTENT])
 @pytest.mark.parametrize("kind", [Stream, SeekingStream, Odometer])
 def test_a_peek_takes_nothing_from_a_pass_over_a_stream(kind, workers):
@@ -96,6 +98,7 @@ def ctrl_c_after(seconds):
         signal.signal(signal.SIGINT, before)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("workers", WORKERS)
 @pytest.mark.parametrize("data", [Texts(10), Stream(10), Odometer(10)], ids=type)
 def test_the_remaining_batches_follow_ctrl_c(data, workers, tmp_path):
@@ -139,6 +142,7 @@ def test_a_sampler_that_raised_does_not_pass_for_a_finished_epoch():
         next(batches)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["process", "thread"])
 @pytest.mark.parametrize("data", [Texts(6), Stream(6)], ids=type)
 def test_a_slow_batch_arrives_after_its_timeouts(data, method):
@@ -152,6 +156,7 @@ def test_a_slow_batch_arrives_after_its_timeouts(data, method):
     assert only_batches(seen) == [[0, 1], [2, 3], [4, 5]]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("mishap", ["hangs", "is killed"])
 def test_a_pass_goes_on_with_new_workers(mishap, tmp_path):
     def once(batch):
@@ -199,6 +204,7 @@ def test_workers_end_as_soon_as_nothing_needs_them(persistent):
     assert set(multiprocessing.active_children()) <= others
 
 
+@pytest.mark.long
 def test_a_script_that_ends_in_the_middle_of_passes_exits_quietly():
     script = """
         from tests.samples import Images, Stream

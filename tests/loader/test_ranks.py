@@ -230,6 +230,7 @@ def everything(runs):
     return sorted(flat(flat(runs)))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "name", ["stream", "self-splitting stream", "stream, stock", "stream, spawned"]
 )

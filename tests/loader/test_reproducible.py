@@ -82,6 +82,7 @@ def drawn(batches):
     return [[*batch.draws.flatten().tolist(), batch.mix] for batch in batches]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", DATASETS)
 def test_draws_are_the_same_for_any_workers_and_never_repeat(name):
     runs = []
@@ -149,6 +150,7 @@ HOLDERS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("holder", HOLDERS)
 @pytest.mark.parametrize("loader", [TypedLoader, DataLoader])
 def test_a_transforms_own_generator_differs_in_each_worker_and_epoch(holder, loader):

@@ -322,6 +322,7 @@ def test_stored_states_of_format_1_keep_giving_the_same_batches(name):
     assert ids(loader) == stored["rest"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", [Stream, SplitStream, SeekingStream])
 @pytest.mark.parametrize("options", [{"batch_size": 200}, {"max_tokens": 2000, "seed": 0}])
 def test_streams_resume(kind, options):
@@ -352,6 +353,7 @@ def test_a_stream_that_splits_itself_needs_the_same_workers():
         SplitStream().dataloader().load_state_dict(state)
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(data=st.data())
 def test_all_arrive_ranks_keep_step_and_a_resumed_run_equals_an_unbroken_one(data):
@@ -418,6 +420,7 @@ TRAINING = """
 """
 
 
+@pytest.mark.long
 def test_a_training_process_that_is_killed_resumes_exactly(tmp_path):
     def train(name, fatal_step):
         # The pipes close, and so this returns, only once the orphaned workers have left too.

@@ -234,6 +234,7 @@ def test_a_stream_that_is_now_shorter_than_the_position_is_refused(batching, wor
         list(loader)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("workers", WORKERS)
 @pytest.mark.parametrize("kind", [SeekingStream, Odometer, StartsWhereLoaded])
 def test_so_is_one_with_a_state_of_its_own_unless_it_is_just_at_its_end(kind, workers):
@@ -258,6 +259,7 @@ def test_a_loaded_state_does_not_stay_in_force_for_later_epochs_or_loaders(worke
 BUCKETED = [{"batch_size": 4, "bucket_by": "seq"}, {"max_tokens": 40}]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("workers", LASTING)
 @pytest.mark.parametrize("batching", BUCKETED, ids=str)
 def test_a_break_loses_nothing_of_a_bucketed_stream_that_keeps_its_position(batching, workers):
@@ -352,6 +354,7 @@ def with_a_draw(row):
     return row["id"], [draw_from_all()]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("loader_type", [TypedLoader, DataLoader])
 @pytest.mark.parametrize("transform", [None, with_a_draw])
 @pytest.mark.parametrize("source", SHUFFLES)

@@ -13,6 +13,7 @@ GENERATORS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", GENERATORS)
 def test_each_worker_and_epoch_draws_differently_and_a_seed_repeats_it(name):
     def draws():

@@ -38,6 +38,7 @@ def pattern_of(shown):
     return "(?:.*\n)*".join(map(re.escape, re.split(r"^\.\.\.\n", shown, flags=re.M)))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("page", list(runnable()))
 def test_examples_run_and_print_what_the_page_says(page, tmp_path):
     run_page(page, tmp_path)

@@ -36,6 +36,7 @@ def test_the_recipes_show_the_ready_schemas_as_they_are():
         assert (ROOT / name).read_text("utf-8").endswith(body), name
 
 
+@pytest.mark.long
 def test_the_demo_names_its_bad_sample_and_learns_from_any_folder(tmp_path):
     command = [sys.executable, ROOT / "examples" / "demo.py"]
     output = subprocess.run(
@@ -167,6 +168,7 @@ def test_english_words_are_tagged(public_data, tmp_path):
     assert word_tagging.main(public_data / "text_ud_ewt", tmp_path / "saved") > 0.7
 
 
+@pytest.mark.long
 def test_real_penguins_are_told_apart(public_data):
     assert penguins.main(public_data / "table_penguins") > 0.9
     frame = pd.read_csv(public_data / "table_penguins" / "penguins.csv")

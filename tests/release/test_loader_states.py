@@ -20,6 +20,7 @@ def resumed(run, state):
     return [contents(loader) for _ in range(run.pinned_epochs)]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("version", "name"), RECORDED)
 def test_a_released_state_resumes_with_the_same_batches(version, name):
     stored = STORED[version][name]
@@ -27,6 +28,7 @@ def test_a_released_state_resumes_with_the_same_batches(version, name):
     assert resumed(ALONE[name], stored["state"]) == stored["then"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("version", "name"), RECORDED)
 def test_a_released_state_can_be_saved_again_on_the_way(version, name):
     run, loader = ALONE[name], ALONE[name].make()
@@ -37,6 +39,7 @@ def test_a_released_state_can_be_saved_again_on_the_way(version, name):
     assert resumed(run, loader.state_dict()) == [rest[1:], *later]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("version", "name"), [e for e in RECORDED if ALONE[e[1]].pinned_order])
 def test_a_seed_keeps_its_released_order(version, name):
     assert seeded_order(ALONE[name]) == STORED[version][name]["seeded"]
@@ -57,6 +60,7 @@ def ranks():
     return on_two_ranks(run_on_ranks)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("version", STORED)
 @pytest.mark.parametrize("name", ON_RANKS)
 def test_real_ranks_keep_their_released_batches(ranks, version, name):

@@ -47,6 +47,7 @@ def calls_made(function, *arguments):
     return count
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", FORMS)
 def test_work_grows_in_step_with_the_fields(form, tmp_path):
     show(tmp_path, form, 2)  # imports and caches

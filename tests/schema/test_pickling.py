@@ -41,6 +41,7 @@ def local_schema(limit):
     return Local
 
 
+@pytest.mark.long
 def test_schemas_without_an_importable_name_work_in_a_fresh_process(tmp_path):
     pairs = load_schema(ROOT / "schemas" / "preference_pairs.yaml")
     variant = pairs.replace(ragged={"chosen.seq": {"padding_side": "left"}})
@@ -79,6 +80,7 @@ def test_a_copy_is_equal_and_has_its_own_keys(clone):
     assert (str(error), error.index, error.field) == (str(raised.value), 1, "ids")
 
 
+@pytest.mark.long
 def test_code_that_went_by_value_is_still_quoted_with_its_file():
     class Even(Schema):
         number: int

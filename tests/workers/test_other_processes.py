@@ -42,6 +42,7 @@ def assert_an_epoch_is_whole():
     assert all(holds_its_ids(batch.pixels, batch.id) for batch in batches)
 
 
+@pytest.mark.long
 def test_an_abandoned_epoch_may_be_collected_while_a_batch_arrives():
     abandoned = [begun_epoch()]
 

@@ -45,12 +45,14 @@ def test_a_pool_says_when_its_next_result_needs_no_wait(make, tmp_path):
         assert not pool.has_result()
 
 
+@pytest.mark.long
 def test_a_lambda_reaches_a_spawned_worker():
     data = typed(range(4), Text, lambda index: text(2 * index))
     loader = data.dataloader(2, num_workers=1, multiprocessing_context="spawn")
     assert flat(ids(loader)) == [0, 2, 4, 6]
 
 
+@pytest.mark.long
 def test_check_takes_a_lambda_to_its_workers_under_forkserver(tmp_path):
     (tmp_path / "lambdas.py").write_text(
         "from tests.samples import Text, text\n"

@@ -17,6 +17,7 @@ def no_earlier_workers():
     gc.collect()  # a caught error's traceback keeps its pass, and so its workers
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("persistent", [False, True])
 def test_a_killed_worker_is_a_runtime_error_and_the_next_epoch_has_new_workers(persistent):
     data = Fatal()
@@ -32,6 +33,7 @@ class Blob(Schema):
     content: bytes
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "data",
     [typed([(bytes(5_000_000),)] * 9, Blob), Images(side=128)],
@@ -53,6 +55,7 @@ def test_a_worker_that_exits_is_named_too():
         list(loader)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["process", "thread"])
 def test_timeout(method):
     data = Fatal()
@@ -64,6 +67,7 @@ def test_timeout(method):
     assert multiprocessing.active_children() == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["process", "thread"])
 def test_an_error_in_worker_init_fn_is_raised(method):
     loader = Texts().dataloader(num_workers=1, worker_method=method, worker_init_fn=lambda n: 1 / n)
@@ -71,6 +75,7 @@ def test_an_error_in_worker_init_fn_is_raised(method):
         list(loader)
 
 
+@pytest.mark.long
 def test_large_requests_and_large_replies_do_not_deadlock():
     data = typed([(bytes(8),)] * 400_000, Blob, transform=lambda sample: (os.urandom(8),))
     loader = data.dataloader(100_000, num_workers=1, shuffle=True)

@@ -55,6 +55,7 @@ def test_every_guess_can_be_adopted(tmp_path):
     assert check(data, schema=load_schema(tmp_path / "s.yaml")).ok
 
 
+@pytest.mark.long
 def test_dirty_data_gives_the_clean_schema_and_then_its_faults():
     dirty, planted = one_of_each(UNDECLARED)
     inference = Inference(dirty, None, 1000)

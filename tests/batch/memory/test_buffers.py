@@ -101,6 +101,7 @@ def test_buffers_are_reused_and_aligned(load):
     assert not any(address % 64 for address in addresses)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("load", POOLED, indirect=True)
 def test_a_whole_epoch_can_be_kept_without_a_descriptor_each(load):
     before = descriptors()
@@ -112,6 +113,7 @@ def test_a_whole_epoch_can_be_kept_without_a_descriptor_each(load):
     assert segments() == 0
 
 
+@pytest.mark.long
 def test_kept_ids_hold_neither_descriptors_nor_images(load):
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
@@ -143,6 +145,7 @@ class Clips(TypedDataset[Clip]):
         return (self.source[: 17_000 + i * 7919 % 183_000],)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("load", ["no workers", "processes"], indirect=True)
 def test_memory_is_flat_over_ten_thousand_ragged_batches_and_is_given_back(load):
     gc.collect()
@@ -167,6 +170,7 @@ def test_a_loaders_pool_goes_with_it():
     assert held - resident_mib() > 40
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("persistent", [False, True])
 @pytest.mark.parametrize("load", ["threads", "processes", "stock"], indirect=True)
 def test_abandoned_epochs_leak_nothing(load, persistent):
@@ -231,6 +235,7 @@ class Wrapper:
         return {"dict": dict(batch), "twice": [batch, batch.copy()]}.get(self.habit, batch)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "habit", ["keeps", "reshapes", "adds a view", "replaces", "swaps the storage", "dict", "twice"]
 )
@@ -277,6 +282,7 @@ SENDERS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("how", SENDERS)
 @pytest.mark.parametrize("load", ["processes", "stock", "processes, no memfd"], indirect=True)
 def test_an_array_stays_right_when_torch_moves_its_tensor_to_shared_memory(load, how):
@@ -320,6 +326,7 @@ for options in ({}, {"num_workers": 1, "multiprocessing_context": "fork"}):
 """
 
 
+@pytest.mark.long
 def test_the_package_imports_and_loads_where_descriptors_cannot_be_sent():
     command = [sys.executable, "-c", WITHOUT_DUPFD]
     assert subprocess.check_output(command, cwd=ROOT, text=True, timeout=200).split() == ["4", "4"]
@@ -355,6 +362,7 @@ except RuntimeError as error:
 """
 
 
+@pytest.mark.long
 def test_batches_larger_than_dev_shm_run_and_elsewhere_say_what_they_need():
     shell = 'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"'
     confined = ["unshare", "--map-root-user", "--mount", "sh", "-c", shell, "sh"]

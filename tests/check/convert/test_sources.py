@@ -131,6 +131,7 @@ WINDOWS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", WINDOWS)
 @pytest.mark.parametrize("steps", [2, 3])
 @pytest.mark.parametrize(("shape", "axis"), [("t 2", 1), ("2 t", 0), ("c t", 0)])

@@ -29,6 +29,7 @@ def test_an_image_without_boxes():
     assert (batch.boxes.shape, batch.labels.dtype) == ((3, 0, 4), torch.int64)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("box", "terms"),
     [

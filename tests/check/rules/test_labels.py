@@ -39,6 +39,7 @@ def test_each_item_of_a_list_needs_its_labels():
     assert_named(made, ([good],), ([good, bad],), "turns[1].labels", "min_labels")
 
 
+@pytest.mark.slow
 @given(
     rows=st.lists(st.lists(st.sampled_from([-100, 1]), max_size=4), min_size=1, max_size=6),
     least=st.integers(1, 3),

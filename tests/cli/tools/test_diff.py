@@ -94,6 +94,7 @@ def changes(tmp_path):
     return between
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("edits", "breaks"), CHANGES, ids=[str(edits) for edits, _ in CHANGES])
 def test_a_change_breaks_whom_it_should(changes, edits, breaks):
     new = copy.deepcopy(OLD)

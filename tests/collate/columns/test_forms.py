@@ -185,6 +185,7 @@ UNSOUND = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", UNSOUND)
 @pytest.mark.parametrize("shape", ["n", "d"])
 @pytest.mark.parametrize("size", [3, 300_000])

@@ -184,6 +184,7 @@ def test_a_table_gives_what_its_rows_give(change, form):
         assert repr(assert_taken(Row, typed(form(rows), Row))) == repr(assert_alike(Row, rows))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", [{"padding_side": "left"}, {}, {"pack": "row"}])
 @pytest.mark.parametrize(
     "options", [{}, {"classes": 9}, {"min": 1}, {"ignore_index": -100, "min": 1}]

@@ -206,6 +206,7 @@ def test_whole_schemas_with_some_samples_spoilt(root, seed):
     assert_alike(case.schema, raws)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("target", DTYPES)
 def test_each_cast_at_each_edge(target):
     made = declared(target, "2", {"cast": True, "finite": False})
@@ -234,6 +235,7 @@ def test_every_float_of_16_bits_and_each_tie_between_two_is_rounded_alike(source
     assert_alike(made, [(values,)])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("dtype", [name for name in DTYPES if name != "bool"])
 @pytest.mark.parametrize("options", [{"max": 3}, {"min": 0, "max": 2, "ignore_index": 1}, {}])
 def test_a_fault_is_found_at_each_place_of_a_long_run(dtype, options):

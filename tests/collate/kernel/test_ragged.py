@@ -147,6 +147,7 @@ def test_truncation_of_large_values_is_taken(side):
     assert torch.equal(assert_taken(made, given)["x"][0], wanted)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", [list, *FORMS])
 @pytest.mark.parametrize("side", SIDES)
 @pytest.mark.parametrize(

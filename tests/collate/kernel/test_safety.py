@@ -220,6 +220,7 @@ def test_wrong_arguments_raise_or_decline(places, lengths, owners, starts, shape
 PACKED = kernel_of(schema(Ragged("n", pack=True), x=ints("n")))
 
 
+@pytest.mark.long
 def test_it_keeps_no_reference():
     kernel, values = kernel_of(Frames), [torch.ones(1, 2), np.ones((2, 2)), [[1.5, 2.5]], "a"]
     out = np.empty((4, 2, 2), "f")

@@ -77,6 +77,7 @@ def labels(dataset):
     return reads[0]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("classes", "ids"),
     [
@@ -217,6 +218,7 @@ def scenes(classes, boxes):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", BOXES)
 @pytest.mark.parametrize("due", BOXES)
 def test_boxes_are_converted_and_ids_are_mapped_at_any_depth(given, due, tmp_path):

@@ -52,6 +52,7 @@ def test_the_spans_cover_every_byte(many_blocks):
         assert covered.all()
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(st.randoms(use_true_random=True), st.integers(1, 3))
 def test_drawn_damage_gives_the_saved_values_or_a_refusal(many_blocks, random, count):
@@ -109,6 +110,7 @@ class TestBlocks:
             with pytest.raises(TypedataError, match=r"part-00000\.arrow is damaged"):
                 read(dataset)
 
+    @pytest.mark.long
     @pytest.mark.parametrize("start", ["fork", "forkserver"])
     def test_what_a_worker_verified_is_not_verified_again(self, start, folder, monkeypatch):
         dataset = typed(folder)

@@ -140,6 +140,7 @@ TABLES = {
 }
 
 
+@pytest.mark.long
 @each_kind
 @pytest.mark.parametrize("table", TABLES)
 def test_a_table_is_the_list_of_its_rows(made, table, tmp_path):

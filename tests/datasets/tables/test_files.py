@@ -77,6 +77,7 @@ def written(folder, name, rows=ROWS, prefix=""):
     return folder / f"{prefix}{name}"
 
 
+@pytest.mark.long
 @every_kind
 def test_a_file_is_the_list_of_its_rows(name, tmp_path):
     dataset = typed(str(written(tmp_path, name)), Text)
@@ -84,6 +85,7 @@ def test_a_file_is_the_list_of_its_rows(name, tmp_path):
     assert_same(outcome(pickle.loads(pickle.dumps(dataset))), outcome(dataset, num_workers=1))
 
 
+@pytest.mark.long
 @every_kind
 @pytest.mark.parametrize("pattern", ["", "*-*"])
 def test_so_is_a_folder_or_a_glob_and_errors_name_the_file(name, pattern, tmp_path):
@@ -129,6 +131,7 @@ class TestRefusals:
         with pytest.raises(TypedataError, match=f"{name} is empty"):
             typed(tmp_path / name, Text)
 
+    @pytest.mark.long
     @pytest.mark.parametrize("name", [name for name in WRITERS if "jsonl" not in name])
     def test_cut_anywhere(self, name, tmp_path):
         path = written(tmp_path, name)
@@ -213,6 +216,7 @@ class TestRefusals:
         written(tmp_path, "rows.arrow", ROWS[:5], "new-").replace(tmp_path / "rows.arrow")
         assert_same(outcome(dataset), outcome(typed(ROWS, Text)))
 
+    @pytest.mark.long
     def test_without_pyarrow_arrays_work_and_tables_say_what_to_install(self, tmp_path):
         program = f"""
 import sys
@@ -330,6 +334,7 @@ class TestJsonLines:
             typed(path, Text)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", [pa.string(), pa.large_string()])
 def test_parquet_text_of_few_names_is_read_like_any_other(tmp_path, kind):
     names = ["a", "b", None, "a", "a"] * 400

@@ -166,6 +166,7 @@ SHARDS = [
 ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("suffix", ["parquet", "arrow", "jsonl"])
 @pytest.mark.parametrize("transform", [None, dict])
 def test_each_row_is_what_its_shard_gives_alone(transform, suffix, tmp_path):
@@ -200,6 +201,7 @@ def folders(draw):
     return data, draw(st.sets(st.sampled_from(NO_DATA)))
 
 
+@pytest.mark.slow
 def test_a_drawn_folder_is_the_rows_of_all_its_files_or_a_refusal_that_names_one():
     verdicts = []
 

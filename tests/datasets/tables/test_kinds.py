@@ -112,6 +112,7 @@ def no_python_values(monkeypatch):
     monkeypatch.setattr(ColumnSlice, "tolist", lambda cells: pytest.fail("read value by value"))
 
 
+@pytest.mark.long
 @every_kind
 def test_it_is_the_list_of_its_rows(make):
     table = make(*points())
@@ -131,6 +132,7 @@ def test_it_is_read_by_column(name, no_python_values):
     assert batch.x[:12].tolist() == points()[0][8:].tolist()
 
 
+@pytest.mark.long
 @every_kind
 def test_it_reaches_workers_whole(make):
     dataset = typed(make(*points()), Point)
@@ -427,6 +429,7 @@ FRAMES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", FRAMES)
 def test_frames_may_be_split_and_joined_before_they_are_typed(kind):
     def parts(make):

@@ -99,6 +99,7 @@ def test_a_bad_sample_leaves_nothing(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.long
 def test_when_it_is_killed_nothing_opens(tmp_path):
     program = f"""
 import os, torch
@@ -118,6 +119,7 @@ save_dataset(typed(range(400), Text, row), {str(tmp_path / "saved")!r})
             typed(path, Text)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("had_one", [False, True])
 def test_killed_at_any_rename_the_old_or_the_new_opens(had_one, tmp_path):
     """The child is a copy of this process that dies just before its nth rename."""
@@ -174,6 +176,7 @@ def test_a_value_that_cannot_be_saved_is_a_bad_sample(workers, tmp_path):
     assert skipped["index"] == 2
 
 
+@pytest.mark.long
 def test_a_large_dataset_is_cut_into_files(tmp_path, monkeypatch):
     monkeypatch.setattr(writer, "CHUNK_BYTES", 2000)
     monkeypatch.setattr(writer, "FILE_BYTES", 10_000)
@@ -404,6 +407,7 @@ def saving_on_ranks(folder):
     ]
 
 
+@pytest.mark.long
 def test_two_ranks_share_the_work_and_fail_together(tmp_path):
     assert ranks.on_two_ranks(saving_on_ranks, tmp_path) == [[40, 40, 1]] * 2
     assert sorted(path.name for path in tmp_path.iterdir()) == ["one", "rows", "stream"]

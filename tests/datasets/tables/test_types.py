@@ -126,6 +126,7 @@ def test_sparks_timestamps(value, tmp_path):
     assert next(iter(typed(tmp_path, schema(x=Any)).dataloader())).x == [value]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", ["numpy", "torch"])
 @pytest.mark.parametrize("transform", [None, dict])
 @pytest.mark.parametrize(

@@ -33,6 +33,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("options", [{}, WORKERS[2], {"collate_fn": len}])
 def test_a_skipped_samples_error_holds_no_data(fault, options):
