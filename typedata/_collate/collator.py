@@ -45,15 +45,15 @@ class Tally:
     """Names that became a field's `unknown` class."""
     dropped: tuple[Dropped, ...] = ()
     labels: int = 0
-    """Values other than `ignore_index`."""
+    """The count of values other than `ignore_index`."""
 
 
 class Collated(NamedTuple):
     batch: Any
     tally: Tally
-    """With no samples in it, there is no batch."""
+    """The batch's counts. If it counts no sample, there is no batch."""
     bad: list[BadSample]
-    """The samples that were left out: first those that are bad by themselves."""
+    """The samples that were left out: first the bad ones, then the ones in conflict."""
 
 
 class Collator:
@@ -152,7 +152,7 @@ class Collator:
         budget: Budget | None,
         others: OtherSamples | None,
     ) -> list[Conflict]:
-        """Those of the first kind that has any: leaving them out may settle the rest."""
+        """The conflicts of the first kind that has any. Leaving them out may settle the rest."""
         for dim in self.must_agree:
             if found := odd_ones(dim, screening, others):
                 return found

@@ -5,7 +5,6 @@ gets the samples' values as they are. This way judges nothing and remembers noth
 unusual or bad, the batch goes the way of the columns, which gives the same result for any batch.
 """
 
-import sys
 from collections.abc import Mapping, Sequence
 from itertools import repeat
 from operator import countOf, is_not
@@ -17,11 +16,11 @@ import torch
 from typedata._batch.batch import new_batch
 from typedata._collate.columns.column import Column
 from typedata._collate.columns.reader import ColumnReader
-from typedata._collate.columns.sizes import Sizes
+from typedata._collate.columns.sizes import Sizes, out_of_bounds, truncate_sizes
 from typedata._collate.kernel.columns import KernelGatherer
 from typedata._collate.writers.records import RecordWriter
 from typedata._collate.writers.writer import Job
-from typedata._schema.spec.layout import Dim, Field, Record
+from typedata._schema.spec.layout import Field, Record
 
 Values = dict[Field, Sequence[Any]]
 """Each field's raw value in every sample."""
@@ -59,13 +58,15 @@ class DirectCollate:
             field: each for field, each in reader.gatherers.items() if type(each) is KernelGatherer
         }
         self.texts = [field for field in self.layout.fields if field.kind == "object"]
+        dims = self.layout.dims.values()
+        self.must_agree = [dim for dim in dims if dim.holds == "size" and dim.ragged is None]
 
     def measure(self, samples: Sequence[Any], job: Job) -> tuple[Values, Measures, int]:
         """Read the samples' structure into `job.shapes`. Also counts those that will be cut."""
         values: Values = {}
         self._split(self.layout.root, samples, values)
         measures: Measures = {}
-        uncut: Sizes = {}
+        dim_sizes = job.shapes.sizes
         for field, gatherer in self.gatherers.items():
             kernel, dtype = gatherer.kernel_for(values[field][0])
             if kernel is None:
@@ -74,15 +75,15 @@ class DirectCollate:
             if declined and not _are_absent(field, values[field], declined):
                 raise NotDirect
             for axis, own in zip(gatherer.free_axes, sizes, strict=True) if sizes else ():
-                if axis.dim is None or uncut.setdefault(axis.dim, own) != own:
+                if axis.dim is None or dim_sizes.setdefault(axis.dim, own) != own:
                     raise NotDirect
             measures[field] = kernel, dtype, sizes
         for field in self.texts:
             if countOf(map(type, values[field]), str) != len(samples):
                 raise NotDirect
         if self.reader.provided:
-            self._check_provided(values, uncut)
-        return values, measures, self._bind(uncut, job) if uncut else 0
+            self._check_provided(values, dim_sizes)
+        return values, measures, self._fit(dim_sizes) if dim_sizes else 0
 
     def _split(self, record: Record, rows: Sequence[Any], values: Values) -> None:
         try:
@@ -104,31 +105,18 @@ class DirectCollate:
             if count and (count < len(given) or check.breaking(column, uncut)):
                 raise NotDirect
 
-    def _bind(self, uncut: Sizes, job: Job) -> int:
-        """Hold each dim's sizes to its bounds. Returns how many samples are truncated."""
+    def _fit(self, sizes: Sizes) -> int:
+        """Truncate the sizes, and hold them to their bounds. Returns how many samples are cut."""
         truncated: set[int] = set()
-        for dim, lengths in uncut.items():
-            if dim.ragged is None:
-                if lengths.count(lengths[0]) < len(lengths):
-                    raise NotDirect
-            elif dim in self.reader.bounded:
-                lengths = self._within_bounds(dim, lengths, truncated)
-            job.shapes.sizes[dim] = lengths
+        for dim in self.reader.cuttable:
+            truncated.update(truncate_sizes(dim, sizes))
+        for dim in self.reader.bounded:
+            if out_of_bounds(dim, sizes[dim]):
+                raise NotDirect
+        for dim in self.must_agree:
+            if len(set(sizes[dim])) > 1:
+                raise NotDirect
         return len(truncated)
-
-    def _within_bounds(
-        self, dim: Dim, lengths: Sequence[int], truncated: set[int]
-    ) -> Sequence[int]:
-        assert dim.ragged is not None
-        longest = sys.maxsize if dim.ragged.longest is None else dim.ragged.longest
-        if min(lengths) < dim.min_length:
-            raise NotDirect
-        if max(lengths) <= longest:
-            return lengths
-        if dim not in self.reader.cuttable:
-            raise NotDirect
-        truncated.update(position for position, length in enumerate(lengths) if length > longest)
-        return [length if length < longest else longest for length in lengths]
 
     def write(self, record: Record, values: Values, measures: Measures, job: Job) -> Any:
         """The batch of one record. It is of use only if `job` has noted no fault."""

@@ -1,4 +1,4 @@
-"""From sound columns back to checked samples, for `__getitems__` or a user's own collate."""
+"""From checked columns back to samples, for `__getitems__` or a user's own collate."""
 
 from collections.abc import Sequence
 from itertools import repeat
@@ -69,7 +69,7 @@ def _samples_of(
 
 
 def _nearest_to_done(column: Column) -> Sequence[Any]:
-    """A table's tensors are parts of the joined array, and never become Python's lists."""
+    """The values that need least conversion. A table's are parts of the joined array."""
     is_tensor = column.field.kind == "tensor" and not column.field.depth
     if is_tensor and type(column.values) is ColumnSlice and isinstance(column, Joined):
         return column.pieces()

@@ -29,7 +29,7 @@ from typedata._schema.spec.layout import Field
 
 class BadSample(NamedTuple):
     position: int
-    """Among the rows that were given."""
+    """The sample's place among the rows that were given."""
     error: SampleError
 
 
@@ -37,7 +37,7 @@ class Conflict(NamedTuple):
     """A sample that is good alone, but cannot go into this batch."""
 
     position: int
-    """Among the columns' samples."""
+    """The sample's place among those in the columns."""
     problem: Problem
 
 
@@ -63,7 +63,7 @@ class Screen:
 
 
 class Screening:
-    """Rows on their way to sound columns. Bad samples leave them, and are listed in `bad`."""
+    """Rows on their way to checked columns. Bad samples leave them, and are listed in `bad`."""
 
     columns: Columns
     pending: dict[Field, Sequence[Rule]]
@@ -79,14 +79,14 @@ class Screening:
         reader: ColumnReader,
         suspects: Collection[int] = (),
     ) -> None:
-        """`suspects` are rows that are known to need the diagnosis."""
+        """Read the rows into columns. `suspects` are known to need the diagnosis already."""
         self.screen, self.rows, self.memory, self.reader = screen, rows, memory, reader
         self.samples = rows.samples
         """For each row, the raw sample or the checked one that took its place."""
         self.positions: Sequence[int] = range(len(self.samples))
         """The rows that are in the columns."""
         self.bad: list[BadSample] = []
-        """Those that are bad by themselves, in order, and then those that were in conflict."""
+        """The samples that are bad by themselves, in order, and then the ones in conflict."""
         self.conflicts = 0
         self.passed: set[int] = set()
         """The rows that are checked samples. The user's own checks do not run on them again."""
@@ -150,7 +150,7 @@ class Screening:
         return {number for number in numbers if self.positions[number] not in self.judged}
 
     def check_pending(self) -> None:
-        """Check the pieces now, since they will not be copied."""
+        """Check the pending rules now, since the values will not be copied first."""
         while self.pending:
             by_field, sizes = self.columns.by_field, self.columns.sizes
             self.resolve_pending(
@@ -181,7 +181,7 @@ class Screening:
             self._read()
 
     def _validate(self, positions: list[int]) -> set[int]:
-        """Each row gives way to its checked sample, or else is bad. Returns those that are."""
+        """Replace each of these rows by its checked sample. Returns the rows that are bad."""
         checked, gone = {}, set()
         for position in positions:
             raw = self.samples[position]
@@ -231,11 +231,11 @@ class Screening:
             self.check_pending()
 
     def id_of(self, number: int) -> SampleId:
-        """That of one of the columns' samples."""
+        """The name of one of the columns' samples."""
         return self.rows.ids[self.positions[number]]
 
     def ids(self) -> SampleIds:
-        """Those of the columns' samples."""
+        """The names of the columns' samples."""
         if len(self.positions) == len(self.samples):
             return self.rows.ids
         return self.rows.ids.select(self.positions)
@@ -258,7 +258,7 @@ class Screening:
 
 
 def _is_only_rescaled(error: SampleError) -> bool:
-    """`min` and `max` describe a sample at its check. A wrapper may then normalise it in place."""
+    """Whether only `min` or `max` fails, as when a wrapper normalises a checked sample in place."""
     return all(problem.kind == "range" for problem in error.problems)
 
 

@@ -45,7 +45,7 @@ class Extent:
 
     @property
     def mask(self) -> np.ndarray:
-        """True on data: `[rows, size]`."""
+        """A mask of `[rows, size]` that is True on data."""
         if self._mask is None:
             if isinstance(self.placement, Padded):
                 self._mask = self.placement.mask(self.lengths, np.arange(self.size))
@@ -62,7 +62,7 @@ class Extent:
 
     @property
     def documents(self) -> np.ndarray:
-        """The lengths, and among them those of a packed axis's padding."""
+        """The lengths of the samples, and of each stretch of padding on a packed axis."""
         if not isinstance(self.placement, Packed):
             return self.lengths
         if self._documents is None:
@@ -77,7 +77,7 @@ class Extent:
 
     @property
     def span(self) -> int:
-        """The size that `starts` count along: with several packed rows, that of them all."""
+        """The size that `starts` count along. With several packed rows, it covers them all."""
         if type(self.placement) is not PackedInRows:
             return self.size
         if self._span is None:
@@ -90,7 +90,7 @@ class Extent:
         return self.placement.lead_shape(count)
 
     def picked(self, pieces: list[int]) -> "Extent":
-        """That of these pieces, each of which stays where it is."""
+        """The extent of these pieces alone, each of which stays where it is."""
         extent = Extent(self.lengths[pieces], self.size, self.placement)
         extent._starts = self.starts[pieces]
         return extent
@@ -107,7 +107,7 @@ class FieldShape:
     def __init__(self, axes: Shape, count: int) -> None:
         self.axes = axes
         self.ragged: dict[int, Extent] = {}
-        """By the number of the sample's axis."""
+        """The extent of each ragged axis, by its number in a sample."""
         self.placement = STACKED
         lead, sizes = [count], []
         for place, axis in enumerate(axes):
@@ -141,14 +141,14 @@ class FieldShape:
 
 
 class BatchShapes:
-    """Worked out on demand, and once: fields on one dim share its lengths and its mask."""
+    """The sizes in one batch, each worked out once: fields on a dim share its lengths and mask."""
 
     __slots__ = ("_extents", "_shapes", "count", "elements", "padding", "sizes")
 
     def __init__(self, sizes: Sizes, count: int) -> None:
         self.sizes, self.count = sizes, count
         self.elements = self.padding = 0
-        """Of the tensors written so far that have a ragged axis."""
+        """The counts over the tensors written so far that have a ragged axis."""
         self._extents: dict[Dim | Axis, Extent] = {}
         self._shapes: dict[tuple[Formula, ...], FieldShape] = {}
 

@@ -10,7 +10,7 @@ from typedata._collate.screening import Screening
 
 
 def count_unknown(screening: Screening) -> dict[str, int]:
-    """For each field that has such a class, among the good samples."""
+    """The count for each field that has an `unknown` class, among the good samples."""
     if not screening.screen.has_unknown:
         return {}
     rows = selected(screening.rows.samples, screening.positions)

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
-from jaxtyping import Float, UInt8
+from jaxtyping import Float, Int8, UInt8
 
 from tests.collate.columns.test_forms import UNSOUND
 from tests.collate.kernel.oracle import as_bits, assert_alike, assert_taken
@@ -167,6 +167,13 @@ def test_what_is_cut_off_is_judged_as_in_python(form, side, change, brought):
     good = {"ids": [1, 1, 1, 1]} | brought
     given = tokens(form, **{"tags": good["ids"]} | good | change)
     assert_alike(cutting(side), [given])
+
+
+@pytest.mark.parametrize("form", [np.ndarray.tolist, *FORMS])
+@pytest.mark.parametrize(("side", "values"), [("right", [1, 1, 300]), ("left", [300, 1, 1])])
+def test_what_is_cut_off_must_still_fit_the_dtype(form, side, values):
+    made = schema(Ragged("n", max_length=2, truncate=side), x=Int8[torch.Tensor, "n"])
+    assert "does not fit int8" in assert_alike(made, [(form(np.array(values)),)])
 
 
 @pytest.mark.parametrize("form", [list, pa.Table.from_pylist])

@@ -19,11 +19,11 @@ from typedata._schema.spec.layout import Axis, Dim, Field
 PerSample = Mapping[Dim, Sequence[Any]]
 """Each dim's value in each sample, or `None` where no field gives it one."""
 Written = tuple[int, list[int], list[int]]
-"""The count of elements other than padding, the samples out of bounds, and those not written."""
+"""The count of elements other than padding, the samples out of bounds, and the samples declined."""
 
 
 class Column:
-    """Python objects, or records. The subclasses hold numbers."""
+    """One field's Python objects or records, for many samples. The subclasses hold numbers."""
 
     __slots__ = ("converted", "field", "positions", "sizes", "values")
 
@@ -32,7 +32,7 @@ class Column:
     ) -> None:
         self.field = field
         self.values = values
-        """Those that are present."""
+        """The values that are present."""
         self.positions = positions
         """The sample that each value belongs to."""
         self.converted = converted
@@ -61,7 +61,7 @@ class Column:
         return stays, list(compress(self.values, stays)), [p for p in moved if p is not None]
 
     def select(self, renumbered: Sequence[int | None]) -> "Column":
-        """Without the samples whose new position is `None`."""
+        """The column without the samples whose new position is `None`."""
         _, values, positions = self._kept(renumbered)
         return type(self)(self.field, values, positions, self.converted)
 
@@ -120,7 +120,7 @@ class Joined(Column):
         """`checked` says that the values passed their rules while they were copied."""
         self.sizes = {}
         self.array, self.dtype = array, dtype
-        """bfloat16 is held as its bits."""
+        """The joined numbers, and their dtype's name. bfloat16 is held as its bits."""
         self.axis, self.lengths = axis, lengths
         """Each value's length on `axis`. Without lengths, they are stacked on a new first axis."""
         self.tensor: Tensor | None = None

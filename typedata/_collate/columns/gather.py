@@ -35,11 +35,11 @@ class Gatherer(Protocol):
         memory: Allocator | None,
         suspects: set[int],
     ) -> Column:
-        """A value that is refused is left out, and its position added to `suspects`."""
+        """The column of these values. A refused one is left out, and added to `suspects`."""
 
 
 class ObjectGatherer:
-    """For a field of Python objects."""
+    """Makes the columns of a field of Python objects."""
 
     def __init__(self, field: Field, check: ObjectCheck) -> None:
         self.field, self.check = field, check
@@ -68,7 +68,7 @@ class ObjectGatherer:
 
 
 class NumberGatherer:
-    """For a tensor or a scalar. Values are converted one by one only if they cannot be joined."""
+    """Makes the columns of a numeric field. It converts values one by one only if it must."""
 
     def __init__(self, field: Field, converter: Converter, rules: Sequence[Rule]) -> None:
         self.field, self.converter = field, converter
@@ -89,7 +89,7 @@ class NumberGatherer:
         memory: Allocator | None,
         suspects: set[int],
     ) -> Column:
-        """A value that cannot be converted, or has a wrong shape, is left out as a suspect's."""
+        """The column of these values. One of a wrong type or shape makes its sample a suspect."""
         column = self.joined(values, positions, memory)
         if column is not None:
             return column
@@ -112,12 +112,12 @@ class NumberGatherer:
         return pieces
 
     def out_of_table(self, sliced: ColumnSlice) -> Sequence[Any]:
-        """A value for each cell: an array, if that is sure to be judged as its lists would be."""
+        """A value for each row: an array, if that is sure to be judged as its lists would be."""
         arrays = None if self.joiner.can_join else self.table_joiner.split(sliced)
         return arrays or sliced.tolist()
 
     def _are_final_tensors(self, values: Sequence[Any]) -> bool:
-        """Whether conversion would leave each as it is."""
+        """Whether conversion would leave each value as it is."""
         if self.field.depth or set(map(type, values)) != {Tensor}:
             return False
         if self.converter.empty_shape is not None and 0 in map(Tensor.numel, values):
@@ -195,7 +195,7 @@ class NumberGatherer:
         return values
 
     def _pieces(self, values: Sequence[Any], positions: Sequence[int]) -> Pieces | None:
-        """`None` if some converted value has the wrong rank, or a wrong fixed size."""
+        """The converted values as a column, unless one has a wrong rank or fixed size."""
         try:
             shapes = self._shapes(values)
         except Mismatch:
@@ -216,7 +216,7 @@ class NumberGatherer:
 
 
 def _chosen_dtypes(column: Joined) -> list[str | None]:
-    """An empty value chooses none."""
+    """The dtype that each value chooses within a family. An empty value chooses none."""
     if column.array.size == 0:
         return [None] * len(column.values)
     if column.lengths is None:

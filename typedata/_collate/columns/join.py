@@ -68,7 +68,7 @@ class Joiner:
     def join(
         self, values: Sequence[Any], positions: Sequence[int], memory: Allocator | None
     ) -> Joined | None:
-        """`None` if the values differ in form, are large, or some are bad.
+        """The values as one column. `None` if they differ in form, are large, or some are bad.
 
         A stack is written straight to `memory`. Without one, no large value is copied.
         """
@@ -101,7 +101,7 @@ class Joiner:
     def _join_subclassed(
         self, values: Sequence[Any], positions: Sequence[int], memory: Allocator | None
     ) -> Joined | None:
-        """As plain tensors, since even a subclass's `dtype` is a call in Python."""
+        """Join subclasses as plain tensors, since even their `dtype` is a call in Python."""
         self.converter.wrapper.check_class(values[0])
         tensors = list(map(Tensor.as_subclass, values, repeat(Tensor)))
         column = self._join_arrays(tensors, positions, memory)
@@ -345,7 +345,7 @@ def _copy_in_chunks(values: Sequence[Any], out: Array, step: int) -> Iterator[np
 
 
 def stack_arrays(values: Sequence[np.ndarray], out: np.ndarray) -> None:
-    """The first has the right shape. Several times faster than `np.stack`."""
+    """Stack arrays, of which the first has the right shape. It is far faster than `np.stack`."""
     with np.errstate(over="raise"):
         if out.ndim == 1:
             out[...] = np.array(values).reshape(out.shape)

@@ -1,4 +1,4 @@
-"""Joining a table's cells straight from its arrays, with no Python object for a number."""
+"""Joining a table's values straight from its arrays, with no Python object for a number."""
 
 import math
 from collections.abc import Sequence
@@ -16,11 +16,11 @@ TAKEN_BYTES = 256 * 1024
 
 
 class Irregular(ValueError):
-    """These cells make no array, or not surely the one that their Python values would."""
+    """The rows make no array, or not surely the one that their Python values would."""
 
 
 class TableJoiner:
-    """Gives what its `Joiner` would give for the same cells as Python values, or else `None`."""
+    """Gives what its `Joiner` would give for the same rows as Python values, or else `None`."""
 
     def __init__(self, joiner: Joiner) -> None:
         self.joiner, self.field, self.converter = joiner, joiner.field, joiner.converter
@@ -41,7 +41,7 @@ class TableJoiner:
             return None
 
     def split(self, sliced: ColumnSlice) -> list[Array] | None:
-        """An array for each cell of nested lists, for a field with several ragged dims."""
+        """An array for each sample's nested lists, for a field with several ragged dims."""
         try:
             found = self._numbers(sliced)
             if found is None or self.field.depth or not (found.levels and found.store.as_python):
@@ -56,7 +56,7 @@ class TableJoiner:
             return None
 
     def numbers_of(self, sliced: ColumnSlice) -> Numbers | None:
-        """Where the cells' numbers lie, or the ids of their class names."""
+        """Where the rows' numbers lie, or the ids of their class names."""
         try:
             return self._numbers(sliced)
         except FAILURES:
@@ -140,7 +140,7 @@ class TableJoiner:
     def _nested(
         self, found: Numbers, sliced: ColumnSlice, positions: Sequence[int]
     ) -> Joined | None:
-        """A field with `per`."""
+        """Join the nested lists of a field with `per`."""
         ragged = self.field.depth + 1
         if not self.joiner.joins_nested or len(found.levels) < ragged:
             return None
@@ -158,7 +158,7 @@ def _common_length(lengths: np.ndarray) -> int:
 
 
 def _around(axis: int, found: Numbers, count: int) -> tuple[list[int], np.ndarray, list[int]]:
-    """The sizes before a ragged axis, its lengths as `[cells, rows before]`, and those behind."""
+    """The sizes before a ragged axis, its lengths as `[samples, rows before]`, and the rest."""
     levels, item_shape = found.levels, found.store.item_shape
     sizes = [_common_length(each) for place, each in enumerate(levels) if place != axis]
     sizes += item_shape
@@ -168,19 +168,19 @@ def _around(axis: int, found: Numbers, count: int) -> tuple[list[int], np.ndarra
     else:
         lengths = levels[axis].reshape(count, -1)
     if lengths.shape[1] != 1 and not (lengths.size and (lengths == lengths[:, :1]).all()):
-        raise Irregular("the rows of a cell differ in length")
+        raise Irregular("the rows of a value differ in length")
     return sizes[:axis], lengths, sizes[axis:]
 
 
 def _shapes(found: Numbers) -> np.ndarray:
-    """`[cells, levels]`: the shape that each cell's lists make."""
+    """The shape that each sample's lists make, as `[samples, levels]`."""
     sizes, lists = [], np.ones(len(found.levels[0]), np.int64)
     for lengths in found.levels:
         if not lengths.all():
             raise Irregular("an empty list gives no size to the axes behind")
         firsts = lengths[starts_of(lists)]
         if not np.array_equal(firsts.repeat(lists), lengths):
-            raise Irregular("the rows of a cell differ in length")
+            raise Irregular("the rows of a value differ in length")
         sizes.append(firsts)
         lists = lists * firsts
     return np.stack(sizes, 1)

@@ -20,7 +20,7 @@ from typedata._schema.spec.layout import Axis, Field
 
 
 class Items(Column):
-    """`values` are the lists, and `columns` holds their items end to end."""
+    """A column of lists. `values` are the lists, and `columns` has their items end to end."""
 
     __slots__ = ("columns", "lengths", "owners", "reader")
 

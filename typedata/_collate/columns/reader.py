@@ -15,14 +15,14 @@ from typedata._collate.columns.column import Column, Pieces
 from typedata._collate.columns.gather import Gatherer, NumberGatherer
 from typedata._collate.columns.join import Joiner
 from typedata._collate.columns.rows import Indices, as_array
-from typedata._collate.columns.sizes import Sizes, bind, fill_absent, out_of_bounds
+from typedata._collate.columns.sizes import Sizes, bind, fill_absent, out_of_bounds, truncate_sizes
 from typedata._collate.columns.table_values import ColumnSlice
 from typedata._collate.columns.transpose import Transposer
 from typedata._schema.spec.layout import Dim, Field, Layout, Record
 
 
 class Columns:
-    """Positions count the samples that are in it, from 0."""
+    """A column for each field, and each dim's sizes. Positions count its samples from 0."""
 
     __slots__ = ("by_field", "count", "sizes")
 
@@ -46,7 +46,7 @@ class ColumnReader:
         self.cuttable = [dim for dim in layout.ragged if _is_cuttable(dim, layout)]
 
     def read(self, rows: Sequence[Any], memory: Allocator | None, suspects: set[int]) -> Columns:
-        """Whatever is wrong in a sample is left out, and its position added to `suspects`."""
+        """Make the columns. A value that is wrong is left out, and its sample made a suspect."""
         by_field: dict[Field, Column] = {}
         self._read_record(self.layout.root, rows, range(len(rows)), memory, suspects, by_field)
         sizes: Sizes = {}
@@ -76,7 +76,7 @@ class ColumnReader:
                 self._read_record(field.record, values, present, memory, suspects, by_field)
 
     def raw_values(self, field: Field, rows: Sequence[Any]) -> tuple[Sequence[Any], Sequence[int]]:
-        """Those of one field that are present, and their positions."""
+        """The raw values of one field that are present, and their positions."""
         positions: Sequence[int] = range(len(rows))
         records = field.parent.lineage
         for key, record in zip(field.path[-len(records) :], records, strict=True):
@@ -89,18 +89,14 @@ class ColumnReader:
         truncated: set[int] = set()
         for dim in self.cuttable:
             assert dim.ragged is not None and dim.ragged.max_length is not None
-            length, sizes = dim.ragged.max_length, columns.sizes[dim]
-            too_long = [position for position, size in enumerate(sizes) if size and size > length]
+            too_long = truncate_sizes(dim, columns.sizes)
             if not too_long:
                 continue
             truncated.update(too_long)
-            columns.sizes[dim] = cut = list(sizes)
-            for position in too_long:
-                cut[position] = length
             for field, column in columns.by_field.items():
                 for place, axis in enumerate(field.axes if field.kind != "computed" else ()):
                     if axis.dim is dim:
-                        column.cut(place, length)
+                        column.cut(place, dim.ragged.max_length)
         return truncated
 
     def check_bounds(self, columns: Columns, suspects: set[int]) -> None:
@@ -120,7 +116,7 @@ class ColumnReader:
         return sizes
 
     def select(self, columns: Columns, stays: Sequence[bool], memory: Allocator | None) -> Columns:
-        """Without some samples. Nothing is converted or checked again."""
+        """The columns without some samples. Nothing is converted or checked again."""
         numbers = iter(range(len(stays)))
         renumbered = [next(numbers) if stay else None for stay in stays]
         by_field = {}
@@ -182,7 +178,7 @@ class ProvidedColumnCheck:
         return found
 
     def _all_agree(self, column: Column, sizes: Sizes) -> bool:
-        """A tokenizer's masks and positions, for the whole batch at once."""
+        """Check a tokenizer's masks or positions for the whole batch at once."""
         values = column.values
         lengths = list(map(sizes[self.field.of[0]].__getitem__, column.positions))
         if self.spec.mask_of and set(map(type, values)) == {list}:

@@ -26,7 +26,7 @@ class Indices(Sequence[int]):
         """If it is finite, all are known to lie in `range(bound)`."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """For each batch of a worker. An array's own pickle takes several times as long."""
+        """Pickle the bytes: this runs for each batch of a worker, and an array is far slower."""
         return _from_bytes, (self.array.tobytes(), self.array.dtype.char, self.bound)
 
     def __len__(self) -> int:
@@ -61,7 +61,7 @@ def _repeated(text: str, count: int) -> tuple[str, ...]:
 
 
 class SampleIds:
-    """Kept as three lists, since a batch of good samples needs only the indices."""
+    """The names of many samples. They are three lists, since a good batch needs only indices."""
 
     __slots__ = ("all_known", "datasets", "indices", "remarks")
 
@@ -75,7 +75,7 @@ class SampleIds:
         self.all_known = all_known
         """True spares the search for a sample without an index."""
         self.datasets = datasets
-        """`None` for a sample that came from no dataset that we know."""
+        """Each sample's dataset, or `None` if it came from none that we know."""
         self.indices, self.remarks = indices, remarks
 
     @classmethod
@@ -101,7 +101,7 @@ class SampleIds:
         return cls(unknown, unknown, [""] * len(samples))
 
     def known_indices(self) -> Sequence[Any] | None:
-        """For a batch to keep, unless some sample has none."""
+        """The indices for a batch to keep, unless some sample has none."""
         if self.all_known or type(self.indices) is Indices:
             return self.indices
         if None in self.indices:

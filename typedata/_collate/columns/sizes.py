@@ -21,7 +21,7 @@ def bind(
     suspects: set[int],
     shared: Sizes | None = None,
 ) -> Sizes:
-    """A sample whose fields disagree on a size becomes a suspect.
+    """Find each dim's size in each sample. One whose fields disagree becomes a suspect.
 
     For the items of a list, `shared` has their samples' sizes. Until then, arithmetic waits.
     """
@@ -84,6 +84,18 @@ def _evaluate_one(formula: Formula, sizes: Sizes, position: int) -> int | None:
         return None
 
 
+def truncate_sizes(dim: Dim, sizes: Sizes) -> list[int]:
+    """Cut a dim's sizes to its `max_length`. Returns the samples that were longer."""
+    assert dim.ragged is not None and dim.ragged.max_length is not None
+    longest, uncut = dim.ragged.max_length, sizes[dim]
+    too_long = [position for position, size in enumerate(uncut) if size and size > longest]
+    if too_long:
+        sizes[dim] = cut = list(uncut)
+        for position in too_long:
+            cut[position] = longest
+    return too_long
+
+
 def out_of_bounds(dim: Dim, sizes: Sequence[Any]) -> list[int]:
     """The samples that are too short or too long on a ragged dim."""
     assert dim.ragged is not None
@@ -104,7 +116,7 @@ def out_of_bounds(dim: Dim, sizes: Sequence[Any]) -> list[int]:
 
 
 def fill_absent(dim: Dim, sizes: Sizes) -> None:
-    """A ragged dim that only absent fields have is empty."""
+    """Give a ragged dim the size 0 in each sample where only absent fields have it."""
     if None not in sizes[dim]:
         return
     outers = repeat(None) if dim.outer is None else sizes[dim.outer]

@@ -19,7 +19,7 @@ class Location(NamedTuple):
 
     segments: tuple[np.ndarray, ...]
     owners: np.ndarray | None
-    """`None` if there is one segment."""
+    """The segment of each item, or `None` if there is only one."""
     places: np.ndarray
 
 
@@ -46,11 +46,11 @@ class Store(abc.ABC):
 
 
 class Numbers(NamedTuple):
-    """Where the numbers of some cells lie. None of them has been read yet."""
+    """Where the numbers of some rows lie. None of them has been read yet."""
 
     store: Store
     starts: np.ndarray
-    """Of each innermost list. Without lists, the position of each cell's one item."""
+    """The start of each innermost list, or without lists the position of each row's item."""
     levels: tuple[np.ndarray, ...] = ()
     """For each depth of lists, outermost first, the length of every list."""
 
@@ -65,14 +65,14 @@ class Names(NamedTuple):
 
     names: list[str]
     codes: Numbers
-    """Positions in `names`."""
+    """Each value's position in `names`."""
 
 
 class TableColumn(abc.ABC):
     """A column of a table. One of records has columns of its own, and so has the table itself."""
 
     keys: Sequence[str] | None = None
-    """Those of its columns."""
+    """The names of its own columns, if it holds records."""
     positional = False
     """Whether its records are tuples."""
     is_lazy = False
@@ -82,34 +82,34 @@ class TableColumn(abc.ABC):
 
     @abc.abstractmethod
     def values(self, rows: np.ndarray) -> list[Any]:
-        """One for each of these rows, with `None` for a null."""
+        """A Python value for each of these rows, with `None` for a null."""
 
     def present(self, rows: np.ndarray) -> np.ndarray | None:
-        """False for each null. `None` says that there is none."""
+        """A mask that is False for each null, or `None` if there is no null."""
         return None
 
     def numbers(self, rows: np.ndarray) -> Numbers | None:
-        """`None` unless these cells hold numbers or lists of them, with no null at any depth."""
+        """Where these rows' numbers lie, if all hold numbers or lists of them without a null."""
         return None
 
     def names(self, rows: np.ndarray) -> Names | None:
-        """The same as `numbers`, for text."""
+        """The distinct texts of these rows, if all hold text or lists of it without a null."""
         return None
 
     def is_text(self, rows: np.ndarray) -> bool:
-        """True only if each of these cells is a `str`."""
+        """Whether each of these rows is known to hold a `str`."""
         return False
 
     def sizes(self, rows: np.ndarray, axis: int) -> np.ndarray | None:
-        """Each cell's greatest size on an axis, if that is known without reading its values."""
+        """Each row's greatest size on an axis, if that is known without reading its values."""
         return None
 
     def items(self, rows: np.ndarray) -> "ListSlice | None":
-        """`None` unless each of these cells is a list."""
+        """The lengths and the items of these rows, if each of them holds a list."""
         return None
 
     def column_slice(self, key: str, rows: np.ndarray) -> "ColumnSlice":
-        """Those of one of its `keys`."""
+        """These rows of one of its own columns."""
         raise KeyError(key)
 
 
@@ -145,7 +145,7 @@ class ColumnSlice(Sequence[Any]):
         return self._values
 
     def select(self, which: Sequence[int] | Sequence[bool] | np.ndarray) -> "ColumnSlice":
-        """By positions, or by a mask."""
+        """Some of its rows, chosen by positions or by a mask."""
         if not len(which):
             return self[:0]
         which = np.asarray(which)
@@ -163,7 +163,7 @@ class ColumnSlice(Sequence[Any]):
 class ListSlice(NamedTuple):
     lengths: np.ndarray
     items: ColumnSlice
-    """Those of all lists, end to end."""
+    """The items of all lists, end to end."""
 
 
 def selected(values: Sequence[Any], positions: Sequence[int]) -> Sequence[Any]:
@@ -176,7 +176,7 @@ def selected(values: Sequence[Any], positions: Sequence[int]) -> Sequence[Any]:
 
 
 class ArrayStore(Store):
-    """Its items lie along the first axis."""
+    """A store over one array or tensor, whose items lie along the first axis."""
 
     def __init__(self, array: Array, *, as_python: bool) -> None:
         # A view of a tensor is not kept: it would dangle once the tensor moves to shared memory.

@@ -16,7 +16,7 @@ from typedata._schema.spec.layout import Field
 _VALUES = attrgetter("_values")
 
 ByKey = dict[str, Sequence[Any]]
-"""A key that no sample has may be left out."""
+"""Each key's value in every sample. A key that no sample has may be left out."""
 Getters = Mapping[str, Callable[[Any], Any]]
 
 
@@ -117,7 +117,7 @@ class Transposer:
         return by_key
 
     def getters_of(self, row: Any) -> Getters:
-        """For tuples or objects like `row`. The last ones are kept: the next batch is alike."""
+        """A getter for each key of rows like `row`. They are kept for the next batch."""
         length = len(row) if isinstance(row, tuple | list) else 0
         form, getters = self._last_getters
         if form == (type(row), length):

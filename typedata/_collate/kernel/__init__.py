@@ -1,6 +1,7 @@
 """The optional C extension, which checks, casts, copies and pads one field in one pass.
 
-`kernel.h` explains it. Without it, the same batches and errors come from numpy and torch.
+`kernel.h` explains it. `fields` says what it is told, and `columns` makes it part of the collate.
+Without it, the same batches and errors come from numpy and torch.
 """
 
 import importlib.util

@@ -1,7 +1,7 @@
 /* The copy of a run of numbers. Comparing them on the way costs less than reading them again.
  *
- * No loop here has a branch or an early exit, so that the compiler vectorises it. Numbers are loaded
- * and stored by memcpy, since an array need not be aligned.
+ * No loop here has a branch or an early exit, so that the compiler vectorises it. Numbers are
+ * loaded and stored by memcpy, since an array need not be aligned.
  */
 #include "kernel.h"
 
@@ -78,8 +78,10 @@ typedef bool (*Copy)(char *, const char *, Py_ssize_t, const Bounds *);
 /* By the width of the dtype. */
 static const Copy COPY_INTEGERS[] = {
     [1] = copy_integers_8, [2] = copy_integers_16, [4] = copy_integers_32, [8] = copy_integers_64};
-static const Copy COPY_FLOATS[] = {[2] = copy_floats_16, [4] = copy_floats_32, [8] = copy_floats_64};
-static const Copy COPY_FINITE[] = {[2] = copy_finite_16, [4] = copy_finite_32, [8] = copy_finite_64};
+static const Copy COPY_FLOATS[] = {
+    [2] = copy_floats_16, [4] = copy_floats_32, [8] = copy_floats_64};
+static const Copy COPY_FINITE[] = {
+    [2] = copy_finite_16, [4] = copy_finite_32, [8] = copy_finite_64};
 
 bool copy_within_bounds(char *to, const char *from, Py_ssize_t count, const Field *field)
 {

@@ -1,12 +1,9 @@
 /* Casts. A run is widened to int64 or to double and then narrowed, so each dtype needs two loops
- * and not one for each other dtype. The results are those of `_convert/casts.py`, bit for bit.
+ * and not one for each other dtype. The results are those of `casts.py`, bit for bit.
  */
 #include <math.h>
 
 #include "kernel.h"
-
-/* From here on a double does not hold every integer, and a second rounding could differ from one. */
-#define DOUBLE_WHOLE 0x1p53
 
 /* Runs STATEMENT with `value` set to each number of `from`, which need not be aligned. */
 #define FOR_EACH(Type, STATEMENT)                                                                  \
@@ -117,7 +114,7 @@ VECTORISED static bool widen_to_double(double *restrict wide, const char *restri
     int64_t inexact = 0;
 #define WIDEN(Type) FOR_EACH(Type, wide[i] = (double)value)
 #define WIDEN_LONG(Type)                                                                           \
-    FOR_EACH(Type, wide[i] = (double)value; inexact |= fabs(wide[i]) >= DOUBLE_WHOLE)
+    FOR_EACH(Type, wide[i] = (double)value; inexact |= fabs(wide[i]) >= (double)DOUBLE_WHOLE)
     switch (source) {
     case TYPE_BOOL: FOR_EACH(uint8_t, wide[i] = value != 0) break;
     case TYPE_INT8: WIDEN(int8_t) break;

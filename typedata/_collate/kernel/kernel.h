@@ -1,8 +1,10 @@
 /* The kernel checks, casts, copies and pads one field of a batch in one pass.
  *
- *   module.c  the Python type `Kernel`: its arguments, and the GIL
+ *   module.c  the Python type `Kernel`: its methods, and the GIL
+ *   field.c   what a `Kernel` is told when it is made
  *   read.c    a tensor, an array, a list or a number as a `View`
  *   write.c   views into the batch's memory, with their padding
+ *   table.c   the rows of a table's column, as views or straight from its arrays
  *   cast.c    a run of numbers as another dtype
  *   bounds.c  the copy of a run, which also compares it with the field's bounds
  *
@@ -36,6 +38,9 @@
 #else
 #define PREFETCH(address) ((void)(address))
 #endif
+
+/* From here on a double rounds integers. They are left to Python, which would round them once. */
+#define DOUBLE_WHOLE (INT64_C(1) << 53)
 
 enum {
     MAX_RANK = 8,
@@ -110,7 +115,7 @@ typedef struct {
     uint64_t ignored;   /* passes although it lies outside. It is `low` if there is none */
     uint64_t forbidden; /* fails although it lies inside */
     bool has_forbidden;
-    uint64_t greatest_judged; /* a float of a greater magnitude passes: so does NaN, where allowed */
+    uint64_t greatest_judged; /* a greater magnitude passes, as NaN's does where it is allowed */
     uint64_t infinity;
 } Bounds;
 
@@ -154,12 +159,13 @@ typedef struct {
     char number[WIDEST];          /* a single Python number */
 } View;
 
-/* A column of a table. Value `i` begins at `places[i]` in the segment `owners[i]`. */
+/* A vector of numbers in a table's memory. */
 typedef struct {
     const char *data;
     Py_ssize_t count, stride;
 } Segment;
 
+/* Some rows of a column. Value `i` begins at `places[i]` in the segment `owners[i]`. */
 typedef struct {
     Dtype dtype;
     const Segment *segments;
@@ -186,6 +192,17 @@ typedef struct {
     Py_ssize_t written;      /* elements other than padding */
 } Result;
 
+static inline bool fail(PyObject *kind, const char *message)
+{
+    PyErr_SetString(kind, message);
+    return false;
+}
+
+/* field.c. A function that returns false has set an exception. */
+int parse_dtype(PyObject *name, Dtype *dtype);
+bool parse_field(PyObject *args, PyObject *keywords, Field *field, Libraries *libraries);
+void release_field(Field *field, Libraries *libraries);
+
 /* read.c. These need the GIL, and leave no exception set. */
 void prefetch_contents(const Libraries *libraries, PyObject *value);
 bool is_plain_value(const Libraries *libraries, PyObject *value);
@@ -194,7 +211,14 @@ bool unpack(const Field *field, PyObject *value, View *view);
 
 /* write.c. These and the rest touch no Python object. */
 bool has_declared_shape(const Field *field, View *view);
+void prefetch_view(const View *view);
+Verdict copy_run(const Field *field, char *to, const char *from, Dtype source, Py_ssize_t count,
+                 Py_ssize_t stride);
+Verdict write_view(const Field *field, const View *view, const Output *output, Py_ssize_t index,
+                   Result *result);
 void write_views(const Field *field, const View *views, const Output *output, Result *result);
+
+/* table.c */
 void write_table(const Field *field, const Table *table, const Output *output, Result *result);
 
 /* cast.c. At most CHUNK numbers. False if a value would change by more than a float's rounding. */

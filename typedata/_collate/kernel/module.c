@@ -4,185 +4,25 @@
 /* Below this size, handing the GIL over and taking it back costs more than another thread gains. */
 enum { GIL_BYTES = 256 * 1024 };
 
-static const char *const DTYPE_NAMES[] = {
-    "bool",   "int8",   "int16",   "int32",    "int64",   "uint8",   "uint16",
-    "uint32", "uint64", "float16", "bfloat16", "float32", "float64",
-};
-
 typedef struct {
     PyObject_HEAD
     Field field;
     Libraries libraries;
 } Kernel;
 
-static bool fail(PyObject *kind, const char *message)
-{
-    PyErr_SetString(kind, message);
-    return false;
-}
-
-/* Making a kernel. Functions called parse_... are converters for PyArg_ParseTuple. */
-
-static int parse_dtype(PyObject *name, Dtype *dtype)
-{
-    for (*dtype = 0; PyUnicode_Check(name) && *dtype < TYPE_OTHER; ++*dtype)
-        if (PyUnicode_CompareWithASCIIString(name, DTYPE_NAMES[*dtype]) == 0)
-            return true;
-    return fail(PyExc_ValueError, "no dtype of the kernel's");
-}
-
-static int parse_array_dtypes(PyObject *names, unsigned *bits)
-{
-    Py_ssize_t count = PyTuple_Size(names);
-    for (Py_ssize_t i = 0; i < count; i++) {
-        Dtype dtype;
-        if (!parse_dtype(PyTuple_GetItem(names, i), &dtype))
-            return false;
-        *bits |= 1u << dtype;
-    }
-    return count >= 0;
-}
-
-static int parse_axes(PyObject *axes, Field *field)
-{
-    Py_ssize_t rank = PyTuple_Size(axes);
-    if (rank < 0 || rank > MAX_RANK)
-        return fail(PyExc_ValueError, "axes must be a tuple of at most MAX_RANK");
-    field->rank = (int)rank, field->packed_axis = NOT_PACKED;
-    for (int i = 0; i < field->rank; i++) {
-        Axis *axis = &field->axes[i];
-        int cuts_left, pads_left, is_packed;
-        if (!PyArg_Parse(PyTuple_GetItem(axes, i), "(nnppp)", &axis->size, &axis->max_length,
-                         &cuts_left, &pads_left, &is_packed))
-            return false;
-        if (axis->size < ANY_SIZE || axis->max_length < 0)
-            return fail(PyExc_ValueError, "a size is negative");
-        axis->cuts_left = cuts_left, axis->pads_left = pads_left;
-        if (is_packed)
-            field->packed_axis = i;
-    }
-    return true;
-}
-
-/* A float's bits become its rank. See `Bounds`. */
-static uint64_t rank_of(Dtype dtype, uint64_t bits)
-{
-    uint64_t sign = UINT64_C(1) << (8 * width_of(dtype) - 1);
-    return is_float(dtype) && (bits & sign) ? 0 - (bits & (sign - 1)) : bits;
-}
-
-static bool read_bounds(PyObject *given, Dtype dtype, Bounds *bounds)
-{
-    static const uint64_t infinities[] = {
-        [TYPE_FLOAT16] = 0x7c00, [TYPE_BFLOAT16] = 0x7f80, [TYPE_FLOAT32] = 0x7f800000,
-        [TYPE_FLOAT64] = UINT64_C(0x7ff0000000000000)};
-    if (given == Py_None)
-        return true;
-    unsigned long long low, high, ignored, forbidden;
-    int has_forbidden, allows_nan;
-    if (!PyArg_Parse(given, "(KKKKpp)", &low, &high, &ignored, &forbidden, &has_forbidden,
-                     &allows_nan))
-        return false;
-    *bounds = (Bounds){
-        .kind = BOUNDED,
-        .low = rank_of(dtype, low),
-        .span = rank_of(dtype, high) - rank_of(dtype, low),
-        .ignored = rank_of(dtype, ignored),
-        .forbidden = forbidden,
-        .has_forbidden = has_forbidden,
-        .infinity = infinities[dtype],
-        .greatest_judged = allows_nan ? infinities[dtype] : UINT64_MAX,
-    };
-    uint64_t greatest = bounds->infinity - 1;
-    if (is_float(dtype) && !allows_nan && bounds->low == 0 - greatest && high == greatest)
-        bounds->kind = ONLY_FINITE;
-    return true;
-}
-
-/* A private copy, in which a lookup can run no Python code. */
-static int parse_class_ids(PyObject *given, PyObject **class_ids)
-{
-    if (!PyDict_CheckExact(given))
-        return fail(PyExc_TypeError, "class_ids must be a dict");
-    if ((*class_ids = PyDict_Copy(given)) == NULL)
-        return false;
-    PyObject *name, *id;
-    for (Py_ssize_t at = 0; PyDict_Next(*class_ids, &at, &name, &id);)
-        if (!PyUnicode_CheckExact(name) || !PyLong_CheckExact(id))
-            return fail(PyExc_TypeError, "class_ids must map str to int");
-    return true;
-}
-
-static int parse_tensor_type(PyObject *type, Libraries *libraries)
-{
-    libraries->tensor_type = Py_NewRef(type);
-    if (!(libraries->requires_grad = PyUnicode_InternFromString("requires_grad")) ||
-        !(libraries->is_neg = PyObject_GetAttrString(type, "is_neg")))
-        return false;
-    PyObject *capsule = PyObject_GetAttrString(type, "__dlpack_c_exchange_api__");
-    if (capsule == NULL)
-        return false;
-    libraries->dlpack = PyCapsule_GetPointer(capsule, DLPACK_CAPSULE); /* static, by the standard */
-    Py_DECREF(capsule);
-    if (libraries->dlpack == NULL)
-        return false;
-    if (libraries->dlpack->major != DLPACK_MAJOR || libraries->dlpack->describe == NULL)
-        return fail(PyExc_ValueError, "torch has another version of DLPack");
-    return true;
-}
-
-static int parse_array_types(PyObject *types, Libraries *libraries)
-{
-    Py_ssize_t count = PyTuple_Size(types);
-    if (count < 0 || count > MAX_ARRAY_TYPES)
-        return fail(PyExc_ValueError, "array_types must be a short tuple");
-    for (Py_ssize_t i = 0; i < count; i++)
-        libraries->array_types[i] = Py_NewRef(PyTuple_GetItem(types, i));
-    libraries->array_type_count = count;
-    return true;
-}
-
-static bool parse_kernel(Kernel *kernel, PyObject *args, PyObject *keywords)
-{
-    static char *names[] = {"dtype",       "axes",          "pad",         "bounds",
-                            "array_dtypes", "takes_numbers", "takes_empty", "class_ids",
-                            "tensor_type", "array_types",   NULL};
-    Field *field = &kernel->field;
-    Libraries *libraries = &kernel->libraries;
-    const char *pad;
-    Py_ssize_t pad_bytes;
-    PyObject *bounds;
-    int takes_numbers, takes_empty;
-    if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O&O&y#OO&ppO&O&O&", names, parse_dtype, &field->dtype, parse_axes,
-            field, &pad, &pad_bytes, &bounds, parse_array_dtypes, &field->array_dtypes,
-            &takes_numbers, &takes_empty, parse_class_ids, &field->class_ids, parse_tensor_type,
-            libraries, parse_array_types, libraries))
-        return false;
-    if (pad_bytes != width_of(field->dtype))
-        return fail(PyExc_ValueError, "pad must be the bytes of one number");
-    memcpy(field->pad, pad, (size_t)pad_bytes);
-    field->takes_numbers = takes_numbers, field->takes_empty = takes_empty;
-    return read_bounds(bounds, field->dtype, &field->bounds);
-}
-
 static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    PyObject *kernel = PyType_GenericAlloc(type, 0);
-    if (kernel != NULL && !parse_kernel((Kernel *)kernel, args, keywords))
-        Py_CLEAR(kernel);
-    return kernel;
+    PyObject *self = PyType_GenericAlloc(type, 0);
+    Kernel *kernel = (Kernel *)self;
+    if (self != NULL && !parse_field(args, keywords, &kernel->field, &kernel->libraries))
+        Py_CLEAR(self);
+    return self;
 }
 
 static void kernel_dealloc(PyObject *self)
 {
     Kernel *kernel = (Kernel *)self;
-    Py_XDECREF(kernel->field.class_ids);
-    Py_XDECREF(kernel->libraries.tensor_type);
-    Py_XDECREF(kernel->libraries.requires_grad);
-    Py_XDECREF(kernel->libraries.is_neg);
-    for (Py_ssize_t i = 0; i < kernel->libraries.array_type_count; i++)
-        Py_DECREF(kernel->libraries.array_types[i]);
+    release_field(&kernel->field, &kernel->libraries);
     PyTypeObject *type = Py_TYPE(self);
     PyObject_Free(self);
     Py_DECREF(type);
@@ -263,8 +103,8 @@ static bool read_indices(PyObject *given, Py_ssize_t count, Py_buffer *buffer)
         return true;
     if (PyObject_GetBuffer(given, buffer, PyBUF_C_CONTIGUOUS) != 0)
         return false;
-    bool is_aligned = (uintptr_t)buffer->buf % sizeof(int64_t) == 0;
-    if (buffer->itemsize != sizeof(int64_t) || buffer->len / buffer->itemsize != count || !is_aligned)
+    bool is_int64 = buffer->itemsize == WIDEST && (uintptr_t)buffer->buf % WIDEST == 0;
+    if (!is_int64 || buffer->len / WIDEST != count)
         return fail(PyExc_ValueError, "expected an int64 for each value");
     return true;
 }

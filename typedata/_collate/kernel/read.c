@@ -5,26 +5,21 @@
  */
 #include "kernel.h"
 
-/* Larger ints are left to Python if the field holds floats, since they would be rounded twice. */
-#define DOUBLE_WHOLE (INT64_C(1) << 53)
-
 typedef enum { BOOLEAN, SIGNED, UNSIGNED, FLOAT, BRAIN_FLOAT, NO_NUMBER } Kind;
 
 static Dtype dtype_of(Kind kind, Py_ssize_t width)
 {
-    static const struct {
-        Kind kind;
-        Dtype first, last;
-    } groups[] = {
-        {FLOAT, TYPE_FLOAT32, TYPE_FLOAT64},  {SIGNED, TYPE_INT8, TYPE_INT64},
-        {UNSIGNED, TYPE_UINT8, TYPE_UINT64},  {BOOLEAN, TYPE_BOOL, TYPE_BOOL},
-        {FLOAT, TYPE_FLOAT16, TYPE_FLOAT16},  {BRAIN_FLOAT, TYPE_BFLOAT16, TYPE_BFLOAT16},
+    static const Kind kinds[] = {
+        [TYPE_BOOL] = BOOLEAN,    [TYPE_INT8] = SIGNED,          [TYPE_INT16] = SIGNED,
+        [TYPE_INT32] = SIGNED,    [TYPE_INT64] = SIGNED,         [TYPE_UINT8] = UNSIGNED,
+        [TYPE_UINT16] = UNSIGNED, [TYPE_UINT32] = UNSIGNED,      [TYPE_UINT64] = UNSIGNED,
+        [TYPE_FLOAT16] = FLOAT,   [TYPE_BFLOAT16] = BRAIN_FLOAT, [TYPE_FLOAT32] = FLOAT,
+        [TYPE_FLOAT64] = FLOAT,
     };
-    for (size_t i = 0; i < sizeof groups / sizeof *groups; i++)
-        for (Dtype each = groups[i].first; groups[i].kind == kind && each <= groups[i].last; each++)
-            if (width_of(each) == width)
-                return each;
-    return TYPE_OTHER;
+    Dtype dtype = 0;
+    while (dtype < TYPE_OTHER && (kinds[dtype] != kind || width_of(dtype) != width))
+        dtype++;
+    return dtype;
 }
 
 static bool decline(void)
@@ -120,7 +115,10 @@ static bool describe_array(const Field *field, PyObject *value, View *view)
 
 /* Python's numbers, and regular lists of them */
 
-static bool is_list(PyObject *value) { return PyList_CheckExact(value) || PyTuple_CheckExact(value); }
+static bool is_list(PyObject *value)
+{
+    return PyList_CheckExact(value) || PyTuple_CheckExact(value);
+}
 
 static PyObject *item_of(PyObject *list, Py_ssize_t index)
 {
@@ -239,7 +237,7 @@ bool unpack(const Field *field, PyObject *value, View *view)
 
 /* Shuffled samples are not in the cache, and reading one waits for each pointer in turn. Asking for
  * all of a batch first lets those waits overlap. It goes by where CPython and torch keep a list's
- * items and a tensor's metadata today. A prefetch cannot fault, so a wrong guess only costs time. */
+ * items and a tensor's metadata today. A prefetch cannot fault: a wrong guess only costs time. */
 void prefetch_contents(const Libraries *libraries, PyObject *value)
 {
     enum { TENSOR_METADATA_BYTES = 192, MOST_ITEMS = 128 };

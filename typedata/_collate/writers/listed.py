@@ -20,7 +20,7 @@ from typedata._schema.tensor_classes.subclasses import with_class_of
 
 
 class ObjectWriter(Writer):
-    """Python values pass as they are."""
+    """Writes a field of Python values, which pass as they are."""
 
     def __init__(self, field: Field) -> None:
         super().__init__(field)
@@ -28,7 +28,7 @@ class ObjectWriter(Writer):
         self.may_conflict = field.kind == "object" and self.spec.type not in ("str", "bytes")
 
     def conflicts(self, column: Column, shapes: BatchShapes) -> list[Conflict]:
-        """A queue pickles later, in a thread, where a failure would drop the batch and hang."""
+        """The values that cannot be pickled. In a queue's thread, that would hang the loader."""
         if not in_worker_process():
             return []
         found = []
@@ -50,7 +50,7 @@ class ObjectWriter(Writer):
 
 
 class ListWriter(Writer):
-    """Tensors are copied with their class, and padded only with `collate="pad"`."""
+    """Writes a list of tensors. Each keeps its class, and is padded only with `collate="pad"`."""
 
     def __init__(self, field: Field) -> None:
         super().__init__(field)

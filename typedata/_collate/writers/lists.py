@@ -23,7 +23,7 @@ WriteRecord = Callable[[Record, Columns, Job], Any]
 
 
 class ItemShapes(BatchShapes):
-    """A dim that items share with their samples is laid out as it is in the batch."""
+    """The shapes of a list's items. A dim that samples have too is laid out as in the batch."""
 
     __slots__ = ("outer", "owners", "shared")
 
@@ -44,7 +44,7 @@ class ItemShapes(BatchShapes):
 
 class ItemsWriter(Writer):
     def __init__(self, field: Field, writers: Mapping[Field, Writer], write: WriteRecord) -> None:
-        """`writers` and `write` are those of one item's layout."""
+        """Take the `writers` of one item's fields, and the function that writes one item."""
         super().__init__(field)
         self.writers, self.write_record = writers, write
         self.may_conflict = any(writer.may_conflict for writer in writers.values())
@@ -99,7 +99,7 @@ class _Spreading:
         self.items, self.job, self.shapes = items, job, job.shapes
 
     def value(self, written: Any, field: Field | None) -> Any:
-        """`field` is `None` for a key that the collate adds."""
+        """Spread one key's value. `field` is `None` for a key that the collate adds."""
         if isinstance(written, list):
             return list(self.items.for_all(self.items.grouped(written), self.shapes.count))
         if isinstance(written, Tensor):

@@ -74,7 +74,7 @@ def _fill(part: np.ndarray, pad: Pad) -> None:
 
 
 def _count_rows(part: np.ndarray) -> int:
-    """The separate runs of memory that `part` has, as an image has inside a wider one."""
+    """Count the separate runs of memory in `part`, as an image has inside a wider one."""
     if part.ndim < 2 or part.size == 0 or part.strides[-2] == part.shape[-1] * part.itemsize:
         return 1
     return part.size // part.shape[-1]

@@ -79,7 +79,7 @@ class TensorWriter(Writer):
         return tensor
 
     def _is_finished(self, column: Joined, count: int) -> bool:
-        """A stack of every sample's value is the batch's tensor already."""
+        """Whether the column is a stack of every sample's value, and so the batch's tensor."""
         return column.lengths is None and len(column.values) == count and not self.shifts
 
     def _dtype(self, column: Column, shapes: BatchShapes) -> str:
@@ -105,7 +105,7 @@ class TensorWriter(Writer):
         ]
 
     def _joined(self, column: Column, shape: FieldShape, dtype: str) -> Joined:
-        """The lists of a field with `per` can be joined, once their samples are known to agree."""
+        """Join the lists of a field with `per`, once their samples are known to agree."""
         depth = self.field.depth
         rest = shape.batched[len(shape.placement.lead) + depth + 1 :]
         lengths = [sum(map(len, flatten(value, depth))) for value in column.values]
@@ -139,7 +139,7 @@ class TensorWriter(Writer):
     def _with_absent(
         self, joined: np.ndarray, column: Joined, shape: FieldShape, shapes: BatchShapes
     ) -> np.ndarray:
-        """An absent value is all pad, at the size that other fields give its dims."""
+        """Add the absent values: all pad, at the size that other fields give their dims."""
         present = column.present(shapes.count)
         for extent in shape.ragged.values():
             present = present.repeat(extent.lengths)

@@ -30,13 +30,13 @@ class Job:
     ) -> None:
         self.shapes, self.memory = shapes, memory
         self.indices = indices
-        """Of the samples in their datasets, if all are known."""
+        """The samples' indices in their datasets, if all are known."""
         self.sources = sources
-        """The names of those datasets."""
+        """The name of each sample's dataset."""
         self.pending = pending
         """Rules to check on each piece just after its copy, while it is in the cache."""
         self.breaking: list[int] = []
-        """The samples that broke one."""
+        """The samples that broke a rule during their copy."""
         self.declined: list[int] = []
         """The samples that the kernel has not written."""
 
@@ -53,7 +53,7 @@ class Job:
 
 
 class Writer(abc.ABC):
-    """Makes one field's value in a batch from its sound column."""
+    """Makes one field's value in a batch from its checked column."""
 
     may_conflict = False
     """Whether `conflicts` can find any, so that most fields are never asked."""
@@ -71,7 +71,7 @@ class Writer(abc.ABC):
     def write(self, column: Column, job: Job) -> object: ...
 
     def _pad_conflicts(self, column: Column, chosen: Sequence[str]) -> list[Conflict]:
-        """Within a family, a sample may choose a dtype that cannot hold the pad value."""
+        """The samples that choose a dtype of the family which cannot hold the pad value."""
         message = f"expected a dtype that holds the pad value {self.spec.fill}, got"
         hint = "Declare one dtype."
         return [
