@@ -46,6 +46,8 @@ _ANNOUNCING = ContextVar("announcing", default=False)
 
 
 class TypedBase(HasSchema, Generic[S]):
+    """The base class of `TypedDataset` and `TypedIterableDataset`."""
+
     schema: Any = None
     """The `Schema` class. Set it in `__init__` if it is known only at run time."""
 
@@ -240,7 +242,7 @@ def _set_epoch(dataset: TypedBase[Any], own: Method | None, epoch: SupportsIndex
 
 
 def _schema_argument(cls: type) -> type[Schema] | None:
-    """The `Scene` of `class Pascal(TypedDataset[Scene])`."""
+    """The schema in a class's bases, such as `Scene` in `class Pascal(TypedDataset[Scene])`."""
     for base in vars(cls).get("__orig_bases__", ()):
         origin = typing.get_origin(base)
         if isinstance(origin, type) and issubclass(origin, TypedBase):

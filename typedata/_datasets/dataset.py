@@ -17,7 +17,7 @@ from typedata._datasets.unmoved_annotations import watched
 S = TypeVar("S", covariant=True)
 
 FEW_SAMPLES = 8
-"""Fewer are checked faster one by one than as columns."""
+"""The number of samples below which they are checked faster one by one than as columns."""
 
 
 class TypedDataset(TypedBase[S], MakesSource, Dataset[S]):
@@ -67,7 +67,10 @@ class TypedDataset(TypedBase[S], MakesSource, Dataset[S]):
         return kind(cast(Any, self), name)  # a subclass gives it a length
 
     def _raw_reader(self) -> Callable[[Key], object]:
-        """For one batch, and so a subclass may take a short cut that a change would outdate."""
+        """The function that reads raw samples for one batch.
+
+        It lasts no longer, so a subclass may take a short cut that a change would outdate.
+        """
         return self._lasting_reader()
 
     def _lasting_reader(self) -> Callable[[Key], object]:

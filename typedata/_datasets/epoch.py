@@ -17,20 +17,25 @@ READING: contextvars.ContextVar[tuple[int, int] | None] = contextvars.ContextVar
 
 
 class StreamReading(NamedTuple):
+    """What a stream needs to know of the `TypedLoader` that is reading it."""
+
     rank: Share
-    """Among the ranks that the loader deals to."""
+    """This process's place among the ranks that the loader deals to."""
     seed: int | None
-    """The pass's own, for a stream that shuffles. `None` if the stream is to be left alone."""
+    """The pass's seed, for a stream that shuffles. `None` if the stream is to be left alone."""
 
 
 STREAM_READING: contextvars.ContextVar[StreamReading | None] = contextvars.ContextVar(
     "stream_reading", default=None
 )
-"""Set while a `TypedLoader` reads a stream."""
+"""The reading that is under way, while a `TypedLoader` reads a stream."""
 
 
 class DatasetEpoch:
-    """They lie in shared memory too, to reach the persistent workers of any other loader."""
+    """A dataset's seed and epoch.
+
+    They lie in shared memory too, to reach the persistent workers of any other loader.
+    """
 
     def __init__(
         self, value: tuple[int, int] = (0, 0), shared: Any = None, parents_place: Share = ALONE

@@ -16,24 +16,29 @@ from typedata._schema.libraries import imported
 from typedata._workers.fingerprints import attributes_of
 
 ENTRIES = 512
-"""So many entries of a list are looked at, evenly spread. The parts of a dataset share them."""
+"""How many entries of a list are looked at, evenly spread. The parts of a dataset share them."""
 FEW = 16
-"""A dict or a tuple of at most this size may hold a dataset's columns."""
+"""The greatest size of a dict or a tuple that may hold a dataset's columns."""
 _NO_DATA = (".log", ".lock", ".py", ".yaml", ".yml", ".toml", ".cfg", ".ini")
 
 
 class Holding(NamedTuple):
+    """A dataset, or a list or a file that it holds."""
+
     name: str
-    """Such as `dataset.datasets[1].samples`. Neither a wrapper nor a `Subset` adds to it."""
+    """The path to the value, such as `dataset.datasets[1].samples`.
+
+    Neither a wrapper nor a `Subset` adds to it.
+    """
     value: Any
     """A dataset, a list, an array, a table, or the path of a file."""
     entries: int
-    """How many of its entries to look at."""
+    """How many of the value's entries to look at."""
     is_dataset: bool = False
     per_sample: bool = False
-    """Whether it has an entry for each sample."""
+    """Whether the value has an entry for each sample."""
     folders: Sequence[str] = ("",)
-    """Where a relative file name in it may be meant."""
+    """The folders in which a relative file name in the value may be meant."""
 
 
 def holdings(
@@ -72,7 +77,10 @@ def _attributes(
 
 
 def _named_values(dataset: object, name: str) -> Iterator[tuple[str, Any]]:
-    """A list of datasets, and a few columns in a tuple or a dict, come one by one."""
+    """A dataset's attributes, by name.
+
+    A list of datasets, and a few columns in a tuple or a dict, come one by one.
+    """
     for key, value in attributes_of(dataset).items():
         kind, inner = type(value), {}
         if kind is dict and len(value) <= FEW:
@@ -117,7 +125,7 @@ def is_path(value: object) -> bool:
 
 
 def _is_list(value: Any) -> bool:
-    """Anything with entries that can be looked at without running the user's code."""
+    """Whether a value has entries that can be looked at without running the user's code."""
     getter = getattr(type(value), "__getitem__", None)
     is_built_in = getter in (list.__getitem__, tuple.__getitem__, range.__getitem__)
     is_table = _is_frame(value) or hugging_face.is_dataset(value)

@@ -1,4 +1,4 @@
-"""Hugging Face's `datasets`."""
+"""What we need to know of Hugging Face's `datasets`: class names, formats and saved folders."""
 
 import json
 from collections.abc import Mapping
@@ -38,7 +38,7 @@ def classes_in(metadata: Mapping[bytes, bytes] | None) -> Classes:
 
 
 def _classes_in(feature: object) -> Classes:
-    """A list has the classes of its items."""
+    """The class names in a feature. A list has the classes of its items."""
     if isinstance(feature, list) and feature:
         return _classes_in(feature[0])
     if not isinstance(feature, dict):
@@ -51,7 +51,10 @@ def _classes_in(feature: object) -> Classes:
 
 
 def is_dataset(value: object) -> bool:
-    """A map-style one. A subclass may make its rows in a way of its own."""
+    """Whether a value is a map-style `Dataset`.
+
+    A subclass does not count, since it may make its rows in a way of its own.
+    """
     return type(value) is imported("datasets.arrow_dataset", "Dataset")
 
 
@@ -61,24 +64,24 @@ def is_stream(value: object) -> bool:
 
 
 def gives_frames(value: Any) -> bool:
-    """Whether it is a dataset whose format makes a table of each row, and so no sample."""
+    """Whether a value is a dataset whose format makes a table of each row, and so no sample."""
     return is_dataset(value) and value.format["type"] in ("arrow", "polars")
 
 
 def has_plain_format(dataset: Any) -> bool:
-    """One that gives Python's values, tensors, arrays or frames, and runs no transform."""
+    """Whether a dataset gives Python's values, tensors, arrays or frames, with no transform."""
     form = dataset.format
     is_plain = form["type"] in (None, "torch", "numpy") and not form["format_kwargs"]
     return is_plain or gives_frames(dataset)
 
 
 def version_of(dataset: Any) -> str:
-    """It changes with whatever changes a dataset in place, such as `set_format`."""
+    """A dataset's fingerprint, which changes with any change in place, such as `set_format`."""
     return dataset._fingerprint
 
 
 def arrow_of(dataset: Any) -> tuple[Any, np.ndarray | None]:
-    """Its Arrow table, and each sample's row there unless that is its own index."""
+    """A dataset's Arrow table, and each sample's row there unless that is its own index."""
     if dataset._indices is None:
         return dataset.data.table, None
     return dataset.data.table, dataset._indices.column(0).to_numpy()
@@ -112,7 +115,7 @@ def batches_differ(dataset: Any) -> bool:
 
 
 def decoded_columns(dataset: Any) -> frozenset[str]:
-    """Those such as images and audio."""
+    """The columns that the dataset decodes as it reads, such as images and audio."""
     from datasets.features.features import require_decoding
 
     return frozenset(name for name, each in dataset.features.items() if require_decoding(each))
@@ -130,7 +133,7 @@ class ColumnRows:
 
 
 def is_saved(folder: Path) -> bool:
-    """Whether `save_to_disk` wrote it."""
+    """Whether `save_to_disk` wrote this folder."""
     has_state = (folder / "state.json").is_file() and (folder / "dataset_info.json").is_file()
     return has_state or (folder / "dataset_dict.json").is_file()
 

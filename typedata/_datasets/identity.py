@@ -25,7 +25,7 @@ FILE_END_BYTES = 4096
 LONGEST_LISTED_RANGE = 1 << 22
 
 EXACT = "exact"
-"""Indices, or a table."""
+"""The kind of a checksum that covers indices, or a table."""
 SAMPLE_FILES = "a file for each sample"
 FILES = "files"
 DISTINCT_VALUES = "distinct values"
@@ -35,7 +35,10 @@ _OUTWEIGHED_BY = {
     DISTINCT_VALUES: [SAMPLE_FILES, DISTINCT_VALUES],
     VALUES: [SAMPLE_FILES, DISTINCT_VALUES],
 }
-"""While one list of a dataset tells its samples apart, another may differ, as weights do."""
+"""For each kind of checksum, the kinds whose agreement excuses its difference.
+
+While one list of a dataset tells its samples apart, another may differ, as weights do.
+"""
 
 Identity = dict[str, Sequence[Any]]
 """By name, a checksum and what kind of thing it covers. What follows a `#` is not shown."""
@@ -84,7 +87,10 @@ class DataIdentity:
         return held.per_sample or is_path(held.value)
 
     def now(self, stream_state: object = None) -> Identity:
-        """`stream_state` is what a stream's own `state_dict` has given."""
+        """The dataset's identity as it is now.
+
+        `stream_state` is what a stream's own `state_dict` has given.
+        """
         identity: Identity = {}
         for held in holdings(self._dataset):
             if held.is_dataset:
@@ -104,7 +110,7 @@ class DataIdentity:
         return first is not None and first.checksum == _snapshot(held).checksum
 
     def _changed_in_place(self, held: Holding) -> bool:
-        """A list that was only shuffled has not."""
+        """Whether a list has changed since we first saw it. One that was only shuffled has not."""
         first = self._at_first.get(held.name)
         if first is None or first.address != id(held.value):
             return False
@@ -154,7 +160,10 @@ def _add_composition(identity: Identity, held: Holding) -> None:
 
 
 def _of_indices(indices: Any) -> int:
-    """All of them count, since two that have changed places can repeat a sample."""
+    """A checksum of indices.
+
+    All of them count, since two that have changed places can repeat a sample.
+    """
     if isinstance(indices, range) and len(indices) > LONGEST_LISTED_RANGE:
         return _joined([indices.start, indices.stop, indices.step])
     try:
@@ -188,7 +197,10 @@ def _of_list(held: Holding) -> Identity:
 
 
 def _of_streams_list(held: Holding, state: object) -> Identity:
-    """Its order counts, unless the stream's own state may hold that."""
+    """The identity of a list that a stream holds.
+
+    Its order counts, unless the stream's own state may hold that.
+    """
     identity: Identity = {}
     if _names_a_file(held):
         identity = _of_files(held._replace(value=sorted(held.value, key=str)))

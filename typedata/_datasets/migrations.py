@@ -50,7 +50,7 @@ def format_2_checksum(items: Iterator[object], window: int) -> int:
 
 
 def sources_in_format_1(folder: Path, own: type, schema: type) -> dict[str, Any]:
-    """The sources that were read before saving: those of `schema`, if that is the saved one."""
+    """The sources that were read before saving, which are `schema`'s if that is the saved one."""
     in_doubt = next(_saved_beside_their_sources(own, schema), None)
     if in_doubt is None:
         return {}

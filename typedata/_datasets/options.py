@@ -9,7 +9,11 @@ from typedata._schema.text import brief
 
 @dataclass(frozen=True)
 class DatasetOptions:
-    """Kept in one private attribute, since a dataset's own `name` or `output` is none of ours."""
+    """The options of a typed dataset.
+
+    They are kept in one private attribute, since a dataset's own `name` or `output` is none of
+    ours.
+    """
 
     output: str = "sample"
     many: bool = False
@@ -35,7 +39,7 @@ def options_of(dataset: object) -> DatasetOptions:
 
 
 def joint_options(parts: Sequence[object]) -> DatasetOptions | None:
-    """Those of datasets that one loader reads, or `None` if each item is one plain sample."""
+    """The options of datasets that one loader reads. `None` if each item is one plain sample."""
     many = any(options_of(part).many for part in parts)
     options = DatasetOptions(options_of(parts[0]).output, many)
     if options == DEFAULTS:

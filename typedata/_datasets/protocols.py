@@ -10,6 +10,8 @@ from typedata._workers.ranks import Share
 
 @runtime_checkable
 class Typed(Protocol):
+    """Any typed dataset or stream."""
+
     _typedata_epoch: DatasetEpoch
 
     def _enter_epoch(self, seed: int, epoch: int) -> None: ...
@@ -17,12 +19,16 @@ class Typed(Protocol):
 
 @runtime_checkable
 class Stateful(Protocol):
+    """A stream that can save and load its own position."""
+
     def state_dict(self) -> object: ...
     def load_state_dict(self, state: Any, /) -> object: ...
 
 
 @runtime_checkable
 class TypedStream(Protocol):
+    """A typed stream, or a sum of them."""
+
     @property
     def _typedata_name(self) -> str: ...
     @property

@@ -19,13 +19,16 @@ from torch.utils.data import Dataset
 
 SEARCHED_OBJECTS = 2000
 SEARCHED_ITEMS = 16
-"""Of each list or dict of data. What the first few samples hold, the rest do too."""
+"""How many items of each list or dict of data are searched.
+
+What the first few samples hold, the rest do too.
+"""
 
 _GLOBAL_RANDOM = random.random.__self__  # type: ignore[attr-defined]
 _OPAQUE = (type, types.ModuleType, logging.Logger, np.ndarray, torch.Tensor, io.IOBase, str, bytes)
 _PASSED_OVER: tuple[type, ...] = (int, float, str, types.NoneType, *weakref.ProxyTypes)
 _LIBRARIES = ("builtins", "abc", "typing", "torch", "typedata")
-"""Their code refers to nothing of a user's."""
+"""The libraries whose code refers to nothing of a user's."""
 
 Step = tuple[str, Any]
 
@@ -99,7 +102,7 @@ def _attributes(value: object) -> list[Step]:
 
 
 def _variables(function: types.FunctionType) -> list[Step]:
-    """What it takes from its closure, its module and its defaults."""
+    """What a function takes from its closure, its module and its defaults."""
     if _is_librarys(function.__globals__.get("__name__", "")):
         return []
     code, scope = function.__code__, function.__globals__

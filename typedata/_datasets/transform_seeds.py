@@ -18,7 +18,10 @@ from typedata._workers.seeds import mix
 
 
 def can_be_seeded(value: object) -> bool:
-    """Some of MONAI's datasets are too: they seed their transforms from their own generator."""
+    """Whether a value is a transform with a generator of its own.
+
+    Some of MONAI's datasets are too: they seed their transforms from their own generator.
+    """
     kind = type(value)
     if hasattr(kind, "set_random_seed"):
         return callable(value)
@@ -30,7 +33,10 @@ def can_be_seeded(value: object) -> bool:
 
 
 def own_generators(transform: object) -> list[object]:
-    """Until it is seeded, a MONAI transform draws from one that all of them share."""
+    """The generators that a transform draws from.
+
+    Until it is seeded, a MONAI transform draws from one that all of them share.
+    """
     attributes = {"R": getattr(type(transform), "R", None), **getattr(transform, "__dict__", {})}
     kinds = np.random.RandomState | np.random.Generator | random.Random
     return [value for value in attributes.values() if isinstance(value, kinds)]
@@ -48,7 +54,7 @@ def seed_transform(transform: Any, seed: int) -> None:
 
 
 def seed_shared_generator(seed: int) -> None:
-    """Seed the one that MONAI's transforms have at first, even those that are built later."""
+    """Seed the generator that MONAI's transforms have at first, even those that are built later."""
     if (base := imported("monai.transforms.transform", "Randomizable")) is not None:
         base.R.seed([seed, base.R.randint(2**31)])
 
@@ -58,7 +64,7 @@ SEEDED_FOR_EACH_READ = ContextVar("seeded_for_each_read", default=False)
 
 
 def transforms_in(holders: Iterable[object]) -> list[tuple[object, int]]:
-    """Each with a number that follows from its state.
+    """The transforms that can be seeded, each with a number that follows from its state.
 
     Two that are in step, as for an image and its mask, have the same number, and so stay in step.
     Two that take turns at one generator have not.
@@ -87,7 +93,10 @@ def _seeds_what_it_holds(value: object) -> bool:
 
 
 def seed_for_worker(holders: Iterable[object], epoch: int = 0) -> None:
-    """Outside a worker process, transforms are left alone."""
+    """Give transforms this worker's own seeds.
+
+    Outside a worker process, transforms are left alone.
+    """
     info = get_worker_info()
     if info is None or not in_worker_process() or SEEDED_FOR_EACH_READ.get():
         return
@@ -98,7 +107,7 @@ def seed_for_worker(holders: Iterable[object], epoch: int = 0) -> None:
 
 
 def seed_alike(holders: Iterable[object], seed: int) -> None:
-    """For the transforms inside a stream whose copies must yield the same items."""
+    """Seed the transforms inside a stream, so that its copies yield the same items."""
     numbers: dict[int, int] = {}
     for transform, state in transforms_in(holders):
         seed_transform(transform, mix(seed, numbers.setdefault(state, len(numbers))) % 2**32)

@@ -22,13 +22,19 @@ from typedata._schema.tensor_classes.torchvision_transforms import (
 )
 
 FIRST_READS, STRIDE = 256, 61
-"""So many reads of a dataset are watched, then one in so many, and after a finding all."""
+"""Which reads of a dataset are watched: the first so many, then one in so many.
+
+After a finding, all are.
+"""
 
 Read = Callable[..., Any]
 
 
 def watched(dataset: Any, read: Read, *, gives_list: bool = False) -> Read:
-    """`read`, which now raises for such a sample. It is `read` itself where none can come."""
+    """`read`, made to raise for a sample whose image has moved without its mask or boxes.
+
+    It is `read` itself where no such sample can come.
+    """
     if not is_in_use() or dataset.schema is None:
         return read
     screen = dataset._typedata_schema.__compiled__.screen

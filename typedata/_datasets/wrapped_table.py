@@ -34,7 +34,10 @@ class OpenedTable(NamedTuple):
 
 
 class WrappedTable(Wrapped[S]):
-    """It is read by column, unless a transform needs rows. `dataset` stays what was given."""
+    """A typed table, which is read by column unless a transform needs rows.
+
+    `dataset` stays what was given.
+    """
 
     _source_type = TableSource
 
@@ -68,7 +71,10 @@ class WrappedTable(Wrapped[S]):
         return self._as_meant(OpenedTable(dataset, table, rows), self._typedata_schema)
 
     def _as_meant(self, opened: OpenedTable, schema: type) -> OpenedTable:
-        """With ids and boxes as the schema means them. Nothing is mapped behind a transform."""
+        """The table with ids and boxes as the schema means them.
+
+        Nothing is mapped behind a transform.
+        """
         table, name = opened.table, self._typedata_name
         if not isinstance(table, Table):
             return opened
@@ -80,7 +86,7 @@ class WrappedTable(Wrapped[S]):
         return opened
 
     def _scan_by(self, schema: type) -> None:
-        """For a table that `check` was given without a schema of its own."""
+        """Read by `schema` a table that `check` was given without a schema of its own."""
         self._opened = self._as_meant(self._opened, schema)
 
     def _current(self) -> OpenedTable:
@@ -90,7 +96,7 @@ class WrappedTable(Wrapped[S]):
         return self._opened
 
     def _class_names(self, path: KeyPath) -> tuple[str, ...] | None:
-        """Those that the table has for a column's ids."""
+        """The class names that the table has for a column's ids."""
         table = self._current().table
         if not isinstance(table, Table):
             return None
@@ -120,7 +126,10 @@ class WrappedTable(Wrapped[S]):
         return [transformed(rows[index]) for index in indices]
 
     def _rows_at(self, indices: list[Key]) -> Any:
-        """Raises for a single index that a list would refuse. A library may round it instead."""
+        """What gives the raw samples at these indices.
+
+        Raises for a single index that a list would refuse. A library may round it instead.
+        """
         _, table, rows = self._current()
         if isinstance(table, Table) and table is not rows:
             for index in indices:
@@ -177,7 +186,7 @@ class WrappedTable(Wrapped[S]):
 
 
 def reads_batches(rows: object) -> bool:
-    """Whether it has a `__getitems__` of its own, which gives what its rows do."""
+    """Whether a dataset has a `__getitems__` of its own, which gives what its rows do."""
     while type(rows) is Subset:
         rows = rows.dataset
     return callable(getattr(rows, "__getitems__", None)) and not hugging_face.batches_differ(rows)
@@ -188,7 +197,7 @@ def _root_of(schema: Any) -> Record:
 
 
 def is_table(value: object, schema: Any) -> bool:
-    """A dict is one only if it has the keys of every required field."""
+    """Whether a value is a table. A dict is one only if it has the keys of every required field."""
     if tables.gives_rows(value) or tables.holds_frames(value):
         return True
     required = []
@@ -207,7 +216,10 @@ def open_path(
     transform: Transform | None = None,
     options: DatasetOptions = DEFAULTS,
 ) -> Wrapped[Any]:
-    """Its `schema` is `None` if neither the caller nor the folder has one."""
+    """A typed dataset for a data file, a folder, a glob or a saved dataset.
+
+    Its `schema` is `None` if neither the caller nor the folder has one.
+    """
     folder = manifest.location_of(Path(path).expanduser())
     wrapped: WrappedTable[Any]
     if manifest.is_saved(folder):
@@ -226,7 +238,7 @@ def open_path(
 
 
 def require_schema(path: str | os.PathLike[str]) -> None:
-    """For a path that was given no schema."""
+    """Raise unless a path that was given no schema has a complete one of its own."""
     folder = manifest.location_of(Path(path).expanduser())
     if not manifest.is_saved(folder):
         open_path(path)  # what is wrong with the path itself comes first

@@ -62,7 +62,10 @@ class _Wrapper:
         return sorted({*super().__dir__(), *shown})
 
     def __setattr__(self, name: str, value: object) -> None:
-        """A `worker_init_fn` sets up `get_worker_info().dataset`, and means the wrapped one."""
+        """Set an attribute on the wrapper or on the wrapped dataset, or refuse it.
+
+        A `worker_init_fn` sets up `get_worker_info().dataset`, and means the wrapped one.
+        """
         ours = name.startswith("_") or name in vars(self) or hasattr(type(self), name)
         if in_worker_process():
             if not ours and self._passes_writes_on() and hasattr(self.dataset, name):
@@ -169,7 +172,7 @@ class WrappedStream(_Wrapper, TypedIterableDataset[S]):
         return Share(worker.number * rank.count + rank.number, worker.count * rank.count)
 
     def _seed_of_all_copies(self) -> int | None:
-        """One that all workers and ranks of a pass agree on. `None` if nobody else reads."""
+        """A seed that all workers and ranks of a pass agree on. `None` if nobody else reads."""
         info, seed = get_worker_info(), mix(*self._typedata_epoch.get())
         if READING.get() or self._typedata_epoch.place().count > 1:
             return seed

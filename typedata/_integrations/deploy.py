@@ -31,7 +31,7 @@ Axes = dict[int, RaggedSpec | None]
 
 
 class FlatModule(nn.Module):
-    """See `flat_module`."""
+    """A model of batches as a module that takes and returns tensors. `flat_module` makes one."""
 
     def __init__(self, model: nn.Module, schema: type[Schema]) -> None:
         super().__init__()
@@ -137,7 +137,7 @@ def _inputs_of(record: Record) -> Iterator[tuple[KeyPath, Axes]]:
 
 
 def _axes_of_added_key(record: Record, path: KeyPath) -> Axes:
-    """Those of a presence or lengths key."""
+    """The varying axes of a key that the collate adds, for presence or for lengths."""
     lengths = {dim.lengths_key: dim for dim in record.ragged.values()}
     outers = tuple(filter(None, [axis.dim for axis in record.lists]))
     if path in lengths:

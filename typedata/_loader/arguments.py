@@ -10,7 +10,7 @@ from torch.distributed import ProcessGroup
 
 
 class LoaderOptions(TypedDict, total=False):
-    """Those that have no say in what a batch's type is."""
+    """Loader options that do not change the batch's type."""
 
     sampler: Iterable[Any] | None
     batch_sampler: Iterable[Iterable[Any]] | None
@@ -39,7 +39,7 @@ class LoaderOptions(TypedDict, total=False):
 
 
 class AllOptions(LoaderOptions, total=False):
-    """With these, a batch is whatever the user's code makes of it."""
+    """All loader options, with those that let the user's code decide what a batch is."""
 
     collate_fn: Callable[[Any], Any] | None
     batch_transform: Callable[[Any], Any] | None

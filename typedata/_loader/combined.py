@@ -38,7 +38,10 @@ def _summands(dataset: object) -> Iterator[TypedStream]:
 
 
 class StreamSum:
-    """One stream after another. Each names and checks its own samples, and the first lays out."""
+    """Streams that are read one after another.
+
+    Each names and checks its own samples, and the first one's schema lays out the batch.
+    """
 
     _typedata_name = ChainDataset.__name__
 
@@ -64,7 +67,7 @@ class StreamSum:
         return self._transformed
 
     def _stateful(self) -> None:
-        """A sum is replayed."""
+        """`None`, since a sum of streams has no state of its own, and is replayed to resume it."""
 
     def _share_of_ranks(self, place: Share) -> Share:
         return _same("splits_ranks", {each._share_of_ranks(place) for each in self.streams})
@@ -127,7 +130,10 @@ def is_stacked(dataset: object) -> bool:
 
 
 class StackFetcher(Fetcher):
-    """An item is a tuple or dict of samples, each checked by its own dataset and batched apart."""
+    """Fetches the batches of a `StackDataset`.
+
+    An item is a tuple or dict of samples, each checked by its own dataset and batched apart.
+    """
 
     def fetch(self, keys: Sequence[Key]) -> Collated:
         rows, items, bad = self.source.read(keys), [], []

@@ -27,15 +27,21 @@ _OUTPUTS = ("batch", "dict", "tuple")
 
 @dataclass(frozen=True, eq=False)
 class Config:
-    """Each field is the loader's attribute of that name. A pass keeps the one it began with."""
+    """A loader's settings.
+
+    Each field is the loader's attribute of that name. A pass keeps the settings that it began with.
+    """
 
     batch_size: int | None
-    """`None` if batches are sized by `max_tokens` or a batch sampler, or are single samples."""
+    """The samples in a batch.
+
+    It is `None` if batches are sized by `max_tokens` or a batch sampler, or are single samples.
+    """
     drop_last: bool
     unbatched: bool
     """Whether samples are yielded one by one, as `batch_size=None` asks."""
     collate_fn: Callable[[Any], Any] | None
-    """The user's own, if any."""
+    """The user's own `collate_fn`, if any."""
     num_workers: int
     prefetch_factor: int | None
     persistent_workers: bool
@@ -56,7 +62,7 @@ class Config:
     max_tokens: int | None
     lengths: object
     distributed: object
-    """A bool, or a process group."""
+    """Whether ranks share the epoch: a bool, or their process group."""
     even_batches: bool
     every_step: bool
     """Whether a batch that has lost all its samples is replaced, even without other ranks."""

@@ -15,17 +15,23 @@ from typedata._loader.runner import Runner
 from typedata._workers.device import on_device, resolve_device
 
 LOADER_LABEL = "enumerate(DataLoader)#TypedLoader.__next__"
-"""Trace viewers find the time spent on data by the part up to `#`."""
+"""The profiler's label for `next`.
+
+Trace viewers find the time spent on data by the part up to `#`.
+"""
 
 is_profiling = torch._C._autograd._profiler_enabled
-"""Far cheaper than entering a label that nobody records."""
+"""Whether a profiler runs. Asking is far cheaper than entering a label that nobody records."""
 
 
 B = TypeVar("B", covariant=True)
 
 
 class BatchIterator(Generic[B]):
-    """One pass. It starts at the first `next`, since trainers set the epoch after `iter`."""
+    """The iterator of one pass.
+
+    It starts at the first `next`, since trainers set the epoch after `iter`.
+    """
 
     def __init__(self, runner: Runner, config: Config, begin: Callable[[], Progress]) -> None:
         self._runner, self._config, self._begin = runner, config, begin

@@ -10,7 +10,10 @@ from typedata._schema.call_stack import user_frames
 
 
 class IndexRecorder:
-    """In `predict`, Lightning wraps our batch sampler, and reads the indices off that wrapper."""
+    """Passes a loader's batches of indices through Lightning's wrapper.
+
+    In `predict`, Lightning wraps our batch sampler, and reads the indices off that wrapper.
+    """
 
     def __init__(self, wrapper: Any) -> None:
         self.wrapper = wrapper
@@ -47,7 +50,7 @@ class FitLoop:
 
     @classmethod
     def calling(cls, loader: object) -> Self | None:
-        """`None` unless the loop itself is asking for this loader's batches or for its state."""
+        """The loop that is asking for this loader's batches or for its state, or else `None`."""
         frames = user_frames()
         caller = next(dropwhile(_is_an_override, frames), None)
         if caller is None or not _module_of(caller).endswith(".utilities.combined_loader"):
@@ -77,7 +80,10 @@ class FitLoop:
 
     @property
     def may_read_ahead(self) -> bool:
-        """Whether it would, for loaders without a length. It is known only while it trains."""
+        """Whether the loop would read ahead, for loaders without a length.
+
+        This is known only while it trains.
+        """
         return hasattr(self._loop._data_fetcher, "prefetch_batches")
 
     def holds_a_batch(self, may_read_ahead: bool) -> bool:
@@ -98,7 +104,7 @@ class FitLoop:
 
     @property
     def loads_states(self) -> bool:
-        """It does not if it resumes from the end of an epoch."""
+        """Whether the loop loads its loaders' states. It does not at the end of an epoch."""
         return self._loop.restarting
 
     def unloaded_state(self) -> Any:
@@ -112,7 +118,10 @@ class FitLoop:
         return self._combined._mode == "max_size_cycle"
 
     def note_run_out(self) -> None:
-        """Loaders that cycle end an epoch when each has run out once, which no checkpoint holds."""
+        """Tell the loop that this loader has run out.
+
+        Loaders that cycle end an epoch when each has run out once, which no checkpoint holds.
+        """
         self._combined._iterator._consumed[self._number] = True
 
 
@@ -121,6 +130,6 @@ def _module_of(frame: FrameType) -> str:
 
 
 def _is_an_override(frame: FrameType) -> bool:
-    """Whether it may be a subclass of the loader that passes Lightning's call on."""
+    """Whether a frame may be that of a subclass of the loader, which passes Lightning's call on."""
     is_lightnings = _module_of(frame).endswith(".utilities.combined_loader")
     return frame.f_code.co_name in ("__iter__", "state_dict") and not is_lightnings

@@ -276,7 +276,10 @@ class TypedLoader(DataLoader[B]):
     def _set_up_map(
         self, schema: type[Schema], parts: list[Typed], sampler: Iterable[Any], given: object
     ) -> None:
-        """`given` is the `batch_sampler` argument."""
+        """Make the runner and the samplers for a map-style dataset.
+
+        `given` is the `batch_sampler` argument.
+        """
         ours, recorder = lightning.rebuilt_batch_sampler(given)
         stock = None
         if type(given) is BatchSampler:
@@ -439,7 +442,7 @@ class _Batching:
     """Reads the batch size off `loader.batch_sampler`, where a program may set it."""
 
     def __init__(self, own: Any, replaced: BatchSampler | None = None) -> None:
-        """`replaced` is the stock one that `own` stands for. A user who made it may set it too."""
+        """`replaced` is the stock sampler that `own` stands for. Its maker may set it too."""
         self._own, self._replaced = own, replaced
         self._seen = _sizing(replaced)
 

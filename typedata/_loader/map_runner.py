@@ -45,6 +45,8 @@ _FOLLOW_FROM_LENGTH = ("dataset_length", "lengths", "batches")
 
 
 class MapRunner(Runner):
+    """The runner of a map-style dataset, which plans each epoch from a sampler's keys."""
+
     def __init__(
         self,
         dataset: Any,
@@ -72,7 +74,7 @@ class MapRunner(Runner):
         self._loaded: Progress | None = None
         """A checkpoint from which no pass has begun."""
         self._finished_passes = 0
-        """Of those whose epoch was simply the next."""
+        """How many passes have finished whose epoch was simply the next."""
         self._first_generator = generator
         self._length_in_epoch_0 = None
         if not any(part._typedata_epoch.announced for part in parts):
@@ -343,7 +345,10 @@ class MapRunner(Runner):
         return plan
 
     def _was_planned_by_scan(self, plan: Plan, saved: Settings) -> bool:
-        """A scan counts each bad sample as empty, so its lengths may differ from a table's."""
+        """Whether the checkpoint's lengths may come from a scan, where ours come from a table.
+
+        A scan counts each bad sample as empty, so its lengths may differ from a table's.
+        """
         if not isinstance(plan, BucketPlan) or saved.get("lengths") in (None, plan.sizes.checksum):
             return False
         return source_of(self.dataset, self.schema).is_columnar()
@@ -418,7 +423,7 @@ class MapRunner(Runner):
 
 
 class _Same:
-    """Equal only for the very same object, however that compares itself."""
+    """A wrapper that is equal only for the very same object, however that compares itself."""
 
     def __init__(self, value: object) -> None:
         self.value = value

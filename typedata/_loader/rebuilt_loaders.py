@@ -17,6 +17,8 @@ from typedata._workers import accelerate
 
 @runtime_checkable
 class Planner(Protocol):
+    """The runner that plans a `LoaderBatchSampler`'s batches."""
+
     def count_for_another_loader(self, batch_size: int | None, drop_last: bool) -> int: ...
 
     def batches_for_another_loader(
@@ -82,7 +84,10 @@ class LoaderCollate:
     """The `collate_fn=` that the loader was given."""
     stages: list[Callable[[Any], Any]]
     dropped_options: list[str]
-    """To warn of here, because no batch sampler of ours will run to do so."""
+    """The options that the other loader drops.
+
+    They are warned of here, because no batch sampler of ours will run to do so.
+    """
     deals_stream: bool = False
     """Whether the loader deals a stream out to its workers, in whole batches."""
 

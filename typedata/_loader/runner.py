@@ -40,7 +40,10 @@ FetcherT = TypeVar("FetcherT", bound=Fetcher)
 
 
 class Runner(abc.ABC):
-    """It does not refer to its loader, so dropping a loader ends its workers at once."""
+    """The state that a loader keeps between passes: its epochs, seeds and persistent workers.
+
+    It does not refer to its loader, so dropping a loader ends its workers at once.
+    """
 
     config: Config
     """The settings as they were last read, for another loader that has only our batch sampler."""
@@ -61,7 +64,7 @@ class Runner(abc.ABC):
         self.epochs = Epochs(samplers, parts)
         self.name = name
         self._passes: Counter[int] = Counter()
-        """How many have begun, by epoch."""
+        """How many passes have begun, by epoch."""
         self._memory = pool.Pool()
         self._persistent: Workers | None = None
         self._seeds: Seeds | None = None
@@ -72,7 +75,7 @@ class Runner(abc.ABC):
 
     @abc.abstractmethod
     def count(self, config: Config) -> int:
-        """`len(loader)`."""
+        """The number of batches, which is `len(loader)`."""
 
     @abc.abstractmethod
     def share(self, config: Config) -> Share:
@@ -88,7 +91,7 @@ class Runner(abc.ABC):
 
     @abc.abstractmethod
     def settings(self, config: Config) -> Settings:
-        """Those of a pass that would begin now."""
+        """The settings of a pass that would begin now."""
 
     @abc.abstractmethod
     def open(self, config: Config, progress: Progress) -> Pass:
@@ -131,7 +134,7 @@ class Runner(abc.ABC):
         self.epochs.announce(progress.epoch, progress.seeds.rng)
 
     def end(self, config: Config, progress: Progress) -> None:  # noqa: B027
-        """A pass has given its last batch."""
+        """React to a pass having given its last batch."""
 
     def identify_data(self, progress: Progress) -> None:
         if progress.position and progress.data is None:
@@ -176,7 +179,7 @@ class Runner(abc.ABC):
     # Seeds
 
     def seeds(self, config: Config, drawn: int | None = None) -> Seeds:
-        """They are made once, and again only if the user sets another seed or generator."""
+        """The loader's seeds, made anew only if the user sets another seed or generator."""
         sources = self._seed_sources(config)
         if self._seeds is None or sources != self._seeds_came_from:
             self._seeds, self._seeds_came_from = self._new_seeds(config, drawn), sources
@@ -203,7 +206,7 @@ class Runner(abc.ABC):
         return Seeds(order, rng, sampler_seeds)
 
     def _agreed_order_seed(self, config: Config) -> int | None:
-        """`None` if the order is to be drawn."""
+        """The seed of the order, or `None` if it is to be drawn."""
         if config.seed is None and self._ranks_share_order(config):
             return 0
         return config.seed

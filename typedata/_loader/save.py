@@ -29,7 +29,7 @@ S = TypeVar("S")
 STREAM_BATCH = 16
 TASK_BYTES = 4 * 1024 * 1024
 TASK_SAMPLES = 1024
-"""Samples are read and encoded together, as many as stay within both of these."""
+"""With `TASK_BYTES`, the limit on the samples that are read and encoded together."""
 
 
 def save_dataset(
@@ -139,7 +139,10 @@ def _write_share(
 
 
 def _unless_all_bad(loader: TypedLoader[Any]) -> Iterator[Any]:
-    """One rank's indices may hold no good sample. Whether all hold none is judged in the end."""
+    """The loader's batches, without an error if this rank's indices hold no good sample.
+
+    Whether no rank has any is judged in the end.
+    """
     try:
         yield from loader
     except SampleError:

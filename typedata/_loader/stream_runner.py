@@ -33,6 +33,8 @@ from typedata._workers.seeds import generators_of, mix
 
 
 class StreamRunner(Runner):
+    """The runner of a stream, which decides how each pass is divided."""
+
     def __init__(
         self, dataset: object, schema: type[Schema], stream: TypedStream, name: str
     ) -> None:
@@ -118,7 +120,7 @@ class StreamRunner(Runner):
         )
 
     def _opening(self, config: Config, progress: Progress) -> Opening:
-        """What all parts have in common."""
+        """How to read the stream, as far as all its parts have that in common."""
         assert progress.seeds is not None
         rank, parts = self.share(config), self._part_count(config)
         share = self.stream._share_of_ranks(rank)
@@ -197,7 +199,10 @@ class StreamRunner(Runner):
     # Seeds and workers
 
     def _sampler_seeds(self, config: Config) -> tuple[int, ...]:
-        """Without workers, a stream's generators follow from the program's, as a sampler's do."""
+        """The seeds of the stream's generators.
+
+        Without workers, a stream's generators follow from the program's, as a sampler's do.
+        """
         if config.num_workers or self.stream.splits_workers is not False:
             return ()
         return tuple(generator.as_seed() for generator in generators_of(None))
@@ -228,7 +233,7 @@ def _batch_size(config: Config) -> int | None:
 
 
 Starts = tuple[PassStart | None, ...]
-"""One for each part of the stream."""
+"""Where a pass begins, for each part of the stream."""
 
 
 def starts_after(last: Progress) -> Starts:
@@ -258,7 +263,7 @@ def _start_after(last: Progress, start: PassStart | None, place: PartPosition) -
 
 
 def is_plain(value: object) -> bool:
-    """Whether `torch.load(weights_only=True)` reads it."""
+    """Whether `torch.load(weights_only=True)` can read a value."""
     if type(value) is dict:
         return all(map(is_plain, value.items()))
     if isinstance(value, list | tuple):

@@ -1,4 +1,4 @@
-"""accelerate builds a stock `DataLoader` from ours, and deals its batches out itself."""
+"""Working with accelerate, which builds a stock `DataLoader` from ours and deals its batches."""
 
 import sys
 import warnings
@@ -55,7 +55,10 @@ def deals_batches() -> bool:
 
 
 def _callers(*classes: str) -> list[Any]:
-    """The objects of these classes whose methods are running. Nothing else says who reads."""
+    """The objects of these classes whose methods are running.
+
+    They are found on the call stack, since nothing else says who reads.
+    """
     frames = (each for each in user_frames() if each.f_code.co_qualname.split(".")[0] in classes)
     return [frame.f_locals.get("self") for frame in frames]
 
@@ -85,7 +88,10 @@ class PreparedStream:
     was_read: bool = False
 
     def notice_reader(self, epoch: int, unbatched_fields: Sequence[str]) -> None:
-        """Call it whenever a stream is told its epoch or iterated, but not by a `TypedLoader`."""
+        """Note that a prepared loader is reading, and raise if it would lose a state or data.
+
+        Call this whenever a stream is told its epoch or iterated, but not by a `TypedLoader`.
+        """
         readers = _callers(*_PREPARED)
         if not readers:
             return
@@ -112,7 +118,10 @@ def warn_of_dropped(options: Sequence[str]) -> None:
 
 
 def refuse_dealing_twice(stream_name: str) -> None:
-    """For a stream that is about to keep only this rank's samples, under a loader not ours."""
+    """Raise if accelerate would split a stream over the ranks a second time.
+
+    This is for a stream that is about to keep only this rank's samples, under a loader not ours.
+    """
     if deals_batches():
         raise TypedataError(
             "accelerate deals out a prepared loader's stream, and so would splits_ranks=False: "
@@ -124,7 +133,10 @@ def refuse_dealing_twice(stream_name: str) -> None:
 def batches_of_rank(
     count: int, batch_size: int, drop_last: bool, rank: int, world: int
 ) -> Iterable[list[int]]:
-    """In order, as a prepared loader deals them: the first samples fill the last step."""
+    """This rank's batches of indices, in order, as a prepared loader deals them.
+
+    The first samples fill the last step.
+    """
     batches = BatchSampler(range(count), batch_size, drop_last)
     if world == 1:
         return batches

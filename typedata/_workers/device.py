@@ -18,7 +18,7 @@ from typedata._batch.transfer import move, pin
 from typedata._workers.side_stream import Arrival, begin_copy
 
 Destination = torch.device | Literal["auto"] | None
-"""`"auto"` is left for the first batch to decide."""
+"""The device that batches go to. `"auto"` is left for the first batch to decide."""
 
 
 def resolve_device(device: torch.device | str | int | None) -> Destination:
@@ -131,7 +131,7 @@ def begin_pinning(batch: Any) -> Arrival:
 
 @dataclass
 class _Taken:
-    """An item that has left the steps and has not been handed out, or their error in its place."""
+    """An item that was fetched and not yet handed out, or the error that came in its place."""
 
     item: Any = None
     error: Exception | None = None
@@ -140,7 +140,10 @@ class _Taken:
 
 
 class DeviceSteps:
-    """Not a generator: after Ctrl-C or an error, `next` goes on, and no step is lost."""
+    """An iterator that moves each step's batch to the device.
+
+    It is not a generator, so that after Ctrl-C or an error, `next` goes on and no step is lost.
+    """
 
     def __init__(self, steps: Iterator[Any], choose: Callable[[], Transfer]) -> None:
         self._steps = steps

@@ -18,7 +18,7 @@ from typedata._schema.sample import FieldMapping
 LONGEST_PATH = 1024
 _NUMBERS, _SEQUENCES, _TEXTS = {int, float}, (list, tuple), (str, bytes)
 _PLAIN_MAPPINGS = (dict, FieldMapping)
-"""Another may read its values from a file when it is asked for them."""
+"""The mappings that are safe to look into. Others may read their values from a file."""
 
 
 def combined(checksum: int, more: int) -> int:
@@ -29,14 +29,14 @@ class Fingerprints:
     """Cheap checksums, which look at a small part of a value. Stored checkpoints rely on them."""
 
     parts = 16
-    """Of an array or a container, about this many parts count."""
+    """About how many parts of an array or a container go into its checksum."""
     mappings: tuple[type, ...] = (dict, Mapping)
 
     def of(self, value: object, depth: int = 3) -> int:
         return zlib.crc32(repr(self._digest(value, depth)).encode(errors="replace"))
 
     def _digest(self, value: Any, depth: int) -> object:
-        """Plain data whose `repr` holds no address."""
+        """A value as plain data whose `repr` holds no address."""
         kind = type(value)
         if kind is int or kind is float or value is None:
             return value
@@ -84,7 +84,7 @@ class Fingerprints:
         return self._unknown(type(value).__name__)
 
     def _unknown(self, outline: object) -> object:
-        """For a value of which only an outline can be seen."""
+        """The digest of a value of which only an outline can be seen."""
         return outline
 
 
@@ -129,7 +129,10 @@ class PortableFingerprints(Fingerprints):
         return len(first_steps) - shared, steps[shared:], name
 
     def _values(self, mapping: Mapping[Any, object]) -> Iterable[object]:
-        """By key, since a dict that was made from a set has another order in each process."""
+        """A mapping's values, sorted by key.
+
+        A dict that was made from a set has another order in each process.
+        """
         return map(mapping.__getitem__, sorted(mapping, key=str)[: self.parts])
 
     def _object(self, value: object, depth: int) -> object:

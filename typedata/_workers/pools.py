@@ -20,7 +20,7 @@ class Failure(NamedTuple):
 
 
 class Interruption(NamedTuple):
-    """A timeout or Ctrl-C cut a wait short. The task is still under way."""
+    """A wait that a timeout or Ctrl-C cut short. The task is still under way."""
 
     error: BaseException
 
@@ -42,13 +42,15 @@ def attempt(run: Callable[[TaskT], ResultT], task: TaskT) -> ResultT | Failure:
 
 
 def start_worker(init_fn: Callable[[int], object] | None, number: int) -> Failure | None:
-    """A worker whose `init_fn` fails answers every task with that failure."""
+    """Run `init_fn`, and return its failure, with which the worker then answers every task."""
     if init_fn is not None and isinstance(result := attempt(init_fn, number), Failure):
         return result
     return None
 
 
 class WorkerPool(abc.ABC, Generic[TaskT, ResultT]):
+    """Runs one callable on tasks, and gives the results in order."""
+
     closed = False
     stalled = False
     """Whether the last wait timed out, so that a worker may be stuck."""
@@ -89,7 +91,7 @@ class BackgroundPool(WorkerPool[TaskT, ResultT]):
 
     @abc.abstractmethod
     def submit(self, task: TaskT, worker: int) -> int:
-        """Start a task, and return its ticket. It never waits."""
+        """Start a task without waiting, and return its ticket."""
 
     @abc.abstractmethod
     def result(self, ticket: int) -> ResultT | Failure:

@@ -32,13 +32,15 @@ from typedata._workers.pools import (
 from typedata._workers.worker_main import Assignment, serve
 
 PIPE_BYTES = 64 * 1024 if sys.platform == "linux" else 4096
-"""Tasks that fit in a pipe's buffer, each counted with the kernel's overhead for a message."""
+"""The bytes of tasks that fit in a pipe's buffer, with the kernel's overhead for each message."""
 MESSAGE_OVERHEAD = 1024
 
 
 class WorkerDiedError(RuntimeError):
+    """Raised when a worker process has exited unexpectedly."""
+
     how = ""
-    """Such as "it was killed by SIGSEGV."."""
+    """How the worker ended, such as "it was killed by SIGSEGV."."""
 
 
 class _WorkerProcess:

@@ -9,7 +9,7 @@ from typedata._schema.text import printable
 
 @contextmanager
 def progress_bar(title: str, total: int | None, *, shown: bool) -> Iterator[Callable[[int], None]]:
-    """Gives the function that counts samples as done."""
+    """Show a bar, and give the function that counts samples as done."""
     from rich.console import Console
     from rich.markup import escape
     from rich.progress import MofNCompleteColumn, Progress

@@ -15,13 +15,13 @@ from typedata._schema.errors import TypedataError, portable
 
 T = TypeVar("T")
 Group = dist.ProcessGroup | None
-"""`None` is the group of all ranks."""
+"""A process group. `None` is the group of all ranks."""
 
 _side_groups: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
 
 
 class Share(NamedTuple):
-    """One of several ranks or workers."""
+    """A place among several ranks or workers: its number, and how many there are."""
 
     number: int
     count: int  # type: ignore[assignment]  # hides tuple.count
@@ -63,7 +63,7 @@ def on_first(share: Share, work: Callable[[], T]) -> T:
 
 
 def _side_group(group: Group = None) -> Any:
-    """A group of our own keeps our messages out of the order of the gradients'."""
+    """Our own gloo group, which keeps our messages out of the order of the gradients'."""
     group = group or dist.group.WORLD
     if group not in _side_groups:
         _side_groups[group] = gloo_group_like(group)
@@ -99,7 +99,7 @@ def _split_largest(step: list[Sequence[Any]], count: int) -> None:
 
 
 class Step(IntEnum):
-    """What a rank brings to a step."""
+    """What a rank has at a step: no more batches, a batch, or a failure."""
 
     ENDED = 0
     BATCH = 1
@@ -107,7 +107,10 @@ class Step(IntEnum):
 
 
 def in_step(batch: Any, step: Step, group: Group) -> tuple[Any, bool]:
-    """One step of all ranks. A rank without a batch borrows one, until no rank has any."""
+    """Take one step on all ranks, and return the batch and whether the pass goes on.
+
+    A rank without a batch borrows one, until no rank has any.
+    """
     side, (rank, world) = _side_group(group), place(group)
     provided = torch.zeros(world, dtype=torch.int32, device="cpu")
     provided[rank] = step

@@ -20,7 +20,10 @@ from typedata._batch.memory.shared import unsent_segment, worker_allocator
 from typedata._check.arrays import NAMES, bits
 
 SHARE_OF_DESCRIPTORS = 6
-"""One reply may take a sixth of them: several are under way, and the dataset needs some too."""
+"""One reply may take a sixth of the process's file descriptors.
+
+Several replies are under way, and the dataset needs some too.
+"""
 
 
 @functools.cache
@@ -65,7 +68,7 @@ class ReplyMemory(Allocator):
 
 
 REPLY_MEMORY = ReplyMemory()
-"""For use in a worker process only."""
+"""The allocator of this process's replies, for use in a worker process only."""
 
 
 class _ReplyPickler(handover._Pickler):

@@ -23,7 +23,7 @@ def mix(*numbers: int) -> int:
 
 
 def draw_seed(generator: torch.Generator | None) -> int:
-    """Draws as a `DataLoader` does at the start of each pass."""
+    """Draw a seed, as a `DataLoader` does at the start of each pass."""
     generator = generator or torch.default_generator
     seed = torch.empty((), dtype=torch.int64, device=generator.device)
     return int(seed.random_(generator=generator))
@@ -31,13 +31,16 @@ def draw_seed(generator: torch.Generator | None) -> int:
 
 @dataclass(frozen=True)
 class Seeds:
-    """With the epoch, these fix all that a loader draws. A checkpoint holds them."""
+    """The seeds that, with the epoch, fix all that a loader draws. A checkpoint holds them."""
 
     order: int
     rng: int = 0
-    """For `dataset.rng`, and for bucketing a stream."""
+    """The seed for `dataset.rng`, and for bucketing a stream."""
     sampler: tuple[int, ...] = ()
-    """One for each generator that a user's sampler may use. With none, `order` seeds them all."""
+    """A seed for each generator that a user's sampler may use.
+
+    With none, `order` seeds them all.
+    """
 
     def of_epoch(self, epoch: int) -> "Seeds":
         sampler = tuple(mix(seed, epoch) for seed in self.sampler)
@@ -66,6 +69,8 @@ class SharedGenerator(abc.ABC):
 
 
 class TorchGenerator(SharedGenerator):
+    """A `torch.Generator`, global or not."""
+
     def __init__(self, generator: torch.Generator) -> None:
         self.generator = generator
 
@@ -85,6 +90,8 @@ class TorchGenerator(SharedGenerator):
 
 
 class PythonGenerator(SharedGenerator):
+    """The global generator of Python's `random`."""
+
     def swap(self, state: tuple[Any, ...]) -> tuple[Any, ...]:
         before = random.getstate()
         random.setstate(state)
@@ -101,7 +108,10 @@ class PythonGenerator(SharedGenerator):
 
 
 class NumpyGenerator(SharedGenerator):
-    """Its whole bit generator is swapped, which is a hundred times faster than `set_state`."""
+    """numpy's global generator.
+
+    Its whole bit generator is swapped, which is a hundred times faster than `set_state`.
+    """
 
     def swap(self, state: np.random.BitGenerator) -> np.random.BitGenerator:
         before = _numpy.get_bit_generator()
@@ -134,7 +144,9 @@ def generators_of(sampler: object) -> list[SharedGenerator]:
 
 
 class PrivateRandomness:
-    """Inside `with`, the generators follow their seeds. Outside, they are the program's again.
+    """A context in which the generators follow their seeds.
+
+    Outside it, they are the program's again.
 
     Each `with` goes on where the last one stopped.
     """
@@ -156,7 +168,10 @@ class PrivateRandomness:
             return function(*arguments)
 
     def only(self, numbers: Sequence[int]) -> "PrivateRandomness":
-        """The same for some of the generators. Entered inside `self`, it gives them back."""
+        """A view that swaps only some of the generators.
+
+        Entered inside `self`, it gives them back.
+        """
         part = copy.copy(self)
         part._numbers = numbers
         return part

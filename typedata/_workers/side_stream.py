@@ -11,12 +11,15 @@ from typedata._batch.transfer import Walk, is_strided, pin
 from typedata._schema.tensor_classes import subclasses
 
 Arrival = Callable[[], Any]
-"""Called on the consumer's thread, to get a batch whose transfer has begun."""
+"""A function that the consumer's thread calls to get a batch whose transfer has begun."""
 
 
 @functools.cache
 def side_stream(device: torch.device) -> Any:
-    """One for each device, since the allocator caches freed memory for each stream apart."""
+    """The stream that copies to `device`.
+
+    Each device has only one, since the allocator caches freed memory for each stream apart.
+    """
     return torch.get_device_module(device).Stream()
 
 
@@ -68,7 +71,9 @@ def _is_plain(leaf: object) -> bool:
 
 
 def _staged(tensor: Tensor, *, pinned: bool) -> Tensor:
-    """A copy even of a pinned tensor, which a `collate_fn` may fill again before it has arrived.
+    """Copy a tensor to the buffer from which it is sent.
+
+    Even a pinned tensor is copied, since a `collate_fn` may fill it again before it has arrived.
 
     A channels-last tensor stays so, and an expanded one becomes dense.
     """

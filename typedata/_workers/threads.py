@@ -1,4 +1,4 @@
-"""Worker threads."""
+"""A pool of worker threads."""
 
 import itertools
 import queue

@@ -41,7 +41,7 @@ class WatchedWorkerInfo:
 
 @contextmanager
 def watching_worker_info() -> Iterator[WatchedWorkerInfo]:
-    """For use in a worker process only."""
+    """Note whether the code inside reads `num_workers`. For use in a worker process only."""
     info = torch_worker._worker_info
     watched = WatchedWorkerInfo(info)
     torch_worker._worker_info = watched  # type: ignore[assignment]

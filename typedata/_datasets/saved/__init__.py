@@ -1,1 +1,7 @@
-"""The folder that `save_dataset` writes and `typed` opens. docs/tables.md has the format."""
+"""The folder that `save_dataset` writes and `typed` opens. docs/tables.md has the format.
+
+- `manifest` lists what the folder holds, and `checksums` covers the bytes of its files.
+- `encoding` turns samples into Arrow arrays, `writer` writes those, and `folder` puts the finished
+  folder in place.
+- `opening` opens a folder as a table, whose values `columns` decodes.
+"""

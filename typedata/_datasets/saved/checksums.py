@@ -18,13 +18,19 @@ from typedata._check.arrays import positions_of_runs, starts_of
 
 BLOCK_BYTES = 256 * 1024
 SPAN_BYTES = 32 * 1024
-"""A run of rows has about `BLOCK_BYTES`, or this much for each of its spans if that is more."""
+"""The least size of a block's spans, on average.
+
+A run of rows has about `BLOCK_BYTES`, or this much for each of its spans if that is more.
+"""
 FRAME = -1
-"""In place of a column's number."""
+"""What a span of the frame has in place of a column's number."""
 SPAN = np.dtype(
     [("column", "<i8"), ("row", "<i8"), ("start", "<i8"), ("stop", "<i8"), ("checksum", "<u8")]
 )
-"""`row` is the first of its block. They are stored in the order of column and row."""
+"""The stored form of a span. `row` is the first of its block.
+
+Spans are stored in the order of column and row.
+"""
 
 
 class _Buffer(NamedTuple):
@@ -36,7 +42,7 @@ class _Buffer(NamedTuple):
 
 
 def spans_of(content: pa.Buffer) -> np.ndarray:
-    """Those of a whole file, which leave none of its bytes out."""
+    """The spans of a whole file, which leave none of its bytes out."""
     found: list[tuple[int, int, int, int]] = []
     first_row = covered = 0
     for batch in pa.ipc.open_file(content).read_all().to_batches():
@@ -62,7 +68,10 @@ def spans_of(content: pa.Buffer) -> np.ndarray:
 
 
 def _buffers(array: pa.Array, bounds: np.ndarray) -> Iterator[_Buffer]:
-    """In the order of the file. Row `i` has the items from `bounds[i]` to `bounds[i + 1]`."""
+    """An array's buffers, in the order of the file.
+
+    Row `i` has the items from `bounds[i]` to `bounds[i + 1]`.
+    """
     if not len(array):
         return
     kind = array.type
@@ -115,7 +124,7 @@ class SharedFlags:
 
 
 class Blocks:
-    """Those of all the files of a dataset, and which of them have been verified."""
+    """The blocks of all the files of a dataset, and which of them have been verified."""
 
     def __init__(self, parts: Sequence[ChecksummedFile], columns: int) -> None:
         self._parts = parts
@@ -126,7 +135,7 @@ class Blocks:
         spans, files = spans[order], files[order]
         facts = files, spans["start"], spans["stop"], spans["checksum"]
         self._spans = np.stack([each.view(np.uint64) for each in facts], axis=1)
-        """The file, the start, the stop and the checksum of each."""
+        """The file, the start, the stop and the checksum of each span."""
         in_blocks = spans["column"] != FRAME
         self._first_rows = np.union1d(0, spans["row"][in_blocks])
         self._count = len(self._first_rows)

@@ -72,7 +72,7 @@ class VerifiedPart(SavedPart):
             raise _damaged(self.path, reason)
 
     def require_valid(self, key: str) -> None:
-        """It is, as far as it has been verified."""
+        """Do nothing, since the checksums show that whatever is read is valid."""
 
 
 def _damaged(path: Path, reason: str) -> UnreadableFileError:
@@ -80,6 +80,8 @@ def _damaged(path: Path, reason: str) -> UnreadableFileError:
 
 
 class SavedFiles(ArrowFiles):
+    """The files of a saved dataset, as one table whose rows are verified as they are read."""
+
     def __init__(
         self, folder: Path, manifest: Manifest, schemas: Sequence[type], meaning: Meaning
     ) -> None:

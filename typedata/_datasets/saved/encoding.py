@@ -37,7 +37,7 @@ _NATIVE = {
     datetime.date: pa.date32(),
 }
 _NOT_NUMBERS = {"bool", "bfloat16", *dtypes.COMPLEX}
-"""Arrow has no such type, or packs it as bits."""
+"""The dtypes that Arrow lacks, or packs as bits."""
 _HINT = "Leave the field out, or convert it to a tensor, text, bytes or plain containers of these."
 
 
@@ -51,7 +51,7 @@ class Encoder(abc.ABC):
     def __call__(self, values: Sequence[Any]) -> pa.Array: ...
 
     def column(self, name: str, values: Sequence[Any]) -> tuple[pa.Field, pa.Array]:
-        """With a null for each `None`."""
+        """The Arrow field and array for these values, with a null for each `None`."""
         absent = np.array([value is None for value in values], bool)
         array = self([value for value in values if value is not None])
         if absent.any():
@@ -82,7 +82,7 @@ class Json(Encoder):
 
 
 class NestedLists(Encoder):
-    """Tensors of one dtype, of whose axes at most one varies."""
+    """Encodes as nested lists the tensors of one dtype, of whose axes at most one varies."""
 
     form = TENSOR
 
@@ -103,7 +103,7 @@ class NestedLists(Encoder):
 
 
 class Bytes(Encoder):
-    """Any tensor."""
+    """Encodes any tensor as its dtype, its shape and its bytes."""
 
     form = TENSOR_BYTES
 
@@ -149,7 +149,10 @@ class CannotSave(Exception):
 
 
 def encode(records: Records, samples: Sequence[Any]) -> pa.RecordBatch:
-    """Raises a `SampleError` that names the sample and the field that Arrow cannot hold."""
+    """The samples as a record batch.
+
+    Raises a `SampleError` that names the sample and the field that Arrow cannot hold.
+    """
     try:
         return pa.RecordBatch.from_struct_array(records(samples))
     except CannotSave as error:
@@ -205,7 +208,10 @@ def _native_type(annotation: Any) -> pa.DataType | None:
 
 
 def _require_plain(field: Field, values: Sequence[Any]) -> None:
-    """A subclass of `Tensor` is saved as its numbers, so a batch must need no more than those."""
+    """Raise if saving would lose a tensor's class or metadata.
+
+    A subclass of `Tensor` is saved as its numbers, so a batch must need no more than those.
+    """
     holds_tensors = field.kind == "tensor" or field.view is not None
     if not holds_tensors or (field.spec.array_type is None and not field.listed):
         return

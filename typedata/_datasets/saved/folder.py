@@ -50,7 +50,10 @@ class PartialFolder:
             raise TypedataError(f"{folder} also holds {names}, which would be lost. Move it first.")
 
     def paths_of_rank(self, rank: int) -> Iterator[Path]:
-        """No rank knows how many files the others write, so `finish` numbers them anew."""
+        """The paths for one rank's files.
+
+        No rank knows how many files the others write, so `finish` numbers them anew.
+        """
         return (self._path / f"part-1{rank:06}{number:06}.arrow" for number in count())
 
     def finish(self, schema: type[Schema], written: Sequence[Written]) -> None:
@@ -83,7 +86,11 @@ class PartialFolder:
         return file.model_copy(update={"name": new.name})
 
     def _take_the_folders_place(self) -> None:
-        """No rename replaces a folder. Between the last two, `typed` finds the finished draft."""
+        """Put the written files in the place of the real folder.
+
+        No rename replaces a folder, so it takes several. Between the last two, `typed` finds the
+        dataset at its `finished_path`.
+        """
         for path in self._path.iterdir():
             with path.open("rb+") as file:
                 os.fsync(file.fileno())
@@ -119,7 +126,10 @@ def sources_of(schema: type) -> dict[str, Any]:
 
 
 def as_stored(schema: type) -> type[Schema]:
-    """Without its code. Nor has it sources: each field is saved under its own name."""
+    """The schema as its file holds it, without its code.
+
+    Nor has it sources: each field is saved under its own name.
+    """
     spec = spec_of(schema)
     fields = {key: _field_as_stored(field) for key, field in spec.fields.items()}
     return derive(Schema, spec.model_copy(update={"fields": fields}))

@@ -1,4 +1,4 @@
-"""The folder of a saved dataset: what it must hold, and how that is checked when it is opened."""
+"""A saved dataset's manifest, the checks when its folder is opened, and how fields are stored."""
 
 import json
 import re
@@ -18,7 +18,7 @@ PART_NAME = r"part-\d+\.arrow"
 CHECKSUMS = ".checksums"
 """The suffix of the file that holds a part's checksums."""
 SAVED_MARK = b"typedata_dataset"
-"""In each Arrow file's metadata, so that a folder which has lost its manifest is known."""
+"""A key in each Arrow file's metadata, so that a folder which has lost its manifest is known."""
 
 AGAIN = "Copy the whole folder again, or save it anew."
 
@@ -51,7 +51,7 @@ class Manifest(Version):
     files: Annotated[list[SavedFile], pydantic.Field(min_length=1)]
     skipped: list[Skipped]
     checksum: int | None = None
-    """That of all else in the manifest."""
+    """The checksum of all else in the manifest."""
 
     @property
     def has_checksums(self) -> bool:
@@ -65,7 +65,7 @@ class Manifest(Version):
         return names
 
     def sealed(self) -> Self:
-        """With its own checksum."""
+        """The manifest with its own checksum."""
         content = json.dumps(self.model_dump(exclude={"checksum"}), sort_keys=True)
         return self.model_copy(update={"checksum": checksum_of(content)})
 
@@ -88,7 +88,7 @@ def finished_draft(folder: Path) -> Path:
 
 
 def is_saved(folder: Path) -> bool:
-    """Whether `save_dataset` wrote it, be it whole now or not."""
+    """Whether `save_dataset` wrote this folder, be it whole now or not."""
     manifest = folder / MANIFEST
     if not manifest.is_file():
         return False
@@ -144,7 +144,10 @@ def require_whole(folder: Path, manifest: Manifest) -> None:
 
 
 def part_without_its_folder(path: Path) -> TypedataError:
-    """Read as a plain Arrow file, it would not be verified, and its classes would have no names."""
+    """The error for a file of a saved dataset that is opened without its manifest.
+
+    Read as a plain Arrow file, it would not be verified, and its classes would have no names.
+    """
     if is_saved(path.parent):
         return TypedataError(f"{path} is a part of a saved dataset. Pass its folder.")
     message = f"{path.parent / MANIFEST} is missing or damaged"
@@ -152,7 +155,7 @@ def part_without_its_folder(path: Path) -> TypedataError:
 
 
 FORM = b"typedata"
-"""The key, in an Arrow field's metadata, of one of the three below."""
+"""The key in an Arrow field's metadata whose value is `TENSOR`, `TENSOR_BYTES` or `JSON`."""
 TENSOR, TENSOR_BYTES, JSON = b"tensor", b"tensor-bytes", b"json"
 
 _CONFIG = pydantic.ConfigDict(

@@ -14,13 +14,19 @@ from typedata._schema.files.load import load_schema
 
 
 def load_saved_schema(folder: Path) -> type:
-    """Raises unless the folder has all its files, in the sizes that they were saved with."""
+    """A saved dataset's schema.
+
+    Raises unless the folder has all its files, in the sizes that they were saved with.
+    """
     manifest.require_whole(folder, manifest.read_manifest(folder))
     return load_schema(folder / manifest.SCHEMA_FILE)
 
 
 def open_saved(folder: Path, own: type, schema: type) -> Table:
-    """`own` is the folder's schema, and `schema` the one that it will be read by."""
+    """A saved dataset as a table.
+
+    `own` is the folder's schema, and `schema` the one that it will be read by.
+    """
     require_tables_extra(f"Reading {folder}")
     require_tables_extra(f"Reading {folder}", "xxhash")
     from typedata._datasets.saved.columns import SavedFiles

@@ -17,16 +17,16 @@ from typedata._datasets.saved.manifest import CHECKSUMS, FORMAT_VERSION, SAVED_M
 from typedata._schema.errors import SampleError
 
 FILE_BYTES = 512 * 1024 * 1024
-"""A file ends with the chunk that takes it to this size."""
+"""The size of a file. It ends with the chunk that takes it to this size."""
 CHUNK_BYTES = 8 * 1024 * 1024
 CHUNK_PIECES = 1024
-"""Small batches are gathered, up to one of these, and written as one chunk."""
+"""With `CHUNK_BYTES`, the limit on the small batches that are written as one chunk."""
 
 
 class Encoded(NamedTuple):
     batch: pa.RecordBatch
     errors: list[SampleError]
-    """For the items that Arrow cannot hold, which `batch` lacks."""
+    """The errors of the items that Arrow cannot hold, which `batch` lacks."""
 
 
 @lru_cache(maxsize=1)
@@ -46,7 +46,7 @@ def encoded(schema: type, items: Sequence[Any]) -> Encoded:
 
 
 def write_parts(batches: Iterable[pa.RecordBatch], paths: Iterator[Path]) -> list[SavedFile]:
-    """Fill as many of `paths` as it takes."""
+    """Write the batches to as many of `paths` as it takes."""
     chunks, files = _chunks(batches), []
     for first in chunks:
         path, samples = next(paths), 0

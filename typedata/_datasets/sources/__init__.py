@@ -1,4 +1,12 @@
-"""Any dataset as something that reads keys, and says which sample each is."""
+"""Any dataset as something that reads keys, and says which sample each is.
+
+- `source` has the interface, and `source_of` here picks the class for a map-style dataset.
+- `indexed`, `table` and `stream` read a dataset, a table and a stream.
+- `composed` reads through a `Subset` or a `ConcatDataset`. `agreement` refuses parts that mean
+  different things, as by the names that `class_names` finds.
+- `many` flattens items that are lists of samples.
+- `buffers` copies the samples of a dataset that reuses its buffers.
+"""
 
 from functools import partial
 from typing import Any

@@ -16,7 +16,7 @@ _MEANINGS = ("boxes", "points", "normalized")
 
 
 def require_agreement(dataset: object) -> None:
-    """Refuse a `ConcatDataset`, or a sum of streams, whose parts do not. No sample is read."""
+    """Refuse a `ConcatDataset`, or a sum of streams, whose parts disagree. No sample is read."""
     refuse_masks(dataset)
     parts = [
         (f"{part._typedata_name} (part {place})", part)
@@ -39,7 +39,10 @@ def require_agreement(dataset: object) -> None:
 
 
 def refuse_masks(dataset: object) -> None:
-    """Python and torch take True and False for indices, so a mask gives rows 1 and 0 many times."""
+    """Raise if a `Subset` was given a mask in place of indices.
+
+    Python and torch take True and False for indices, so a mask gives rows 1 and 0 many times.
+    """
     for subset in nested_datasets(dataset):
         if isinstance(subset, Subset):
             first = next(iter(subset.indices), None)
@@ -49,7 +52,10 @@ def refuse_masks(dataset: object) -> None:
 
 
 def _unlike(parts: Sequence[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
-    """Of a thousand shards with one schema and no names of their own, one speaks for all."""
+    """The parts that may differ in meaning from those before them.
+
+    Of a thousand shards with one schema and no names of their own, one speaks for all.
+    """
     seen = set()
     for name, part in parts:
         if part._typedata_schema not in seen or surely_named_classes(part):

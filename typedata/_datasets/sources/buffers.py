@@ -22,9 +22,9 @@ from typedata._schema.tensor_classes.subclasses import is_subclassed, plain, wit
 
 WATCHED_SAMPLES = 32
 WATCHED_BYTES = 16 * 1024 * 1024
-"""The watch ends at either of these, once it has seen two samples."""
+"""With `WATCHED_SAMPLES`, the limit at which the watch ends, once it has seen two samples."""
 COMPARED_ITEMS = 4096
-"""So many elements of an array, spread evenly, show whether it has changed."""
+"""How many elements of an array, spread evenly, show whether it has changed."""
 DEEPEST = 4
 
 _WATCHING = ContextVar("watching", default=True)
@@ -36,7 +36,7 @@ Place = tuple[object, ...]
 
 @contextmanager
 def unwatched() -> Iterator[None]:
-    """Inside, samples come as the dataset gives them, so that `check` can name what it reuses."""
+    """A context in which samples are not copied, so that `check` can name what a dataset reuses."""
     token = _WATCHING.set(False)
     try:
         yield
@@ -48,12 +48,14 @@ class BufferState(NamedTuple):
     """A mutable part of a sample, as it was just after it was read."""
 
     part: Any
-    """Kept alive, so that no later sample gets its address by chance."""
+    """The part itself, which is kept alive so that no later sample gets its address by chance."""
     address: int
     content: object
 
 
 class BufferWatch:
+    """Finds out which parts of its samples a dataset reuses, and copies those."""
+
     def __init__(self) -> None:
         self._states: dict[Place, list[BufferState]] = {}
         self._samples = self._bytes = 0
@@ -98,12 +100,15 @@ class BufferWatch:
 
 
 def _is_a_lists_own(read: Read) -> bool:
-    """Indexing a plain list runs no code that could write to a sample."""
+    """Whether `read` indexes a plain list, which runs no code that could write to a sample."""
     return type(getattr(read, "__self__", None)) in (list, tuple)
 
 
 def _is_reused(states: list[BufferState]) -> bool:
-    """A part that is always the same object counts too: a label may not change for a long time."""
+    """Whether a part was overwritten by a later read.
+
+    A part that is always the same object counts too: a label may not change for a long time.
+    """
     if len(states) > 1 and len({each.address for each in states}) == 1:
         return True
     return any(_state_of(each.part).content != each.content for each in states)
@@ -114,7 +119,10 @@ def _with_outer(places: Iterable[Place]) -> frozenset[Place]:
 
 
 def _is_buffer(value: Any) -> bool:
-    """An array that can be written to. A mapped or broadcast one may be too large to copy."""
+    """Whether a value is an array that can be written to.
+
+    A mapped or broadcast one may be too large to copy.
+    """
     kind = type(value)
     if kind is np.ndarray:
         return value.flags.writeable and value.size > 0 and 0 not in value.strides

@@ -15,7 +15,7 @@ from typedata._schema.sample import Sample
 from typedata._schema.spec.layout import Field, Layout
 
 ClassNames = dict[str, tuple[str, ...]]
-"""By field, in the order of their ids."""
+"""The class names of each field, in the order of their ids."""
 
 
 def meaning_of(dataset: Any) -> Meaning:
@@ -30,7 +30,7 @@ def meaning_of(dataset: Any) -> Meaning:
 
 
 def carried_classes(dataset: Any, layout: Layout, *, mapped: bool = False) -> ClassNames:
-    """The names in its columns, or its attribute `classes` where only one field has classes.
+    """The class names in a dataset's columns, or its `classes` if only one field has classes.
 
     If its columns are `mapped`, their names are no matter for a field that has names of its own.
     """
@@ -71,7 +71,7 @@ def mapped_datasets(dataset: object, schema: type) -> set[int]:
 
 
 def surely_named_classes(part: Any) -> ClassNames:
-    """Those of a dataset in `typed` whose ids reach the batch as they are."""
+    """The class names of a dataset in `typed` whose ids reach the batch as they are."""
     wrapped = vars(part).get("dataset")
     if wrapped is None or getattr(part, "transform", True) is not None:
         return {}

@@ -1,4 +1,4 @@
-"""torch's `Subset` and `ConcatDataset`, which only map keys to other datasets' keys."""
+"""Sources for torch's `Subset` and `ConcatDataset`, and finding the datasets that one wraps."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +18,8 @@ from typedata._schema.sample import id_of
 
 
 class PartSizes:
+    """Where each part of a `ConcatDataset` begins and ends."""
+
     def __init__(self, ends: Sequence[int]) -> None:
         self.given, self.total = list(ends), ends[-1]
         self.ends, self.starts = np.array(ends), np.array([0, *ends[:-1]])
@@ -42,7 +44,7 @@ class PartReaders:
         self._epoch = 0
 
     def outdated(self, numbers: list[int], parts: Sequence[Any], first: TypedSource) -> list[int]:
-        """The parts that must be kept anew: as those that another loader has taken elsewhere."""
+        """The parts that need a new reader, as when another loader has put one in another epoch."""
         _, epoch = first.dataset._typedata_epoch.get()
         if epoch != self._epoch:
             self._datasets, self._epoch = {}, epoch
@@ -138,7 +140,10 @@ class ConcatSource(IndexedSource):
         return self._read_tables(keys) or self._read_each(keys)
 
     def _read_typed(self, keys: Sequence[Key], first: TypedSource) -> Rows | None:
-        """With no call of ours for each sample. `None` unless all keys lead to typed datasets."""
+        """Read with no call of ours for each sample.
+
+        `None` unless all keys lead to typed datasets.
+        """
         sizes = self._part_sizes()
         located = sizes.locate(keys)
         if located is None:
@@ -158,7 +163,7 @@ class ConcatSource(IndexedSource):
         return self._sizes
 
     def _read_tables(self, keys: Sequence[Key]) -> Rows | None:
-        """Part by part. `None` unless all keys lead to tables."""
+        """Read part by part. `None` unless all keys lead to tables."""
         if not self._part(0).is_columnar():
             return None
         sizes = self._part_sizes()
@@ -172,7 +177,7 @@ class ConcatSource(IndexedSource):
         return interleaved(parts, places)
 
     def _read_each(self, keys: Sequence[Key]) -> Rows:
-        """Sample by sample, which costs the same for two parts as for a thousand."""
+        """Read sample by sample, which costs the same for two parts as for a thousand."""
         readers: dict[Part, Callable[[Key], object]] = {}
         samples: list[object] = []
         names, indices, trusted = [], [], []
@@ -208,7 +213,7 @@ def leaves_of(dataset: object, place: tuple[int, ...] = ()) -> Iterator[tuple[st
 
 
 def positional_names(dataset: object) -> PartNames:
-    """For the parts that were given no name, and that their class does not tell apart."""
+    """Names for the parts that were given none, and that their class does not tell apart."""
     leaves: PartNames = {}
     for place, leaf in leaves_of(dataset):
         leaves.setdefault(id(leaf), (place, leaf))
@@ -238,7 +243,10 @@ def open_tables(dataset: object) -> None:
 
 
 def _walk(dataset: object, seen: set[int], stop: Callable[[object], bool]) -> Iterator[object]:
-    """A user's own wrapper does not say what it wraps: any dataset in its attributes counts."""
+    """A dataset and all that it wraps, without looking into those that `stop` names.
+
+    A user's own wrapper does not say what it wraps: any dataset in its attributes counts.
+    """
     if id(dataset) in seen:
         return
     seen.add(id(dataset))

@@ -1,4 +1,4 @@
-"""Map-style datasets, typed or not."""
+"""Sources for map-style datasets, typed or not."""
 
 import operator
 from array import array
@@ -80,7 +80,10 @@ class TypedSource(Part):
         return _plain_indices(keys, count) or [self.locate(key)[1] for key in keys]
 
     def locate(self, key: Key) -> tuple[Part, Key]:
-        """Integers become plain ints from 0. Other keys, as some samplers give, stay."""
+        """This source, and the key as its dataset takes it.
+
+        Integers become plain ints from 0. Other keys, as some samplers give, stay.
+        """
         if not self.is_sized:
             return self, key
         size = len(self.dataset)
@@ -100,7 +103,7 @@ class TypedSource(Part):
 
 
 def _plain_indices(keys: Sequence[Key], count: int) -> list[int] | None:
-    """`None` unless all are integers in `range(count)`."""
+    """The keys as a list of ints. `None` unless all are integers in `range(count)`."""
     try:
         indices = array("Q", keys).tolist()
     except (TypeError, OverflowError):
@@ -111,14 +114,14 @@ def _plain_indices(keys: Sequence[Key], count: int) -> list[int] | None:
 
 
 def _as_samples(returned: Any) -> Sequence[object]:
-    """`__getitems__` may return columns."""
+    """The samples that `__getitems__` has returned, which may be columns."""
     if type(returned) is not list and (table := returned_table(returned)) is not None:
         return table.whole()
     return list(returned)
 
 
 class CheckedSource(TypedSource):
-    """A typed dataset whose schema is not the batch's, and that checks by its own first."""
+    """Reads a typed dataset whose schema is not the batch's, and checks by its own first."""
 
     def reader(self) -> Callable[[Key], object]:
         return partial(self._read_checked, super().reader())
@@ -136,7 +139,10 @@ class CheckedSource(TypedSource):
 
 
 class PlainSource(Part):
-    """Any other dataset. It may wrap typed ones, whose samples keep their check and their name."""
+    """Reads an untyped dataset.
+
+    That may wrap typed ones, whose samples keep their check and their name.
+    """
 
     trusted = True
 

@@ -40,5 +40,8 @@ def flattened(rows: Rows) -> tuple[Rows, list[int]]:
 
 
 def _is_rebuilt_item(raw: object) -> bool:
-    """A user's wrapper that transforms each sample of an item returns a plain list."""
+    """Whether a value is a plain list of samples.
+
+    A user's wrapper that transforms each sample of an item returns a plain list.
+    """
     return type(raw) is list and bool(raw) and isinstance(raw[0], Mapping | tuple)

@@ -20,7 +20,7 @@ class Source(abc.ABC):
 
     @abc.abstractmethod
     def read(self, keys: Sequence[Key]) -> Rows:
-        """A failed read is a `SampleError` among the rows, and ends nothing."""
+        """The rows of these keys. A failed read is a `SampleError` among them, and ends nothing."""
 
     @abc.abstractmethod
     def id_of(self, key: Key) -> SampleId:
@@ -28,7 +28,7 @@ class Source(abc.ABC):
 
 
 class IndexedSource(Source):
-    """One that reads keys in any order."""
+    """A source that reads keys in any order."""
 
     @abc.abstractmethod
     def locate(self, key: Key) -> "tuple[Part, Key]":
@@ -44,7 +44,7 @@ class IndexedSource(Source):
 
 
 class Part(IndexedSource):
-    """A dataset that gives samples itself, and that others may be composed of."""
+    """The source of a dataset that gives samples itself, and that others may be composed of."""
 
     trusted: bool
     """Whether a sample that it gives as checked counts as checked."""
@@ -54,7 +54,7 @@ class Part(IndexedSource):
         """The function that reads one located key, good for one batch."""
 
     def id_at(self, index: Key) -> SampleId:
-        """That of a located key."""
+        """Which sample a key means, once it has been located."""
         return SampleId(self.name, index)
 
     def failure(self, index: Key, error: Exception) -> SampleError:

@@ -1,4 +1,4 @@
-"""A stream, whose keys are positions that only grow."""
+"""The source of a stream, whose keys are positions that only grow."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
@@ -22,7 +22,10 @@ class RawStream(Protocol):
 
 
 class StreamSource(Source):
-    """One pass. An exception in the stream itself ends it, and is raised as a `SampleError`."""
+    """Reads one pass of a stream.
+
+    An exception in the stream itself ends the pass, and is raised as a `SampleError`.
+    """
 
     dataset: RawStream
 
@@ -30,9 +33,9 @@ class StreamSource(Source):
         """`start` is the position of the first item, for a stream that has resumed by itself."""
         super().__init__(dataset)
         self.position = start
-        """That of the next item."""
+        """The position of the next item."""
         self.items = dataset._raw_items(start)
-        """Those still to come. A reader may put an iterator here that looks at them first."""
+        """The items still to come. A reader may put an iterator here that looks at them first."""
 
     def id_of(self, key: int) -> SampleId:
         return self.dataset._origin(key)
@@ -53,7 +56,10 @@ class StreamSource(Source):
     def read(
         self, keys: Sequence[int], around: Callable[[Transform], Transform] | None = None
     ) -> Rows:
-        """There are fewer rows than keys if the stream ends. `around` may wrap the transform."""
+        """The rows at these positions.
+
+        There are fewer rows than keys if the stream ends. `around` may wrap the transform.
+        """
         transform = self.dataset._transform()
         if transform is not None and around is not None:
             transform = around(transform)

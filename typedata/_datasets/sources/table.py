@@ -1,4 +1,7 @@
-"""A typed table or data file. Its samples are cells, unless code must make them row by row."""
+"""The source of a typed table or data file.
+
+Its samples are a `ColumnSlice`, unless code must make them row by row.
+"""
 
 from array import array
 from collections.abc import Callable, Sequence
@@ -46,7 +49,7 @@ class TableSource(TypedSource):
 
 
 class Remarks(Sequence[str]):
-    """Each is made when an error needs it."""
+    """Where each of some rows lies in its files. Each text is made when an error needs it."""
 
     def __init__(self, remark: Callable[[Key], str], keys: Sequence[Key]) -> None:
         self._remark, self._keys = remark, keys
@@ -59,7 +62,7 @@ class Remarks(Sequence[str]):
 
 
 def as_row_numbers(keys: Sequence[Key], count: int) -> np.ndarray | None:
-    """`None` unless there are some, and all are integers from 0 and below `count`."""
+    """The keys as an array. `None` unless there are some, all integers in `range(count)`."""
     if type(keys) is Indices:
         rows = keys.array.astype(np.int64)  # a copy, so that no batch holds a whole epoch's
         if keys.bound <= count and len(rows):

@@ -7,14 +7,17 @@ from typedata._schema.errors import TypedataError
 from typedata._workers.fingerprints import PortableFingerprints, WholeFingerprints, combined
 
 ALL_UP_TO = 256
-"""Each of a pass's first items counts. Of the rest one in several does, which shows any shift."""
+"""How many of a pass's first items all count in its checksum.
+
+Of the rest one in several does, which shows any shift.
+"""
 SHORTEST_STRIDE, LONGEST_STRIDE = 8, 64
 FIRST_ITEMS = 32
-"""Two parts of a stream that begin with so many equal items are taken for copies."""
+"""How many equal first items show that two parts of a stream are copies."""
 
 
 class RunningChecksum:
-    """Of the items that have passed. Stored checkpoints rely on which of them count."""
+    """A checksum of the items that have passed. Stored checkpoints rely on which of them count."""
 
     def __init__(self, value: int, window: int, *, has_state: bool) -> None:
         """Where it is cheap, the last item of each window of `window` items counts."""
@@ -62,7 +65,10 @@ class FirstItems:
         return len(self._checksums) == FIRST_ITEMS
 
     def checksum(self) -> int | None:
-        """`None` if equal items would prove nothing: all are one value, or some are opaque."""
+        """The checksum, or `None` if equal items would prove nothing.
+
+        That is so if all are one value, or some are opaque.
+        """
         if len(set(self._checksums)) < 2 or not self._fingerprints.saw_all:
             return None
         return WholeFingerprints().of(self._checksums)

@@ -24,7 +24,7 @@ _EXACT_STAGES = {
     "CyclingMultiSourcesExamplesIterable",
     "RandomlyCyclingMultiSourcesExamplesIterable",
 }
-"""Those that resume where their state was taken. A shuffle buffer's state lacks its samples."""
+"""The stages that resume where their state was taken. A shuffle buffer's lacks its samples."""
 
 
 def _stages(stage: Any) -> Iterator[Any]:
@@ -45,18 +45,21 @@ def _is_exact(stage: Any) -> bool:
 
 
 def is_random(stream: Any) -> bool:
-    """Any epoch above 0 reorders the shards, so only a stream that shuffles is told its epoch."""
+    """Whether a stream shuffles.
+
+    Any epoch above 0 reorders the shards, so only a stream that shuffles is told its epoch.
+    """
     return any(hasattr(stage, "generator") for stage in _stages(stream._ex_iterable))
 
 
 def splitting(stream: Any) -> dict[str, bool]:
-    """What it splits itself among, by the name of our option."""
+    """Whether a stream splits itself among workers and ranks, by the name of our option."""
     by_node = stream._distributed is not None and stream._distributed.world_size > 1
     return {"splits_workers": True, "splits_ranks": by_node}
 
 
 def shards_of(stream: Any) -> list[Any]:
-    """The names of its files. A shard that is a dataset gives its length and its first row."""
+    """The names of a stream's files. A shard that is a dataset gives its length and first row."""
     arguments = (getattr(stage, "kwargs", {}) for stage in _stages(stream._ex_iterable))
     values = chain.from_iterable(each.values() for each in arguments)
     shards = chain.from_iterable(value for value in values if isinstance(value, list))

@@ -13,12 +13,14 @@ from typedata._datasets.sources.stream import Transform
 from typedata._workers.seeds import PrivateRandomness, generators_of
 
 WATCHED_ITEMS = 64
-"""Swapping a generator costs as much as reading several items. So after this many, it is done only
-for those that the stream has drawn from."""
+"""The items after which only the generators that the stream has drawn from are swapped.
+
+Swapping a generator costs as much as reading several items.
+"""
 
 
 class StreamRandomness:
-    """Inside `with`, the global generators are the stream's."""
+    """A context in which the global generators are the stream's."""
 
     def __init__(self, seeds: Sequence[int | None], *, has_copies: bool) -> None:
         """There is a seed for each global generator. `None` leaves that one alone."""
@@ -39,18 +41,21 @@ class StreamRandomness:
         self._held.__exit__()
 
     def keep_for_good(self) -> None:
-        """For a worker process in which nothing else draws."""
+        """Leave the stream's generators in place, in a worker process where nothing else draws."""
         self._held.__enter__()
         self._keep([], [])
 
     def apart(self, transform: Transform) -> Transform:
-        """`transform`, for use inside `with`."""
+        """`transform`, made to draw from the worker's own generators when called inside `with`."""
         if self._given_back is None:
             return transform
         return partial(self._given_back.run, transform)
 
     def settle(self, items: int, *, ended: bool) -> None:
-        """Call it outside `with`, with the number of items read so far."""
+        """Stop swapping the generators that the stream has not drawn from, once that is known.
+
+        Call this outside `with`, with the number of items read so far.
+        """
         if not self._is_watching or (items < WATCHED_ITEMS and not ended):
             return
         with self._held:

@@ -30,19 +30,24 @@ SUBJECTS, WORKERS = 3, 64
 
 
 class WorkerBoard:
+    """Shared memory in which a stock loader's workers post checksums, to compare them."""
+
     def __init__(self, sliced: Any = None) -> None:
         if sliced is None:
             sliced = multiprocessing.RawArray("q", SUBJECTS * WORKERS * 2)
         self._cells = sliced
         self.iterations = 0
-        """Those that this worker has begun. Persistent workers count them alike."""
+        """How many iterations this worker has begun. Persistent workers count them alike."""
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Any copy but a worker's has a board of its own."""
+        """Share the board with a spawned worker. Any other copy has a board of its own."""
         return WorkerBoard, (self._cells,) if get_spawning_popen() else ()
 
     def post(self, subject: int, this_pass: int, worker: Share, value: int) -> list[int]:
-        """Returns all workers' values to the one that posts last, and none to the others."""
+        """Post a value.
+
+        The worker that posts last gets all workers' values, and the others none.
+        """
         if worker.count > WORKERS:
             return []
         start = subject * WORKERS * 2
@@ -58,14 +63,14 @@ class WorkerBoard:
 T = TypeVar("T")
 
 COMPARED_AGAIN_AFTER = 1024
-"""Copies are compared after their first items, after so many more, and at their end."""
+"""The items between the first two comparisons of copies. The third is at their end."""
 
 Checked = Callable[[object, int], object]
 """From an item and its position to a sample."""
 
 
 class _StockWorker(NamedTuple):
-    """One of a stock loader's, in one pass."""
+    """A worker of a stock loader, in one pass."""
 
     stream: Any
     place: Share
@@ -76,7 +81,10 @@ class _StockWorker(NamedTuple):
 
 
 def own_share(stream: Any, rank: Share, dealt_to: Share, checked: Checked) -> Iterator[object]:
-    """`rank` and `dealt_to` are the rank and the worker, as far as we deal to them."""
+    """The checked samples that this worker of this rank keeps.
+
+    `rank` and `dealt_to` are the rank and the worker, as far as we deal to them.
+    """
     worker, items = _this_worker(stream), stream._raw_items(0)
     share = Share(rank.number + dealt_to.number * rank.count, rank.count * dealt_to.count)
     if worker.place.count > dealt_to.count:
@@ -102,7 +110,7 @@ def _this_worker(stream: Any) -> _StockWorker:
 
 
 def _calling(function: Callable[[], None]) -> Iterator[Any]:
-    """No item. In a chain, it calls `function` when the items before it are over."""
+    """An empty iterator that, in a chain, calls `function` when the items before it are over."""
     function()
     yield from ()
 
@@ -122,7 +130,7 @@ def _unlike_other_parts(items: Iterator[object], worker: _StockWorker) -> Iterat
 def _like_other_copies(
     items: Iterator[object], worker: _StockWorker
 ) -> Iterator[tuple[object, int]]:
-    """Each item with its position."""
+    """Each item with its position. Raises if another worker's copy yields other items."""
     checksum, positions = RunningChecksum(0, FIRST_ITEMS, has_state=False), count()
     numbered = zip(checksum.passing(items, 0), positions, strict=False)
 
@@ -153,7 +161,10 @@ def _samples(
     worker: _StockWorker | None,
     position: _Position,
 ) -> Iterator[object]:
-    """`worker` is given if the other workers have copies of the same items."""
+    """The checked samples of our share.
+
+    `worker` is given if the other workers have copies of the same items.
+    """
     start = position.next_item
     numbered: Iterator[tuple[object, int]] = zip(items, count(start))
     if worker is not None and not start:  # else each copy goes on from another item
@@ -165,7 +176,10 @@ def _samples(
 
 
 class _ResumableShare:
-    """torchdata's `StatefulDataLoader` restores its position beside the stream's own state."""
+    """An iterator over our share that has a `state_dict`.
+
+    torchdata's `StatefulDataLoader` restores its position beside the stream's own state.
+    """
 
     def __init__(self, samples: Iterator[object], position: _Position) -> None:
         self._samples, self._position = samples, position

@@ -185,7 +185,10 @@ class TypedIterableDataset(TypedBase[S], IterableDataset[S]):
         return None
 
     def _transform(self) -> Transform | None:
-        """What makes raw samples of one batch's items. `None` if they are those already."""
+        """What makes raw samples of one batch's items.
+
+        `None` if the items are raw samples already.
+        """
         transform = self._users_transform()
         if transform is None and not self._typedata_options.many:
             return None
@@ -232,13 +235,16 @@ def _notice_accelerate(stream: Any, epoch: int) -> None:
 
 
 def _set_stream_epoch(stream: Any, own: Method | None, epoch: SupportsIndex) -> None:
-    """A loader that accelerate has prepared calls this as it begins, and in the main process."""
+    """Set a stream's epoch, and notice whether accelerate is reading it.
+
+    A loader that accelerate has prepared calls this as it begins, and in the main process.
+    """
     _notice_accelerate(stream, operator.index(epoch))
     _set_epoch(stream, own, epoch)
 
 
 def _iterate(stream: Any, _: object) -> Iterator[object]:
-    """For any reader but a `TypedLoader`."""
+    """A stream's checked samples, for any reader but a `TypedLoader`."""
     rank = stream._share_of_ranks(stream._typedata_epoch.place())
     worker = stream._share_of_workers(worker_place())
     if rank.count > 1:

@@ -19,7 +19,7 @@ class _SingleUseState:
 
     def __init__(self) -> None:
         self.stream: Any = None
-        """Set once a loader iterates it. Until then it has no state to rewind to."""
+        """The stream, once a loader iterates it. Until then it has no state to rewind to."""
         self.loaded: dict[str, Any] | None = None
 
     def state_dict(self) -> object:

@@ -1,4 +1,15 @@
-"""Tables and data files, as columns. Only the modules for Arrow need pyarrow."""
+"""Tables and data files, as columns. Only the modules for Arrow need pyarrow (see `extra`).
+
+- `table` has the base class. The functions here recognize a table, and open it.
+- `in_memory` reads dicts, tensors and arrays, with the columns of `arrays`.
+- `arrow` reads Arrow tables and data frames, with `arrow_columns`, whose numbers lie in `chunks`.
+  `dataset_table` reads a Hugging Face dataset that way.
+- `pandas`, `polars` and `tensordict` recognize the objects of those libraries.
+- `paths` and `file_kinds` find data files, `formats` reads them, `shards` joins them, and `stamps`
+  notices when they change.
+- `composed` reads a `Subset` or a `ConcatDataset` of tables, and `concat` joins their columns.
+- `translated` maps class ids and boxes to what a schema means by them.
+"""
 
 import os
 from collections import UserDict
@@ -24,7 +35,7 @@ def is_path(value: object) -> bool:
 
 
 def gives_rows(value: Any) -> bool:
-    """Whether it is a table whose own indexing gives a sample."""
+    """Whether a value is a table whose own indexing gives a sample."""
     if parts := parts_of(value):
         return all(map(gives_rows, parts))
     if isinstance(value, TensorDataset):
@@ -39,7 +50,7 @@ def gives_rows(value: Any) -> bool:
 
 
 def is_frame(value: object) -> bool:
-    """Whether it exports an Arrow stream of records. One column exports a stream too."""
+    """Whether a value exports an Arrow stream of records. One column exports a stream too."""
     kind = type(value)
     is_one_column = hasattr(kind, "dtype") or hasattr(kind, "type")
     exports = hasattr(kind, "__arrow_c_stream__") and not is_one_column
@@ -50,17 +61,26 @@ def is_frame(value: object) -> bool:
 
 
 def holds_frames(value: object) -> bool:
-    """Whether it is a frame, or a `Subset` or `ConcatDataset` of some, which cannot index them."""
+    """Whether a value is a frame, or a `Subset` or `ConcatDataset` of frames.
+
+    Those two cannot index a frame.
+    """
     return is_frame(value) or any(map(holds_frames, parts_of(value)))
 
 
 def is_dict(value: object) -> TypeGuard[Mapping[Any, Any]]:
-    """A tokenizer's output is one. Other mappings may read a file for each key."""
+    """Whether a value is a dict, as a tokenizer's output is.
+
+    Other mappings may read a file for each key.
+    """
     return isinstance(value, dict | UserDict)
 
 
 def holds_columns(value: object, required: Collection[Collection[Collection[str]]]) -> bool:
-    """Whether it is a dict of columns. For each required field, one set of keys must be there."""
+    """Whether a value is a dict of columns.
+
+    For each required field, one set of keys must be there.
+    """
     if not is_dict(value) or not value:
         return False
     if type(value).__len__ not in (dict.__len__, UserDict.__len__):  # it counts samples of its own
@@ -105,7 +125,7 @@ def _table_of_composed(dataset: object) -> Table | None:
 
 
 def returned_table(value: object) -> Table | None:
-    """For what a dataset's `__getitems__` returned."""
+    """The table that a dataset's `__getitems__` has returned, if it is one."""
     if gives_rows(value) or is_frame(value) or holds_columns(value, ()):
         return table_of(value)
     return None

@@ -21,7 +21,7 @@ from typedata._schema.errors import describe_exception, quote_frames
 
 
 class IndexedColumn(TableColumn):
-    """Anything with a value at each index."""
+    """A column of anything with a value at each index."""
 
     def __init__(self, items: Any) -> None:
         self._items = items
@@ -64,7 +64,7 @@ def _size_on(axis: int, value: Any) -> int:
 
 
 class ArrayColumn(IndexedColumn):
-    """Numbers, with a row for each sample."""
+    """A column that is an array of numbers, with a row for each sample."""
 
     def __init__(self, array: Array) -> None:
         super().__init__(array)
@@ -87,7 +87,7 @@ def item_sizes(shape: tuple[int, ...], count: int, axis: int) -> np.ndarray | No
 
 
 class TextArrayColumn(IndexedColumn):
-    """numpy's strings."""
+    """A column of numpy's strings."""
 
     def present(self, rows: np.ndarray) -> None:
         return None
@@ -99,7 +99,7 @@ class TextArrayColumn(IndexedColumn):
 
 
 class NestedColumn(IndexedColumn):
-    """Records whose own columns are arrays too."""
+    """A column of records whose own columns are arrays too."""
 
     def __init__(self, items: Any, keys: Sequence[str]) -> None:
         super().__init__(items)
@@ -113,7 +113,10 @@ class NestedColumn(IndexedColumn):
 
 
 def array_column(items: Any) -> TableColumn:
-    """What cannot be copied as plain numbers is left to the check of each value."""
+    """The column for an array, a tensor or a list.
+
+    What cannot be copied as plain numbers is left to the check of each value.
+    """
     if type(items) is Tensor:
         is_plain = items.is_cpu and items.layout is torch.strided and not items.is_nested
         is_lazy = items.requires_grad or items.is_conj() or items.is_neg()

@@ -50,7 +50,7 @@ class FrameTable(Table):
 
 
 def exported(table: object) -> Table:
-    """Whatever exports an Arrow stream of records."""
+    """The table for whatever exports an Arrow stream of records."""
     if pandas.is_frame(table) or polars.is_frame(table):
         return FrameTable(table)
     if isinstance(table, pa.Table):  # the very object, so that a worker is sent it only once
@@ -65,7 +65,7 @@ def exported(table: object) -> Table:
 
 
 def column_of_series(series: Any) -> TableColumn:
-    """What Arrow lacks, or would change, stays Python's objects."""
+    """The column for a series. What Arrow lacks, or would change, stays Python's objects."""
     if pandas.is_series(series):
         if not pandas.holds_objects(series):
             with suppress(pa.ArrowException, TypeError, UnicodeError):  # as for complex numbers
@@ -79,7 +79,7 @@ def column_of_series(series: Any) -> TableColumn:
 
 
 def slice_of_series(series: Any, rows: np.ndarray) -> ColumnSlice:
-    """Those that a pandas or polars series has now."""
+    """The values that a pandas or polars series now has in these rows."""
     taken = series.iloc[rows] if pandas.is_series(series) else series.gather(rows)
     return ColumnSlice(column_of_series(taken), np.arange(len(rows)))
 

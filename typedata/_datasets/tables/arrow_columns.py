@@ -23,26 +23,29 @@ from typedata._datasets.tables.chunks import ChunkedStore, Chunking, ChunkStart
 from typedata._schema.errors import describe_exception
 
 Chunks = Sequence[pa.Array]
-"""At least one."""
+"""The chunks of a column, of which there is at least one."""
 OpenField = Callable[[str, Chunks, Chunking], TableColumn]
 
 PERIOD = "pandas.period"
 MANY_ROWS = 16
-"""With so many rows from each chunk, one `take` for each chunk beats a lookup for each row."""
+"""The rows for each chunk from which one `take` a chunk beats a lookup for each row."""
 
 _NOT_IN_PYTHON = (pa.ArrowException, ValueError, OverflowError, KeyError, TypeError)
 _ROUNDED = (pa.time64("ns"), pa.date64())
-"""pyarrow drops what Python's `time` and `date` cannot hold of these."""
+"""The types of which pyarrow drops what Python's `time` and `date` cannot hold."""
 
 
 class ArrowColumn(TableColumn):
-    """Objects, such as dates, which only a check of each value can judge."""
+    """The base of Arrow's columns.
+
+    By itself it holds objects, such as dates, which only a check of each value can judge.
+    """
 
     holds_numbers = False
-    """Whether it is numbers, or lists of them at any depth."""
+    """Whether the column holds numbers, or lists of them at any depth."""
 
     def __init__(self, chunks: Chunks, like: Chunking | None) -> None:
-        """`like` is that of the table or of the column around this one."""
+        """`like` is the chunking of the table, or of the column around this one."""
         lengths = list(map(len, chunks))
         self.chunks = chunks
         self.chunking = like.like(lengths) if like else Chunking(lengths)
@@ -63,7 +66,7 @@ class ArrowColumn(TableColumn):
         return self._valid is not None and not self._valid.take(rows).all()
 
     def taken(self, rows: np.ndarray) -> pa.Array:
-        """pyarrow's own `take` would join all chunks first."""
+        """These rows as one array. pyarrow's own `take` would join all chunks first."""
         chunks, within = self.chunking.locate(rows)
         if isinstance(chunks, int) or not len(rows):
             return self.chunks[0].take(within)
@@ -96,7 +99,7 @@ class ArrowColumn(TableColumn):
 
     @cached_property
     def _as_python_options(self) -> dict[str, str]:
-        """A map is a dict, and so cannot have a key twice."""
+        """The options of pyarrow's `as_py`. A map is a dict, and so cannot have a key twice."""
         return {"maps_as_pydicts": "strict"} if self.chunks[0].type.num_fields else {}
 
     def lists(self, starts: np.ndarray, lengths: np.ndarray) -> list[Any]:
@@ -176,7 +179,10 @@ class PermutedColumn(ArrowColumn):
 
 
 class PeriodColumn(ArrowColumn):
-    """pandas stores a period as a count since 1970, which would pass for a plain number."""
+    """A column of pandas periods, which are refused.
+
+    pandas stores a period as a count since 1970, which would pass for a plain number.
+    """
 
     def values(self, rows: np.ndarray) -> list[Any]:
         period = Incomplete("a pandas period", "Read the file with pandas, and pass the frame.")
@@ -184,7 +190,7 @@ class PeriodColumn(ArrowColumn):
 
 
 def _unless_incomplete(items: list[Any]) -> object:
-    """A list that holds a value which cannot be made is such a value itself."""
+    """The list, or an `Incomplete` if it holds a value that cannot be made."""
     for item in items:
         if isinstance(item, Incomplete):
             return Incomplete(item.got, item.hint)
@@ -203,7 +209,7 @@ def flattened(array: pa.Array) -> tuple[tuple[int, ...], pa.Array]:
 
 
 def items_of(lists: pa.Array) -> pa.Array:
-    """Unlike `flatten`, it keeps those behind a null, and copies nothing."""
+    """The items of lists. Unlike `flatten`, it keeps those behind a null, and copies nothing."""
     if pa.types.is_fixed_size_list(lists.type):
         size = lists.type.list_size
         return lists.values.slice(lists.offset * size, len(lists) * size)
@@ -323,7 +329,10 @@ class TextColumn(ArrowColumn):
 
 
 class _IncompleteRecord(dict[str, Any], Incomplete):
-    """A record field may pass over its member that cannot be made. A field of dicts may not."""
+    """A record with a member that cannot be made.
+
+    A record field may pass over that member. A field of dicts may not.
+    """
 
     def __init__(self, values: dict[str, Any], member: Incomplete) -> None:
         dict.__init__(self, values)
@@ -353,7 +362,10 @@ class StructColumn(ArrowColumn):
 
 
 def column_of_field(field: pa.Field, chunks: Chunks, like: Chunking | None) -> ArrowColumn:
-    """An extension type that this process has not registered shows only in the field's metadata."""
+    """The column for an Arrow field.
+
+    An extension type that this process has not registered shows only in the field's metadata.
+    """
     if (field.metadata or {}).get(b"ARROW:extension:name") == PERIOD.encode():
         return PeriodColumn(chunks, like)
     return column_of(chunks, like)
@@ -379,7 +391,7 @@ def column_of(chunks: Chunks, like: Chunking | None, *, as_python: bool = True) 
 
 
 def _plain(array: pa.Array) -> pa.Array:
-    """Without the encodings that only save space, and that `take` may not know."""
+    """The array without the encodings that only save space, and that `take` may not know."""
     kind = array.type
     if pa.types.is_string_view(kind):
         return array.cast(pa.large_string())
@@ -402,13 +414,13 @@ def _plain(array: pa.Array) -> pa.Array:
 
 
 def _runs_of(array: pa.RunEndEncodedArray) -> np.ndarray:
-    """Which of its values each row has."""
+    """Which of the array's values each row has."""
     rows = np.arange(array.offset, array.offset + len(array))
     return np.asarray(array.run_ends).searchsorted(rows, "right")
 
 
 def _is_permuted(kind: pa.DataType) -> bool:
-    """Whether it is a tensor whose axes are stored in another order."""
+    """Whether a type is a tensor whose axes are stored in another order."""
     order = list(getattr(kind, "permutation", None) or ())
     return order != sorted(order)
 

@@ -11,11 +11,11 @@ from typedata._check.arrays import NAMES, positions_of_runs, starts_of
 from typedata._collate.columns.table_values import Location, Store
 
 FEW_SEGMENTS = 8
-"""A column that lies in memory in more pieces than this is copied into one."""
+"""The most pieces in which a column may lie in memory before it is copied into one."""
 LONG_RUN = 48
-"""From this many numbers a run, a slice for each beats an index for each number."""
+"""The length of runs from which a slice for each beats an index for each number."""
 LARGE_ITEM = 16 * 1024
-"""Above so many bytes, each item is copied by itself, straight to its place in the batch."""
+"""The bytes above which each item is copied by itself, straight to its place in the batch."""
 
 _NOTHING = pa.py_buffer(b"")
 
@@ -67,7 +67,10 @@ class ChunkStart(NamedTuple):
 
 
 class ChunkedStore(Store):
-    """All chunks of one mapped file are one segment, so a batch takes one call for each file."""
+    """The numbers of a column's chunks, read where they lie.
+
+    All chunks of one mapped file are one segment, so a batch takes one call for each file.
+    """
 
     def __init__(
         self,
@@ -100,7 +103,7 @@ class ChunkedStore(Store):
             self._make_one_segment()
         ends = self._firsts + np.array(chunking.lengths) * self._width
         self._is_one_run = len(self._segments) == 1 and np.array_equal(ends[:-1], self._firsts[1:])
-        """Then positions need no search for their chunks."""
+        """Whether the chunks lie end to end, so that positions need no search for their chunks."""
         if self._is_one_run:
             self._segments = [self._segments[0][self._firsts[0] :]]
 

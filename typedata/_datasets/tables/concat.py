@@ -1,4 +1,4 @@
-"""Cells of several columns end to end, as a `ConcatDataset` of tables gives them."""
+"""Slices of several columns end to end, as a `ConcatDataset` of tables gives them."""
 
 from collections.abc import Sequence
 from itertools import chain

@@ -36,7 +36,7 @@ class DatasetTable(ArrowTable):
         return Meaning.of_classes(hugging_face.classes_of(self._dataset))
 
     def excerpts(self) -> Iterator[object]:
-        """They are those of the stored values, whatever the format."""
+        """Excerpts of the stored values, whatever the format."""
         yield from ArrowTable(self._table).excerpts()
         yield self._order
 
@@ -51,7 +51,10 @@ class DatasetTable(ArrowTable):
         return ColumnSlice(column, self.in_arrow(rows))
 
     def in_arrow(self, rows: np.ndarray) -> np.ndarray:
-        """After `shuffle`, `select` or `filter`, its rows are not those of its table."""
+        """The Arrow table's rows for these rows of the dataset.
+
+        After `shuffle`, `select` or `filter`, its rows are not those of its table.
+        """
         if self._order is None:
             return rows
         last = self._last
@@ -73,7 +76,7 @@ class _OwnColumn(IndexedColumn):
 
 
 class _FormattedColumn(_OwnColumn):
-    """In the torch or numpy format, whose numbers have a dtype of its choice."""
+    """A column in the torch or numpy format, whose numbers have a dtype of that format's choice."""
 
     def __init__(self, items: hugging_face.ColumnRows, arrow: TableColumn, table: DatasetTable):
         super().__init__(items)
@@ -100,7 +103,7 @@ class _FormattedColumn(_OwnColumn):
 
 
 def _dtype_in(value: Any) -> str | None:
-    """That of the first number, if there is one."""
+    """The dtype of a value's first number, if there is one."""
     if isinstance(value, Tensor | np.ndarray | np.generic) and value.dtype in NAMES:
         return None if 0 in value.shape else NAMES[value.dtype]
     return next(filter(None, map(_dtype_in, value)), None)

@@ -1,4 +1,4 @@
-"""The modules that need the extra `tables` are imported only once this has passed."""
+"""The check for the extra `tables`, which must pass before a module that needs it is imported."""
 
 import importlib.util
 

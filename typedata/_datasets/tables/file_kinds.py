@@ -18,7 +18,10 @@ _OTHER_DATA = {
 }
 _DATA_SUFFIXES = {*_CSV, *_COMPRESSED, *_OTHER_DATA}
 _SAY_NOTHING = ("", ".txt")
-"""A file with such a suffix is data if it begins as one of our kinds does, as Hive's do."""
+"""The suffixes that say nothing of a file's format.
+
+Such a file is data if it begins as one of our formats does, as Hive's files do.
+"""
 _NOTES = {
     f"{name}.json"
     for name in (
@@ -57,7 +60,7 @@ def is_data(path: Path) -> bool:
 
 
 def format_of(path: Path) -> FileFormat:
-    """Raises for a file that we do not read, and says how to."""
+    """A file's format. Raises for a file that we do not read, and says how to read it."""
     suffix = path.suffix.lower()
     if suffix == ".json":
         return JSON_LINES

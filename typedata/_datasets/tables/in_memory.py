@@ -16,7 +16,7 @@ from typedata._schema.errors import TypedataError
 
 
 class DictTable(Table):
-    """It follows every change to its columns' values, since it keeps no copy."""
+    """A dict of columns. It follows every change to their values, since it keeps no copy."""
 
     def __init__(self, origin: Any) -> None:
         self._origin = origin

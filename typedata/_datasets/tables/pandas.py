@@ -14,7 +14,7 @@ def is_series(value: object) -> bool:
 
 
 def holds_objects(series: Any) -> bool:
-    """Whether Arrow would change its values: a dict would gain keys, and a period be a number."""
+    """Whether Arrow would change a series: a dict would gain keys, and a period be a number."""
     dtype = series.dtype
     if dtype.name == "category":
         dtype = dtype.categories.dtype
@@ -22,6 +22,6 @@ def holds_objects(series: Any) -> bool:
 
 
 def objects_of(series: Any) -> list[Any]:
-    """By position, with `None` for each of pandas's ways to say that a value is missing."""
+    """A series as a list, with `None` for each of pandas's ways to say that a value is missing."""
     pairs = zip(series.tolist(), series.isna().tolist(), strict=True)
     return [None if missing else value for value, missing in pairs]

@@ -25,19 +25,24 @@ _TABLE_FORMATS = {
     ".hoodie": ("a Hudi table", "an Arrow table that Hudi's own reader made"),
     "metadata/*.metadata.json": ("an Iceberg table", "pyiceberg's table.scan().to_arrow()"),
 }
-"""Their data files still hold deleted rows. By the pattern that marks a table's folder."""
+"""Table formats whose data files still hold deleted rows, by the pattern that marks a folder."""
 
 
 class DataFiles(NamedTuple):
+    """The data files that a path names, which all have one format."""
+
     format: FileFormat
     paths: list[Path]
-    """Absolute, and in the order of their names."""
+    """The files' absolute paths, in the order of their names."""
     base: Path
-    """The folder below which they were sought."""
+    """The folder below which the files were sought."""
 
 
 def is_url(given: str) -> bool:
-    """`Path` turns `s3://bucket` into `s3:/bucket`. One letter is a Windows drive."""
+    """Whether a path is a URL.
+
+    `Path` turns `s3://bucket` into `s3:/bucket`. One letter is a Windows drive.
+    """
     return re.match(r"[A-Za-z][A-Za-z0-9+.:-]+:/", given) is not None
 
 
@@ -101,7 +106,7 @@ def _is_partition(name: str) -> bool:
 
 
 def _is_writers_folder(name: str) -> bool:
-    """Such as `_temporary`, which holds rows a second time."""
+    """Whether a folder is a writer's own, such as `_temporary`, which holds rows a second time."""
     return name.startswith("_") and not _is_partition(name)
 
 
@@ -151,7 +156,7 @@ def _refuse_table_formats(paths: Sequence[Path]) -> None:
 
 
 def _refuse_links_to_one_file(paths: Sequence[Path]) -> None:
-    """In two partitions, one file stands for other rows."""
+    """Raise if two paths lead to one file. In two partitions, one file stands for other rows."""
     seen: dict[object, Path] = {}
     for path in paths:
         first = seen.setdefault((path.resolve(), *filter(_is_partition, path.parent.parts)), path)
@@ -167,7 +172,7 @@ _SPLITS = {
     **{name: name for name in ("dev", "eval", "holdout")},
 }
 _NUMBERED = re.compile(r"(?P<split>.*?)[-_]?(?P<number>\d+)[-_]of[-_](?P<count>\d+)")
-"""As in `train-00000-of-00002.parquet`."""
+"""The name of a numbered shard, as in `train-00000-of-00002.parquet`."""
 
 
 def require_one_split(folder: Path, paths: Sequence[Path]) -> None:
@@ -183,7 +188,7 @@ def require_one_split(folder: Path, paths: Sequence[Path]) -> None:
 
 
 def _split_of(path: Path) -> str:
-    """It is empty where the name says nothing."""
+    """The split that a path names, or an empty string if it names none."""
     for folder in path.parts[:-1]:
         if folder.startswith("split="):
             return folder.removeprefix("split=")
@@ -213,7 +218,7 @@ Partition = dict[str, int | str | None]
 
 
 def partitions_of(files: DataFiles) -> list[Partition]:
-    """For each file, as `pyarrow.dataset` reads them. No file is opened."""
+    """Each file's Hive partition, as `pyarrow.dataset` reads them. No file is opened."""
     folders = [path.relative_to(files.base).parent.as_posix() for path in files.paths]
     if not any("=" in folder for folder in folders):
         return [{} for _ in folders]

@@ -15,5 +15,5 @@ def is_series(value: object) -> bool:
 
 
 def holds_objects(series: Any) -> bool:
-    """Whether Arrow lacks its type. An `Object` would be exported as its address."""
+    """Whether Arrow lacks a series's type. An `Object` would be exported as its address."""
     return re.search(r"\b(Object|U?Int128)\b", str(series.dtype)) is not None

@@ -29,7 +29,10 @@ File = TypeVar("File", bound=Shard)
 
 
 class Shards(Table):
-    """Files that are alike are one part. The files of the parts may lie in any order."""
+    """The table of several files.
+
+    Files that are alike are one part. The files of the parts may lie in any order.
+    """
 
     def __init__(
         self,
@@ -66,7 +69,7 @@ class Shards(Table):
         return [ColumnSlice(self.parts[number], share) for number, share in shares.items()], places
 
     def column_slice(self, key: str, rows: np.ndarray) -> ColumnSlice:
-        """Raises a `KeyError` if the file of some row lacks the column."""
+        """A column's values in these rows. Raises a `KeyError` if some row's file lacks it."""
         if len(self.parts) == 1:
             return self.parts[0].column_slice(key, rows)
         shares, places = self._shares(rows)
@@ -105,7 +108,7 @@ class Partitioned(Table):
         return super().column_slice(key, self._file_starts.searchsorted(rows, "right") - 1)
 
     def _open_column(self, key: str) -> TableColumn:
-        """It has a row for each file."""
+        """The column of a partition key, which has a row for each file."""
         return column_of([pa.array([each[key] for each in self._partitions])], None)
 
     def excerpts(self) -> Iterator[object]:

@@ -11,14 +11,16 @@ from typedata._schema.errors import UnreadableFileError
 from typedata._schema.text import printable
 
 CLOCK_TICK = 0.01
-"""Within so many seconds, two writes may leave a file the same time of change."""
+"""The seconds within which two writes may leave a file the same time of change."""
 PAUSE_PER_FILE = 20e-6
 """Seconds between two looks at mapped files, for each file. A look takes a tenth of that."""
 ENDS = 16 * 1024
-"""So many bytes at each end of a file tell it from another of its size."""
+"""How many bytes at each end of a file tell it from another of its size."""
 
 
 class Stamp(NamedTuple):
+    """A file's size, time and identity, as they were when it was opened."""
+
     path: Path
     inode: int
     size: int
@@ -39,7 +41,10 @@ class Stamp(NamedTuple):
         return cls(path, status.st_ino, status.st_size, status.st_mtime_ns, identity)
 
     def require_unchanged(self, *, mapped: bool = False) -> None:
-        """A file that is `mapped` stays whole in memory when it is removed or replaced."""
+        """Raise if the file has changed.
+
+        A file that is `mapped` stays whole in memory when it is removed or replaced.
+        """
         try:
             status = self.path.stat()
         except OSError:
@@ -53,7 +58,10 @@ class Stamp(NamedTuple):
 
 
 class MappedFiles:
-    """Files in memory. One that is written to gives other values, or kills the process if cut."""
+    """Watches files that are mapped into memory.
+
+    One that is written to gives other values, or kills the process if it is cut.
+    """
 
     def __init__(self, stamps: Iterable[Stamp]) -> None:
         self._stamps = list(stamps)

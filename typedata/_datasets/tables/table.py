@@ -20,7 +20,7 @@ SCANNING = ContextVar("scanning", default=False)
 
 @contextmanager
 def scanning() -> Iterator[None]:
-    """Inside, rows are read in order and once, so that no file need be decoded as a whole."""
+    """A context in which rows are read in order and once, so no file need be decoded as a whole."""
     token = SCANNING.set(True)
     try:
         yield
@@ -29,9 +29,11 @@ def scanning() -> Iterator[None]:
 
 
 class Table(TableColumn):
+    """Named columns of one length. As a column itself, it holds a record for each row."""
+
     keys: Sequence[str]
     parts: "Sequence[Table]" = ()
-    """The tables that it is made of, if any."""
+    """The tables that this one is made of, if any."""
 
     def __init__(self, keys: Sequence[str], length: int) -> None:
         self.keys, self.length = keys, length
@@ -47,14 +49,14 @@ class Table(TableColumn):
         return self.__getitems__([row])[0]
 
     def __getitems__(self, rows: Sequence[int]) -> list[Any]:
-        """With every column, for a user's transform."""
+        """These rows with every column, for a user's transform."""
         records = self.values(np.array(list(map(self.row_number, rows)), np.int64))
         if self.positional:
             return records
         return list(map(dict, records))
 
     def row_number(self, index: Any) -> int:
-        """It takes the indices that a list does."""
+        """The row that an index means. It takes the indices that a list does."""
         if isinstance(index, np.bool_):
             raise TypeError(f"an index is {index!r}. {NO_MASK}")
         number = operator.index(index)
@@ -73,7 +75,7 @@ class Table(TableColumn):
         return frozenset().union(*(part.rowwise_keys for part in self.parts))
 
     def is_current(self) -> bool:
-        """False once the object that it was made from has other columns."""
+        """Whether the object that the table was made from still has the same columns."""
         return all(part.is_current() for part in self.parts)
 
     def _open_column(self, key: str) -> TableColumn:
@@ -151,7 +153,10 @@ class _SharedColumns(dict[str, list[Any]]):
 
 
 class Row(Mapping[str, Any]):
-    """A mapping, and no dict, so that a column which no field names is never read."""
+    """One row of a table.
+
+    It is a mapping, and no dict, so that a column which no field names is never read.
+    """
 
     __slots__ = ("_columns", "_position")
 

@@ -8,7 +8,7 @@ from typedata._schema.libraries import imported
 
 
 def is_table(value: Any) -> bool:
-    """One with a batch axis, and no entries but tensors and such as itself."""
+    """Whether a value is a `TensorDict` with a batch axis, of only tensors and others like it."""
     if type(value) is not imported("tensordict._td", "TensorDict"):
         return False
     entries = list(value.values())

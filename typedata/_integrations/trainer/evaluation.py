@@ -25,12 +25,14 @@ from typedata._workers import accelerate, ranks
 class _EvaluationStep(NamedTuple):
     batch: Any
     new: int
-    """How many of its samples are no repeats. They come first."""
+    """How many of the batch's samples are not repeats. They come first."""
 
 
 class EvaluationLoader(TypedLoader[Any]):
+    """A loader of `evaluate` or `predict`, which says how many samples of each batch are new."""
+
     new_samples = 0
-    """How many samples of the batch that it yielded last are no repeats."""
+    """How many samples of the batch that was yielded last are not repeats."""
     fills_last_step = False
     """Whether repeats fill the last step up, sample by sample, as accelerate does it."""
 
@@ -106,7 +108,7 @@ class StreamEvaluation(EvaluationLoader):
             yield _EvaluationStep(self._transform(batch) if self._transform else batch, len(own))
 
     def _with_positions(self, batches: Iterator[Any]) -> Iterator[list[tuple[int, Any]]]:
-        """Each sample behind its position in the stream."""
+        """The samples of each batch, as pairs of their position in the stream and the sample."""
         turns = count(*self._place)
         for samples in batches:
             if self.on_error == "raise":

@@ -1,4 +1,4 @@
-"""Whether a model of transformers keeps packed documents apart. It is tried, on a few tokens.
+"""A test, on a few tokens, of whether a model of transformers keeps packed documents apart.
 
 Many models take `position_ids` and attend across documents all the same, and a list of their names
 would go stale.
@@ -19,16 +19,18 @@ from typedata._schema.errors import describe_exception
 LENGTH = 4
 """The tokens in each of the trial's two documents."""
 PLAIN_LEAK = 0.25
-"""This share of what a change does within one document is never taken for rounding."""
+"""The share of a change's effect within one document that is never taken for rounding."""
 CHANGES, ABOVE_ROUNDING = 8, 4
 """A smaller leak must show for each of so many changes, and be so many times the rounding."""
 
 
 class Trial(NamedTuple):
+    """What running a model on two packed documents has shown."""
+
     leaks: bool = False
     """Whether changing one document moved the logits of the next."""
     shifts_labels: bool = False
-    """Whether its loss predicts each label from the token before."""
+    """Whether the model's loss predicts each label from the token before."""
     failure: str = ""
     """Why the trial could not tell."""
 
@@ -74,7 +76,7 @@ class _TwoDocuments:
         return self.model(input_ids=tokens.to(self.device), use_cache=False, **inputs)[0]
 
     def logits(self, first: int, second: int, documents: int = 2) -> Tensor:
-        """Those of each half, as `[2, LENGTH, ...]`."""
+        """The logits of each half of the row, as `[2, LENGTH, ...]`."""
         logits = self.run(first, second, documents)
         if logits.shape[:2] != (1, 2 * LENGTH) or not logits.isfinite().all():
             raise ValueError("its first output has no finite entry for each token")
@@ -82,7 +84,10 @@ class _TwoDocuments:
 
 
 def _leaks(row: _TwoDocuments) -> bool:
-    """Every rank runs the model equally often, whatever it sees, since it may be sharded."""
+    """Whether changing the first document moves the logits of the second.
+
+    Every rank runs the model equally often, whatever it sees, since it may be sharded.
+    """
     before, others = row.logits(0, 1), range(2, 2 + CHANGES)
     across = [_distance(row.logits(other, 1)[1], before[1]) for other in others]
     within = _distance(row.logits(2, 1, documents=1)[1], row.logits(0, 1, documents=1)[1])
@@ -97,7 +102,10 @@ def _distance(a: Tensor, b: Tensor) -> float:
 
 
 def _shifts_labels(row: _TwoDocuments) -> bool:
-    """A loss that shifts them has nothing to predict from a label on the very first token."""
+    """Whether the model's loss shifts the labels by one token.
+
+    A loss that does has nothing to predict from a label on the very first token.
+    """
     labels = torch.full((1, 2 * LENGTH), -100, device=row.device)
     labels[0, 0] = 0
     return not row.run(0, 1, labels=labels) > 0

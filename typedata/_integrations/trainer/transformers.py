@@ -29,6 +29,8 @@ _ACROSS_DOCUMENTS = "or the model attends across documents"
 
 
 class Resumable(Protocol):
+    """A training loader, as a trainer saves and resumes it."""
+
     def state_dict(self) -> dict[str, Any]: ...
     def resume_from(self, state: dict[str, Any]) -> None: ...
     def skip(self, batches: int) -> None: ...
@@ -75,7 +77,7 @@ def require_trainer(cls: object) -> None:
 
 
 class TypedTrainer:
-    """Stands before the trainer's class among the bases of the one that `typed_trainer` makes."""
+    """The mixin that `typed_trainer` puts before the trainer's class among the bases."""
 
     _loaders: ClassVar[LoaderFactory]
 
@@ -170,7 +172,10 @@ class TypedTrainer:
             )
 
     def _require_documents_apart(self, inputs: Mapping[str, Any]) -> None:
-        """For a batch that may be packed. Every rank comes here, so a sharded model can run."""
+        """Raise if the batch is packed and the model attends across its documents.
+
+        Every rank comes here, so a sharded model can run.
+        """
         if self._tried_model is not self.model:
             self._packing_trial = try_packing(self.model, list(inputs))
             self._tried_model = self.model
@@ -255,7 +260,10 @@ class TypedTrainer:
         return outputs
 
     def _without_repeats(self, outputs: Any, loader: Evaluating) -> Any:
-        """The loop gathers the loss first, repeated once for each sample of a full batch."""
+        """A step's outputs, without those of the samples that only fill the step up.
+
+        The loop gathers the loss first, repeated once for each sample of a full batch.
+        """
         is_loss, self._gathers_loss_next = self._gathers_loss_next, False
         count = loader.new_samples
         if count and not is_loss:
@@ -272,7 +280,10 @@ class TypedTrainer:
         return Path(checkpoint, f"loader_state_{self.args.process_index}.pt")
 
     def _save_rng_state(self, output_dir: str) -> None:
-        """Each rank calls it for each checkpoint, once the folder is there."""
+        """Save the loader's state too.
+
+        Each rank calls this for each checkpoint, once the folder is there.
+        """
         super()._save_rng_state(output_dir)  # type: ignore[misc]
         if self.train_loader is not None:
             torch.save(self.train_loader.state_dict(), self._state_file(output_dir))
@@ -286,7 +297,10 @@ class TypedTrainer:
 
 
 def _refuse_own_batching(collator: object, args: object) -> None:
-    """For `collate="schema"`, before the trainer spends time on the dataset."""
+    """With `collate="schema"`, raise if the trainer would pack or collate by itself.
+
+    This runs before the trainer spends time on the dataset.
+    """
     keep = "To keep its collator, say typed_trainer(..., collate='trainer')."
     if getattr(args, "packing", False) or getattr(args, "eval_packing", False):
         raise TypedataError(

@@ -1,4 +1,4 @@
-"""The subclass of a trainer, and what makes its loaders."""
+"""`typed_trainer`, and the factory that makes the loaders of its trainer."""
 
 import inspect
 import os
@@ -38,19 +38,22 @@ from typedata._schema.text import brief, suggest
 
 
 class TrainingLoader(TypedLoader[Any]):
-    """A trainer finds its place from its count of steps, so every batch of the plan must come."""
+    """The loader of `train`.
+
+    A trainer finds its place from its count of steps, so every batch of the plan must come.
+    """
 
     _every_step = True
     _saved: dict[str, Any] | None = None
     _to_skip = 0
     _epochs_ahead = 0
-    """A trainer counts no epochs of a stream when it resumes."""
+    """The epochs to add to the trainer's, which counts no epochs of a stream when it resumes."""
 
     def resume_from(self, state: dict[str, Any]) -> None:
         self._saved = state
 
     def skip(self, batches: int) -> None:
-        """Leave out so many in the epoch that is set next, without reading them."""
+        """Leave out so many batches of the epoch that is set next, without reading them."""
         self._to_skip = batches
 
     def set_epoch(self, epoch: SupportsIndex) -> None:
@@ -67,7 +70,10 @@ class TrainingLoader(TypedLoader[Any]):
             self.load_state_dict(state | {"position": to_skip, "stream": None})
 
     def _require_same_place(self, saved: dict[str, Any], epoch: int, position: int) -> None:
-        """The trainer finds its place from its steps, as if they had always been of one size."""
+        """Raise unless the trainer resumes where the checkpoint was taken.
+
+        The trainer finds its place from its steps, as if they had always been of one size.
+        """
         fits, place = saved["fits"], (saved["epoch"], saved["position"])
         batches = -(-fits["batches"] // fits["world_size"]) if fits.get("batches") else len(self)
         if place[1] >= batches:
@@ -104,12 +110,12 @@ else:
 ROW = "row_as_given"
 """The field in which a checked sample carries its row, for the trainer's own collator."""
 FIRST_ROWS = 100
-"""So many rows are looked at before training, to see whether TRL has packed them."""
+"""How many rows are looked at before training, to see whether TRL has packed them."""
 _ORDERING = {
     *("batch_size", "shuffle", "sampler", "batch_sampler", "drop_last"),
     *("bucket_by", "max_tokens", "lengths", "even_batches"),
 }
-"""These are for training alone: evaluation keeps the dataset's order."""
+"""Loader options that are for training alone: evaluation keeps the dataset's order."""
 
 
 def typed_trainer(
@@ -159,6 +165,8 @@ def _check_names(options: Options) -> None:
 
 
 class _TypedLoaderFactory:
+    """Makes a trainer's loaders from the arguments of `typed_trainer`."""
+
     def __init__(self, schema: type[Schema], keeps_collator: bool, options: Options) -> None:
         self.declared, self.keeps_collator, self.options = schema, keeps_collator, options
         self.layout = schema.__compiled__.layout
@@ -197,7 +205,10 @@ class _TypedLoaderFactory:
     def for_prediction(
         self, dataset: object, collator: Collator, options: Options
     ) -> EvaluationLoader:
-        """Predictions are matched with samples by their order, so none may be skipped."""
+        """The loader of `predict`.
+
+        Predictions are matched with samples by their order, so none may be skipped.
+        """
         options = self._in_order(collator, options) | {"on_error": "raise", "drop_last": False}
         return self._evaluation_loader(dataset, options)
 
@@ -230,7 +241,10 @@ class _TypedLoaderFactory:
         return typed(dataset, self.schema, transform)
 
     def _guard_against_packed_rows(self, dataset: Any) -> Callable[[Any], Any] | None:
-        """A transform that refuses them, unless the dataset's columns show that there are none."""
+        """A transform that refuses rows which TRL has packed.
+
+        It is `None` if the dataset's columns show that there are none.
+        """
         fields = self.layout.root.spec.fields
         has_own_positions = "position_ids" in fields and not fields["position_ids"].computed
         if "input_ids" not in fields or (has_own_positions and "attention_mask" not in fields):
@@ -250,6 +264,8 @@ def _with_row(row: Any) -> dict[str, Any]:
 
 @dataclass
 class _CollateRows:
+    """Hands the original rows of checked samples to the trainer's own collator."""
+
     collator: Collator
 
     def __call__(self, samples: list[Schema]) -> Any:

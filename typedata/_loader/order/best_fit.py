@@ -14,12 +14,14 @@ import numpy as np
 PAIR_TRIES = 24
 """How many samples are drawn in search of two that fill what is left of a row."""
 NEARLY = 0.9
-"""A sample with this share of the best one's length may be taken in its place."""
+"""The share of the best sample's length from which another may be taken in its place."""
 
 
 class Pattern(NamedTuple):
+    """One way to fill a row, and how many rows are filled so."""
+
     lengths: list[int]
-    """Those of one row's samples, the longest first."""
+    """The lengths of one row's samples, the longest first."""
     repeats: int
 
 
@@ -28,7 +30,7 @@ class _Stock:
 
     def __init__(self, lengths: np.ndarray, counts: np.ndarray, seed: int) -> None:
         self.lengths: list[int] = lengths.tolist()
-        """Ascending, each once."""
+        """The distinct lengths that are left, in ascending order."""
         self.counts: dict[int, int] = dict(zip(self.lengths, counts.tolist(), strict=True))
         self._random = random.Random(seed).random
 
@@ -48,7 +50,7 @@ class _Stock:
         return row
 
     def _next_for(self, room: int, fitting: int) -> int:
-        """The first `fitting` lengths fit `room`."""
+        """The length to put next in a row. The first `fitting` lengths fit `room`."""
         longest = self.lengths[fitting - 1]
         if longest == room:
             return longest

@@ -14,7 +14,8 @@ from typedata._schema.spec.layout import Dim, Layout
 from typedata._schema.text import suggest
 
 JITTER = 0.1
-"""Lengths are sorted as if up to this share longer, so that each epoch has other batches."""
+"""The share by which a length may be stretched for sorting, so that each epoch has other batches.
+"""
 WINDOW_SAMPLES = 1024
 WINDOW_BATCHES = 8
 """A stream is bucketed in windows of this many samples, or this many batches if that is more."""
@@ -38,7 +39,7 @@ class Buckets:
 
     @property
     def title(self) -> str:
-        """For a checkpoint, which must not serve another plan."""
+        """A name for this bucketing. A checkpoint holds it, and must not serve another plan."""
         return " ".join(self.names)
 
     def window(self, batch_size: int | None) -> int:
@@ -47,7 +48,7 @@ class Buckets:
         return samples * max(-(-WINDOW_SAMPLES // samples), WINDOW_BATCHES)
 
     def measure(self, sizes: Sequence[int | tuple[int, ...]]) -> list[int]:
-        """From a sample's size on every ragged dim to its lengths on ours."""
+        """A sample's lengths on the bucketed dims, from its size on every ragged dim."""
         return [_longest(sizes[place]) for place in self.places]
 
     def padded(self, lengths: np.ndarray) -> np.ndarray:
@@ -67,7 +68,10 @@ class Buckets:
         return result
 
     def _area(self, sizes: np.ndarray) -> Any:
-        """Dims of one field multiply, as `h w` do. Those of different fields add up."""
+        """The elements that samples of these sizes take up.
+
+        Dims of one field multiply, as `h w` do. Those of different fields add up.
+        """
         products = (
             math.prod(sizes[..., k].astype(np.int64) for k in group) for group in self.groups
         )
@@ -173,7 +177,10 @@ class Buckets:
         return ranking
 
     def _batch_sizes(self, sizes: np.ndarray) -> Callable[[int], int]:
-        """For `sizes` in about falling order: how many samples from each place make a batch."""
+        """A function that says how many samples from a position on make a batch.
+
+        `sizes` are in about falling order.
+        """
         budget = self.max_tokens or 0
         if self.packed:
             totals = np.append(0, sizes.sum(1).cumsum())
@@ -211,7 +218,7 @@ def dim_names(layout: Layout, bucket_by: str | Sequence[str] | None) -> list[str
 
 
 def _groups(layout: Layout, dims: list[Dim]) -> list[list[int]]:
-    """The places in `dims` of those that share a field."""
+    """The positions in `dims`, in groups of the dims that share a field."""
     groups = [[number] for number in range(len(dims))]
     for field in layout.fields:
         here = {k for k, dim in enumerate(dims) if any(axis.dim is dim for axis in field.axes)}

@@ -54,7 +54,7 @@ class _SamplerEpoch:
 
 
 class _DatasetEpochRequest:
-    """The same for a typed dataset."""
+    """Sees when the user has set the epoch on a typed dataset."""
 
     def __init__(self, dataset: Typed) -> None:
         self.dataset = dataset
@@ -69,6 +69,8 @@ class _DatasetEpochRequest:
 
 
 class Epochs:
+    """Decides each pass's epoch, and tells the samplers and the datasets."""
+
     def __init__(self, samplers: Sequence[object], datasets: Sequence[Typed]) -> None:
         self._samplers = [_SamplerEpoch(each) for each in samplers if hasattr(each, "set_epoch")]
         self._datasets = [_DatasetEpochRequest(each) for each in datasets]
@@ -86,7 +88,7 @@ class Epochs:
         self._requested = progress
 
     def start_over(self, epoch: int) -> None:
-        """As `set_epoch`, but even a position from a checkpoint is dropped."""
+        """Choose the next pass's epoch, and drop even a position from a checkpoint."""
         self.restore(Progress(epoch))
 
     def _request(self, epoch: int) -> None:

@@ -1,4 +1,4 @@
-"""The size of each sample of a map-style dataset: as the user gave it, or as one scan finds it."""
+"""The size of each sample of a map-style dataset: from the user, from a table or from a scan."""
 
 import zlib
 from collections.abc import Hashable, Sequence
@@ -57,7 +57,10 @@ def given_lengths(given: Any, count: int, names: list[str]) -> np.ndarray:
 def table_lengths(
     source: IndexedSource, screen: Screen, names: list[str], count: int
 ) -> np.ndarray | None:
-    """From a table's offsets and shapes, with no value read. `None` where those do not tell."""
+    """The lengths that a table's offsets and shapes give, with no value read.
+
+    The result is `None` where those do not tell.
+    """
     if not source.is_columnar() or screen.checker.has_post_init:
         return None
     lengths = np.zeros((count, len(names)), np.int64)
@@ -72,7 +75,10 @@ def table_lengths(
 
 
 def _sizes_on(dim: Dim, screen: Screen, rows: Sequence[object]) -> np.ndarray | None:
-    """As in a scan, a sample that is too long counts as empty, and fails when it is due."""
+    """Each row's size on `dim`, or `None` if the table does not tell.
+
+    As in a scan, a sample that is too long counts as empty, and fails when it is due.
+    """
     sizes = np.zeros(len(rows), np.int64)
     for field in screen.checker.layout.fields:
         dims = [axis.dim for axis in field.axes]

@@ -15,7 +15,10 @@ from typedata._schema.spec.layout import Layout
 from typedata._schema.spec.models import RaggedSpec
 
 WINDOW_SAMPLES_PER_ROW = 128
-"""A stream's window grows with the rows of a batch, since its last batch is short."""
+"""The samples that a stream's window holds for each row of a batch.
+
+The window grows with the rows, since its last batch is short.
+"""
 
 
 def buckets_for(
@@ -34,7 +37,10 @@ def buckets_for(
 
 
 class RowBuckets(Buckets):
-    """A batch is `rows` rows of `row_size`. A run whose tail is padded counts as one row."""
+    """Bucketing in which a batch is `rows` rows of `row_size`.
+
+    A run whose tail is padded counts as one row.
+    """
 
     def __init__(
         self, layout: Layout, bucket_by: str | Sequence[str] | None, max_tokens: int
@@ -160,7 +166,7 @@ def _deal_rows(patterns: list[Pattern], rows: int, rng: np.random.Generator | No
 
 
 def _narrowed(lengths: np.ndarray) -> np.ndarray:
-    """numpy sorts keys of 16 bits by radix, many times faster."""
+    """The lengths in 16 bits if they fit, which numpy sorts by radix, many times faster."""
     if lengths.max(initial=0) < 2**16:
         return lengths.astype(np.uint16)
     return lengths

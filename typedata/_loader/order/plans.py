@@ -1,4 +1,4 @@
-"""Which samples make which batch of an epoch, and which rank takes it."""
+"""Plans, which cut an epoch's keys into batches and deal those to the ranks."""
 
 import logging
 import math
@@ -22,7 +22,7 @@ from typedata._workers.ranks import Share
 from typedata._workers.seeds import mix
 
 JITTERS = (JITTER, JITTER, JITTER, JITTER / 2, JITTER / 4, 0.0)
-"""The tries at fitting an epoch into `len(loader)` batches."""
+"""The jitter of each try at fitting an epoch into `len(loader)` batches."""
 ROW_TRIALS, ROW_TRIES = 3, 4
 """How often rows are filled to find `len(loader)`, and then to meet it in an epoch."""
 
@@ -82,7 +82,7 @@ class Plan:
         return not (self.drop_last and self.batch_size)
 
     def taken_by(self, position: int) -> int:
-        """At least this many keys have been taken once this rank has `position` batches."""
+        """How many keys have been taken, at least, once this rank has `position` batches."""
         return position * (self.batch_size or 1)
 
     def has_room_for(self, batch: list[Key]) -> bool:
@@ -156,7 +156,7 @@ class BucketPlan(Plan):
         return self.order.length
 
     def count_by_trial(self, keys: Keys) -> int:
-        """One count for every epoch and every seed: that of a trial, with room for chance."""
+        """The number of batches for every epoch and seed: that of a trial, with room for chance."""
         indices, bounds = self._cut(keys.array(0), 0, JITTER)
         count = len(bounds) - 1
         if count < 2 or not self.order.random:
@@ -241,7 +241,10 @@ class BucketPlan(Plan):
 
 
 class RowPlan(BucketPlan):
-    """Batches of as many full rows. Each epoch fills them anew, to the same number of batches."""
+    """Batches with a fixed number of full rows.
+
+    Each epoch fills them anew, to the same number of batches.
+    """
 
     @property
     def trial_key(self) -> Hashable:
@@ -278,12 +281,16 @@ class RowPlan(BucketPlan):
         return Samples(self._without_too_large(indices), self.sizes.padded)
 
     def _count(self, samples: Samples, seed: int) -> tuple[int, list[Pattern]]:
-        """The batches that one way of filling rows gives."""
+        """The number of batches that one random packing gives, and its rows."""
         patterns = samples.patterns(self._buckets.row_size, seed)
         return count_batches(count_rows(patterns), self._buckets.rows, self.drop_last), patterns
 
     def _patterns(self, samples: Samples, seed: int) -> list[Pattern]:
-        """A trial's are the last resort: samples of equal length still change rows."""
+        """A packing with `len(loader)` batches, or else the tightest that was tried.
+
+        The packings that set that length are the last resort: samples of equal length still change
+        rows.
+        """
         seeds = [mix(seed, attempt) for attempt in range(ROW_TRIES * self.order.random)]
         tried = []
         for each in [*seeds, *self._trial_seeds]:

@@ -29,7 +29,7 @@ from typedata._schema.errors import TypedataError
 from typedata._workers.seeds import PrivateRandomness, Seeds, generators_of, mix
 
 CHUNK = 1 << 16
-"""A sampler's generators are seeded anew after this many draws. Stored checkpoints rely on it."""
+"""The draws after which a sampler's generators are seeded anew. Stored checkpoints rely on it."""
 
 
 class InOrder(SequentialSampler):
@@ -84,9 +84,9 @@ class Order:
         self.sampler, self.batched = sampler, batched
         self.sharded = isinstance(sampler, DistributedSampler) and not batched
         self.stateless = type(sampler) in _STATELESS
-        """Whether nobody can tell how often or how far it is iterated."""
+        """Whether nobody can tell how often or how far the sampler is iterated."""
         self.plain = self._is_plain()
-        """Whether it gives each sample once, so that an array can stand in for it."""
+        """Whether the sampler gives each sample once, so that an array can stand in for it."""
 
     def _is_plain(self) -> bool:
         kind = type(self.sampler)
@@ -173,7 +173,7 @@ class Draws(Keys):
         self._ahead: list[Key] = []
         self._taken_of_ahead = 0
         self._first_keys: list[Key] = []
-        """Up to about `CHUNK` of them: spares come from these."""
+        """The epoch's first keys, up to about `CHUNK`. Spares come from these."""
         if order.sharded:
             self._ahead = self._draw(sys.maxsize)
             _require_whole(order, len(self._ahead))
@@ -202,7 +202,10 @@ class Draws(Keys):
 
     @property
     def _may_look_ahead(self) -> bool:
-        """A seed promises an order, and that order rests on draws beyond those that are due."""
+        """Whether the sampler may be drawn from before its keys are due.
+
+        A seed promises an order, and that order rests on draws beyond those that are due.
+        """
         return self._order.stateless or not self._seeds.sampler
 
     def spares(self, seed: int, taken: int) -> Iterator[Key]:
@@ -274,7 +277,10 @@ def _has_ready(iterator: Iterator[Key], count: int) -> bool:
 
 
 def _plain_keys(keys: Iterable[Key]) -> list[Key]:
-    """An element of a tensor would take its whole storage along to a worker."""
+    """The keys, with tensors turned into Python's values.
+
+    An element of a tensor would take its whole storage along to a worker.
+    """
     keys = list(keys)
     if torch.Tensor not in set(map(type, keys)):
         return keys
@@ -308,7 +314,10 @@ def _scattered(keys: Sequence[Key], seed: int) -> Iterator[Key]:
 
 
 def refuse_missing_weights(sampler: object, dataset: object) -> None:
-    """Weights for each class, in place of each sample, are a common slip that nothing reveals."""
+    """Raise if a `WeightedRandomSampler` has fewer weights than there are samples.
+
+    Weights for each class, in place of each sample, are a common slip that nothing reveals.
+    """
     if not isinstance(sampler, WeightedRandomSampler) or not isinstance(dataset, Sized):
         return
     weights, samples = len(sampler.weights), len(dataset)

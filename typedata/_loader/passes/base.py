@@ -46,7 +46,7 @@ class Pass(abc.ABC):
 
     @abc.abstractmethod
     def _remaining(self, pool: FetchPool) -> Iterator[Loaded | Failure | Interruption]:
-        """All that has not been yielded yet. It is called anew if the last one raised."""
+        """The batches that have not been yielded yet. It is called anew if its iterator raised."""
 
     def __iter__(self) -> Self:
         return self
@@ -86,7 +86,7 @@ class Pass(abc.ABC):
         return self._workers is not None and self._workers.pool.has_result()
 
     def after_another_pass(self) -> None:  # noqa: B027
-        """Another pass of this loader has run since our last batch."""
+        """React to another pass of this loader having run since our last batch."""
 
     def close(self) -> None:
         self._batches = iter(())

@@ -54,7 +54,7 @@ class ErrorLog:
         self._listed: set[Hashable] = set()
 
     def record(self, key: object, error: SampleError) -> bool:
-        """Returns whether the sample is new to the list."""
+        """List a bad sample, and return whether it is new to the list."""
         if not isinstance(key, Hashable):  # a sampler may give a list as one key
             key = repr(key)
         if key in self._listed:

@@ -34,7 +34,7 @@ from typedata._schema.spec.layout import Field
 from typedata._workers.seeds import seeded
 
 REFERENCE_SAMPLES = 15
-"""Where a batch is split evenly on a size, so many samples from all over the dataset decide."""
+"""How many samples from all over the dataset decide, where a batch is split evenly on a size."""
 
 
 class Task(NamedTuple):
@@ -48,6 +48,8 @@ class Task(NamedTuple):
 
 @dataclass(slots=True)
 class Fetcher:
+    """Makes one batch from its keys, in a worker or in the main process."""
+
     dataset: Any
     schema: type[Schema]
     collate_fn: Callable[[Any], Any] | None
@@ -55,10 +57,10 @@ class Fetcher:
     tolerant: bool
     buckets: Buckets | None
     single: bool
-    """With `batch_size=None`, samples are yielded one by one."""
+    """Whether samples are yielded one by one, as `batch_size=None` asks."""
     memory: Allocator = field(default_factory=Allocator)
     options: DatasetOptions | None = None
-    """The dataset's, if its items are tuples or lists of samples."""
+    """The dataset's options, if its items are tuples or lists of samples."""
     seeder: Seeder | None = None
     threaded: bool = False
     _source: IndexedSource | None = field(default=None, init=False)
@@ -78,7 +80,10 @@ class Fetcher:
 
     @property
     def source(self) -> IndexedSource:
-        """Made in the worker. No `cached_property`, which would slow every other attribute."""
+        """The dataset's source, which is made in the worker.
+
+        It is no `cached_property`, which would slow every other attribute.
+        """
         if self._source is None:
             self._source = source_of(self.dataset, self.schema)
             if self.seeder is not None:
@@ -89,7 +94,10 @@ class Fetcher:
         return self.collate(self.source.read(keys), self._reference_sizes)
 
     def collate(self, rows: Rows, others: Callable[[], Sizes] | None = None) -> Collated:
-        """Bad samples are listed in their order, or else the first that is found raises."""
+        """Check and collate rows.
+
+        Bad samples are listed in their order, or else the first that is found raises.
+        """
         budget = None
         if self.buckets is not None and self.buckets.max_tokens:
             budget = self.buckets.over_budget
@@ -124,7 +132,7 @@ class Fetcher:
     def _collate_items(
         self, rows: Rows, budget: Budget | None, others: OtherSamples | None, own_collate: bool
     ) -> Collated:
-        """For a dataset whose items are lists of samples, or tuples."""
+        """Collate the rows of a dataset whose items are lists of samples, or tuples."""
         assert self.options is not None
         collate = partial(self._as_batch, budget=budget, others=others)
         if own_collate:
@@ -166,7 +174,10 @@ class Fetcher:
         return batch
 
     def _reference_sizes(self) -> Sizes:
-        """The same samples for every worker, read without moving any global generator."""
+        """The sizes of a few samples that are the same for every worker.
+
+        They are read without moving any global generator.
+        """
         count = len(self.dataset) if hasattr(self.dataset, "__len__") else 0
         keys = sorted(
             {
@@ -211,7 +222,9 @@ class Fetcher:
 
 
 def collate_items(rows: Rows, collate: Callable[[Rows], Collated], *, regroup: bool) -> Collated:
-    """Bad items are listed by their position, each with the error of its first bad sample.
+    """Collate items that are lists of samples.
+
+    Bad items are listed by their position, each with the error of its first bad sample.
 
     With `regroup`, `collate` gives a list of samples, and the result has them as items again.
     """

@@ -48,7 +48,7 @@ class Schedule:
         """`peers` are the ranks that must draw the same keys."""
         self.plan, self.keys, self.seeds = plan, keys, seeds
         self.position, self.checksum = progress.position, progress.keys_checksum
-        """The batches that are done, and the checksum of their keys."""
+        """The number of batches that are done, and the checksum of their keys."""
         self._epoch, self._recorder, self._peers = progress.epoch, recorder, peers
         self._under_way: deque[tuple[Sequence[Key], int]] = deque()
         self._undrawn: Iterator[Sequence[Key]] | None = None
@@ -94,7 +94,7 @@ class Schedule:
         return batches
 
     def _compared(self, batches: Iterator[Sequence[Key]], peers: Peers) -> Iterator[Sequence[Key]]:
-        """Ranks compare their keys after the first step, and after the last."""
+        """The batches, whose keys the ranks compare after the first step and after the last."""
 
         def compare(subject: str) -> None:
             if not peers.agree(subject, self._drawn.value):
@@ -110,7 +110,10 @@ class Schedule:
         compare("all keys")
 
     def _start_over(self, error: BaseException) -> None:
-        """An exception ends a generator, and the epoch would seem to be over."""
+        """Draw the epoch anew after an exception, or note that the sampler cannot be repeated.
+
+        An exception ends a generator, and the epoch would seem to be over.
+        """
         order = self.plan.order
         self._undrawn = None
         repeatable = not isinstance(error, Exception) and not isinstance(order.sampler, Iterator)
@@ -121,6 +124,8 @@ class Schedule:
 
 
 class MapPass(Pass):
+    """A pass over a map-style dataset, which skips or replaces its bad samples."""
+
     def __init__(
         self,
         config: Config,
@@ -133,7 +138,7 @@ class MapPass(Pass):
         super().__init__(config, progress, get_workers)
         self._schedule, self._rank, self._too_large = schedule, share.number, too_large
         self._never_empty = config.every_step or (schedule.plan.even and share.count > 1)
-        """Other ranks will take each step, so a batch that was emptied is replaced."""
+        """Whether a batch that was emptied is replaced, as when other ranks will take each step."""
         self._task = partial(Task, "fetch", schedule.seeds.rng, progress.epoch)
 
     def _remaining(self, pool: FetchPool) -> Iterator[Loaded | Failure | Interruption]:

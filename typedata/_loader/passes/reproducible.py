@@ -55,7 +55,10 @@ class Seeder:
             seed_transform(transform, seeds[number])
 
     def _find_transforms(self) -> None:
-        """Their states differ from run to run, and say only which of them are in step."""
+        """Find the transforms that have generators of their own.
+
+        Their states differ from run to run, and say only which of them are in step.
+        """
         SEEDED_FOR_EACH_READ.set(in_worker_process())
         for part in typed_parts(self._dataset):
             part._follow_epoch()  # its set_epoch may build new ones
@@ -108,7 +111,10 @@ class SeededSource(IndexedSource):
 
 
 def seed_stream(source: StreamSource, seeder: Seeder, part: int, share: Share) -> None:
-    """For a source that has not been read yet. Copies that we deal from get the same seeds."""
+    """Have a stream's source, which has not been read yet, seed each read.
+
+    Copies that we deal from get the same seeds.
+    """
     seeder.owner = part, seeder.rank if share.count == 1 else 0
     source.dataset = _SeededStream(source.dataset, seeder)
     source.items = source.dataset._raw_items(source.position)

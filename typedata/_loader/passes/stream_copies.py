@@ -18,10 +18,12 @@ from typedata._workers.seeds import seeded
 
 EnterEpoch = Callable[[int], None]
 _EMPTY = -1
-"""In place of a state's checksum, for an iteration that gave no item."""
+"""What stands in place of a state's checksum, for an iteration that gave no item."""
 
 
 class StreamCopy:
+    """Tracks where this process's copy of a stream stands, and puts it back where a pass begins."""
+
     def __init__(self, stream: TypedStream, stateful: Stateful) -> None:
         self._stream, self._stateful = stream, stateful
         self._first_state = self.state_if_any()
@@ -29,7 +31,10 @@ class StreamCopy:
         self._was_loaded = self.was_just_loaded = False
         self._begun_after_load: int | None = None
         self._keeps_position: dict[bool, bool] = {}
-        """By whether the epoch changes, since `set_epoch` may be what rewinds it."""
+        """The answers of `keeps_position`, by whether the epoch changes.
+
+        `set_epoch` may be what rewinds the stream.
+        """
 
     @property
     def can_rewind(self) -> bool:
@@ -77,19 +82,25 @@ class StreamCopy:
         return keeps_position
 
     def _stands_at(self, place: ReachedBy | None) -> bool:
-        """After a whole pass it stays as it is, even if that pass was another loader's."""
+        """Whether the stream is still at `place`.
+
+        After a whole pass it stays as it is, even if that pass was another loader's.
+        """
         own = self._reached_by
         if own is None or place is None:
             return False
         return own == place or (own.ended and place.ended)
 
     def _was_rewound(self, start: PassStart) -> bool:
-        """Whether the user has put it back to its start since a pass was left unfinished."""
+        """Whether the user has rewound the stream since a pass was left unfinished."""
         follows_break = start.after_break and start.reached_by is not None
         return follows_break and self.is_midway and _same(self.state_if_any(), self._first_state)
 
     def keeps_position(self, enter: EnterEpoch, before: int, after: int) -> bool:
-        """Whether an item in each of two epochs gets it as far as two items in the second."""
+        """Whether the stream goes on from where it stood when it is iterated again.
+
+        It does if an item in each of two epochs gets it as far as two items in the second.
+        """
         changes = before != after
         if changes not in self._keeps_position:
             one_each = self._state_after(enter, [(before, 1), (after, 1)])
@@ -129,13 +140,16 @@ def _same(state: object, other: object) -> bool:
 
 
 def stands_midway(stream: TypedStream) -> bool:
-    """Whether a pass in this process has left it unfinished."""
+    """Whether a pass in this process has left the stream unfinished."""
     own_copy = vars(stream).get("_typedata_copy")
     return own_copy is not None and own_copy.is_midway
 
 
 def copy_of(stream: TypedStream) -> StreamCopy | None:
-    """The record lives on the stream, which outlasts any pass and any loader."""
+    """The record of where a stream stands, or `None` if it has no state.
+
+    The record lives on the stream, which outlasts any pass and any loader.
+    """
     stateful = stream._stateful()
     if stateful is None:
         return None

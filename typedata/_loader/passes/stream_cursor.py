@@ -30,12 +30,12 @@ class Opening(NamedTuple):
 
     rank: Share
     share: Share
-    """We take each item whose position is `share.number` modulo `share.count`."""
+    """Our share of the items: each whose position is `share.number` modulo `share.count`."""
     window_size: int
     seed: int | None
-    """The pass's, if the stream is to draw from it."""
+    """The pass's seed, if the stream is to draw from it."""
     generator_seeds: tuple[int, ...]
-    """For the stream's own copies of the global generators, if it gets any."""
+    """The seeds of the stream's own copies of the global generators, if it gets any."""
     has_copies: bool
     """Whether other workers or ranks read the very same items."""
     has_siblings: bool
@@ -43,7 +43,7 @@ class Opening(NamedTuple):
     strict: bool
     part: int = 0
     reading: int = 0
-    """A number of its own."""
+    """The number that tells this reading of the stream from all others."""
     place: PartPosition = PartPosition()
     start: PassStart | None = None
     """Where the pass began. `None` leaves the stream as it stands."""
@@ -60,10 +60,12 @@ class Reached(NamedTuple):
     checksum: int
     ended: bool
     state: object
-    """The stream's own, if it is known for this very place."""
+    """The stream's own state, if it is known for this very place."""
 
 
 class Cursor:
+    """A worker's place in its copy of a stream, from which it reads window after window."""
+
     def __init__(
         self,
         stream: TypedStream,
@@ -72,7 +74,7 @@ class Cursor:
         seeder: Seeder | None,
         randomness: StreamRandomness | None,
     ) -> None:
-        """`witnesses` is how many of the first items to keep."""
+        """`references` is how many of the first items to keep for `reference_rows`."""
         self.opening, self._stream, self._seeder = opening, stream, seeder
         self._randomness, self._copy = randomness, copy_of(stream)
         self._rng_seed, self._epoch = READING.get() or (0, 0)
@@ -192,7 +194,7 @@ class Cursor:
             raise self.too_short(own.items)
 
     def _begin_at(self, own_copy: StreamCopy, own: OwnState) -> bool:
-        """Returns whether there is an item."""
+        """Begin an iteration from the stream's own state, and return whether there is an item."""
         self._enter(self._epoch)
         own_copy.load(own.state)
         own_copy.moved(self.opening.reading)

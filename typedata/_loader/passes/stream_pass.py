@@ -34,7 +34,7 @@ class Division(NamedTuple):
     """How a stream is divided in one pass."""
 
     openings: list[Opening]
-    """One for each part, still without the reading and its place."""
+    """How to read each part, still without the reading and its place."""
     in_step: bool
     """Whether ranks keep taking steps until all have ended."""
     shares_copies: bool
@@ -42,6 +42,8 @@ class Division(NamedTuple):
 
 
 class StreamPass(Pass):
+    """A pass over a stream, which verifies each window before it yields its batches."""
+
     def __init__(
         self,
         config: Config,
@@ -110,7 +112,7 @@ class StreamPass(Pass):
             raise
 
     def _own_batches(self, pool: FetchPool) -> Iterator[Collated | Failure | Interruption]:
-        """`_parts` follows each as it is yielded."""
+        """This rank's batches. `_parts` follows each as it is yielded."""
         ahead = self.config.prefetch
         if self.config.bucketed:
             ahead = self.config.num_workers  # a window is many batches
@@ -129,7 +131,7 @@ class StreamPass(Pass):
                 yield from self._hand_out(request, window)
 
     def _is_due(self, request: Request, window: Window, first: PartPosition) -> bool:
-        """Verify a window. `first` is where the reading began."""
+        """Verify a window, and return whether to yield it. `first` is where the reading began."""
         part, place, proofs = request.part, self._parts[request.part], self._proofs
         try:
             if place.ended:
@@ -208,7 +210,10 @@ class StreamPass(Pass):
             yield batches.pop()
 
     def _drop_format_2_batches(self, window: Window) -> int:
-        """Format 2 counts the batches that a window has given. Returns the bits of their items."""
+        """Drop the window's batches that a checkpoint of format 2 counts as yielded.
+
+        Returns the bits of their items.
+        """
         count, self._format_2_batches = self._format_2_batches, 0
         if count > len(window.batches):
             raise self._broken_by(self._proofs.ends_early())

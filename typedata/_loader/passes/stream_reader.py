@@ -27,16 +27,18 @@ from typedata._workers.pools import Failure, attempt
 from typedata._workers.seeds import generators_of
 
 REFERENCE_SAMPLES = 7
-"""Where a batch is split evenly on a size, so many of the stream's first samples decide."""
+"""How many of a stream's first samples decide, where a batch is split evenly on a size."""
 _BIT = (1).__lshift__
 
 
 class Request(NamedTuple):
+    """The window that a pass asks a worker for."""
+
     reading: int
     part: int
     window: int
     opening: Opening | None
-    """It comes with each worker's first request of a reading."""
+    """How to read the stream. It comes with each worker's first request of a reading."""
 
 
 class OpenedStream(NamedTuple):
@@ -47,14 +49,16 @@ class OpenedStream(NamedTuple):
 
 
 class Window(NamedTuple):
+    """A worker's answer to a `Request`: the window's batches, and what verifies them."""
+
     batches: list[Collated | Failure]
     items: list[int]
-    """If it is bucketed, a bit for each item that a batch was made from."""
+    """For each batch of a bucketed window, a bit for each item that it was made from."""
     bad: list[tuple[int, SampleError]]
-    """By position in the window."""
+    """The bad samples, by position in the window."""
     replaced: int
     before: tuple[int, int]
-    """The count and the checksum of the items before it, as this worker's copy gave them."""
+    """The count and the checksum of the items before the window, in this worker's copy."""
     after: Reached
     opened: OpenedStream | None
     first_items: int | None
@@ -63,6 +67,8 @@ class Window(NamedTuple):
 
 @dataclass(slots=True)
 class StreamFetcher(Fetcher):
+    """Reads a window of a stream, and makes its batches."""
+
     batch_size: int | None = 1
     drop_last: bool = False
     replace: bool = False
@@ -143,7 +149,10 @@ class StreamFetcher(Fetcher):
         numbers: Sequence[int],
         taken: int,
     ) -> int:
-        """Leaves out the items that were `taken`, which a random size may now group otherwise."""
+        """Add a batch for each group, and return how many bad samples were replaced.
+
+        Items that were `taken` are left out, since a random size may now group them otherwise.
+        """
         replaced = 0
         for group in groups:
             if taken:
@@ -154,7 +163,7 @@ class StreamFetcher(Fetcher):
         return replaced
 
     def _add_batch(self, window: Window, rows: Rows, group: list[int]) -> int:
-        """Returns how many bad samples were replaced."""
+        """Add a group's batch to the window, and return how many bad samples were replaced."""
         if not group:
             return 0
         replaced = 0

@@ -1,4 +1,4 @@
-"""A pass's progress as plain data, and back. `migrations` says how older formats differ."""
+"""A pass's progress as plain data, and back. `_datasets.migrations` covers older formats."""
 
 import copy
 from collections.abc import Collection
@@ -82,7 +82,10 @@ def _dump_start(start: PassStart) -> dict[str, Any]:
 
 
 def load(state: Any) -> Progress:
-    """Refuses what is no state, a newer one and a damaged one."""
+    """The progress that a state holds.
+
+    It refuses what is no state, a newer one and a damaged one.
+    """
     if not isinstance(state, dict) or type(state.get("typedata")) is not int:
         raise TypedataError(f"This is not the state of a TypedLoader: {brief(state)}")
     version = _number(state, "typedata", least=1)
@@ -192,7 +195,10 @@ def _dicts(state: dict[str, Any], key: str, *allowed: None) -> list[Any]:
 
 
 def _bits(state: dict[str, Any], key: str) -> int:
-    """They are stored as hexadecimal text, since `torch.load` takes no very long integer."""
+    """Read a bit mask.
+
+    It is stored in hexadecimal, since `torch.load` takes no very long integer.
+    """
     text = _entry(state, key, str)
     if not text or text.strip("0123456789abcdef"):
         raise _damaged(key, state)
@@ -207,7 +213,7 @@ def _damaged(key: str, state: dict[str, Any]) -> TypedataError:
 
 
 def differences(then: Settings, now: Settings, template: str) -> list[str]:
-    """In words. `template` has a place for the setting and for its two values."""
+    """The settings that differ, in words. `template` takes a setting and its two values."""
     return [
         template.format(_WORDS.get(name, name), repr(then.get(name)), repr(value))
         for name, value in now.items()

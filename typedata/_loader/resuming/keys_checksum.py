@@ -14,7 +14,7 @@ class KeysChecksum:
         self._fingerprints = PortableFingerprints()
 
     def add(self, keys: Sequence[Key]) -> Sequence[Key]:
-        """Returns the keys."""
+        """Add the keys to the checksum, and return them."""
         try:
             self.value = zlib.crc32(struct.pack(f"<{len(keys)}q", *keys), self.value)
         except (struct.error, TypeError):  # a sampler may give any key

@@ -22,7 +22,7 @@ from typedata._schema.text import FIRST_INDICES, listed
 from typedata._workers.ranks import Group, all_offered, first_offer
 
 CALLERS = 4
-"""So many of the calls that made a loader go into its name."""
+"""How many of the calls that made a loader go into its name."""
 _SAME_DATASET = (
     "Give each the whole dataset in the same order: sort its files, and seed a random split. If "
     "each rank has a part of its own, leave out distributed= and the DistributedSampler."
@@ -49,7 +49,7 @@ def name_on_all_ranks(kind: str) -> str:
 
 
 class Peers(NamedTuple):
-    """One loader, or one pass of it, on the ranks of a group."""
+    """The same loader, or the same pass of it, on all ranks of a group."""
 
     name: str
     ranks: list[int]

@@ -23,14 +23,17 @@ class PartPosition(NamedTuple):
     """A place in one part of a stream. There is one part, unless workers split the stream."""
 
     window: int = 0
-    """The next to be read. A window is the items of one batch, or of several to bucket in."""
+    """The next window to be read.
+
+    A window is the items of one batch, or of several to bucket in.
+    """
     own: OwnState = OwnState()
-    """The last that the stream gave before that window."""
+    """The last state that the stream gave before that window."""
     earlier: OwnState = OwnState()
-    """The one before `own`, from which it shows whether the stream still reaches that far."""
+    """The state before `own`, from which it shows whether the stream still reaches that far."""
     ended: bool = False
     checksum: int | None = 0
-    """Of the items before that window. `None` if unknown."""
+    """The checksum of the items before that window. `None` if unknown."""
     reading: int = -1
     """Which reading of the stream reached this place. It has no meaning in another process."""
     taken: int = 0
@@ -40,6 +43,8 @@ class PartPosition(NamedTuple):
 
 
 class StreamPosition(NamedTuple):
+    """One rank's place in a stream: a position in each of its parts."""
+
     rank: int
     parts: tuple[PartPosition, ...]
     format_2_batches: int | None = None
@@ -76,12 +81,12 @@ class Progress:
     position: int = 0
     """The batches consumed, not those prefetched."""
     keys_checksum: int | None = None
-    """Of the keys in those batches, on all ranks. `None` if unknown."""
+    """The checksum of the keys in the consumed batches, on all ranks. `None` if unknown."""
     stream: StreamPosition | None = None
     previous: tuple[int, int | None, StreamPosition | None] | None = None
-    """The last three as they were one batch earlier."""
+    """`position`, `keys_checksum` and `stream` as they were one batch earlier."""
     starts: tuple[PassStart | None, ...] = ()
-    """For each part of a stream that has a state of its own."""
+    """Where the pass began, for each part of a stream that has a state of its own."""
     ends: tuple[PartPosition, ...] = ()
     """Where each part of a stream ended, which may be after its last batch."""
     window_size: tuple[int, int] | None = None
@@ -89,22 +94,29 @@ class Progress:
     seeds: Seeds | None = None
     settings: Callable[[], Settings] | None = None
     data: Identity | None = None
-    """It is found when a checkpoint first needs it."""
+    """What identifies the dataset. It is found when a checkpoint first needs it."""
     rank: int | None = None
-    """The one that saved the checkpoint, if that is known."""
+    """The rank that saved the checkpoint, if that is known."""
     name: str = ""
     """What other ranks call this pass too."""
     worker_seed: int = 0
     was_chosen: bool = False
-    """Whether `set_epoch` or a checkpoint chose its epoch, which is else the next one."""
+    """Whether `set_epoch` or a checkpoint chose the epoch, which is otherwise the next one."""
     restored: bool = False
-    """Whether it comes from a checkpoint."""
+    """Whether the pass comes from a checkpoint."""
     strict: bool = True
-    """Whether it is refused if the data turn out not to be what was read before."""
+    """Whether the pass is refused if the data turn out not to be what was read before."""
     deals_whole_batches: bool = False
-    """Format 1 dealt ranks whole batches of an unshuffled epoch, and such an epoch ends so."""
+    """Whether ranks get whole batches of an unshuffled epoch.
+
+    Format 1 dealt them so, and an epoch that is resumed from it ends that way.
+    """
     seeds_stream: bool = True
-    """Before format 3 a stream drew from its worker's generators, and such an epoch ends so."""
+    """Whether a stream draws from the pass's seeds.
+
+    Before format 3 it drew from its worker's generators, and an epoch that is resumed from such a
+    checkpoint ends that way.
+    """
     finished: bool = False
     log: ErrorLog = field(default_factory=ErrorLog)
 

@@ -14,6 +14,8 @@ from typedata._schema.errors import TypedataError
 
 
 class StreamProofs:
+    """Verifies each window of one pass against the checkpoint, other workers and other ranks."""
+
     def __init__(
         self, name: str, epoch: int, opening: Opening, copies: Peers | None, siblings: Peers | None
     ) -> None:
@@ -25,7 +27,10 @@ class StreamProofs:
         self._ends: dict[int, tuple[int, int]] = {}
 
     def check_replay(self, place: PartPosition, window: Window, format_2: int | None) -> None:
-        """For a reading's first window. `format_2` is the checksum of an older checkpoint."""
+        """Raise if a reading's first window differs from what was read before.
+
+        `format_2` is the checksum of an older checkpoint.
+        """
         assert window.opened is not None
         rows = -(-(window.after.items - window.before[0]) // self._ranks)
         if place.taken.bit_length() > rows:
@@ -48,12 +53,12 @@ class StreamProofs:
         return checkpoints.misfit(self._epoch, cause, "Give it the same data")
 
     def check_copy(self, place: PartPosition, window: Window) -> None:
-        """For any later window, whose worker has read all items before it too."""
+        """Raise if the worker of a later window has read other items before it than we expect."""
         if window.before != (place.window * self._size, place.checksum):
             raise copies_differ(self._name, "workers")
 
     def check_past_the_end(self, part: int, window: Window) -> None:
-        """Every other worker's copy must have ended where the first did."""
+        """Raise unless another worker's copy has ended where the first did."""
         if self._ends.get(part, window.after[:2]) != window.after[:2]:
             raise copies_differ(self._name, "workers")
 

@@ -15,17 +15,22 @@ from typedata._loader.stream_runner import StreamRunner
 from typedata._schema.errors import TypedataError
 
 KEY = "lightning"
-"""Under it, a state has the trainer's epoch, and whether the loader has run out in that epoch."""
+"""The key in a state for the trainer's epoch, and for whether the loader has run out in it."""
 
 
 class UnderLightning:
+    """Begins and saves a loader's passes when Lightning's training loop is the caller."""
+
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self._progress: Progress | None = None
         """The pass that the trainer is reading."""
         self._epoch, self._has_run_out, self._may_read_ahead = 0, False, False
         self._epochs_skipped = 0
-        """With `max_steps`, Lightning may count an epoch twice when it resumes."""
+        """How far Lightning's epoch is ahead of ours.
+
+        With `max_steps`, Lightning may count an epoch twice when it resumes.
+        """
         self._loaded: dict[str, Any] | None = None
         self._strict = True
         self._resumed: tuple[dict[str, Any], int] | None = None
@@ -70,7 +75,10 @@ class UnderLightning:
             epochs.set_epoch(self._epoch)
 
     def _state_at_epochs_end(self, fit: FitLoop, config: Config) -> dict[str, Any] | None:
-        """It has the seeds, and the place of a stream that keeps its position."""
+        """Load the state that Lightning leaves unloaded at an epoch's end, if it fits.
+
+        It has the seeds, and the place of a stream that keeps its position.
+        """
         restored, state = None, fit.unloaded_state()
         with suppress(TypedataError):  # between epochs, the loader may have been changed
             restored = self._runner.restore(config, state, strict=False)

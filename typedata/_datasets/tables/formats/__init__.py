@@ -1,4 +1,7 @@
-"""The file formats that are read. To add one, write a module with `open_files`, and list it."""
+"""The file formats that are read: `parquet`, `arrow` and `json_lines`.
+
+To add one, write a module with `open_files`, and list it in `FORMATS`.
+"""
 
 import importlib
 from collections.abc import Callable
@@ -13,9 +16,12 @@ class FileFormat:
     name: str
     suffixes: tuple[str, ...]
     beginnings: tuple[bytes, ...]
-    """What its files begin with. It shows that one without a suffix, as Hive writes, is data."""
+    """What the format's files begin with.
+
+    This shows that a file without a suffix, as Hive writes them, is data.
+    """
     module: str
-    """It is imported only when such a file is read."""
+    """The module that reads the format, which is imported only when such a file is read."""
     needs_pyarrow: bool = True
     may_be_empty: bool = False
     """Whether a file of no bytes is a shard without rows, and not a broken one."""
@@ -35,7 +41,7 @@ JSON_LINES = FileFormat(
     needs_pyarrow=False,
     may_be_empty=True,
 )
-"""A `.json` file is taken for this too, but only where it is named."""
+"""The JSON Lines format. A `.json` file is taken for it too, but only where it is named."""
 
 FORMATS = [
     FileFormat("Parquet", (".parquet", ".pq"), (b"PAR1",), f"{__name__}.parquet"),

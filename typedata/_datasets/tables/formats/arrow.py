@@ -27,10 +27,10 @@ def open_files(files: DataFiles) -> Shards:
 
 
 class ArrowFile:
-    """One file. Another process maps it anew, and so shares its pages."""
+    """One mapped Arrow file. Another process maps it anew, and so shares its pages."""
 
     is_plain = True
-    """False for a part of a saved dataset."""
+    """Whether the file stands alone, and is no part of a saved dataset."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.stamp = path, Stamp.of(path)
@@ -63,7 +63,10 @@ class ArrowFile:
         return pa.ipc.open_stream(content).read_all()
 
     def require_valid(self, key: str) -> None:
-        """Arrow follows a column's offsets unchecked, so a damaged one could crash the process."""
+        """Raise if a column is damaged.
+
+        Arrow follows a column's offsets unchecked, so a damaged one could crash the process.
+        """
         with reading(self.path, "Arrow"):
             for chunk in self.table[key].chunks:
                 if chunk.type in _AS_BYTES:  # text that is no UTF-8 is one bad sample

@@ -36,7 +36,7 @@ class JsonLines(FileRows):
         self._starts = list(accumulate(counts, initial=0))
 
     def _index(self, path: Path) -> int:
-        """Returns how many lines of the file are samples."""
+        """Note where each sample of a file lies, and return how many it has."""
         before = len(self._offsets)
         with path.open("rb") as file:
             offset = _start_of_text(path, file)
@@ -78,7 +78,10 @@ class JsonLines(FileRows):
 
 
 def _start_of_text(path: Path, file: BinaryIO) -> int:
-    """Leaves `file` there. It refuses a file whose every line would be bad."""
+    """Move `file` to the start of its text, and return that offset.
+
+    A file whose every line would be bad is refused.
+    """
     head = file.read(4096)
     if b"\0" in head[:4] or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise TypedataError(f"{path} is UTF-16, or no text at all. {_SAVE_AS_UTF_8}")

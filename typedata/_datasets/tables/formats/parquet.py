@@ -137,7 +137,7 @@ class ParquetFiles(Table):
         return next(f for f in self._files if key in f.int96_columns).in_microseconds.field(key)
 
     def _unit(self, key: str) -> str:
-        """The one to read a column's INT96 timestamps in, which Spark and Hive write.
+        """The unit to read a column's INT96 timestamps in, which Spark and Hive write.
 
         In nanoseconds, pyarrow wraps a time outside 1677 to 2262 around, with no word.
         """
@@ -161,7 +161,10 @@ class ParquetFiles(Table):
         return (piece.cast(kind) for piece in self._read(key, groups, self._unit(key)))
 
     def _read(self, key: str, groups: Iterable[RowGroup], unit: str) -> Iterator[pa.Array]:
-        """No piece spans two row groups, whose dictionaries pyarrow cannot join inside a list."""
+        """Decode a column, piece by piece.
+
+        No piece spans two row groups, whose dictionaries pyarrow cannot join inside a list.
+        """
         options = {**READ_OPTIONS, "coerce_int96_timestamp_unit": unit}
         if self._schema.field(key).type == CODED_TEXT:
             options["read_dictionary"] = [key]
@@ -186,7 +189,10 @@ class ParquetFiles(Table):
                 start += len(piece)
 
     def _window_at(self, key: str, row: int) -> DecodedRows:
-        """It goes on from the last one, unless the row lies behind that, or in a later group."""
+        """The decoded rows around `row`.
+
+        Decoding goes on from the last window, unless the row lies behind that, or in a later group.
+        """
         group = bisect_right(self._starts, row) - 1
         window, following = self._scans.pop(key, (None, iter(())))
         if window is None or row < window.start or window.end < self._starts[group]:
@@ -239,7 +245,10 @@ def _groups_of(file: ParquetFile) -> Iterator[RowGroup]:
 
 
 def _with_dictionaries(schema: pa.Schema, files: Iterable[pq.FileMetaData]) -> pa.Schema:
-    """Text that takes under two bytes a row is a few names, which need not be spelt out."""
+    """The schema, with a dictionary type for each column of repeated text.
+
+    Text that takes under two bytes a row is a few names, which need not be spelt out.
+    """
     sizes: Counter[str] = Counter()
     rows, delta_encoded = 0, set()
     for metadata in files:
