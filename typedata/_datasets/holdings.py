@@ -17,7 +17,7 @@ from typedata._workers.fingerprints import attributes_of
 
 ENTRIES = 512
 """How many entries of a list are looked at, evenly spread. The parts of a dataset share them."""
-FEW = 16
+FEW_ENTRIES = 16
 """The greatest size of a dict or a tuple that may hold a dataset's columns."""
 _NO_DATA = (".log", ".lock", ".py", ".yaml", ".yml", ".toml", ".cfg", ".ini")
 
@@ -83,11 +83,11 @@ def _named_values(dataset: object, name: str) -> Iterator[tuple[str, Any]]:
     """
     for key, value in attributes_of(dataset).items():
         kind, inner = type(value), {}
-        if kind is dict and len(value) <= FEW:
+        if kind is dict and len(value) <= FEW_ENTRIES:
             inner = value
         elif kind in (list, tuple) and value and issubclass(type(value[0]), Dataset):
             inner = dict(enumerate(value))
-        elif kind is tuple and len(value) <= FEW:
+        elif kind is tuple and len(value) <= FEW_ENTRIES:
             inner = {place: each for place, each in enumerate(value) if _is_array(each)}
         elif kind is np.memmap:
             yield f"{name}.{key}#file", value.filename
@@ -147,7 +147,7 @@ def entries_of(values: Any, count: int) -> list[Any]:
     """About `count` entries of a list, evenly spread from the first to the last."""
     if hugging_face.is_dataset(values):  # a row may hold a whole image
         table, rows = hugging_face.arrow_of(values)
-        numbers = entries_of(range(len(values)) if rows is None else rows, min(count, FEW))
+        numbers = entries_of(range(len(values)) if rows is None else rows, min(count, FEW_ENTRIES))
         return [table.slice(number, 1).to_pylist()[0] for number in numbers]
     last = len(values) - 1
     steps = max(min(count - 1, last), 1)

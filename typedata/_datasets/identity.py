@@ -20,7 +20,10 @@ from typedata._workers.fingerprints import PortableFingerprints
 
 NAMES_PER_ENTRY = 16
 ENTRIES_PER_FILE = 32
-"""Of a list of files more names are looked at, and only a few files are opened."""
+"""With `NAMES_PER_ENTRY`, how much of a list of files is looked at.
+
+More names are looked at than in another list, and only a few files are opened.
+"""
 FILE_END_BYTES = 4096
 LONGEST_LISTED_RANGE = 1 << 22
 

@@ -94,7 +94,7 @@ def _attributes(value: object) -> list[Step]:
     attributes: dict[str, Any] = {}
     if issubclass(type(value), Dataset):  # its methods may use a module's variables
         for kind in reversed(type(value).__mro__):
-            if not _is_librarys(kind.__module__):
+            if not _is_library_module(kind.__module__):
                 attributes |= vars(kind)
     with suppress(AttributeError):
         attributes |= object.__getattribute__(value, "__dict__")
@@ -103,7 +103,7 @@ def _attributes(value: object) -> list[Step]:
 
 def _variables(function: types.FunctionType) -> list[Step]:
     """What a function takes from its closure, its module and its defaults."""
-    if _is_librarys(function.__globals__.get("__name__", "")):
+    if _is_library_module(function.__globals__.get("__name__", "")):
         return []
     code, scope = function.__code__, function.__globals__
     variables = {name: scope[name] for name in _names_in(code) if name in scope}
@@ -123,5 +123,5 @@ def _names_in(code: types.CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
-def _is_librarys(module: str) -> bool:
+def _is_library_module(module: str) -> bool:
     return module.partition(".")[0] in _LIBRARIES

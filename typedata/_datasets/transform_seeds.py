@@ -16,6 +16,9 @@ from typedata._datasets.reachable import reachable, state_of
 from typedata._schema.libraries import imported
 from typedata._workers.seeds import mix
 
+SEEDED_FOR_EACH_READ = ContextVar("seeded_for_each_read", default=False)
+"""True in a worker of a `reproducible` loader, whose seeds no others may replace."""
+
 
 def can_be_seeded(value: object) -> bool:
     """Whether a value is a transform with a generator of its own.
@@ -57,10 +60,6 @@ def seed_shared_generator(seed: int) -> None:
     """Seed the generator that MONAI's transforms have at first, even those that are built later."""
     if (base := imported("monai.transforms.transform", "Randomizable")) is not None:
         base.R.seed([seed, base.R.randint(2**31)])
-
-
-SEEDED_FOR_EACH_READ = ContextVar("seeded_for_each_read", default=False)
-"""True in a worker of a `reproducible` loader, whose seeds no others may replace."""
 
 
 def transforms_in(holders: Iterable[object]) -> list[tuple[object, int]]:

@@ -68,9 +68,9 @@ class WrappedTable(Wrapped[S]):
             rows = dataset if table is None else table
         if self.schema is None:
             return OpenedTable(dataset, table, rows)
-        return self._as_meant(OpenedTable(dataset, table, rows), self._typedata_schema)
+        return self._translated_for(OpenedTable(dataset, table, rows), self._typedata_schema)
 
-    def _as_meant(self, opened: OpenedTable, schema: type) -> OpenedTable:
+    def _translated_for(self, opened: OpenedTable, schema: type) -> OpenedTable:
         """The table with ids and boxes as the schema means them.
 
         Nothing is mapped behind a transform.
@@ -87,7 +87,7 @@ class WrappedTable(Wrapped[S]):
 
     def _scan_by(self, schema: type) -> None:
         """Read by `schema` a table that `check` was given without a schema of its own."""
-        self._opened = self._as_meant(self._opened, schema)
+        self._opened = self._translated_for(self._opened, schema)
 
     def _current(self) -> OpenedTable:
         dataset, table, _ = self._opened

@@ -140,7 +140,7 @@ class StackFetcher(Fetcher):
         for position, item in enumerate(rows.samples):
             if type(item) is not SampleError:
                 items.append(item)
-            elif self.tolerant:
+            elif self.skips_bad_samples:
                 release_frames(item)
                 bad.append(BadSample(position, item))
             else:

@@ -69,7 +69,7 @@ class MapRunner(Runner):
         super().__init__(dataset, schema, parts, samplers, name)
         self._identity = DataIdentity(dataset)
         self._last_plan: Plan | None = None
-        self._lent_out = False
+        self._read_by_another_loader = False
         """Whether another loader took the last epoch's batches, so that we know no position."""
         self._loaded: Progress | None = None
         """A checkpoint from which no pass has begun."""
@@ -106,10 +106,10 @@ class MapRunner(Runner):
             return self._sharder.rank
         return super().rank(config)
 
-    def has_twins(self, config: Config) -> bool:
+    def shares_rank(self, config: Config) -> bool:
         if self._sharder is not None:
             return self._sharder.num_replicas < ranks.place().count
-        return super().has_twins(config)
+        return super().shares_rank(config)
 
     def check(self, config: Config) -> None:
         super().check(config)
@@ -141,7 +141,7 @@ class MapRunner(Runner):
         return super().begin(config)
 
     def enter(self, progress: Progress) -> None:
-        self._lent_out, self._loaded = False, None
+        self._read_by_another_loader, self._loaded = False, None
         super().enter(progress)
 
     def open(self, config: Config, progress: Progress) -> MapPass:
@@ -257,7 +257,7 @@ class MapRunner(Runner):
 
     def _measure(self, config: Config, buckets: Buckets) -> SampleSizes:
         count, names = len(self.dataset), buckets.names
-        source = count, names, buckets.max_tokens, _Same(config.lengths)
+        source = count, names, buckets.max_tokens, _ByIdentity(config.lengths)
         if self._sizes is not None and source == self._sizes_came_from:
             return self._sizes
         if config.lengths is None:
@@ -293,7 +293,7 @@ class MapRunner(Runner):
         return _settings(plan, self.share(config), _length_of(self.dataset))
 
     def save(self, config: Config, progress: Progress) -> dict[str, Any]:
-        if self._lent_out:
+        if self._read_by_another_loader:
             raise TypedataError(accelerate.POSITION_UNKNOWN)
         return super().save(config, progress)
 
@@ -310,7 +310,9 @@ class MapRunner(Runner):
         if is_under_way and restored.strict and not is_own and not config.even_batches:
             cause = f"it is rank {restored.rank}'s, and even_batches=False keeps no ranks in step"
             fix = "Save and load each rank's own state"
-            raise checkpoints.misfit(restored.epoch, cause, fix, checkpoints.ACCEPT)
+            raise checkpoints.state_mismatch(
+                restored.epoch, cause, fix, checkpoints.NOT_STRICT_HINT
+            )
         # A rank with a dataset or a sampler of its own takes only the count from another's state.
         if is_under_way and (is_own or self.share(config).count > 1):
             self._require_same_data(restored)
@@ -399,7 +401,7 @@ class MapRunner(Runner):
         accelerate.warn_of_dropped(config.options_of_ours())
         self._refuse_another_loaders_resume(config)
         progress = self.begin(config)
-        self._lent_out = True
+        self._read_by_another_loader = True
         plan, seeds = self._plan_for_another_loader(config, progress), _seeds_of(progress)
         if accelerate.deals_batches() and ranks.place().count > 1:
             settings: Settings = {"dataset_length": _length_of(self.dataset)}
@@ -422,14 +424,14 @@ class MapRunner(Runner):
             raise TypedataError(accelerate.SKIPS_UNSEEDED)
 
 
-class _Same:
+class _ByIdentity:
     """A wrapper that is equal only for the very same object, however that compares itself."""
 
     def __init__(self, value: object) -> None:
         self.value = value
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.value is self.value
+        return isinstance(other, _ByIdentity) and other.value is self.value
 
 
 def _length_of(dataset: object) -> int | None:

@@ -85,7 +85,7 @@ class Runner(abc.ABC):
         """The number that sets our workers' draws apart from those of other ranks."""
         return ranks.place(config.group).number
 
-    def has_twins(self, config: Config) -> bool:
+    def shares_rank(self, config: Config) -> bool:
         """Whether other processes have the same rank, as under tensor parallelism."""
         return ranks.place(config.group).count < ranks.place().count
 
@@ -174,7 +174,9 @@ class Runner(abc.ABC):
             which = listed(names[:FIRST_INDICES], len(names))
             cause = f"it was saved with other data (the difference is in {which})"
             fix = "Give it the same samples in the same order"
-            raise checkpoints.misfit(restored.epoch, cause, fix, checkpoints.ACCEPT)
+            raise checkpoints.state_mismatch(
+                restored.epoch, cause, fix, checkpoints.NOT_STRICT_HINT
+            )
 
     # Seeds
 
@@ -198,7 +200,7 @@ class Runner(abc.ABC):
             order, sampler_seeds = drawn, self._sampler_seeds(config)
         if config.seed is not None:
             rng = config.seed
-        elif self.share(config).count > 1 or self.has_twins(config):
+        elif self.share(config).count > 1 or self.shares_rank(config):
             rng = order  # one rank's checkpoint must serve all, however each has seeded torch
         else:
             generator = config.generator or generator or torch.default_generator
@@ -213,7 +215,7 @@ class Runner(abc.ABC):
 
     def _ranks_share_order(self, config: Config) -> bool:
         is_dealt = self.share(config).count > 1 or accelerate.deals_batches()
-        return is_dealt or self.has_twins(config)
+        return is_dealt or self.shares_rank(config)
 
     def _order_generator(self, config: Config) -> torch.Generator | None:
         return config.generator
@@ -225,7 +227,7 @@ class Runner(abc.ABC):
         rank = self.rank(config)
         if config.seed is not None:
             return mix(config.seed, epoch, rank) >> 1
-        if self.has_twins(config):  # they must augment alike, however each has seeded torch
+        if self.shares_rank(config):  # they must augment alike, however each has seeded torch
             return mix(seeds.order, epoch, rank) >> 1
         assert drawn is not None
         if rank == 0:
@@ -283,7 +285,7 @@ class Runner(abc.ABC):
         fetcher = self._fetcher(config)
         if config.num_workers == 0 and config.reproducible:
             return Inline(partial(keeping_generators, fetcher.run))
-        if config.num_workers == 0 and config.group is not None and self.has_twins(config):
+        if config.num_workers == 0 and config.group is not None and self.shares_rank(config):
             return Inline(partial(seeded(seed).run, fetcher.run))
         if config.num_workers == 0:
             return Inline(fetcher.run)

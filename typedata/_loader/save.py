@@ -74,21 +74,23 @@ def save_dataset(
     schema = parts[0]._typedata_schema
     share = ranks.place() if distributed else ranks.ALONE
     write = partial(_write_share, dataset, schema, share, workers, on_error)
-    with _shared_draft(Path(folder), overwrite, share) as draft:
-        written = ranks.on_each(share, partial(write, draft))
-        ranks.on_first(share, partial(draft.finish, schema, written))
+    with _shared_partial_folder(Path(folder), overwrite, share) as partial_folder:
+        written = ranks.on_each(share, partial(write, partial_folder))
+        ranks.on_first(share, partial(partial_folder.finish, schema, written))
     options = DatasetOptions(options_of(parts[0]).output)
     return open_path(folder, schema, None, options)
 
 
 @contextmanager
-def _shared_draft(folder: Path, overwrite: bool, share: ranks.Share) -> Iterator[PartialFolder]:
-    draft = ranks.on_first(share, partial(PartialFolder, folder, overwrite))
+def _shared_partial_folder(
+    folder: Path, overwrite: bool, share: ranks.Share
+) -> Iterator[PartialFolder]:
+    partial_folder = ranks.on_first(share, partial(PartialFolder, folder, overwrite))
     try:
-        yield draft
+        yield partial_folder
     finally:
         if share.number == 0:
-            draft.discard()
+            partial_folder.discard()
 
 
 def _write_share(
@@ -97,7 +99,7 @@ def _write_share(
     share: ranks.Share,
     workers: int,
     on_error: Literal["raise", "skip"],
-    draft: PartialFolder,
+    partial_folder: PartialFolder,
 ) -> Written:
     from typedata._datasets.saved.writer import encoded, write_parts
 
@@ -133,7 +135,7 @@ def _write_share(
 
     encoded(schema, [])  # a field of a type that Arrow lacks is refused before any sample is read
     with scanning():
-        files = write_parts(batches(), draft.paths_of_rank(share.number))
+        files = write_parts(batches(), partial_folder.paths_of_rank(share.number))
     errors = [*loader.errors, *unsaveable]
     return files, [Skipped(index=_as_json(error.index), error=str(error)) for error in errors]
 

@@ -12,7 +12,7 @@ from typedata._loader.config import Config
 from typedata._loader.order.plans import count_batches
 from typedata._loader.passes.stream_copies import stands_midway
 from typedata._loader.passes.stream_cursor import Opening
-from typedata._loader.passes.stream_pass import Division, StreamPass
+from typedata._loader.passes.stream_pass import StreamDivision, StreamPass
 from typedata._loader.passes.stream_reader import StreamFetcher
 from typedata._loader.resuming import checkpoints
 from typedata._loader.resuming.peers import Peers
@@ -30,6 +30,9 @@ from typedata._schema.schema import Schema
 from typedata._workers import accelerate, ranks
 from typedata._workers.ranks import Share
 from typedata._workers.seeds import generators_of, mix
+
+Starts = tuple[PassStart | None, ...]
+"""Where a pass begins, for each part of the stream."""
 
 
 class StreamRunner(Runner):
@@ -115,7 +118,7 @@ class StreamRunner(Runner):
             config,
             progress,
             partial(self._get_workers, config, progress),
-            Division(openings, in_step, shares_copies),
+            StreamDivision(openings, in_step, shares_copies),
             self._proofs(config, progress, opening),
         )
 
@@ -230,10 +233,6 @@ def _batch_size(config: Config) -> int | None:
     if config.max_tokens:
         return None
     return config.batch_size or 1
-
-
-Starts = tuple[PassStart | None, ...]
-"""Where a pass begins, for each part of the stream."""
 
 
 def starts_after(last: Progress) -> Starts:

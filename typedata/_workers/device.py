@@ -130,7 +130,7 @@ def begin_pinning(batch: Any) -> Arrival:
 
 
 @dataclass
-class _Taken:
+class _PendingStep:
     """An item that was fetched and not yet handed out, or the error that came in its place."""
 
     item: Any = None
@@ -149,7 +149,7 @@ class DeviceSteps:
         self._steps = steps
         self._choose = choose
         self._transfer: Transfer | None = None
-        self._taken: deque[_Taken] = deque()
+        self._taken: deque[_PendingStep] = deque()
 
     def __iter__(self) -> Self:
         return self
@@ -157,7 +157,7 @@ class DeviceSteps:
     def __next__(self) -> Any:
         if not self._taken:
             try:
-                self._taken.append(_Taken(next(self._steps)))
+                self._taken.append(_PendingStep(next(self._steps)))
             except StopIteration:
                 self.close()
                 raise
@@ -171,14 +171,14 @@ class DeviceSteps:
             self._take_ahead()
         return self._taken.popleft().item
 
-    def _begin(self, taken: _Taken) -> None:
+    def _begin(self, taken: _PendingStep) -> None:
         has_batch = "batch" in getattr(type(taken.item), "_fields", ())
         if has_batch and taken.begun is None:
             if self._transfer is None:
                 self._transfer = self._choose()
             taken.begun = self._transfer.begin(taken.item.batch)
 
-    def _finish(self, taken: _Taken) -> None:
+    def _finish(self, taken: _PendingStep) -> None:
         if taken.error is not None:
             raise taken.error
         self._begin(taken)
@@ -192,9 +192,9 @@ class DeviceSteps:
         try:
             with suppress(StopIteration):
                 if ready is not None and ready():
-                    self._taken.append(_Taken(next(self._steps)))
+                    self._taken.append(_PendingStep(next(self._steps)))
         except Exception as error:  # a good batch is not lost to an error behind it
-            self._taken.append(_Taken(error=error))
+            self._taken.append(_PendingStep(error=error))
         self._begin(self._taken[-1])
 
     def close(self) -> None:

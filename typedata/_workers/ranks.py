@@ -112,10 +112,10 @@ def in_step(batch: Any, step: Step, group: Group) -> tuple[Any, bool]:
     A rank without a batch borrows one, until no rank has any.
     """
     side, (rank, world) = _side_group(group), place(group)
-    provided = torch.zeros(world, dtype=torch.int32, device="cpu")
-    provided[rank] = step
-    side.allreduce([provided]).wait()
-    steps = provided.tolist()
+    by_rank = torch.zeros(world, dtype=torch.int32, device="cpu")
+    by_rank[rank] = step
+    side.allreduce([by_rank]).wait()
+    steps = by_rank.tolist()
     if Step.FAILED in steps:
         if step is Step.FAILED:
             return None, False

@@ -18,7 +18,7 @@ _numpy: Any = np.random  # its stubs leave out the two functions that reach the 
 
 
 def mix(*numbers: int) -> int:
-    """One seed from several."""
+    """Derive one seed from several."""
     return int(np.random.SeedSequence(numbers).generate_state(1, np.uint64)[0] >> 1)
 
 

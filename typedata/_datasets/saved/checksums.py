@@ -18,7 +18,7 @@ from typedata._check.arrays import positions_of_runs, starts_of
 
 BLOCK_BYTES = 256 * 1024
 SPAN_BYTES = 32 * 1024
-"""The least size of a block's spans, on average.
+"""With `BLOCK_BYTES`, the size at which rows are cut into blocks.
 
 A run of rows has about `BLOCK_BYTES`, or this much for each of its spans if that is more.
 """

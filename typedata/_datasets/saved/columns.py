@@ -16,8 +16,8 @@ from typedata._check.convert.records import Incomplete
 from typedata._collate.columns.table_values import ColumnSlice, TableColumn
 from typedata._datasets.saved.checksums import FRAME, SPAN, Blocks
 from typedata._datasets.saved.manifest import (
-    AGAIN,
     CHECKSUMS,
+    COPY_AGAIN_HINT,
     FORM,
     JSON,
     TENSOR,
@@ -76,7 +76,7 @@ class VerifiedPart(SavedPart):
 
 
 def _damaged(path: Path, reason: str) -> UnreadableFileError:
-    return UnreadableFileError(printable(f"{path} is damaged: {reason}. {AGAIN}"))
+    return UnreadableFileError(printable(f"{path} is damaged: {reason}. {COPY_AGAIN_HINT}"))
 
 
 class SavedFiles(ArrowFiles):
@@ -199,7 +199,7 @@ def _tensor_of(dtype: str | None, shape: Any, data: Any) -> Array | Incomplete |
     try:
         array = data.view(NUMPY[dtype]).reshape(shape)
     except (KeyError, ValueError, TypeError, AttributeError):  # format 1 has no checksums
-        return Incomplete(f"a damaged tensor ({brief(dtype)}, {brief(shape)})", AGAIN)
+        return Incomplete(f"a damaged tensor ({brief(dtype)}, {brief(shape)})", COPY_AGAIN_HINT)
     if dtype == "bfloat16":
         return from_bits(array.copy(), dtype)
     return array

@@ -77,7 +77,7 @@ class PartialFolder:
         (self._path / manifest.SCHEMA_FILE).write_text(schema_text, "utf-8")
         (self._path / manifest.MANIFEST).write_text(manifest_text, "utf-8")
         self._require_room()  # hours may have passed
-        self._take_the_folders_place()
+        self._replace_folder()
 
     def _numbered(self, file: SavedFile, number: int) -> SavedFile:
         old, new = self._path / file.name, self._path / f"part-{number:05}.arrow"
@@ -85,7 +85,7 @@ class PartialFolder:
         old.with_suffix(CHECKSUMS).rename(new.with_suffix(CHECKSUMS))
         return file.model_copy(update={"name": new.name})
 
-    def _take_the_folders_place(self) -> None:
+    def _replace_folder(self) -> None:
         """Put the written files in the place of the real folder.
 
         No rename replaces a folder, so it takes several. Between the last two, `typed` finds the
@@ -94,7 +94,7 @@ class PartialFolder:
         for path in self._path.iterdir():
             with path.open("rb+") as file:
                 os.fsync(file.fileno())
-        finished, removed = manifest.finished_draft(self._folder), self._hidden_path()
+        finished, removed = manifest.finished_path(self._folder), self._hidden_path()
         removed.mkdir()
         if finished.exists():
             finished.rename(self._folder if not self._folder.exists() else removed / "draft")

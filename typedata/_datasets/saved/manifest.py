@@ -20,7 +20,14 @@ CHECKSUMS = ".checksums"
 SAVED_MARK = b"typedata_dataset"
 """A key in each Arrow file's metadata, so that a folder which has lost its manifest is known."""
 
-AGAIN = "Copy the whole folder again, or save it anew."
+COPY_AGAIN_HINT = "Copy the whole folder again, or save it anew."
+
+FORM = b"typedata"
+"""The key in an Arrow field's metadata whose value is `TENSOR`, `TENSOR_BYTES` or `JSON`."""
+TENSOR, TENSOR_BYTES, JSON = b"tensor", b"tensor-bytes", b"json"
+_CONFIG = pydantic.ConfigDict(
+    ser_json_inf_nan="constants", ser_json_bytes="base64", val_json_bytes="base64"
+)
 
 
 class SavedFile(pydantic.BaseModel):
@@ -76,12 +83,12 @@ def checksum_of(text: str) -> int:
 
 def location_of(folder: Path) -> Path:
     """Where a dataset lies. A save that was killed at its very end left it under another name."""
-    if not folder.exists() and (finished := finished_draft(folder)).is_dir():
+    if not folder.exists() and (finished := finished_path(folder)).is_dir():
         return finished
     return folder
 
 
-def finished_draft(folder: Path) -> Path:
+def finished_path(folder: Path) -> Path:
     """The name that a whole dataset has just before it takes the place of `folder`."""
     folder = folder.resolve()
     return folder.with_name(f".{folder.name}.finished")
@@ -123,23 +130,25 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def _damaged(path: Path, reason: str) -> TypedataError:
-    return TypedataError(f"{path} is cut short or damaged ({reason}). {AGAIN}")
+    return TypedataError(f"{path} is cut short or damaged ({reason}). {COPY_AGAIN_HINT}")
 
 
 def require_whole(folder: Path, manifest: Manifest) -> None:
     for name in sorted(manifest.file_names):
         if not (folder / name).is_file():
-            raise TypedataError(f"{folder / name} is missing. {AGAIN}")
+            raise TypedataError(f"{folder / name} is missing. {COPY_AGAIN_HINT}")
     for file in manifest.files:
         if (size := (folder / file.name).stat().st_size) != file.bytes:
             reason = f"it has {size:,} bytes, and had {file.bytes:,} when it was saved"
-            raise TypedataError(f"{folder / file.name} is cut short or changed: {reason}. {AGAIN}")
+            raise TypedataError(
+                f"{folder / file.name} is cut short or changed: {reason}. {COPY_AGAIN_HINT}"
+            )
     text = (folder / SCHEMA_FILE).read_text("utf-8", "replace")
     is_same = manifest.schema_checksum in (None, checksum_of(text))
     if len(text) != manifest.schema_characters or not is_same:
         raise TypedataError(
-            f"{folder / SCHEMA_FILE} is cut short or changed. {AGAIN} For other options, give "
-            "typed() a schema."
+            f"{folder / SCHEMA_FILE} is cut short or changed. {COPY_AGAIN_HINT} For other "
+            "options, give typed() a schema."
         )
 
 
@@ -151,16 +160,7 @@ def part_without_its_folder(path: Path) -> TypedataError:
     if is_saved(path.parent):
         return TypedataError(f"{path} is a part of a saved dataset. Pass its folder.")
     message = f"{path.parent / MANIFEST} is missing or damaged"
-    return TypedataError(f"{message}, so this saved dataset may not be whole. {AGAIN}")
-
-
-FORM = b"typedata"
-"""The key in an Arrow field's metadata whose value is `TENSOR`, `TENSOR_BYTES` or `JSON`."""
-TENSOR, TENSOR_BYTES, JSON = b"tensor", b"tensor-bytes", b"json"
-
-_CONFIG = pydantic.ConfigDict(
-    ser_json_inf_nan="constants", ser_json_bytes="base64", val_json_bytes="base64"
-)
+    return TypedataError(f"{message}, so this saved dataset may not be whole. {COPY_AGAIN_HINT}")
 
 
 class JsonText:

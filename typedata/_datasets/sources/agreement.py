@@ -26,8 +26,8 @@ def require_agreement(dataset: object) -> None:
     if len(parts) < 2:
         return
     first_said: dict[tuple[str, str], tuple[object, str]] = {}
-    for name, part in _unlike(parts):
-        for field, subject, meaning in _statements(part):
+    for name, part in _distinct_parts(parts):
+        for field, subject, meaning in _declared_meanings(part):
             first, first_name = first_said.setdefault((field, subject), (meaning, name))
             if meaning != first:
                 raise TypedataError(
@@ -51,7 +51,7 @@ def refuse_masks(dataset: object) -> None:
                 raise TypedataError(NO_MASK)
 
 
-def _unlike(parts: Sequence[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+def _distinct_parts(parts: Sequence[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
     """The parts that may differ in meaning from those before them.
 
     Of a thousand shards with one schema and no names of their own, one speaks for all.
@@ -63,7 +63,7 @@ def _unlike(parts: Sequence[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
             yield name, part
 
 
-def _statements(part: Any) -> Iterator[tuple[str, str, object]]:
+def _declared_meanings(part: Any) -> Iterator[tuple[str, str, object]]:
     """A field, something about it, and what this part says that is."""
     carried = surely_named_classes(part)
     for field in part._typedata_schema.__compiled__.layout.all_fields:

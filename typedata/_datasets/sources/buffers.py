@@ -25,7 +25,7 @@ WATCHED_BYTES = 16 * 1024 * 1024
 """With `WATCHED_SAMPLES`, the limit at which the watch ends, once it has seen two samples."""
 COMPARED_ITEMS = 4096
 """How many elements of an array, spread evenly, show whether it has changed."""
-DEEPEST = 4
+MAX_DEPTH = 4
 
 _WATCHING = ContextVar("watching", default=True)
 
@@ -71,7 +71,7 @@ class BufferWatch:
 
         A dataset of few `samples` is watched for one pass, so that none of them is held for long.
         """
-        if self.is_idle or _is_a_lists_own(read) or not _WATCHING.get():
+        if self.is_idle or _indexes_plain_list(read) or not _WATCHING.get():
             return read
         return partial(self._read, read, min(samples, WATCHED_SAMPLES))
 
@@ -83,7 +83,7 @@ class BufferWatch:
         finally:
             self._samples += 1
             if self._samples > 1 and (self._samples >= most or self._bytes > WATCHED_BYTES):
-                self._judge()
+                self._find_reused()
 
     def _noted(self, sample: object) -> object:
         parts = dict(_mutable_parts(sample, ()))
@@ -92,14 +92,14 @@ class BufferWatch:
             self._bytes += getattr(part, "nbytes", 0) if _is_buffer(part) else 0
         return _copied(sample, (), _with_outer(parts))
 
-    def _judge(self) -> None:
+    def _find_reused(self) -> None:
         states, self._states = self._states, {}
         if self._reused is None:  # or another thread has judged
             reused = [place for place, own in list(states.items()) if _is_reused(own)]
             self._reused, self.is_idle = _with_outer(reused), not reused
 
 
-def _is_a_lists_own(read: Read) -> bool:
+def _indexes_plain_list(read: Read) -> bool:
     """Whether `read` indexes a plain list, which runs no code that could write to a sample."""
     return type(getattr(read, "__self__", None)) in (list, tuple)
 
@@ -154,7 +154,7 @@ def _entries(value: Any) -> dict[Any, Any] | None:
 def _mutable_parts(value: object, place: Place) -> Iterator[tuple[Place, object]]:
     if _is_buffer(value):
         yield place, value
-    elif len(place) <= DEEPEST and (entries := _entries(value)) is not None:
+    elif len(place) <= MAX_DEPTH and (entries := _entries(value)) is not None:
         if not isinstance(value, tuple):
             yield place, value
         for key, item in entries.items():

@@ -9,7 +9,7 @@ from typedata._datasets.sources.source import Source
 from typedata._schema.errors import SampleId
 
 Transform = Callable[[object, int], object]
-"""From an item and its position to a raw sample, or a `SampleError`."""
+"""A function from an item and its position to a raw sample, or a `SampleError`."""
 
 
 @runtime_checkable

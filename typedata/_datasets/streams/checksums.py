@@ -6,7 +6,7 @@ from itertools import chain, islice
 from typedata._schema.errors import TypedataError
 from typedata._workers.fingerprints import PortableFingerprints, WholeFingerprints, combined
 
-ALL_UP_TO = 256
+ALWAYS_COUNTED = 256
 """How many of a pass's first items all count in its checksum.
 
 Of the rest one in several does, which shows any shift.
@@ -31,8 +31,8 @@ class RunningChecksum:
         return chain.from_iterable(self._runs(items, position))
 
     def _runs(self, items: Iterator[object], position: int) -> Iterator[Iterable[object]]:
-        yield map(self._add, islice(items, max(ALL_UP_TO - position, 0)))
-        gap = -(max(position, ALL_UP_TO) + 1) % self._stride
+        yield map(self._add, islice(items, max(ALWAYS_COUNTED - position, 0)))
+        gap = -(max(position, ALWAYS_COUNTED) + 1) % self._stride
         while True:
             yield islice(items, gap)
             counted = tuple(map(self._add, islice(items, 1)))

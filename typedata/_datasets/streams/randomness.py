@@ -40,7 +40,7 @@ class StreamRandomness:
     def __exit__(self, *error: object) -> None:
         self._held.__exit__()
 
-    def keep_for_good(self) -> None:
+    def keep_permanently(self) -> None:
         """Leave the stream's generators in place, in a worker process where nothing else draws."""
         self._held.__enter__()
         self._keep([], [])

@@ -26,58 +26,15 @@ from typedata._workers import accelerate
 from typedata._workers.ranks import ALONE, Share
 from typedata._workers.seeds import generators_of, mix
 
-SUBJECTS, WORKERS = 3, 64
-
-
-class WorkerBoard:
-    """Shared memory in which a stock loader's workers post checksums, to compare them."""
-
-    def __init__(self, sliced: Any = None) -> None:
-        if sliced is None:
-            sliced = multiprocessing.RawArray("q", SUBJECTS * WORKERS * 2)
-        self._cells = sliced
-        self.iterations = 0
-        """How many iterations this worker has begun. Persistent workers count them alike."""
-
-    def __reduce__(self) -> tuple[object, ...]:
-        """Share the board with a spawned worker. Any other copy has a board of its own."""
-        return WorkerBoard, (self._cells,) if get_spawning_popen() else ()
-
-    def post(self, subject: int, this_pass: int, worker: Share, value: int) -> list[int]:
-        """Post a value.
-
-        The worker that posts last gets all workers' values, and the others none.
-        """
-        if worker.count > WORKERS:
-            return []
-        start = subject * WORKERS * 2
-        end, own = start + 2 * worker.count, start + 2 * worker.number
-        self._cells[own : own + 2] = value, this_pass
-        posted = self._cells[start:end]
-        if set(posted[1::2]) != {this_pass}:
-            return []
-        self._cells[start + 1 : end : 2] = [0] * worker.count  # a later pass may have the same seed
-        return posted[::2]
-
-
 T = TypeVar("T")
 
+COMPARISONS, MOST_WORKERS = 3, 64
+"""The size of a `WorkerBoard`: the comparisons in a pass, and the workers that it can hold."""
 COMPARED_AGAIN_AFTER = 1024
 """The items between the first two comparisons of copies. The third is at their end."""
 
 Checked = Callable[[object, int], object]
-"""From an item and its position to a sample."""
-
-
-class _StockWorker(NamedTuple):
-    """A worker of a stock loader, in one pass."""
-
-    stream: Any
-    place: Share
-    this_pass: int
-
-    def post(self, subject: int, value: int) -> list[int]:
-        return self.stream._typedata_board.post(subject, self.this_pass, self.place, value)
+"""A function from an item and its position to a checked sample."""
 
 
 def own_share(stream: Any, rank: Share, dealt_to: Share, checked: Checked) -> Iterator[object]:
@@ -88,7 +45,7 @@ def own_share(stream: Any, rank: Share, dealt_to: Share, checked: Checked) -> It
     worker, items = _this_worker(stream), stream._raw_items(0)
     share = Share(rank.number + dealt_to.number * rank.count, rank.count * dealt_to.count)
     if worker.place.count > dealt_to.count:
-        items = _unlike_other_parts(items, worker)
+        items = _refusing_equal_parts(items, worker)
     if share.count == 1:
         return map(checked, items, count())
     seed = mix(worker.this_pass, stream._typedata_epoch.place().number)
@@ -98,6 +55,48 @@ def own_share(stream: Any, rank: Share, dealt_to: Share, checked: Checked) -> It
     start = _Position()
     samples = _samples(items, share, checked, seed, worker if dealt_to.count > 1 else None, start)
     return _ResumableShare(samples, start) if hasattr(stream, "state_dict") else samples
+
+
+class WorkerBoard:
+    """Shared memory in which a stock loader's workers post checksums, to compare them."""
+
+    def __init__(self, slots: Any = None) -> None:
+        if slots is None:
+            slots = multiprocessing.RawArray("q", COMPARISONS * MOST_WORKERS * 2)
+        self._slots = slots
+        self.iterations = 0
+        """How many iterations this worker has begun. Persistent workers count them alike."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Share the board with a spawned worker. Any other copy has a board of its own."""
+        return WorkerBoard, (self._slots,) if get_spawning_popen() else ()
+
+    def post(self, comparison: int, this_pass: int, worker: Share, value: int) -> list[int]:
+        """Post a value.
+
+        The worker that posts last gets all workers' values, and the others none.
+        """
+        if worker.count > MOST_WORKERS:
+            return []
+        start = comparison * MOST_WORKERS * 2
+        end, own = start + 2 * worker.count, start + 2 * worker.number
+        self._slots[own : own + 2] = value, this_pass
+        posted = self._slots[start:end]
+        if set(posted[1::2]) != {this_pass}:
+            return []
+        self._slots[start + 1 : end : 2] = [0] * worker.count  # a later pass may have the same seed
+        return posted[::2]
+
+
+class _StockWorker(NamedTuple):
+    """A worker of a stock loader, in one pass."""
+
+    stream: Any
+    place: Share
+    this_pass: int
+
+    def post(self, comparison: int, value: int) -> list[int]:
+        return self.stream._typedata_board.post(comparison, self.this_pass, self.place, value)
 
 
 def _this_worker(stream: Any) -> _StockWorker:
@@ -115,7 +114,7 @@ def _calling(function: Callable[[], None]) -> Iterator[Any]:
     yield from ()
 
 
-def _unlike_other_parts(items: Iterator[object], worker: _StockWorker) -> Iterator[object]:
+def _refusing_equal_parts(items: Iterator[object], worker: _StockWorker) -> Iterator[object]:
     first_items = FirstItems()
 
     def compare() -> None:
@@ -127,15 +126,15 @@ def _unlike_other_parts(items: Iterator[object], worker: _StockWorker) -> Iterat
     return chain(islice(first_items.passing(items), FIRST_ITEMS), _calling(compare), items)
 
 
-def _like_other_copies(
+def _requiring_equal_copies(
     items: Iterator[object], worker: _StockWorker
 ) -> Iterator[tuple[object, int]]:
     """Each item with its position. Raises if another worker's copy yields other items."""
     checksum, positions = RunningChecksum(0, FIRST_ITEMS, has_state=False), count()
     numbered = zip(checksum.passing(items, 0), positions, strict=False)
 
-    def compare(subject: int, length: int = 0) -> None:
-        if len(set(worker.post(subject, mix(checksum.value, length)))) > 1:
+    def compare(comparison: int, length: int = 0) -> None:
+        if len(set(worker.post(comparison, mix(checksum.value, length)))) > 1:
             raise copies_differ(worker.stream._typedata_name, "workers")
 
     return chain(
@@ -168,7 +167,7 @@ def _samples(
     start = position.next_item
     numbered: Iterator[tuple[object, int]] = zip(items, count(start))
     if worker is not None and not start:  # else each copy goes on from another item
-        numbered = _like_other_copies(items, worker)
+        numbered = _requiring_equal_copies(items, worker)
     ours = islice(numbered, (share.number - start) % share.count, None, share.count)
     for item, number in _drawing_alike(ours, seed):
         position.next_item = number + 1

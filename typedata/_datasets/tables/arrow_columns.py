@@ -129,15 +129,15 @@ class NumberColumn(ArrowColumn):
 
     @cached_property
     def _store(self) -> ChunkedStore:
-        extents = []
+        chunk_starts = []
         for chunk in self.chunks:
             shape, numbers = flattened(chunk)
             if pa.types.is_boolean(numbers.type):  # Arrow packs them as bits
                 numbers = numbers.cast(pa.uint8())
-            extents.append(ChunkStart.of(numbers))
+            chunk_starts.append(ChunkStart.of(numbers))
         no_numbers = flattened(self.chunks[0])[1].slice(0, 0)
         dtype = no_numbers.to_numpy(zero_copy_only=False).dtype
-        return ChunkedStore(extents, self.chunking, dtype, shape, as_python=self._as_python)
+        return ChunkedStore(chunk_starts, self.chunking, dtype, shape, as_python=self._as_python)
 
     def values(self, rows: np.ndarray) -> list[Any]:
         if self._as_python:
@@ -236,18 +236,18 @@ class ListColumn(ArrowColumn):
     @cached_property
     def _offsets(self) -> tuple[ChunkedStore, np.ndarray]:
         """Each list's offset and the next, and what leads from a chunk's offsets to `_items`."""
-        extents, firsts, counts = [], [], []
+        chunk_starts, firsts, counts = [], [], []
         for chunk in self.chunks:
             offsets = chunk.offsets
             if not len(chunk):  # it need not have its one offset
                 offsets = pa.array([0], offsets.type)
             width = offsets.type.byte_width
-            extents.append(ChunkStart.of(offsets))
+            chunk_starts.append(ChunkStart.of(offsets))
             firsts.append(offsets[0].as_py())
             counts.append(offsets[-1].as_py() - firsts[-1])
         shifts = starts_of(np.array(counts)) - firsts
         bounds = Chunking([length + 1 for length in self.chunking.lengths])
-        return ChunkedStore(extents, bounds, np.dtype(f"i{width}")), shifts
+        return ChunkedStore(chunk_starts, bounds, np.dtype(f"i{width}")), shifts
 
     def _bounds(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The start of each list among `_items`, and its length. A null has the length 0."""

@@ -74,7 +74,7 @@ class ChunkedStore(Store):
 
     def __init__(
         self,
-        extents: Sequence[ChunkStart],
+        chunk_starts: Sequence[ChunkStart],
         chunking: Chunking,
         dtype: np.dtype,
         item_shape: tuple[int, ...] = (),
@@ -88,9 +88,9 @@ class ChunkedStore(Store):
         self._segments: list[np.ndarray] = []
         numbered: dict[tuple[int, int, int], int] = {}
         owners, firsts = [], []
-        filled = max(extents, key=lambda extent: extent.buffer.size)
-        for extent in extents:
-            buffer, byte, _ = extent if extent.buffer.size else filled  # no segment for nothing
+        filled = max(chunk_starts, key=lambda chunk: chunk.buffer.size)
+        for chunk in chunk_starts:
+            buffer, byte, _ = chunk if chunk.buffer.size else filled  # no segment for nothing
             first, skew = divmod(byte, dtype.itemsize)
             owners.append(numbered.setdefault((buffer.address, buffer.size, skew), len(numbered)))
             firsts.append(first)
@@ -99,7 +99,7 @@ class ChunkedStore(Store):
                 self._segments.append(np.frombuffer(buffer, dtype, count, skew))
                 self._segments[-1].flags.writeable = False  # so that a sample copies a view of it
         self._owners, self._firsts = np.array(owners), np.array(firsts, np.int64)
-        if len(self._segments) > FEW_SEGMENTS and not any(each.in_file for each in extents):
+        if len(self._segments) > FEW_SEGMENTS and not any(each.in_file for each in chunk_starts):
             self._make_one_segment()
         ends = self._firsts + np.array(chunking.lengths) * self._width
         self._is_one_run = len(self._segments) == 1 and np.array_equal(ends[:-1], self._firsts[1:])

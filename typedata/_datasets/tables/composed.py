@@ -95,7 +95,6 @@ def table_of_parts(dataset: object, tables: Sequence[Table | None]) -> Table | N
     """The table for a `Subset` or a `ConcatDataset`.
 
     It is `None` unless all parts are tables with the same columns.
-
     """
     known = [table for table in tables if table is not None]
     if len(known) < len(tables) or len(set(map(form_of, known))) > 1:

@@ -17,12 +17,12 @@ _OTHER_DATA = {
     *(".db", ".sqlite", ".duckdb", ".mdb", ".tar", ".tgz", ".7z", ".rar"),
 }
 _DATA_SUFFIXES = {*_CSV, *_COMPRESSED, *_OTHER_DATA}
-_SAY_NOTHING = ("", ".txt")
+_NEUTRAL_SUFFIXES = ("", ".txt")
 """The suffixes that say nothing of a file's format.
 
 Such a file is data if it begins as one of our formats does, as Hive's files do.
 """
-_NOTES = {
+_METADATA_FILES = {
     f"{name}.json"
     for name in (
         *("dataset_info", "dataset_infos", "state", "manifest", "metadata", "meta"),
@@ -32,7 +32,7 @@ _NOTES = {
 """JSON files that describe a dataset, and hold none of its rows."""
 
 _IMAGES = "Read images in a Dataset, such as torchvision's ImageFolder, and pass that."
-_INSTEAD = {
+_ADVICE_BY_SUFFIX = {
     ".npy": "Pass a dict of arrays, such as {'x': numpy.load(path)}.",
     ".npz": "Pass a dict of its arrays: dict(numpy.load(path)).",
     **dict.fromkeys([".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"], _IMAGES),
@@ -49,14 +49,14 @@ def is_data(path: Path) -> bool:
     suffix = path.suffix.lower()
     if format_with(suffix):
         return True
-    if path.name.startswith("_") or path.name.lower() in _NOTES:
+    if path.name.startswith("_") or path.name.lower() in _METADATA_FILES:
         return False
     if suffix in (".md5", ".sha1", ".sha256", ".crc", ".lock", ".dvc", ".idx"):  # of a data file
         return False
     if suffix in _DATA_SUFFIXES or any(map(format_with, path.suffixes)):
         return True
     beginnings = tuple(each for known in FORMATS for each in known.beginnings)
-    return suffix in _SAY_NOTHING and path.is_file() and _head(path).startswith(beginnings)
+    return suffix in _NEUTRAL_SUFFIXES and path.is_file() and _head(path).startswith(beginnings)
 
 
 def format_of(path: Path) -> FileFormat:
@@ -79,7 +79,7 @@ def advice_for(paths: Iterable[Path]) -> str:
     *others, last = (f"{each.name} ({each.suffixes[0]})" for each in FORMATS)
     we_read = f"typedata reads {', '.join(others)} and {last}."
     for path in paths:
-        if instead := _INSTEAD.get(path.suffix.lower()):
+        if instead := _ADVICE_BY_SUFFIX.get(path.suffix.lower()):
             return f"{we_read} {instead}"
     return we_read
 

@@ -27,6 +27,17 @@ _TABLE_FORMATS = {
 }
 """Table formats whose data files still hold deleted rows, by the pattern that marks a folder."""
 
+_SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+    **{name: name for name in ("dev", "eval", "holdout")},
+}
+_NUMBERED = re.compile(r"(?P<split>.*?)[-_]?(?P<number>\d+)[-_]of[-_](?P<count>\d+)")
+"""The name of a numbered shard, as in `train-00000-of-00002.parquet`."""
+
+Partition = dict[str, int | str | None]
+
 
 class DataFiles(NamedTuple):
     """The data files that a path names, which all have one format."""
@@ -165,16 +176,6 @@ def _refuse_links_to_one_file(paths: Sequence[Path]) -> None:
             raise TypedataError(printable(message))
 
 
-_SPLITS = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation"], "validation"),
-    **dict.fromkeys(["test", "testing"], "test"),
-    **{name: name for name in ("dev", "eval", "holdout")},
-}
-_NUMBERED = re.compile(r"(?P<split>.*?)[-_]?(?P<number>\d+)[-_]of[-_](?P<count>\d+)")
-"""The name of a numbered shard, as in `train-00000-of-00002.parquet`."""
-
-
 def require_one_split(folder: Path, paths: Sequence[Path]) -> None:
     """Refuse a folder that holds several splits, or only some shards of one."""
     first_of: dict[str, Path] = {}
@@ -212,9 +213,6 @@ def _require_all_shards(folder: Path, paths: Sequence[Path]) -> None:
                     f"{int(shard['count'])}: some are missing, or left from another run. "
                     "To read just these, choose them with a glob.",
                 )
-
-
-Partition = dict[str, int | str | None]
 
 
 def partitions_of(files: DataFiles) -> list[Partition]:

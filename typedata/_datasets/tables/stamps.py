@@ -14,7 +14,7 @@ CLOCK_TICK = 0.01
 """The seconds within which two writes may leave a file the same time of change."""
 PAUSE_PER_FILE = 20e-6
 """Seconds between two looks at mapped files, for each file. A look takes a tenth of that."""
-ENDS = 16 * 1024
+END_BYTES = 16 * 1024
 """How many bytes at each end of a file tell it from another of its size."""
 
 
@@ -35,8 +35,8 @@ class Stamp(NamedTuple):
             time.sleep(CLOCK_TICK - age)
             status = path.stat()
         with path.open("rb") as file:
-            head = file.read(ENDS)
-            file.seek(max(0, status.st_size - ENDS))
+            head = file.read(END_BYTES)
+            file.seek(max(0, status.st_size - END_BYTES))
             identity = zlib.crc32(status.st_size.to_bytes(8) + head + file.read())
         return cls(path, status.st_ino, status.st_size, status.st_mtime_ns, identity)
 

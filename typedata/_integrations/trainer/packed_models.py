@@ -48,7 +48,7 @@ def try_packing(model: Any, keys: Collection[str]) -> Trial:
     """
     try:
         row = _TwoDocuments(model, keys)
-        with _undisturbed(model, row.device), torch.no_grad():
+        with _eval_mode(model, row.device), torch.no_grad():
             if _leaks(row):
                 return Trial(leaks=True)
             return Trial(shifts_labels="labels" in keys and _shifts_labels(row))
@@ -126,7 +126,7 @@ def _boundaries(documents: int, keys: Collection[str], device: torch.device) -> 
 
 
 @contextmanager
-def _undisturbed(model: Any, device: torch.device) -> Iterator[None]:
+def _eval_mode(model: Any, device: torch.device) -> Iterator[None]:
     """Eval mode for the time of a `with`, after which training draws what it would have."""
     modes = [(module, module.training) for module in model.modules()]
     python, numpy = random.getstate(), np.random.get_state()

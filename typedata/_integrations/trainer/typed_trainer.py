@@ -36,6 +36,68 @@ from typedata._schema.schema import Schema, derive
 from typedata._schema.spec.models import FieldSpec
 from typedata._schema.text import brief, suggest
 
+T = TypeVar("T")
+if TYPE_CHECKING:
+    Collate = Literal["schema", "trainer"]
+else:
+    Collate = str
+
+ROW = "row_as_given"
+"""The field in which a checked sample carries its row, for the trainer's own collator."""
+FIRST_ROWS = 100
+"""How many rows are looked at before training, to see whether TRL has packed them."""
+_ORDERING = {
+    *("batch_size", "shuffle", "sampler", "batch_sampler", "drop_last"),
+    *("bucket_by", "max_tokens", "lengths", "even_batches"),
+}
+"""Loader options that are for training alone: evaluation keeps the dataset's order."""
+
+
+def typed_trainer(
+    trainer: type[T],
+    schema: type[Schema] | str | os.PathLike[str],
+    *,
+    collate: Collate = "schema",
+    **loader_options: object,
+) -> type[T]:
+    """A subclass of a Hugging Face trainer that reads through `TypedLoader`s.
+
+    ```python
+    Checked = typed_trainer(SFTTrainer, Chat, max_tokens=8 * 4096, on_error="skip")
+    trainer = Checked(model, args, train_dataset=dataset)
+    trainer.train(resume_from_checkpoint=True)
+    trainer.train_loader.errors
+    ```
+
+    Batch size, workers and seed come from the trainer's arguments. A run resumes exactly, on any
+    number of ranks. Evaluation keeps the dataset's order, and `predict` leaves no sample out.
+
+    Args:
+        trainer: `Trainer`, `SFTTrainer`, `DPOTrainer` or a subclass, without a sampler of its own.
+        schema: A `Schema` class, or the path of a schema file. It describes a row of
+            `trainer.train_dataset`, as the trainer has prepared it. Other columns are ignored.
+        collate: With `"schema"`, the schema makes the batches. `"trainer"` hands the good rows, as
+            the dataset gave them, to the trainer's own collator, which DPO needs.
+        **loader_options: Arguments of `TypedLoader`, such as `max_tokens` and `on_error`.
+    """
+    require_trainer(trainer)
+    if collate not in ("schema", "trainer"):
+        raise TypedataError(f"collate must be 'schema' or 'trainer', not {brief(collate)}.")
+    _check_names(loader_options)
+    found = find_schema(schema, next(user_frames()).f_globals.get("__name__"))
+    loaders = _TypedLoaderFactory(found, collate == "trainer", loader_options)
+    bases = (trainer,) if issubclass(trainer, TypedTrainer) else (TypedTrainer, trainer)
+    return type(trainer.__name__, bases, {"_loaders": loaders, "__doc__": trainer.__doc__})
+
+
+def _check_names(options: Options) -> None:
+    known = set(inspect.signature(TypedLoader).parameters) - {"dataset", "keywords"}
+    for name in options:
+        if name == "collate_fn":
+            raise TypedataError("Give the trainer a data_collator, and say collate='trainer'.")
+        if name not in known:
+            raise TypedataError(f"A TypedLoader has no option {name!r}. {suggest(name, known)}")
+
 
 class TrainingLoader(TypedLoader[Any]):
     """The loader of `train`.
@@ -99,69 +161,6 @@ class TrainingLoader(TypedLoader[Any]):
         except TypeError:
             return False
         return True
-
-
-T = TypeVar("T")
-if TYPE_CHECKING:
-    Collate = Literal["schema", "trainer"]
-else:
-    Collate = str
-
-ROW = "row_as_given"
-"""The field in which a checked sample carries its row, for the trainer's own collator."""
-FIRST_ROWS = 100
-"""How many rows are looked at before training, to see whether TRL has packed them."""
-_ORDERING = {
-    *("batch_size", "shuffle", "sampler", "batch_sampler", "drop_last"),
-    *("bucket_by", "max_tokens", "lengths", "even_batches"),
-}
-"""Loader options that are for training alone: evaluation keeps the dataset's order."""
-
-
-def typed_trainer(
-    trainer: type[T],
-    schema: type[Schema] | str | os.PathLike[str],
-    *,
-    collate: Collate = "schema",
-    **loader_options: object,
-) -> type[T]:
-    """A subclass of a Hugging Face trainer that reads through `TypedLoader`s.
-
-    ```python
-    Checked = typed_trainer(SFTTrainer, Chat, max_tokens=8 * 4096, on_error="skip")
-    trainer = Checked(model, args, train_dataset=dataset)
-    trainer.train(resume_from_checkpoint=True)
-    trainer.train_loader.errors
-    ```
-
-    Batch size, workers and seed come from the trainer's arguments. A run resumes exactly, on any
-    number of ranks. Evaluation keeps the dataset's order, and `predict` leaves no sample out.
-
-    Args:
-        trainer: `Trainer`, `SFTTrainer`, `DPOTrainer` or a subclass, without a sampler of its own.
-        schema: A `Schema` class, or the path of a schema file. It describes a row of
-            `trainer.train_dataset`, as the trainer has prepared it. Other columns are ignored.
-        collate: With `"schema"`, the schema makes the batches. `"trainer"` hands the good rows, as
-            the dataset gave them, to the trainer's own collator, which DPO needs.
-        **loader_options: Arguments of `TypedLoader`, such as `max_tokens` and `on_error`.
-    """
-    require_trainer(trainer)
-    if collate not in ("schema", "trainer"):
-        raise TypedataError(f"collate must be 'schema' or 'trainer', not {brief(collate)}.")
-    _check_names(loader_options)
-    found = find_schema(schema, next(user_frames()).f_globals.get("__name__"))
-    loaders = _TypedLoaderFactory(found, collate == "trainer", loader_options)
-    bases = (trainer,) if issubclass(trainer, TypedTrainer) else (TypedTrainer, trainer)
-    return type(trainer.__name__, bases, {"_loaders": loaders, "__doc__": trainer.__doc__})
-
-
-def _check_names(options: Options) -> None:
-    known = set(inspect.signature(TypedLoader).parameters) - {"dataset", "keywords"}
-    for name in options:
-        if name == "collate_fn":
-            raise TypedataError("Give the trainer a data_collator, and say collate='trainer'.")
-        if name not in known:
-            raise TypedataError(f"A TypedLoader has no option {name!r}. {suggest(name, known)}")
 
 
 class _TypedLoaderFactory:

@@ -13,7 +13,7 @@ import numpy as np
 
 PAIR_TRIES = 24
 """How many samples are drawn in search of two that fill what is left of a row."""
-NEARLY = 0.9
+NEAR_BEST_SHARE = 0.9
 """The share of the best sample's length from which another may be taken in its place."""
 
 
@@ -25,7 +25,7 @@ class Pattern(NamedTuple):
     repeats: int
 
 
-class _Stock:
+class _UnplacedLengths:
     """The lengths that are still to be placed."""
 
     def __init__(self, lengths: np.ndarray, counts: np.ndarray, seed: int) -> None:
@@ -62,7 +62,7 @@ class _Stock:
             if self.counts.get(room - first, 0) > (2 * first == room):
                 return first
         # One of the two longest, or a small dataset would have the same rows in each epoch.
-        near = bisect_left(self.lengths, longest * NEARLY, max(fitting - 2, 0), fitting)
+        near = bisect_left(self.lengths, longest * NEAR_BEST_SHARE, max(fitting - 2, 0), fitting)
         return self.lengths[self._between(near, fitting)]
 
     def _between(self, start: int, end: int) -> int:
@@ -75,13 +75,13 @@ def find_patterns(lengths: np.ndarray, counts: np.ndarray, size: int, seed: int)
     No sample of a later row fits an earlier one. So where rows are laid out in this order, the
     collate begins each of them anew.
     """
-    stock, patterns = _Stock(lengths, counts, seed), []
-    while stock.lengths:
-        row = stock.fill(size)
+    unplaced, patterns = _UnplacedLengths(lengths, counts, seed), []
+    while unplaced.lengths:
+        row = unplaced.fill(size)
         used = Counter(row)
-        more = min(stock.counts[length] // count for length, count in used.items())
+        more = min(unplaced.counts[length] // count for length, count in used.items())
         for length, count in used.items():
-            stock.take(length, more * count)
+            unplaced.take(length, more * count)
         patterns.append(Pattern(row, 1 + more))
     return patterns
 

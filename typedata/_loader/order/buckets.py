@@ -102,8 +102,8 @@ class Buckets:
     def over_budget(self, shapes: BatchShapes) -> list[Conflict]:
         """Hold the budget against the samples as they really are, whatever `lengths` said."""
         dims = {dim.name: dim for dim in shapes.sizes}
-        extents = [shapes.of_dim(dims[name]).size for name in self.names]
-        cost = sum(math.prod(extents[k] for k in group) for group in self.groups)
+        dim_sizes = [shapes.of_dim(dims[name]).size for name in self.names]
+        cost = sum(math.prod(dim_sizes[k] for k in group) for group in self.groups)
         if not self.packed:
             cost *= shapes.count
         if self.max_tokens is None or cost <= self.max_tokens:

@@ -29,7 +29,7 @@ class SampleSizes:
         self.padded = buckets.padded(lengths)
         self.too_large = buckets.too_large(self.padded)
         self.budgeted_totals: dict[Hashable, int] = {}
-        """With `max_tokens`: the batches of an epoch, by each plan's `trial_key`."""
+        """The number of batches in an epoch with `max_tokens`, by each plan's `trial_key`."""
 
     @cached_property
     def checksum(self) -> int:
@@ -84,10 +84,10 @@ def _sizes_on(dim: Dim, screen: Screen, rows: Sequence[object]) -> np.ndarray | 
         dims = [axis.dim for axis in field.axes]
         if field.kind == "computed" or dim not in dims:
             continue
-        cells, positions = screen.reader.raw_values(field, rows)
-        if type(cells) is not ColumnSlice or field.variadic_place is not None:
+        sliced, positions = screen.reader.raw_values(field, rows)
+        if type(sliced) is not ColumnSlice or field.variadic_place is not None:
             return None
-        own = cells.column.sizes(cells.rows, dims.index(dim))
+        own = sliced.column.sizes(sliced.rows, dims.index(dim))
         if own is None:
             return None
         sizes[slice(None) if len(own) == len(sizes) else list(positions)] = own

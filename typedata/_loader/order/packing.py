@@ -88,7 +88,7 @@ class RowBuckets(Buckets):
         rng: np.random.Generator,
         jitter: float,
     ) -> tuple[np.ndarray, np.ndarray]:
-        samples = Samples(indices, sizes)
+        samples = SamplesByLength(indices, sizes)
         patterns = samples.patterns(self.row_size, int(rng.integers(2**63)))
         return samples.in_batches(patterns, self.rows, rng)
 
@@ -110,7 +110,7 @@ def _row_size(name: str, spec: RaggedSpec, max_tokens: int) -> int:
     return max(size for size in spec.sizes if size <= max_tokens)
 
 
-class Samples:
+class SamplesByLength:
     """An epoch's or a window's samples, by length. Those of one length keep their order."""
 
     def __init__(self, indices: np.ndarray, sizes: np.ndarray) -> None:
@@ -121,7 +121,7 @@ class Samples:
         self.lengths = np.flatnonzero(counts[1:]) + 1
         self.counts = counts[self.lengths]
 
-    def same_lengths(self, other: "Samples") -> bool:
+    def same_lengths(self, other: "SamplesByLength") -> bool:
         same_counts = np.array_equal(self.counts, other.counts)
         return same_counts and np.array_equal(self.lengths, other.lengths)
 

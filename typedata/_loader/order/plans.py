@@ -13,7 +13,7 @@ from typedata._datasets.sources.source import Key
 from typedata._loader.order.best_fit import Pattern, count_rows
 from typedata._loader.order.buckets import JITTER, split_up_to
 from typedata._loader.order.lengths import SampleSizes
-from typedata._loader.order.packing import RowBuckets, Samples
+from typedata._loader.order.packing import RowBuckets, SamplesByLength
 from typedata._loader.order.samplers import Keys, Order
 from typedata._loader.resuming.keys_checksum import KeysChecksum
 from typedata._schema.errors import TypedataError
@@ -136,7 +136,7 @@ class BucketPlan(Plan):
 
     sizes: SampleSizes
     budgeted_total: int = 0
-    """With `max_tokens`: the count that every epoch is cut to, from `count_by_trial`."""
+    """The number of batches that `max_tokens` cuts every epoch to, from `count_by_trial`."""
     surplus: int = 0
     """The batches beyond that count, if this epoch's samples are longer than the trial's."""
     refuses_surplus: bool = False
@@ -260,7 +260,7 @@ class RowPlan(BucketPlan):
             return count - room
         return count + room
 
-    def _repeats_samples(self, keys: Keys, samples: Samples) -> bool:
+    def _repeats_samples(self, keys: Keys, samples: SamplesByLength) -> bool:
         """Whether every epoch has the lengths of this one."""
         if self.order.plain:
             return True
@@ -277,15 +277,15 @@ class RowPlan(BucketPlan):
         assert isinstance(self.sizes.buckets, RowBuckets)
         return self.sizes.buckets
 
-    def _samples(self, indices: np.ndarray) -> Samples:
-        return Samples(self._without_too_large(indices), self.sizes.padded)
+    def _samples(self, indices: np.ndarray) -> SamplesByLength:
+        return SamplesByLength(self._without_too_large(indices), self.sizes.padded)
 
-    def _count(self, samples: Samples, seed: int) -> tuple[int, list[Pattern]]:
+    def _count(self, samples: SamplesByLength, seed: int) -> tuple[int, list[Pattern]]:
         """The number of batches that one random packing gives, and its rows."""
         patterns = samples.patterns(self._buckets.row_size, seed)
         return count_batches(count_rows(patterns), self._buckets.rows, self.drop_last), patterns
 
-    def _patterns(self, samples: Samples, seed: int) -> list[Pattern]:
+    def _patterns(self, samples: SamplesByLength, seed: int) -> list[Pattern]:
         """A packing with `len(loader)` batches, or else the tightest that was tried.
 
         The packings that set that length are the last resort: samples of equal length still change

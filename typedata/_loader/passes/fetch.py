@@ -54,7 +54,7 @@ class Fetcher:
     schema: type[Schema]
     collate_fn: Callable[[Any], Any] | None
     batch_transform: Callable[[Any], Any] | None
-    tolerant: bool
+    skips_bad_samples: bool
     buckets: Buckets | None
     single: bool
     """Whether samples are yielded one by one, as `batch_size=None` asks."""
@@ -109,7 +109,7 @@ class Fetcher:
         else:
             collated = self._as_batch(rows, budget, others)
         if collated.bad:
-            if not self.tolerant:
+            if not self.skips_bad_samples:
                 raise collated.bad[0].error
             collated.bad.sort(key=attrgetter("position"))
             for _, error in collated.bad:
@@ -197,7 +197,9 @@ class Fetcher:
         with seeded(indices[0]):
             for number, index in enumerate(indices):  # one by one: samples may be large
                 rows = self.source.read([index])
-                if self.tolerant and type(rows.samples[0]) is SampleError:  # it may be transient
+                if (
+                    self.skips_bad_samples and type(rows.samples[0]) is SampleError
+                ):  # it may be transient
                     rows = self.source.read([index])
                 lengths[number] = self.lengths_of(rows)[0]
         return lengths

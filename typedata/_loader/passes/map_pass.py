@@ -90,7 +90,7 @@ class Schedule:
         if count and due not in (None, self._drawn.value):
             cause = f"the first {count} batches of the epoch now have other samples than they had"
             fix = f"Use the same sampler. {_REPEATABLE}"
-            raise checkpoints.misfit(self._epoch, cause, fix, checkpoints.ACCEPT)
+            raise checkpoints.state_mismatch(self._epoch, cause, fix, checkpoints.NOT_STRICT_HINT)
         return batches
 
     def _compared(self, batches: Iterator[Sequence[Key]], peers: Peers) -> Iterator[Sequence[Key]]:
@@ -150,7 +150,7 @@ class MapPass(Pass):
                 yield fetched
                 continue
             if type(fetched) is Collated and fetched.bad:
-                fetched = yield from self._mend(pool, task.argument, fetched)
+                fetched = yield from self._handle_bad_samples(pool, task.argument, fetched)
             schedule.finish_batch()
             if isinstance(fetched, Failure):
                 yield fetched
@@ -169,7 +169,7 @@ class MapPass(Pass):
             if log.over_limit:
                 yield Failure(log.too_many(error))
 
-    def _mend(
+    def _handle_bad_samples(
         self, pool: FetchPool, keys: Sequence[Key], fetched: Collated
     ) -> Generator[Interruption, None, Collated | Failure]:
         """Record the bad samples, and read the batch again with spares in their places if due."""

@@ -53,7 +53,7 @@ class Opening(NamedTuple):
     """Whether to find the checksum that format 2 has for the items before `place`."""
 
 
-class Reached(NamedTuple):
+class WindowEnd(NamedTuple):
     """Where a reading stands after a window."""
 
     items: int
@@ -70,7 +70,7 @@ class Cursor:
         self,
         stream: TypedStream,
         opening: Opening,
-        witnesses: int,
+        references: int,
         seeder: Seeder | None,
         randomness: StreamRandomness | None,
     ) -> None:
@@ -82,8 +82,8 @@ class Cursor:
         """Where the pass began, as it has turned out for this stream."""
         self.first_items: FirstItems | None = None
         self.format_2_checksum: int | None = None
-        self._witnessed: list[object] = []
-        self._witnesses, self._looked_ahead_to = witnesses, 0
+        self._reference_items: list[object] = []
+        self._references_left, self._looked_ahead_to = references, 0
         self._ahead: deque[object] = deque()
         self._error_ahead: SampleError | None = None
         with self._drawing():
@@ -108,9 +108,9 @@ class Cursor:
         else:
             self._start_pass(own_copy)
         source, size = self._source, self.opening.window_size
-        self._unwitnessed = source.items
-        if self._witnesses:
-            source.items = chain(self._witnessing(), source.items)
+        self._unread_items = source.items
+        if self._references_left:
+            source.items = chain(self._keeping_references(), source.items)
         if resumes:
             source.skip_to(place.window * size)
         elif self.opening.has_siblings:
@@ -205,7 +205,7 @@ class Cursor:
 
     def too_short(self, given: int) -> TypedataError:
         cause = f"{self._source.name} had given {given} samples, and now ends before that"
-        return checkpoints.misfit(self._epoch, cause, "Give it the same data")
+        return checkpoints.state_mismatch(self._epoch, cause, "Give it the same data")
 
     # Reading
 
@@ -217,7 +217,7 @@ class Cursor:
                 source.skip_to(first)
         return source.position, self._checksum.value
 
-    def read(self, window: int) -> tuple[Rows, Sequence[int], Reached]:
+    def read(self, window: int) -> tuple[Rows, Sequence[int], WindowEnd]:
         """This rank's rows, the number of each among its items of the window, and what follows."""
         size, (rank, ranks) = self.opening.window_size, self.opening.share
         source, randomness = self._source, self._randomness
@@ -229,11 +229,14 @@ class Cursor:
         if randomness is None or not randomness.is_needed:
             return source.read(keys), numbers, self._finish(window)
         with randomness:
-            rows, reached = source.read(keys, randomness.apart), self._finish(window)
+            rows, reached = (
+                source.read(keys, randomness.apart),
+                self._finish(window),
+            )
         randomness.settle(reached.items - self.opening.place.own.items, ended=reached.ended)
         return rows, numbers, reached
 
-    def _finish(self, window: int) -> Reached:
+    def _finish(self, window: int) -> WindowEnd:
         ended = not self._source.skip_to((window + 1) * self.opening.window_size)
         items, state = self._source.position, None
         if self._copy is not None:
@@ -242,38 +245,41 @@ class Cursor:
                 state = self._copy.state_if_any()
             elif items >= self._looked_ahead_to:
                 state = self._copy.state()
-        return Reached(items, self._checksum.value, ended, state)
+        return WindowEnd(items, self._checksum.value, ended, state)
 
     # The first samples
 
-    def _witnessing(self) -> Iterator[object]:
+    def _keeping_references(self) -> Iterator[object]:
         """The first items, of which copies are kept."""
-        while self._ahead or self._read_ahead(min(self._witnesses, 1)):
+        while self._ahead or self._read_ahead(min(self._references_left, 1)):
             yield self._ahead.popleft()
         if self._error_ahead is not None:
             raise self._error_ahead
 
     def _read_ahead(self, count: int) -> bool:
         try:
-            for item in islice(self._unwitnessed, count):
+            for item in islice(self._unread_items, count):
                 self._ahead.append(item)
-                self._witnesses -= 1
+                self._references_left -= 1
                 with suppress(Exception):  # a copy, since a transform may change its argument
-                    self._witnessed.append(copy.deepcopy(item))
+                    self._reference_items.append(copy.deepcopy(item))
         except SampleError as error:  # it is due only after the items before it
-            self._error_ahead, self._witnesses = error, 0
+            self._error_ahead, self._references_left = error, 0
         return bool(self._ahead)
 
     def reference_rows(self) -> Rows:
         """The first samples. If they have not all passed yet, the rest are read ahead."""
-        if self._witnesses:
+        if self._references_left:
             with self._drawing():
-                self._read_ahead(self._witnesses)
+                self._read_ahead(self._references_left)
             # Until we are past these, the stream's own state is not that of our position.
-            self._witnesses, self._looked_ahead_to = 0, self._source.position + len(self._ahead) + 1
+            self._references_left, self._looked_ahead_to = (
+                0,
+                self._source.position + len(self._ahead) + 1,
+            )
             if self._copy is not None:
                 self._copy.moved(self.opening.reading)
         source = self._stream._source(0)
-        source.items = iter(copy.deepcopy(self._witnessed))
+        source.items = iter(copy.deepcopy(self._reference_items))
         with seeded(0):
-            return source.read(range(len(self._witnessed)))
+            return source.read(range(len(self._reference_items)))

@@ -30,7 +30,7 @@ T = TypeVar("T")
 _readings = itertools.count()
 
 
-class Division(NamedTuple):
+class StreamDivision(NamedTuple):
     """How a stream is divided in one pass."""
 
     openings: list[Opening]
@@ -49,7 +49,7 @@ class StreamPass(Pass):
         config: Config,
         progress: Progress,
         get_workers: Callable[[], Workers],
-        division: Division,
+        division: StreamDivision,
         proofs: StreamProofs,
     ) -> None:
         super().__init__(config, progress, get_workers)
@@ -128,7 +128,7 @@ class StreamPass(Pass):
             elif self._is_due(request, window, places[request.part]):
                 if window.bad:
                     yield from self._record(request, window)
-                yield from self._hand_out(request, window)
+                yield from self._yield_batches(request, window)
 
     def _is_due(self, request: Request, window: Window, first: PartPosition) -> bool:
         """Verify a window, and return whether to yield it. `first` is where the reading began."""
@@ -189,7 +189,7 @@ class StreamPass(Pass):
             if log.over_limit:
                 yield Failure(log.too_many(new[-1]))
 
-    def _hand_out(self, request: Request, window: Window) -> Iterator[Collated | Failure]:
+    def _yield_batches(self, request: Request, window: Window) -> Iterator[Collated | Failure]:
         part, batches, items = request.part, window.batches, window.items
         place, after = self._parts[part], window.after
         if len(batches) > 1 or self._format_2_batches:

@@ -20,7 +20,7 @@ from typedata._datasets.streams.randomness import StreamRandomness
 from typedata._loader.order.buckets import JITTER, Buckets
 from typedata._loader.order.packing import RowBuckets
 from typedata._loader.passes.fetch import Fetcher
-from typedata._loader.passes.stream_cursor import Cursor, Opening, Reached
+from typedata._loader.passes.stream_cursor import Cursor, Opening, WindowEnd
 from typedata._loader.resuming.progress import PassStart
 from typedata._schema.errors import SampleError
 from typedata._workers.pools import Failure, attempt
@@ -59,7 +59,7 @@ class Window(NamedTuple):
     replaced: int
     before: tuple[int, int]
     """The count and the checksum of the items before the window, in this worker's copy."""
-    after: Reached
+    after: WindowEnd
     opened: OpenedStream | None
     first_items: int | None
     """The checksum of this part's first items, in the window in which it is first known."""
@@ -99,11 +99,11 @@ class StreamFetcher(Fetcher):
             STREAM_READING.reset(token)
 
     def _open(self, opening: Opening) -> OpenedStream:
-        witnesses = 0
+        references = 0
         if self.schema.__compiled__.collator.must_agree:
-            witnesses = REFERENCE_SAMPLES
+            references = REFERENCE_SAMPLES
         randomness = self._randomness(opening)
-        self._cursor = Cursor(self.dataset, opening, witnesses, self.seeder, randomness)
+        self._cursor = Cursor(self.dataset, opening, references, self.seeder, randomness)
         return OpenedStream(self._cursor.start, self._cursor.format_2_checksum)
 
     def _randomness(self, opening: Opening) -> StreamRandomness | None:
@@ -115,7 +115,7 @@ class StreamFetcher(Fetcher):
         randomness = StreamRandomness(seeds, has_copies=opening.has_copies)
         others_draw = self.dataset._transform() or self.collate_fn or self.batch_transform
         if self.in_own_process and not others_draw:
-            randomness.keep_for_good()
+            randomness.keep_permanently()
         return randomness
 
     def _read(self, request: Request, opened: OpenedStream | None) -> Window:

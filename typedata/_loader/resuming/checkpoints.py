@@ -21,7 +21,7 @@ from typedata._workers.seeds import Seeds
 T = TypeVar("T")
 
 FORMAT_VERSION = 3
-ACCEPT = "To go on all the same, say load_state_dict(state, strict=False)."
+NOT_STRICT_HINT = "To go on all the same, say load_state_dict(state, strict=False)."
 _WORDS = {
     "dataset_length": "the dataset's length",
     "batch_size": "the batch size (batch_size)",
@@ -227,7 +227,7 @@ def require_same(progress: Progress, now: Settings, ignored: Collection[str] = (
     saved = progress.settings()
     now = {name: value for name, value in now.items() if name not in ignored}
     if found := differences(saved, now, "{} was {} and is now {}"):
-        raise misfit(progress.epoch, "; ".join(found), "Build the loader as it was")
+        raise state_mismatch(progress.epoch, "; ".join(found), "Build the loader as it was")
     batches = saved.get("batches")
     if isinstance(batches, int) and progress.position > batches:
         raise TypedataError(
@@ -236,7 +236,7 @@ def require_same(progress: Progress, now: Settings, ignored: Collection[str] = (
         )
 
 
-def misfit(epoch: int, cause: str, fix: str, *notes: str) -> TypedataError:
+def state_mismatch(epoch: int, cause: str, fix: str, *notes: str) -> TypedataError:
     """The refusal of a state that would lose or repeat samples."""
     sentences = [
         f"The state does not fit this loader: {cause}.",

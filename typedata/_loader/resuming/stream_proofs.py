@@ -39,18 +39,18 @@ class StreamProofs:
         if place.own.state is None:  # from a stream's own state, augmentation need not repeat
             pairs.append((place.window_checksum, window.after.checksum))
         if self._strict and any(None not in pair and pair[0] != pair[1] for pair in pairs):
-            raise checkpoints.misfit(
+            raise checkpoints.state_mismatch(
                 self._epoch,
                 f"{self._name} was replayed to resume it, and the replay differs from what was "
                 "read before",
                 "Give it the same data, in an order that follows from the epoch or, with "
                 "reproducible=True, from the global generators",
-                f"If only its augmentation differs, nothing is lost. {checkpoints.ACCEPT}",
+                f"If only its augmentation differs, nothing is lost. {checkpoints.NOT_STRICT_HINT}",
             )
 
     def ends_early(self) -> TypedataError:
         cause = f"{self._name} now ends before the batch that was yielded last"
-        return checkpoints.misfit(self._epoch, cause, "Give it the same data")
+        return checkpoints.state_mismatch(self._epoch, cause, "Give it the same data")
 
     def check_copy(self, place: PartPosition, window: Window) -> None:
         """Raise if the worker of a later window has read other items before it than we expect."""
