@@ -16,24 +16,29 @@ from typedata._schema.libraries import imported
 from typedata._workers.fingerprints import attributes_of
 
 ENTRIES = 512
-"""So many entries of a list are looked at, evenly spread. The parts of a dataset share them."""
-FEW = 16
-"""A dict or a tuple of at most this size may hold a dataset's columns."""
+"""How many entries of a list are looked at, evenly spread. The parts of a dataset share them."""
+FEW_ENTRIES = 16
+"""The greatest size of a dict or a tuple that may hold a dataset's columns."""
 _NO_DATA = (".log", ".lock", ".py", ".yaml", ".yml", ".toml", ".cfg", ".ini")
 
 
 class Holding(NamedTuple):
+    """A dataset, or a list or a file that it holds."""
+
     name: str
-    """Such as `dataset.datasets[1].samples`. Neither a wrapper nor a `Subset` adds to it."""
+    """The path to the value, such as `dataset.datasets[1].samples`.
+
+    Neither a wrapper nor a `Subset` adds to it.
+    """
     value: Any
     """A dataset, a list, an array, a table, or the path of a file."""
     entries: int
-    """How many of its entries to look at."""
+    """How many of the value's entries to look at."""
     is_dataset: bool = False
     per_sample: bool = False
-    """Whether it has an entry for each sample."""
+    """Whether the value has an entry for each sample."""
     folders: Sequence[str] = ("",)
-    """Where a relative file name in it may be meant."""
+    """The folders in which a relative file name in the value may be meant."""
 
 
 def holdings(
@@ -72,14 +77,17 @@ def _attributes(
 
 
 def _named_values(dataset: object, name: str) -> Iterator[tuple[str, Any]]:
-    """A list of datasets, and a few columns in a tuple or a dict, come one by one."""
+    """A dataset's attributes, by name.
+
+    A list of datasets, and a few columns in a tuple or a dict, come one by one.
+    """
     for key, value in attributes_of(dataset).items():
         kind, inner = type(value), {}
-        if kind is dict and len(value) <= FEW:
+        if kind is dict and len(value) <= FEW_ENTRIES:
             inner = value
         elif kind in (list, tuple) and value and issubclass(type(value[0]), Dataset):
             inner = dict(enumerate(value))
-        elif kind is tuple and len(value) <= FEW:
+        elif kind is tuple and len(value) <= FEW_ENTRIES:
             inner = {place: each for place, each in enumerate(value) if _is_array(each)}
         elif kind is np.memmap:
             yield f"{name}.{key}#file", value.filename
@@ -117,7 +125,7 @@ def is_path(value: object) -> bool:
 
 
 def _is_list(value: Any) -> bool:
-    """Anything with entries that can be looked at without running the user's code."""
+    """Whether a value has entries that can be looked at without running the user's code."""
     getter = getattr(type(value), "__getitem__", None)
     is_built_in = getter in (list.__getitem__, tuple.__getitem__, range.__getitem__)
     is_table = _is_frame(value) or hugging_face.is_dataset(value)
@@ -139,7 +147,7 @@ def entries_of(values: Any, count: int) -> list[Any]:
     """About `count` entries of a list, evenly spread from the first to the last."""
     if hugging_face.is_dataset(values):  # a row may hold a whole image
         table, rows = hugging_face.arrow_of(values)
-        numbers = entries_of(range(len(values)) if rows is None else rows, min(count, FEW))
+        numbers = entries_of(range(len(values)) if rows is None else rows, min(count, FEW_ENTRIES))
         return [table.slice(number, 1).to_pylist()[0] for number in numbers]
     last = len(values) - 1
     steps = max(min(count - 1, last), 1)

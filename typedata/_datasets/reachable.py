@@ -19,13 +19,16 @@ from torch.utils.data import Dataset
 
 SEARCHED_OBJECTS = 2000
 SEARCHED_ITEMS = 16
-"""Of each list or dict of data. What the first few samples hold, the rest do too."""
+"""How many items of each list or dict of data are searched.
+
+What the first few samples hold, the rest do too.
+"""
 
 _GLOBAL_RANDOM = random.random.__self__  # type: ignore[attr-defined]
 _OPAQUE = (type, types.ModuleType, logging.Logger, np.ndarray, torch.Tensor, io.IOBase, str, bytes)
 _PASSED_OVER: tuple[type, ...] = (int, float, str, types.NoneType, *weakref.ProxyTypes)
 _LIBRARIES = ("builtins", "abc", "typing", "torch", "typedata")
-"""Their code refers to nothing of a user's."""
+"""The libraries whose code refers to nothing of a user's."""
 
 Step = tuple[str, Any]
 
@@ -91,7 +94,7 @@ def _attributes(value: object) -> list[Step]:
     attributes: dict[str, Any] = {}
     if issubclass(type(value), Dataset):  # its methods may use a module's variables
         for kind in reversed(type(value).__mro__):
-            if not _is_librarys(kind.__module__):
+            if not _is_library_module(kind.__module__):
                 attributes |= vars(kind)
     with suppress(AttributeError):
         attributes |= object.__getattribute__(value, "__dict__")
@@ -99,8 +102,8 @@ def _attributes(value: object) -> list[Step]:
 
 
 def _variables(function: types.FunctionType) -> list[Step]:
-    """What it takes from its closure, its module and its defaults."""
-    if _is_librarys(function.__globals__.get("__name__", "")):
+    """What a function takes from its closure, its module and its defaults."""
+    if _is_library_module(function.__globals__.get("__name__", "")):
         return []
     code, scope = function.__code__, function.__globals__
     variables = {name: scope[name] for name in _names_in(code) if name in scope}
@@ -120,5 +123,5 @@ def _names_in(code: types.CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
-def _is_librarys(module: str) -> bool:
+def _is_library_module(module: str) -> bool:
     return module.partition(".")[0] in _LIBRARIES

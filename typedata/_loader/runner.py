@@ -40,7 +40,10 @@ FetcherT = TypeVar("FetcherT", bound=Fetcher)
 
 
 class Runner(abc.ABC):
-    """It does not refer to its loader, so dropping a loader ends its workers at once."""
+    """The state that a loader keeps between passes: its epochs, seeds and persistent workers.
+
+    It does not refer to its loader, so dropping a loader ends its workers at once.
+    """
 
     config: Config
     """The settings as they were last read, for another loader that has only our batch sampler."""
@@ -61,7 +64,7 @@ class Runner(abc.ABC):
         self.epochs = Epochs(samplers, parts)
         self.name = name
         self._passes: Counter[int] = Counter()
-        """How many have begun, by epoch."""
+        """How many passes have begun, by epoch."""
         self._memory = pool.Pool()
         self._persistent: Workers | None = None
         self._seeds: Seeds | None = None
@@ -72,7 +75,7 @@ class Runner(abc.ABC):
 
     @abc.abstractmethod
     def count(self, config: Config) -> int:
-        """`len(loader)`."""
+        """The number of batches, which is `len(loader)`."""
 
     @abc.abstractmethod
     def share(self, config: Config) -> Share:
@@ -82,13 +85,13 @@ class Runner(abc.ABC):
         """The number that sets our workers' draws apart from those of other ranks."""
         return ranks.place(config.group).number
 
-    def has_twins(self, config: Config) -> bool:
+    def shares_rank(self, config: Config) -> bool:
         """Whether other processes have the same rank, as under tensor parallelism."""
         return ranks.place(config.group).count < ranks.place().count
 
     @abc.abstractmethod
     def settings(self, config: Config) -> Settings:
-        """Those of a pass that would begin now."""
+        """The settings of a pass that would begin now."""
 
     @abc.abstractmethod
     def open(self, config: Config, progress: Progress) -> Pass:
@@ -131,7 +134,7 @@ class Runner(abc.ABC):
         self.epochs.announce(progress.epoch, progress.seeds.rng)
 
     def end(self, config: Config, progress: Progress) -> None:  # noqa: B027
-        """A pass has given its last batch."""
+        """React to a pass having given its last batch."""
 
     def identify_data(self, progress: Progress) -> None:
         if progress.position and progress.data is None:
@@ -171,12 +174,14 @@ class Runner(abc.ABC):
             which = listed(names[:FIRST_INDICES], len(names))
             cause = f"it was saved with other data (the difference is in {which})"
             fix = "Give it the same samples in the same order"
-            raise checkpoints.misfit(restored.epoch, cause, fix, checkpoints.ACCEPT)
+            raise checkpoints.state_mismatch(
+                restored.epoch, cause, fix, checkpoints.NOT_STRICT_HINT
+            )
 
     # Seeds
 
     def seeds(self, config: Config, drawn: int | None = None) -> Seeds:
-        """They are made once, and again only if the user sets another seed or generator."""
+        """The loader's seeds, made anew only if the user sets another seed or generator."""
         sources = self._seed_sources(config)
         if self._seeds is None or sources != self._seeds_came_from:
             self._seeds, self._seeds_came_from = self._new_seeds(config, drawn), sources
@@ -195,7 +200,7 @@ class Runner(abc.ABC):
             order, sampler_seeds = drawn, self._sampler_seeds(config)
         if config.seed is not None:
             rng = config.seed
-        elif self.share(config).count > 1 or self.has_twins(config):
+        elif self.share(config).count > 1 or self.shares_rank(config):
             rng = order  # one rank's checkpoint must serve all, however each has seeded torch
         else:
             generator = config.generator or generator or torch.default_generator
@@ -203,14 +208,14 @@ class Runner(abc.ABC):
         return Seeds(order, rng, sampler_seeds)
 
     def _agreed_order_seed(self, config: Config) -> int | None:
-        """`None` if the order is to be drawn."""
+        """The seed of the order, or `None` if it is to be drawn."""
         if config.seed is None and self._ranks_share_order(config):
             return 0
         return config.seed
 
     def _ranks_share_order(self, config: Config) -> bool:
         is_dealt = self.share(config).count > 1 or accelerate.deals_batches()
-        return is_dealt or self.has_twins(config)
+        return is_dealt or self.shares_rank(config)
 
     def _order_generator(self, config: Config) -> torch.Generator | None:
         return config.generator
@@ -222,7 +227,7 @@ class Runner(abc.ABC):
         rank = self.rank(config)
         if config.seed is not None:
             return mix(config.seed, epoch, rank) >> 1
-        if self.has_twins(config):  # they must augment alike, however each has seeded torch
+        if self.shares_rank(config):  # they must augment alike, however each has seeded torch
             return mix(seeds.order, epoch, rank) >> 1
         assert drawn is not None
         if rank == 0:
@@ -280,7 +285,7 @@ class Runner(abc.ABC):
         fetcher = self._fetcher(config)
         if config.num_workers == 0 and config.reproducible:
             return Inline(partial(keeping_generators, fetcher.run))
-        if config.num_workers == 0 and config.group is not None and self.has_twins(config):
+        if config.num_workers == 0 and config.group is not None and self.shares_rank(config):
             return Inline(partial(seeded(seed).run, fetcher.run))
         if config.num_workers == 0:
             return Inline(fetcher.run)

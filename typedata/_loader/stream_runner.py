@@ -12,7 +12,7 @@ from typedata._loader.config import Config
 from typedata._loader.order.plans import count_batches
 from typedata._loader.passes.stream_copies import stands_midway
 from typedata._loader.passes.stream_cursor import Opening
-from typedata._loader.passes.stream_pass import Division, StreamPass
+from typedata._loader.passes.stream_pass import StreamDivision, StreamPass
 from typedata._loader.passes.stream_reader import StreamFetcher
 from typedata._loader.resuming import checkpoints
 from typedata._loader.resuming.peers import Peers
@@ -31,8 +31,13 @@ from typedata._workers import accelerate, ranks
 from typedata._workers.ranks import Share
 from typedata._workers.seeds import generators_of, mix
 
+Starts = tuple[PassStart | None, ...]
+"""Where a pass begins, for each part of the stream."""
+
 
 class StreamRunner(Runner):
+    """The runner of a stream, which decides how each pass is divided."""
+
     def __init__(
         self, dataset: object, schema: type[Schema], stream: TypedStream, name: str
     ) -> None:
@@ -113,12 +118,12 @@ class StreamRunner(Runner):
             config,
             progress,
             partial(self._get_workers, config, progress),
-            Division(openings, in_step, shares_copies),
+            StreamDivision(openings, in_step, shares_copies),
             self._proofs(config, progress, opening),
         )
 
     def _opening(self, config: Config, progress: Progress) -> Opening:
-        """What all parts have in common."""
+        """How to read the stream, as far as all its parts have that in common."""
         assert progress.seeds is not None
         rank, parts = self.share(config), self._part_count(config)
         share = self.stream._share_of_ranks(rank)
@@ -197,7 +202,10 @@ class StreamRunner(Runner):
     # Seeds and workers
 
     def _sampler_seeds(self, config: Config) -> tuple[int, ...]:
-        """Without workers, a stream's generators follow from the program's, as a sampler's do."""
+        """The seeds of the stream's generators.
+
+        Without workers, a stream's generators follow from the program's, as a sampler's do.
+        """
         if config.num_workers or self.stream.splits_workers is not False:
             return ()
         return tuple(generator.as_seed() for generator in generators_of(None))
@@ -227,10 +235,6 @@ def _batch_size(config: Config) -> int | None:
     return config.batch_size or 1
 
 
-Starts = tuple[PassStart | None, ...]
-"""One for each part of the stream."""
-
-
 def starts_after(last: Progress) -> Starts:
     """Where the consumer stopped in a pass. Empty if that pass's copies of the stream are gone."""
     if last.window_size is None:
@@ -258,7 +262,7 @@ def _start_after(last: Progress, start: PassStart | None, place: PartPosition) -
 
 
 def is_plain(value: object) -> bool:
-    """Whether `torch.load(weights_only=True)` reads it."""
+    """Whether `torch.load(weights_only=True)` can read a value."""
     if type(value) is dict:
         return all(map(is_plain, value.items()))
     if isinstance(value, list | tuple):

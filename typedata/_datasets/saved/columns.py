@@ -16,8 +16,8 @@ from typedata._check.convert.records import Incomplete
 from typedata._collate.columns.table_values import ColumnSlice, TableColumn
 from typedata._datasets.saved.checksums import FRAME, SPAN, Blocks
 from typedata._datasets.saved.manifest import (
-    AGAIN,
     CHECKSUMS,
+    COPY_AGAIN_HINT,
     FORM,
     JSON,
     TENSOR,
@@ -72,14 +72,16 @@ class VerifiedPart(SavedPart):
             raise _damaged(self.path, reason)
 
     def require_valid(self, key: str) -> None:
-        """It is, as far as it has been verified."""
+        """Do nothing, since the checksums show that whatever is read is valid."""
 
 
 def _damaged(path: Path, reason: str) -> UnreadableFileError:
-    return UnreadableFileError(printable(f"{path} is damaged: {reason}. {AGAIN}"))
+    return UnreadableFileError(printable(f"{path} is damaged: {reason}. {COPY_AGAIN_HINT}"))
 
 
 class SavedFiles(ArrowFiles):
+    """The files of a saved dataset, as one table whose rows are verified as they are read."""
+
     def __init__(
         self, folder: Path, manifest: Manifest, schemas: Sequence[type], meaning: Meaning
     ) -> None:
@@ -197,7 +199,7 @@ def _tensor_of(dtype: str | None, shape: Any, data: Any) -> Array | Incomplete |
     try:
         array = data.view(NUMPY[dtype]).reshape(shape)
     except (KeyError, ValueError, TypeError, AttributeError):  # format 1 has no checksums
-        return Incomplete(f"a damaged tensor ({brief(dtype)}, {brief(shape)})", AGAIN)
+        return Incomplete(f"a damaged tensor ({brief(dtype)}, {brief(shape)})", COPY_AGAIN_HINT)
     if dtype == "bfloat16":
         return from_bits(array.copy(), dtype)
     return array

@@ -16,7 +16,7 @@ _MEANINGS = ("boxes", "points", "normalized")
 
 
 def require_agreement(dataset: object) -> None:
-    """Refuse a `ConcatDataset`, or a sum of streams, whose parts do not. No sample is read."""
+    """Refuse a `ConcatDataset`, or a sum of streams, whose parts disagree. No sample is read."""
     refuse_masks(dataset)
     parts = [
         (f"{part._typedata_name} (part {place})", part)
@@ -26,8 +26,8 @@ def require_agreement(dataset: object) -> None:
     if len(parts) < 2:
         return
     first_said: dict[tuple[str, str], tuple[object, str]] = {}
-    for name, part in _unlike(parts):
-        for field, subject, meaning in _statements(part):
+    for name, part in _distinct_parts(parts):
+        for field, subject, meaning in _declared_meanings(part):
             first, first_name = first_said.setdefault((field, subject), (meaning, name))
             if meaning != first:
                 raise TypedataError(
@@ -39,7 +39,10 @@ def require_agreement(dataset: object) -> None:
 
 
 def refuse_masks(dataset: object) -> None:
-    """Python and torch take True and False for indices, so a mask gives rows 1 and 0 many times."""
+    """Raise if a `Subset` was given a mask in place of indices.
+
+    Python and torch take True and False for indices, so a mask gives rows 1 and 0 many times.
+    """
     for subset in nested_datasets(dataset):
         if isinstance(subset, Subset):
             first = next(iter(subset.indices), None)
@@ -48,8 +51,11 @@ def refuse_masks(dataset: object) -> None:
                 raise TypedataError(NO_MASK)
 
 
-def _unlike(parts: Sequence[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
-    """Of a thousand shards with one schema and no names of their own, one speaks for all."""
+def _distinct_parts(parts: Sequence[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """The parts that may differ in meaning from those before them.
+
+    Of a thousand shards with one schema and no names of their own, one speaks for all.
+    """
     seen = set()
     for name, part in parts:
         if part._typedata_schema not in seen or surely_named_classes(part):
@@ -57,7 +63,7 @@ def _unlike(parts: Sequence[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
             yield name, part
 
 
-def _statements(part: Any) -> Iterator[tuple[str, str, object]]:
+def _declared_meanings(part: Any) -> Iterator[tuple[str, str, object]]:
     """A field, something about it, and what this part says that is."""
     carried = surely_named_classes(part)
     for field in part._typedata_schema.__compiled__.layout.all_fields:

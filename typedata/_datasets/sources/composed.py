@@ -1,4 +1,4 @@
-"""torch's `Subset` and `ConcatDataset`, which only map keys to other datasets' keys."""
+"""Sources for torch's `Subset` and `ConcatDataset`, and finding the datasets that one wraps."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -15,63 +15,6 @@ from typedata._datasets.sources.source import IndexedSource, Key, Part, is_typed
 from typedata._datasets.sources.table import Remarks, TableSource, as_row_numbers, interleaved
 from typedata._schema.errors import SampleId, read_error
 from typedata._schema.sample import id_of
-
-
-class PartSizes:
-    def __init__(self, ends: Sequence[int]) -> None:
-        self.given, self.total = list(ends), ends[-1]
-        self.ends, self.starts = np.array(ends), np.array([0, *ends[:-1]])
-        self.sizes: list[int] = (self.ends - self.starts).tolist()
-
-    def locate(self, keys: Sequence[Key]) -> tuple[list[int], list[int]] | None:
-        """Each key's part, and its index there. `None` unless all are integers within range."""
-        rows = as_row_numbers(keys, self.total)
-        if rows is None:
-            return None
-        owners = self.ends.searchsorted(rows, "right")
-        return owners.tolist(), (rows - self.starts[owners]).tolist()
-
-
-class PartReaders:
-    """The readers of typed parts, by number. Each serves until its part is in another epoch."""
-
-    def __init__(self) -> None:
-        self._datasets: dict[int, object] = {}
-        self._readers: dict[int, Callable[[Key], object]] = {}
-        self._names: dict[int, str] = {}
-        self._epoch = 0
-
-    def outdated(self, numbers: list[int], parts: Sequence[Any], first: TypedSource) -> list[int]:
-        """The parts that must be kept anew: as those that another loader has taken elsewhere."""
-        _, epoch = first.dataset._typedata_epoch.get()
-        if epoch != self._epoch:
-            self._datasets, self._epoch = {}, epoch
-        kept = self._datasets
-        return [
-            number
-            for number in set(numbers)
-            if kept.get(number) is not parts[number]
-            or parts[number]._typedata_epoch.announced != epoch
-        ]
-
-    def keep(self, number: int, part: TypedSource) -> None:
-        buffers = part.dataset._typedata_buffers
-        is_lasting = buffers.is_idle  # or else the reader is asked for again, once the watch ends
-        self._readers[number] = buffers.around(part.dataset._lasting_reader())
-        self._names[number] = part.name
-        if is_lasting:
-            self._datasets[number] = part.dataset  # last, since other threads go by it
-
-    def read(self, numbers: list[int], indices: list[int]) -> Rows:
-        readers, samples = self._readers, []
-        for number, index in zip(numbers, indices, strict=True):
-            try:
-                samples.append(readers[number](index))
-            except Exception as error:
-                samples.append(read_error(SampleId(self._names[number], index), error))
-        names = list(map(self._names.__getitem__, numbers))
-        return Rows(samples, SampleIds(names, indices, [""] * len(samples), True))
-
 
 SourceOf = Callable[[Any], IndexedSource]
 PartNames = dict[int, tuple[str, object]]
@@ -138,7 +81,10 @@ class ConcatSource(IndexedSource):
         return self._read_tables(keys) or self._read_each(keys)
 
     def _read_typed(self, keys: Sequence[Key], first: TypedSource) -> Rows | None:
-        """With no call of ours for each sample. `None` unless all keys lead to typed datasets."""
+        """Read with no call of ours for each sample.
+
+        `None` unless all keys lead to typed datasets.
+        """
         sizes = self._part_sizes()
         located = sizes.locate(keys)
         if located is None:
@@ -152,13 +98,13 @@ class ConcatSource(IndexedSource):
             readers.keep(number, part)
         return readers.read(numbers, indices)
 
-    def _part_sizes(self) -> PartSizes:
+    def _part_sizes(self) -> "PartSizes":
         if self.dataset.cumulative_sizes != self._sizes.given:
             self._sizes, self._readers = PartSizes(self.dataset.cumulative_sizes), PartReaders()
         return self._sizes
 
     def _read_tables(self, keys: Sequence[Key]) -> Rows | None:
-        """Part by part. `None` unless all keys lead to tables."""
+        """Read part by part. `None` unless all keys lead to tables."""
         if not self._part(0).is_columnar():
             return None
         sizes = self._part_sizes()
@@ -172,7 +118,7 @@ class ConcatSource(IndexedSource):
         return interleaved(parts, places)
 
     def _read_each(self, keys: Sequence[Key]) -> Rows:
-        """Sample by sample, which costs the same for two parts as for a thousand."""
+        """Read sample by sample, which costs the same for two parts as for a thousand."""
         readers: dict[Part, Callable[[Key], object]] = {}
         samples: list[object] = []
         names, indices, trusted = [], [], []
@@ -196,6 +142,64 @@ class ConcatSource(IndexedSource):
         return Rows(samples, SampleIds(names, indices, remarks), trusted)
 
 
+class PartSizes:
+    """Where each part of a `ConcatDataset` begins and ends."""
+
+    def __init__(self, ends: Sequence[int]) -> None:
+        self.given, self.total = list(ends), ends[-1]
+        self.ends, self.starts = np.array(ends), np.array([0, *ends[:-1]])
+        self.sizes: list[int] = (self.ends - self.starts).tolist()
+
+    def locate(self, keys: Sequence[Key]) -> tuple[list[int], list[int]] | None:
+        """Each key's part, and its index there. `None` unless all are integers within range."""
+        rows = as_row_numbers(keys, self.total)
+        if rows is None:
+            return None
+        owners = self.ends.searchsorted(rows, "right")
+        return owners.tolist(), (rows - self.starts[owners]).tolist()
+
+
+class PartReaders:
+    """The readers of typed parts, by number. Each serves until its part is in another epoch."""
+
+    def __init__(self) -> None:
+        self._datasets: dict[int, object] = {}
+        self._readers: dict[int, Callable[[Key], object]] = {}
+        self._names: dict[int, str] = {}
+        self._epoch = 0
+
+    def outdated(self, numbers: list[int], parts: Sequence[Any], first: TypedSource) -> list[int]:
+        """The parts that need a new reader, as when another loader has put one in another epoch."""
+        _, epoch = first.dataset._typedata_epoch.get()
+        if epoch != self._epoch:
+            self._datasets, self._epoch = {}, epoch
+        kept = self._datasets
+        return [
+            number
+            for number in set(numbers)
+            if kept.get(number) is not parts[number]
+            or parts[number]._typedata_epoch.announced != epoch
+        ]
+
+    def keep(self, number: int, part: TypedSource) -> None:
+        buffers = part.dataset._typedata_buffers
+        is_lasting = buffers.is_idle  # or else the reader is asked for again, once the watch ends
+        self._readers[number] = buffers.around(part.dataset._lasting_reader())
+        self._names[number] = part.name
+        if is_lasting:
+            self._datasets[number] = part.dataset  # last, since other threads go by it
+
+    def read(self, numbers: list[int], indices: list[int]) -> Rows:
+        readers, samples = self._readers, []
+        for number, index in zip(numbers, indices, strict=True):
+            try:
+                samples.append(readers[number](index))
+            except Exception as error:
+                samples.append(read_error(SampleId(self._names[number], index), error))
+        names = list(map(self._names.__getitem__, numbers))
+        return Rows(samples, SampleIds(names, indices, [""] * len(samples), True))
+
+
 def leaves_of(dataset: object, place: tuple[int, ...] = ()) -> Iterator[tuple[str, object]]:
     """The datasets that are joined end to end in this one, each with its position, as `1.0`."""
     if type(dataset) is Subset:
@@ -208,7 +212,7 @@ def leaves_of(dataset: object, place: tuple[int, ...] = ()) -> Iterator[tuple[st
 
 
 def positional_names(dataset: object) -> PartNames:
-    """For the parts that were given no name, and that their class does not tell apart."""
+    """Names for the parts that were given none, and that their class does not tell apart."""
     leaves: PartNames = {}
     for place, leaf in leaves_of(dataset):
         leaves.setdefault(id(leaf), (place, leaf))
@@ -238,7 +242,10 @@ def open_tables(dataset: object) -> None:
 
 
 def _walk(dataset: object, seen: set[int], stop: Callable[[object], bool]) -> Iterator[object]:
-    """A user's own wrapper does not say what it wraps: any dataset in its attributes counts."""
+    """A dataset and all that it wraps, without looking into those that `stop` names.
+
+    A user's own wrapper does not say what it wraps: any dataset in its attributes counts.
+    """
     if id(dataset) in seen:
         return
     seen.add(id(dataset))

@@ -6,15 +6,18 @@ from itertools import chain, islice
 from typedata._schema.errors import TypedataError
 from typedata._workers.fingerprints import PortableFingerprints, WholeFingerprints, combined
 
-ALL_UP_TO = 256
-"""Each of a pass's first items counts. Of the rest one in several does, which shows any shift."""
+ALWAYS_COUNTED = 256
+"""How many of a pass's first items all count in its checksum.
+
+Of the rest one in several does, which shows any shift.
+"""
 SHORTEST_STRIDE, LONGEST_STRIDE = 8, 64
 FIRST_ITEMS = 32
-"""Two parts of a stream that begin with so many equal items are taken for copies."""
+"""How many equal first items show that two parts of a stream are copies."""
 
 
 class RunningChecksum:
-    """Of the items that have passed. Stored checkpoints rely on which of them count."""
+    """A checksum of the items that have passed. Stored checkpoints rely on which of them count."""
 
     def __init__(self, value: int, window: int, *, has_state: bool) -> None:
         """Where it is cheap, the last item of each window of `window` items counts."""
@@ -28,8 +31,8 @@ class RunningChecksum:
         return chain.from_iterable(self._runs(items, position))
 
     def _runs(self, items: Iterator[object], position: int) -> Iterator[Iterable[object]]:
-        yield map(self._add, islice(items, max(ALL_UP_TO - position, 0)))
-        gap = -(max(position, ALL_UP_TO) + 1) % self._stride
+        yield map(self._add, islice(items, max(ALWAYS_COUNTED - position, 0)))
+        gap = -(max(position, ALWAYS_COUNTED) + 1) % self._stride
         while True:
             yield islice(items, gap)
             counted = tuple(map(self._add, islice(items, 1)))
@@ -62,7 +65,10 @@ class FirstItems:
         return len(self._checksums) == FIRST_ITEMS
 
     def checksum(self) -> int | None:
-        """`None` if equal items would prove nothing: all are one value, or some are opaque."""
+        """The checksum, or `None` if equal items would prove nothing.
+
+        That is so if all are one value, or some are opaque.
+        """
         if len(set(self._checksums)) < 2 or not self._fingerprints.saw_all:
             return None
         return WholeFingerprints().of(self._checksums)

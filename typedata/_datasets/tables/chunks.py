@@ -11,11 +11,11 @@ from typedata._check.arrays import NAMES, positions_of_runs, starts_of
 from typedata._collate.columns.table_values import Location, Store
 
 FEW_SEGMENTS = 8
-"""A column that lies in memory in more pieces than this is copied into one."""
+"""The most pieces in which a column may lie in memory before it is copied into one."""
 LONG_RUN = 48
-"""From this many numbers a run, a slice for each beats an index for each number."""
+"""The length of runs from which a slice for each beats an index for each number."""
 LARGE_ITEM = 16 * 1024
-"""Above so many bytes, each item is copied by itself, straight to its place in the batch."""
+"""The bytes above which each item is copied by itself, straight to its place in the batch."""
 
 _NOTHING = pa.py_buffer(b"")
 
@@ -67,11 +67,14 @@ class ChunkStart(NamedTuple):
 
 
 class ChunkedStore(Store):
-    """All chunks of one mapped file are one segment, so a batch takes one call for each file."""
+    """The numbers of a column's chunks, read where they lie.
+
+    All chunks of one mapped file are one segment, so a batch takes one call for each file.
+    """
 
     def __init__(
         self,
-        extents: Sequence[ChunkStart],
+        chunk_starts: Sequence[ChunkStart],
         chunking: Chunking,
         dtype: np.dtype,
         item_shape: tuple[int, ...] = (),
@@ -85,9 +88,9 @@ class ChunkedStore(Store):
         self._segments: list[np.ndarray] = []
         numbered: dict[tuple[int, int, int], int] = {}
         owners, firsts = [], []
-        filled = max(extents, key=lambda extent: extent.buffer.size)
-        for extent in extents:
-            buffer, byte, _ = extent if extent.buffer.size else filled  # no segment for nothing
+        filled = max(chunk_starts, key=lambda chunk: chunk.buffer.size)
+        for chunk in chunk_starts:
+            buffer, byte, _ = chunk if chunk.buffer.size else filled  # no segment for nothing
             first, skew = divmod(byte, dtype.itemsize)
             owners.append(numbered.setdefault((buffer.address, buffer.size, skew), len(numbered)))
             firsts.append(first)
@@ -96,11 +99,11 @@ class ChunkedStore(Store):
                 self._segments.append(np.frombuffer(buffer, dtype, count, skew))
                 self._segments[-1].flags.writeable = False  # so that a sample copies a view of it
         self._owners, self._firsts = np.array(owners), np.array(firsts, np.int64)
-        if len(self._segments) > FEW_SEGMENTS and not any(each.in_file for each in extents):
+        if len(self._segments) > FEW_SEGMENTS and not any(each.in_file for each in chunk_starts):
             self._make_one_segment()
         ends = self._firsts + np.array(chunking.lengths) * self._width
         self._is_one_run = len(self._segments) == 1 and np.array_equal(ends[:-1], self._firsts[1:])
-        """Then positions need no search for their chunks."""
+        """Whether the chunks lie end to end, so that positions need no search for their chunks."""
         if self._is_one_run:
             self._segments = [self._segments[0][self._firsts[0] :]]
 

@@ -15,7 +15,10 @@ from typedata._schema.spec.layout import Layout
 from typedata._schema.spec.models import RaggedSpec
 
 WINDOW_SAMPLES_PER_ROW = 128
-"""A stream's window grows with the rows of a batch, since its last batch is short."""
+"""The samples that a stream's window holds for each row of a batch.
+
+The window grows with the rows, since its last batch is short.
+"""
 
 
 def buckets_for(
@@ -34,7 +37,10 @@ def buckets_for(
 
 
 class RowBuckets(Buckets):
-    """A batch is `rows` rows of `row_size`. A run whose tail is padded counts as one row."""
+    """Bucketing in which a batch is `rows` rows of `row_size`.
+
+    A run whose tail is padded counts as one row.
+    """
 
     def __init__(
         self, layout: Layout, bucket_by: str | Sequence[str] | None, max_tokens: int
@@ -82,7 +88,7 @@ class RowBuckets(Buckets):
         rng: np.random.Generator,
         jitter: float,
     ) -> tuple[np.ndarray, np.ndarray]:
-        samples = Samples(indices, sizes)
+        samples = SamplesByLength(indices, sizes)
         patterns = samples.patterns(self.row_size, int(rng.integers(2**63)))
         return samples.in_batches(patterns, self.rows, rng)
 
@@ -104,7 +110,7 @@ def _row_size(name: str, spec: RaggedSpec, max_tokens: int) -> int:
     return max(size for size in spec.sizes if size <= max_tokens)
 
 
-class Samples:
+class SamplesByLength:
     """An epoch's or a window's samples, by length. Those of one length keep their order."""
 
     def __init__(self, indices: np.ndarray, sizes: np.ndarray) -> None:
@@ -115,7 +121,7 @@ class Samples:
         self.lengths = np.flatnonzero(counts[1:]) + 1
         self.counts = counts[self.lengths]
 
-    def same_lengths(self, other: "Samples") -> bool:
+    def same_lengths(self, other: "SamplesByLength") -> bool:
         same_counts = np.array_equal(self.counts, other.counts)
         return same_counts and np.array_equal(self.lengths, other.lengths)
 
@@ -160,7 +166,7 @@ def _deal_rows(patterns: list[Pattern], rows: int, rng: np.random.Generator | No
 
 
 def _narrowed(lengths: np.ndarray) -> np.ndarray:
-    """numpy sorts keys of 16 bits by radix, many times faster."""
+    """The lengths in 16 bits if they fit, which numpy sorts by radix, many times faster."""
     if lengths.max(initial=0) < 2**16:
         return lengths.astype(np.uint16)
     return lengths

@@ -1,4 +1,4 @@
-"""Which samples make which batch of an epoch, and which rank takes it."""
+"""Plans, which cut an epoch's keys into batches and deal those to the ranks."""
 
 import logging
 import math
@@ -13,7 +13,7 @@ from typedata._datasets.sources.source import Key
 from typedata._loader.order.best_fit import Pattern, count_rows
 from typedata._loader.order.buckets import JITTER, split_up_to
 from typedata._loader.order.lengths import SampleSizes
-from typedata._loader.order.packing import RowBuckets, Samples
+from typedata._loader.order.packing import RowBuckets, SamplesByLength
 from typedata._loader.order.samplers import Keys, Order
 from typedata._loader.resuming.keys_checksum import KeysChecksum
 from typedata._schema.errors import TypedataError
@@ -22,7 +22,7 @@ from typedata._workers.ranks import Share
 from typedata._workers.seeds import mix
 
 JITTERS = (JITTER, JITTER, JITTER, JITTER / 2, JITTER / 4, 0.0)
-"""The tries at fitting an epoch into `len(loader)` batches."""
+"""The jitter of each try at fitting an epoch into `len(loader)` batches."""
 ROW_TRIALS, ROW_TRIES = 3, 4
 """How often rows are filled to find `len(loader)`, and then to meet it in an epoch."""
 
@@ -82,7 +82,7 @@ class Plan:
         return not (self.drop_last and self.batch_size)
 
     def taken_by(self, position: int) -> int:
-        """At least this many keys have been taken once this rank has `position` batches."""
+        """How many keys have been taken, at least, once this rank has `position` batches."""
         return position * (self.batch_size or 1)
 
     def has_room_for(self, batch: list[Key]) -> bool:
@@ -136,7 +136,7 @@ class BucketPlan(Plan):
 
     sizes: SampleSizes
     budgeted_total: int = 0
-    """With `max_tokens`: the count that every epoch is cut to, from `count_by_trial`."""
+    """The number of batches that `max_tokens` cuts every epoch to, from `count_by_trial`."""
     surplus: int = 0
     """The batches beyond that count, if this epoch's samples are longer than the trial's."""
     refuses_surplus: bool = False
@@ -156,7 +156,7 @@ class BucketPlan(Plan):
         return self.order.length
 
     def count_by_trial(self, keys: Keys) -> int:
-        """One count for every epoch and every seed: that of a trial, with room for chance."""
+        """The number of batches for every epoch and seed: that of a trial, with room for chance."""
         indices, bounds = self._cut(keys.array(0), 0, JITTER)
         count = len(bounds) - 1
         if count < 2 or not self.order.random:
@@ -241,7 +241,10 @@ class BucketPlan(Plan):
 
 
 class RowPlan(BucketPlan):
-    """Batches of as many full rows. Each epoch fills them anew, to the same number of batches."""
+    """Batches with a fixed number of full rows.
+
+    Each epoch fills them anew, to the same number of batches.
+    """
 
     @property
     def trial_key(self) -> Hashable:
@@ -257,7 +260,7 @@ class RowPlan(BucketPlan):
             return count - room
         return count + room
 
-    def _repeats_samples(self, keys: Keys, samples: Samples) -> bool:
+    def _repeats_samples(self, keys: Keys, samples: SamplesByLength) -> bool:
         """Whether every epoch has the lengths of this one."""
         if self.order.plain:
             return True
@@ -274,16 +277,20 @@ class RowPlan(BucketPlan):
         assert isinstance(self.sizes.buckets, RowBuckets)
         return self.sizes.buckets
 
-    def _samples(self, indices: np.ndarray) -> Samples:
-        return Samples(self._without_too_large(indices), self.sizes.padded)
+    def _samples(self, indices: np.ndarray) -> SamplesByLength:
+        return SamplesByLength(self._without_too_large(indices), self.sizes.padded)
 
-    def _count(self, samples: Samples, seed: int) -> tuple[int, list[Pattern]]:
-        """The batches that one way of filling rows gives."""
+    def _count(self, samples: SamplesByLength, seed: int) -> tuple[int, list[Pattern]]:
+        """The number of batches that one random packing gives, and its rows."""
         patterns = samples.patterns(self._buckets.row_size, seed)
         return count_batches(count_rows(patterns), self._buckets.rows, self.drop_last), patterns
 
-    def _patterns(self, samples: Samples, seed: int) -> list[Pattern]:
-        """A trial's are the last resort: samples of equal length still change rows."""
+    def _patterns(self, samples: SamplesByLength, seed: int) -> list[Pattern]:
+        """A packing with `len(loader)` batches, or else the tightest that was tried.
+
+        The packings that set that length are the last resort: samples of equal length still change
+        rows.
+        """
         seeds = [mix(seed, attempt) for attempt in range(ROW_TRIES * self.order.random)]
         tried = []
         for each in [*seeds, *self._trial_seeds]:

@@ -30,11 +30,11 @@ T = TypeVar("T")
 _readings = itertools.count()
 
 
-class Division(NamedTuple):
+class StreamDivision(NamedTuple):
     """How a stream is divided in one pass."""
 
     openings: list[Opening]
-    """One for each part, still without the reading and its place."""
+    """How to read each part, still without the reading and its place."""
     in_step: bool
     """Whether ranks keep taking steps until all have ended."""
     shares_copies: bool
@@ -42,12 +42,14 @@ class Division(NamedTuple):
 
 
 class StreamPass(Pass):
+    """A pass over a stream, which verifies each window before it yields its batches."""
+
     def __init__(
         self,
         config: Config,
         progress: Progress,
         get_workers: Callable[[], Workers],
-        division: Division,
+        division: StreamDivision,
         proofs: StreamProofs,
     ) -> None:
         super().__init__(config, progress, get_workers)
@@ -110,7 +112,7 @@ class StreamPass(Pass):
             raise
 
     def _own_batches(self, pool: FetchPool) -> Iterator[Collated | Failure | Interruption]:
-        """`_parts` follows each as it is yielded."""
+        """This rank's batches. `_parts` follows each as it is yielded."""
         ahead = self.config.prefetch
         if self.config.bucketed:
             ahead = self.config.num_workers  # a window is many batches
@@ -126,10 +128,10 @@ class StreamPass(Pass):
             elif self._is_due(request, window, places[request.part]):
                 if window.bad:
                     yield from self._record(request, window)
-                yield from self._hand_out(request, window)
+                yield from self._yield_batches(request, window)
 
     def _is_due(self, request: Request, window: Window, first: PartPosition) -> bool:
-        """Verify a window. `first` is where the reading began."""
+        """Verify a window, and return whether to yield it. `first` is where the reading began."""
         part, place, proofs = request.part, self._parts[request.part], self._proofs
         try:
             if place.ended:
@@ -187,7 +189,7 @@ class StreamPass(Pass):
             if log.over_limit:
                 yield Failure(log.too_many(new[-1]))
 
-    def _hand_out(self, request: Request, window: Window) -> Iterator[Collated | Failure]:
+    def _yield_batches(self, request: Request, window: Window) -> Iterator[Collated | Failure]:
         part, batches, items = request.part, window.batches, window.items
         place, after = self._parts[part], window.after
         if len(batches) > 1 or self._format_2_batches:
@@ -208,7 +210,10 @@ class StreamPass(Pass):
             yield batches.pop()
 
     def _drop_format_2_batches(self, window: Window) -> int:
-        """Format 2 counts the batches that a window has given. Returns the bits of their items."""
+        """Drop the window's batches that a checkpoint of format 2 counts as yielded.
+
+        Returns the bits of their items.
+        """
         count, self._format_2_batches = self._format_2_batches, 0
         if count > len(window.batches):
             raise self._broken_by(self._proofs.ends_early())

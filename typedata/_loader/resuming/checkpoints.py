@@ -1,4 +1,4 @@
-"""A pass's progress as plain data, and back. `migrations` says how older formats differ."""
+"""A pass's progress as plain data, and back. `_datasets.migrations` covers older formats."""
 
 import copy
 from collections.abc import Collection
@@ -21,7 +21,7 @@ from typedata._workers.seeds import Seeds
 T = TypeVar("T")
 
 FORMAT_VERSION = 3
-ACCEPT = "To go on all the same, say load_state_dict(state, strict=False)."
+NOT_STRICT_HINT = "To go on all the same, say load_state_dict(state, strict=False)."
 _WORDS = {
     "dataset_length": "the dataset's length",
     "batch_size": "the batch size (batch_size)",
@@ -82,7 +82,10 @@ def _dump_start(start: PassStart) -> dict[str, Any]:
 
 
 def load(state: Any) -> Progress:
-    """Refuses what is no state, a newer one and a damaged one."""
+    """The progress that a state holds.
+
+    It refuses what is no state, a newer one and a damaged one.
+    """
     if not isinstance(state, dict) or type(state.get("typedata")) is not int:
         raise TypedataError(f"This is not the state of a TypedLoader: {brief(state)}")
     version = _number(state, "typedata", least=1)
@@ -192,7 +195,10 @@ def _dicts(state: dict[str, Any], key: str, *allowed: None) -> list[Any]:
 
 
 def _bits(state: dict[str, Any], key: str) -> int:
-    """They are stored as hexadecimal text, since `torch.load` takes no very long integer."""
+    """Read a bit mask.
+
+    It is stored in hexadecimal, since `torch.load` takes no very long integer.
+    """
     text = _entry(state, key, str)
     if not text or text.strip("0123456789abcdef"):
         raise _damaged(key, state)
@@ -207,7 +213,7 @@ def _damaged(key: str, state: dict[str, Any]) -> TypedataError:
 
 
 def differences(then: Settings, now: Settings, template: str) -> list[str]:
-    """In words. `template` has a place for the setting and for its two values."""
+    """The settings that differ, in words. `template` takes a setting and its two values."""
     return [
         template.format(_WORDS.get(name, name), repr(then.get(name)), repr(value))
         for name, value in now.items()
@@ -221,7 +227,7 @@ def require_same(progress: Progress, now: Settings, ignored: Collection[str] = (
     saved = progress.settings()
     now = {name: value for name, value in now.items() if name not in ignored}
     if found := differences(saved, now, "{} was {} and is now {}"):
-        raise misfit(progress.epoch, "; ".join(found), "Build the loader as it was")
+        raise state_mismatch(progress.epoch, "; ".join(found), "Build the loader as it was")
     batches = saved.get("batches")
     if isinstance(batches, int) and progress.position > batches:
         raise TypedataError(
@@ -230,7 +236,7 @@ def require_same(progress: Progress, now: Settings, ignored: Collection[str] = (
         )
 
 
-def misfit(epoch: int, cause: str, fix: str, *notes: str) -> TypedataError:
+def state_mismatch(epoch: int, cause: str, fix: str, *notes: str) -> TypedataError:
     """The refusal of a state that would lose or repeat samples."""
     sentences = [
         f"The state does not fit this loader: {cause}.",
