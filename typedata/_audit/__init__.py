@@ -1,1 +1,10 @@
-"""The audit: read a whole dataset, and report all that is wrong with it."""
+"""The audit: `check`, `compare` and `infer_schema`, which read a whole dataset.
+
+`check` opens a `reader`, takes the schema from `choice`, and runs a `scan`. `parallel` deals its
+tasks to workers and ranks. In each task the `scanner` names the bad samples, and shows the good
+ones to the `collectors`, whose base classes are in `collector`. `totals` merges the results into a
+`report`.
+
+`compare` scans two splits, and `infer` finds a schema. `fingerprints` hashes samples, and
+`held_objects` finds a dataset's generators and open files.
+"""

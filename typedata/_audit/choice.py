@@ -21,7 +21,7 @@ from typedata._workers import ranks
 SchemaArgument = type | str | os.PathLike[str] | None
 
 PROBED_ITEMS = 15
-"""So many of a dataset's items tell whether they are lists of samples."""
+"""The number of a dataset's items that tell whether they are lists of samples."""
 
 _OF_OPTIONS = {
     *("tiny boxes", "tiny points", "no foreground", "no label", "class names"),
@@ -68,7 +68,7 @@ class Inferred(NamedTuple):
         return warning
 
     def marked_problems(self, raw: object, problems: Sequence[Problem]) -> list[Problem]:
-        """Those that a sample would have without the guesses too stay as they are."""
+        """The problems, marked where they rest on a guess. Those that do not stay as they are."""
         certain = set()
         try:
             self.without_guesses.__compiled__.checker.validate(raw)
@@ -78,7 +78,7 @@ class Inferred(NamedTuple):
 
 
 def declared_schema(schema: SchemaArgument, sources: Sequence[Reader]) -> type[Sample] | None:
-    """The one that was named, or else that of the first of `sources` that has one."""
+    """The schema that was named, or else that of the first of `sources` that has one."""
     if schema is not None:
         named = find_schema(schema, next(user_frames()).f_globals.get("__name__"))
         _read_by(named, sources)
@@ -116,7 +116,7 @@ def inferred_schema(
     progress: Callable[[int, int], object] | None,
     extent: int = ENDLESS,
 ) -> Inferred:
-    """One that fits all of `sources`. Rank 0 infers it, since augmentation may differ by rank."""
+    """A schema that fits all `sources`. Rank 0 infers it, as augmentation may differ by rank."""
     for source in sources:
         _refuse_columns(source.given)
     first, *others = (source.restarted() for source in sources)
@@ -136,7 +136,10 @@ def inferred_schema(
 
 
 def _refuse_columns(dataset: object) -> None:
-    """`(texts, labels)` would pass for two samples, with nothing wrong in them."""
+    """Raise for a tuple of columns.
+
+    `(texts, labels)` would pass for two samples, with nothing wrong in them.
+    """
     if type(dataset) is not tuple or not all(isinstance(part, list) for part in dataset):
         return
     lengths = set(map(len, dataset))

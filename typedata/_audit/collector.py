@@ -29,11 +29,11 @@ class Chunk(NamedTuple):
     reader: ColumnReader
     columns: Columns
     positions: Sequence[int]
-    """In the scan."""
+    """The samples' positions in the scan."""
     indices: Sequence[Any]
-    """In their own datasets."""
+    """The samples' indices in their own datasets."""
     adjustments: Sequence[Adjustments]
-    """What the schema changed in each. Empty if it changes none."""
+    """What the schema changed in each sample. Empty if it changes none."""
     unknown: Mapping[str, int]
     """For each field with an `unknown` class, the names that became that."""
     raw: Sequence[object]
@@ -55,12 +55,15 @@ class Scan(NamedTuple):
     interrupted: bool
 
     def index_at(self, position: int) -> Any:
-        """From a position in the scan to the sample's index in its own dataset."""
+        """The index in its own dataset of the sample at a position in the scan."""
         return self.source.origin(position).index
 
 
 class Collector(abc.ABC):
-    """Plain data, keyed by name, that travels between processes. In `check`, it stays small."""
+    """Gathers a statistic or a warning from the samples of a scan.
+
+    It is plain data, keyed by name, that travels between processes. In `check`, it stays small.
+    """
 
     def add(self, chunk: Chunk) -> None:
         """Look at some good samples, as columns."""
@@ -68,7 +71,7 @@ class Collector(abc.ABC):
 
     @abc.abstractmethod
     def merge(self, other: Self) -> None:
-        """The result must not depend on the order in which parts of the scan arrive."""
+        """Take in what `other` found. The order in which parts arrive must not matter."""
 
     def finish(self, scan: Scan, summary: Summary) -> Iterable[Problem]:
         """Write its figures into `summary`, and return its warnings."""
@@ -97,14 +100,14 @@ class Cases:
 
 
 def _in_order(index: object) -> tuple[int, str]:
-    """A sampler's keys need not be comparable."""
+    """The key that indices are sorted by. A sampler's keys need not be comparable."""
     if isinstance(index, int):
         return index, ""
     return -1, repr(index)
 
 
 class CaseCollector(Collector):
-    """One that counts samples under names, such as those of fields."""
+    """A collector that counts samples under names, such as those of fields."""
 
     def __init__(self) -> None:
         self.cases: defaultdict[str, Cases] = defaultdict(Cases)
@@ -115,7 +118,7 @@ class CaseCollector(Collector):
 
 
 class ProblemCollector(Collector):
-    """One that words its warnings as it finds them. It keeps the earliest on each subject."""
+    """A collector that words its warnings as it finds them, and keeps each subject's earliest."""
 
     def __init__(self) -> None:
         self.problems: dict[object, tuple[int, Problem]] = {}
@@ -134,21 +137,21 @@ class ProblemCollector(Collector):
 
 
 class ReadWatcher(ProblemCollector):
-    """One that sees each raw sample just after it is read. Of a table it sees a few."""
+    """A collector that sees each raw sample just after it is read. Of a table it sees a few."""
 
     needs_single_samples = False
     """True while each sample must be screened before the next is read."""
 
     @abc.abstractmethod
     def watching(self, source: Reader, screen: Screen) -> AbstractContextManager[object]:
-        """Around the reads of one task. It must leave nothing behind that cannot be pickled."""
+        """A context for one task's reads. It must leave nothing that cannot be pickled."""
 
     @abc.abstractmethod
     def note_read(self, position: int, raw: object) -> None: ...
 
 
 class Rereader(ProblemCollector):
-    """One that reads some good samples again, once the scan has ended."""
+    """A collector that reads some good samples again, once the scan has ended."""
 
     looks_for: str
     """The faults that only a second read shows."""
@@ -162,7 +165,7 @@ class Rereader(ProblemCollector):
     def reread(
         self, source: Reader, screen: Screen, held: HeldObjects, positions: Sequence[int]
     ) -> int:
-        """Returns how many of the `positions` it came to."""
+        """Read samples again, and return how many of the `positions` were reached."""
 
     def merge(self, other: Self) -> None:
         super().merge(other)

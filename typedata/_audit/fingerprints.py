@@ -22,7 +22,7 @@ from typedata._schema.spec.layout import Field
 from typedata._schema.tensor_classes.subclasses import plain
 
 SMALL_FIELD = 256
-"""Up to so many elements of a fixed shape, all samples are hashed in a few calls of numpy."""
+"""The most elements of a fixed shape for which all samples are hashed in a few numpy calls."""
 ABSENT = 0
 
 _JSON = json.JSONEncoder(sort_keys=True, default=lambda value: _as_text(value))
@@ -37,7 +37,7 @@ def mixed(words: np.ndarray) -> np.ndarray:
 
 
 def fingerprints(columns: Columns, plan: CheckPlan, names: Container[str]) -> np.ndarray:
-    """One for each sample, of the fields with these dotted names."""
+    """A fingerprint for each sample, of the fields with these dotted names."""
     total = np.zeros(columns.count, np.uint64)
     for field in plan.fields:
         if field.name in names and field.kind != "computed":
@@ -76,7 +76,10 @@ def _of_lists(column: Items, plan: CheckPlan, names: Container[str]) -> np.ndarr
 
 
 def _of_nested(column: Column, columns: Columns) -> np.ndarray:
-    """A column may hold a sample's pieces joined, so where they end is taken from their dims."""
+    """The fingerprints of a field with `per`.
+
+    A column may hold a sample's pieces joined, so where they end is taken from their dims.
+    """
     dims = [dim for axis in column.field.axes for dim in axis.dims if dim.outer]
     digests = []
     for position, pieces in zip(column.positions, pieces_of(column), strict=True):
@@ -86,7 +89,10 @@ def _of_nested(column: Column, columns: Columns) -> np.ndarray:
 
 
 def _of_numbers(column: Column) -> np.ndarray:
-    """The way depends on the declaration alone, since the two give different results."""
+    """The fingerprints of a numeric field, by numpy if it is small and else by SHA-256.
+
+    The way depends on the declaration alone, since the two give different results.
+    """
     field = column.field
     size = math.prod(axis.size or 0 for axis in field.axes)
     if not 0 < size <= SMALL_FIELD or len(field.spec.dtypes) > 1:
@@ -106,7 +112,10 @@ def _parts(field: Field, array: np.ndarray) -> tuple[bytes, np.ndarray]:
 
 
 def _digest(parts: Iterable[Any]) -> bytes:
-    """Processors have instructions for SHA-256, which makes it the fastest in hashlib."""
+    """64 bits of the SHA-256 of `parts`.
+
+    Processors have instructions for SHA-256, which makes it the fastest in hashlib.
+    """
     hasher = hashlib.sha256()
     for part in parts:
         hasher.update(part)
@@ -118,7 +127,10 @@ def _as_words(digests: Iterable[bytes]) -> np.ndarray:
 
 
 def _as_bytes(value: object) -> bytes:
-    """Not a pickle, which shows the order of a dict's keys, and which strings are one object."""
+    """A Python value as bytes, by JSON where it can be.
+
+    A pickle would show the order of a dict's keys, and which strings are one object.
+    """
     try:
         return _JSON.encode(value).encode()
     except (TypeError, ValueError, RecursionError, OverflowError):  # odd keys, cycles, year 1

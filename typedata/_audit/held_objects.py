@@ -15,12 +15,15 @@ from typedata._datasets.transform_seeds import can_be_seeded
 
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, torch.Generator)
 _GLOBAL_GENERATORS = (np.random.mtrand._rand, torch.default_generator)
-"""Each worker seeds these anew."""
+"""The global generators, which each worker seeds anew."""
 _HANDLES = (np.memmap, mmap.mmap, sqlite3.Connection)
 
 
 class HeldObjects:
-    """Found before any sample is read: what a dataset opens on first use is each worker's own."""
+    """The random generators and open files that a dataset holds.
+
+    They are found before any sample is read: what it opens on first use is each worker's own.
+    """
 
     def __init__(self, dataset: object) -> None:
         self.generators: dict[str, Any] = {}

@@ -1,4 +1,4 @@
-"""Whatever `check` is given, as samples at positions. Even an exit is traced to its sample.
+"""Reading what `check` is given, as samples at positions. Even an exit is traced to its sample.
 
 A `Reader` opens a dataset, a path, a stream or a loader, and reads it through its `Source`. It also
 knows how its positions are dealt to workers and ranks, so that a scan need not know its kind.
@@ -43,7 +43,10 @@ class Mark:
         self._cells = multiprocessing.RawArray("q", [-1, -1])
 
     def set(self, wanted: int, reading: int) -> None:
-        """The two differ while a stream passes over samples on its way to the wanted one."""
+        """Note the position that is wanted, and the one being read.
+
+        The two differ while a stream passes over samples on its way to the wanted one.
+        """
         self._cells[:] = wanted, reading
 
     def clear(self) -> None:
@@ -61,10 +64,12 @@ class Lane(NamedTuple):
 
     positions: Sequence[int]
     part: str = ""
-    """Whose part it is, of a stream that splits itself."""
+    """Whose part the lane is, of a stream that splits itself."""
 
 
 class Reader(abc.ABC):
+    """A dataset or stream, from which raw samples are read by position."""
+
     given: Any
     dataset: Any
     """What `given` was opened as."""
@@ -76,7 +81,7 @@ class Reader(abc.ABC):
     """Whether a position can be read again."""
     can_restart = True
     copies_among: str | None = None
-    """Once it is dealt out, "workers" or "ranks" if each of those reads a copy of one stream."""
+    """"workers" or "ranks", if after `deal` each of those reads a copy of one stream."""
 
     @abc.abstractmethod
     def read(self, position: int, mark: Mark | None = None) -> Any:
@@ -98,7 +103,10 @@ class Reader(abc.ABC):
         return None if self.size == ENDLESS else min(self.size, limit or self.size)
 
     def usable_workers(self, workers: int, *, one_count: bool = False) -> int:
-        """With `one_count`, positions must count through the whole dataset."""
+        """How many of `workers` can share the reading.
+
+        With `one_count`, positions must count through the whole dataset.
+        """
         return workers
 
     def spread_positions(self, extent: int, count: int) -> Sequence[int]:
@@ -112,7 +120,7 @@ class Reader(abc.ABC):
         return self
 
     def is_columnar(self) -> bool:
-        """Whether it has `read_columns`, which runs no code of the user's."""
+        """Whether the reader has `read_columns`, which runs no code of the user's."""
         return False
 
     def read_columns(self, positions: Sequence[int]) -> Rows:
@@ -128,10 +136,10 @@ class Reader(abc.ABC):
 
 
 class IndexedReader(Reader):
-    """A map-style dataset. `Subset` and `ConcatDataset` are seen through."""
+    """The reader of a map-style dataset. `Subset` and `ConcatDataset` are seen through."""
 
     def __init__(self, dataset: Any, keys: Sequence[Any] | None = None) -> None:
-        """`keys` are what its sampler gives, if those are no integers."""
+        """Open `dataset`. `keys` are what its sampler gives, if those are no integers."""
         self._given, self._keys = dataset, keys
         self._open(None)
 
@@ -189,7 +197,7 @@ class IndexedReader(Reader):
 
 
 class ForwardReader(Reader):
-    """A stream, read forward only. Past its end, or past an exception, `read` raises `Ended`."""
+    """The reader of a stream, forward only. Past its end or an exception, `read` raises `Ended`."""
 
     can_go_back = False
 
@@ -202,7 +210,7 @@ class ForwardReader(Reader):
         self._source: StreamSource | None = None
         self._randomness: StreamRandomness | None = None
         self.checksum: RunningChecksum | None = None
-        """That of the items so far, if the stream is dealt out."""
+        """The checksum of the items so far, if the stream is dealt out."""
 
     def restarted(self) -> Reader:
         if not self.can_restart:
@@ -288,7 +296,7 @@ class Ended(Exception):
     """A stream has no more samples. If it broke off, the argument is the `SampleError`."""
 
     checksum: int | None = None
-    """That of all its items, if it is dealt out."""
+    """The checksum of all the stream's items, if it is dealt out."""
 
 
 def reader_of(dataset: Any) -> Reader:
@@ -337,7 +345,7 @@ def _keys_of(loader: DataLoader[Any]) -> list[Any] | None:
 
 
 def _length_of(sampler: Any, dataset: Any) -> int | None:
-    """An endless sampler has none, and is cut at the dataset's."""
+    """The length of a sampler. An endless one has none, and is cut at the dataset's."""
     for sized in (sampler, dataset):
         with suppress(TypeError):
             return len(sized)
@@ -354,7 +362,10 @@ def _as_item(raw: object, origin: SampleId) -> object:
 
 
 def is_untyped_table(value: object) -> bool:
-    """With no schema to go by, a dict of lists of samples is taken for a dict of splits."""
+    """Whether `value` is a table without a schema.
+
+    With no schema to go by, a dict of lists of samples is taken for a dict of splits.
+    """
     if not tables.is_dict(value):
         return is_table(value, None)
     if not is_table(value, None) or len(set(map(len, value.values()))) > 1:

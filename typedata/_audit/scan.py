@@ -39,7 +39,10 @@ def scan(
 
 
 def _of_equal_copies(findings: Iterator[ScanResult], name: str, among: str) -> Iterator[ScanResult]:
-    """Of copies that differ, some samples would be checked twice and others not at all."""
+    """Pass results on, and raise if the copies of a stream differ.
+
+    Of such copies, some samples would be checked twice and others not at all.
+    """
     checksums: dict[str, int] = {}
     for found in findings:
         is_whole = found.checksum is not None and not found.broke_off

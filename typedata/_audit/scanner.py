@@ -23,13 +23,16 @@ from typedata._schema.errors import Problem, SampleError, SampleId
 from typedata._schema.sample import Sample
 
 REREAD_SAMPLES = 1024
-"""At most so many samples are read a second time."""
+"""The most samples that are read a second time."""
 PICTURES = 12
 CHUNK_SECONDS = 0.03
 LARGEST_CHUNK = 128
-"""Samples are screened together, as many as take so long: large ones are held one at a time."""
+"""The most samples that are screened together.
+
+A chunk has as many as take `CHUNK_SECONDS`, so large ones are held one at a time.
+"""
 LARGEST_TABLE_CHUNK = 1 << 15
-"""A column of so many numbers stays in the processor's cache."""
+"""The most rows of a table that are screened together. Such a column stays in the CPU's cache."""
 
 
 @dataclass
@@ -47,6 +50,8 @@ class ScanResult(TaskResult):
 
 @dataclass
 class _Unscreened:
+    """Samples that have been read, and wait to be checked together."""
+
     positions: list[int] = field(default_factory=list)
     ids: list[SampleId] = field(default_factory=list)
     samples: list[object] = field(default_factory=list)
@@ -161,7 +166,7 @@ class Scanner(Reading[ScanResult]):
         self._adapt(len(chunk.samples), chunk.started, LARGEST_CHUNK)
 
     def _judge(self, found: ScanResult, rows: Rows, owners: Sequence[int]) -> None:
-        """`owners` are the positions in the scan that the rows came from."""
+        """Screen rows, record the bad and collect the good. `owners` are their scan positions."""
         screening = self.schema.__compiled__.screen.check(rows)
         named = set()
         for number, error in sorted(screening.bad):

@@ -1,4 +1,4 @@
-"""From the findings of many tasks to one `Report`."""
+"""Merging the results of many tasks into one `Report`."""
 
 import random
 from collections.abc import Callable, Iterable
@@ -13,11 +13,11 @@ from typedata._collate.conflicts import disagreement
 from typedata._schema.errors import Problem
 
 Progress = Callable[[int, int], object]
-"""Told the counts of samples and of bad ones so far."""
+"""A callback that is told the counts of samples and of bad ones so far."""
 
 
 class Totals:
-    """The findings of all tasks so far."""
+    """The merged results of all tasks so far."""
 
     def __init__(self, scanner: Scanner, progress: Progress | None) -> None:
         self.source, self.progress = scanner.source, progress
@@ -46,12 +46,12 @@ class Totals:
                 return
 
     def good_positions(self, extent: int) -> list[int]:
-        """Some, from all over the dataset."""
+        """The positions of some good samples, from all over the dataset."""
         drawn = random.Random(0).sample(range(extent), min(extent, REREAD_SAMPLES))
         return [position for position in drawn if not self.errors.has(position)]
 
     def _blame_odd_sizes(self) -> None:
-        """Samples that are sound alone, but would not stack with most of the others."""
+        """Add an error for each sample that is valid alone, but would not stack with most."""
         verdict = f"does not match {self.layout.name}"
         for dim in self.layout.dims.values():
             for part, positions, size, usual in self.errors.odd_sizes(dim.name):

@@ -32,10 +32,14 @@ S = TypeVar("S")
 F = TypeVar("F", bound=Callable[..., object])
 
 YIELDING_MEMBERS = frozenset({"sample_sources", "select", "split"})
-"""A field of such a name wins over the member."""
+"""The members of `Batch` that give way to a field of the same name."""
+# Kept outside the batch, so that it is neither pickled nor copied with it.
+_JAGGED_OFFSETS: dict[int, dict[str, Tensor]] = {}
 
 
 class _BatchMeta(ABCMeta):
+    """The metaclass of `Batch`, whose `isinstance` also binds the dims for jaxtyping."""
+
     def __instancecheck__(cls, value: object) -> bool:
         if not super().__instancecheck__(value):
             return False
@@ -296,7 +300,7 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
         return moved
 
     def pin_memory(self) -> Self:
-        """The same batch in page-locked memory, from which copies to a GPU are faster."""
+        """A copy of the batch in page-locked memory, from which copies to a GPU are faster."""
         pinned: Self = transfer.pin(self)
         return pinned
 
@@ -314,10 +318,6 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
         return copy.copy(self)
 
 
-# Kept outside the batch, so that it is neither pickled nor copied with it.
-_JAGGED_OFFSETS: dict[int, dict[str, Tensor]] = {}
-
-
 def new_batch(
     cls: type,
     values: dict[str, Any],
@@ -331,7 +331,7 @@ def new_batch(
 
 
 def concatenated(schema: type[Sample], batches: Iterable[object]) -> Any:
-    """`Schema.concat`. A record's batch serves as one of its own schema."""
+    """The batch that `Schema.concat` returns. A record's batch serves as one of its own schema."""
     cls, given, picks = batch_class(schema, ()), [], []
     for batch in batches:
         if not isinstance(batch, Batch) or batch._views is None:
@@ -366,7 +366,10 @@ def _gathered(cls: type, batches: Sequence[Batch[Any]], picks: Sequence[Pick]) -
 
 
 def annotation_for(schema: type[Sample]) -> Any:
-    """`Batch[schema]`. No batch is of exactly this class, or `isinstance` would skip our check."""
+    """The class `Batch[schema]`.
+
+    No batch is of exactly this class, or `isinstance` would skip our check.
+    """
     classes = schema.__compiled__.batch_classes
     if None not in classes:
         namespace = {"_schema": schema, "__module__": "typedata"}
@@ -393,7 +396,7 @@ def batch_class(schema: type[Sample], path: KeyPath | None) -> Any:
 
 
 def as_class(batch: Any, cls: type) -> Any:
-    """The same batch as an instance of a user's subclass of `Batch`."""
+    """The batch as an instance of a user's subclass of `Batch`."""
     if cls.__module__ == "typedata":
         return batch
     return new_batch(
@@ -446,7 +449,10 @@ def _register(cls: type) -> None:
 
 
 def _reduce_class(cls: Any) -> Any:
-    """A generated class has no importable name, so it pickles as its schema."""
+    """Reduce a class of batches for pickling.
+
+    A generated class has no importable name, so it pickles as its schema.
+    """
     if cls.__module__ != "typedata" or cls is Batch:
         return cls.__qualname__
     if cls._views is None:

@@ -11,7 +11,10 @@ from typedata._schema.tensor_classes.subclasses import plain
 
 
 def label_fields(layout: Layout) -> list[Field]:
-    """Counting a mask of pixels takes time, so only `min_labels` asks for that."""
+    """The fields whose labels are counted.
+
+    Counting a mask of pixels takes time, so only `min_labels` asks for that.
+    """
     return [
         field
         for field in layout.batched.fields
@@ -22,7 +25,7 @@ def label_fields(layout: Layout) -> list[Field]:
 
 
 def count_labels(batch: Values, fields: list[Field]) -> int:
-    """The values other than `ignore_index`. Padding with another value is one, to a loss too."""
+    """Count the values other than `ignore_index`. Other padding counts, as it does to a loss."""
     total = 0
     for field in fields:
         value = lookup(batch, field.path)

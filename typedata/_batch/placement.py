@@ -25,7 +25,10 @@ else:
 
 @dataclass(frozen=True)
 class Placement:
-    """Stacked: sample `i` is row `i`, and fills it. Plain data, which `torch.compile` traces."""
+    """The placement of stacked samples, and the base of the others: sample `i` fills row `i`.
+
+    It is plain data, which `torch.compile` traces.
+    """
 
     lead: ClassVar[tuple[str, ...]] = ("batch",)
     """The axes of the batch's tensor that come before a sample's own."""
@@ -53,11 +56,11 @@ class Placement:
         return max(lengths, default=0)
 
     def starts(self, lengths: A, size: Size) -> A:
-        """Where on that axis each sample's data begins."""
+        """Where each sample's data begins on the axis that holds it."""
         return lengths * 0
 
     def parts(self, length: int, size: int) -> tuple[slice, slice]:
-        """Of the part that one sample owns, that which holds data, and that which holds padding."""
+        """The slices of one sample's own part that hold its data, and its padding."""
         return slice(0, length), slice(length, size)
 
     def rows(self, batched: A, axis: int, lengths: Sequence[int]) -> list[A]:
@@ -67,7 +70,10 @@ class Placement:
 
 @dataclass(frozen=True)
 class Padded(Placement):
-    """`steps` is `arange(size)`, made by the caller in its own library and on its device."""
+    """The placement in which each sample has a row, with padding on one side.
+
+    `steps` is `arange(size)`, made by the caller in its own library and on its device.
+    """
 
     spec: RaggedSpec
     left: bool
@@ -102,7 +108,7 @@ class Padded(Placement):
 
 
 def crossed(masks: Sequence[A]) -> A:
-    """`[B, H]` and `[B, W]` give `[B, H, W]`."""
+    """Masks combined over all their axes: `[B, H]` and `[B, W]` give `[B, H, W]`."""
     combined = masks[0]
     for mask in masks[1:]:
         earlier = _with_axes(combined, combined.ndim, mask.ndim - 1)
@@ -111,14 +117,14 @@ def crossed(masks: Sequence[A]) -> A:
 
 
 def _with_axes(mask: A, place: int, count: int) -> A:
-    """With `count` more axes of size 1 at `place`."""
+    """`mask` with `count` more axes of size 1 at `place`."""
     index: tuple[Any, ...] = (*[slice(None)] * place, *[None] * count)
     return mask[index]
 
 
 @dataclass(frozen=True)
 class Packed(Placement):
-    """With no batch axis, as graphs are batched.
+    """The placement of samples end to end with no batch axis, as graphs are batched.
 
     Starts count along the *span*: all rows laid end to end, with their padding.
     """
@@ -142,7 +148,7 @@ class Packed(Placement):
         return self.size(lengths)
 
     def starts(self, lengths: A, size: Size) -> A:
-        """`size` is the span."""
+        """Where each sample begins along the span, whose length is `size`."""
         return lengths.cumsum(0) - lengths
 
     def rows(self, batched: A, axis: int, lengths: Sequence[int]) -> list[A]:
@@ -195,14 +201,14 @@ class Packed(Placement):
 
 @dataclass(frozen=True)
 class PackedInRow(Packed):
-    """Behind a batch axis of size 1, as language models take packed documents."""
+    """Packing behind a batch axis of size 1, as language models take packed documents."""
 
     lead: ClassVar[tuple[str, ...]] = ("1",)
 
 
 @dataclass(frozen=True)
 class PackedInRows(Packed):
-    """In order, and in a new row where the next sample does not fit. None crosses a row."""
+    """Packing in order, with a new row where the next sample does not fit. None crosses a row."""
 
     lead: ClassVar[tuple[str, ...]] = ("rows",)
 
@@ -248,7 +254,7 @@ class PackedInRows(Packed):
 
 
 def _parts(run: A, axis: int, lengths: Sequence[int]) -> list[A]:
-    """The last sample owns the padding."""
+    """Views of each sample's part of a packed run. The last sample owns the padding."""
     starts: list[int] = list(accumulate(lengths, initial=0))[:-1]
     return [run[along(axis, slice(start, end))] for start, end in pairwise([*starts, None])]
 
@@ -269,7 +275,7 @@ STACKED = Placement(pads=False)
 
 
 def placement_of(dims: Iterable[RaggedSpec | None]) -> Placement:
-    """That of a tensor with these dims: a packed one decides, and else the first ragged one."""
+    """The placement of a tensor with these dims: a packed one decides, or the first ragged one."""
     ragged = [dim for dim in dims if dim is not None]
     for dim in ragged:
         if dim.row_size is not None:

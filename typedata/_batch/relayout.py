@@ -27,7 +27,7 @@ class Pick(NamedTuple):
     positions: np.ndarray
 
     def values(self, field: Field) -> Iterator[Tensor]:
-        """Those that the samples gave a field."""
+        """The tensors that the picked samples gave a field."""
         data = self.batch.data(field)
         return leaves_in([data[position] for position in self.positions.tolist()])
 
@@ -45,7 +45,7 @@ class Pick(NamedTuple):
         return not fields or any(map(self.has, fields))
 
     def lengths(self, axis: Axis) -> np.ndarray:
-        """On an axis without `per`."""
+        """The picked samples' sizes on an axis without `per`."""
         return self.batch.lengths_on_cpu(axis)[self.positions]
 
 
@@ -61,7 +61,7 @@ class Target:
         return np.concatenate([pick.lengths(axis) for pick in self.picks])
 
     def size_of(self, axis: Axis) -> int:
-        """That of an axis that is not packed."""
+        """The size in the new batch of an axis that is not packed."""
         for dim in set(axis.dims) - self._sizes.keys():
             self._sizes[dim] = self._measure(dim)
         return max(0, evaluate(axis.formula, self._sizes.get))
@@ -81,9 +81,11 @@ def axes_of(dims: Sequence[Dim]) -> tuple[Axis, ...]:
 
 
 class _Block(NamedTuple):
+    """One batch's part of the tensor that is being gathered."""
+
     pick: Pick
     tensor: Tensor | None
-    """`None` for a view that no sample of that batch has."""
+    """The picked samples' values, or `None` for a view that no sample of that batch has."""
 
 
 def gather(
@@ -92,7 +94,10 @@ def gather(
     axes: Sequence[Axis],
     field: Field | None = None,
 ) -> Tensor:
-    """`tensors` has one for each pick. `field` is `None` for a key that the collate adds."""
+    """One tensor of the new batch, from the picked samples of `tensors`.
+
+    `tensors` has one for each pick. `field` is `None` for a key that the collate adds.
+    """
     run = _Run.among(axes)
     others = [axis for axis in axes if run is None or axis is not run.axis]
     blocks = [
@@ -122,7 +127,7 @@ class _Run(NamedTuple):
 
     axis: Axis
     number: int
-    """Among a sample's axes."""
+    """The position of the packed axis among a sample's axes."""
     placement: Packed
 
     @classmethod
@@ -174,7 +179,7 @@ def _rows(tensor: Tensor, rows: np.ndarray) -> Tensor:
 
 
 def _pad_value(blocks: Sequence[_Block], field: Field | None, fill: float) -> Tensor:
-    """In the dtype and on the device of the result."""
+    """The pad value, in the dtype and on the device of the result."""
     tensors = [block.tensor for block in blocks if block.tensor is not None]
     dtype = tensors[0].dtype
     if field is not None and (field.dtype_dim or any(each.dtype != dtype for each in tensors)):
@@ -183,7 +188,10 @@ def _pad_value(blocks: Sequence[_Block], field: Field | None, fill: float) -> Te
 
 
 def _chosen_dtype(blocks: Sequence[_Block], field: Field) -> torch.dtype:
-    """As in the collate, a sample with elements has the first word, and an absent one none."""
+    """The dtype of the result.
+
+    As in the collate, a sample with elements has the first word, and an absent one none.
+    """
     for decides in (Pick.has_elements, Pick.has):
         for pick, tensor in blocks:
             if tensor is not None and decides(pick, field):
@@ -230,7 +238,7 @@ def _resized(
 
 
 def repadded(tensor: Tensor, number: int, size: int, axis: Axis, fill: float) -> Tensor:
-    """With `size` on one of its axes: padding comes or goes on the side where it lies."""
+    """`tensor` with `size` on one axis: padding comes or goes on the side where it lies."""
     placement, old = placement_of([axis.ragged]), tensor.shape[number]
     if size <= old:
         return tensor[along(number, placement.parts(size, old)[0])]
@@ -245,7 +253,7 @@ def repadded(tensor: Tensor, number: int, size: int, axis: Axis, fill: float) ->
 def _require_blank(
     field: Field | None, pick: Pick, block: Tensor | None, sizes: list[int], pad: Tensor
 ) -> None:
-    """Only padding can take another shape or dtype."""
+    """Raise unless `block` holds only padding, which alone can take another shape or dtype."""
     if field is None or block is None or not pick.has(field):
         return
     may_be_empty = any(axis.ragged for axis in field.axes) or list(block.shape[1:]) == sizes

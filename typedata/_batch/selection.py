@@ -48,13 +48,13 @@ def positions_of(which: object, count: int) -> np.ndarray:
 
 
 def picked(picks: Sequence[Pick], lists: Sequence[Sequence[Any]]) -> list[Any]:
-    """From a list for each batch, with an entry for each of its samples."""
+    """The picked samples' entries, from a list for each batch with an entry for each sample."""
     pairs = zip(picks, lists, strict=True)
     return [values[position] for pick, values in pairs for position in pick.positions.tolist()]
 
 
 def require_layout(given: Views, due: Views) -> None:
-    """Whether a batch, or a record's batch inside one, can be read as one of another schema."""
+    """Raise unless a batch, or a record's batch inside one, can be read as another schema's."""
 
     def layout(views: Views) -> list[object]:
         fields = views.fields.items()
@@ -68,7 +68,7 @@ def require_layout(given: Views, due: Views) -> None:
 
 
 class Selection:
-    """All `picks` have the layout of `views`."""
+    """Makes one batch of `picks`, all of which have the layout of `views`."""
 
     def __init__(self, views: Views, picks: Sequence[Pick], new_batch: NewBatch) -> None:
         self.views, self.picks, self.new_batch = views, picks, new_batch
@@ -119,7 +119,7 @@ class Selection:
         return self._tensor(field, [pick.batch.value_of(field) for pick in self.picks])
 
     def _added(self, key: str, given: list[Any]) -> Any:
-        """A key of the user's own."""
+        """The picked part of a key that the user added to the batches."""
         first, pairs = given[0], list(zip(given, self.picks, strict=True))
         if _is_one_value(first):
             if all(value is first or same(value, first) for value in given):
@@ -207,14 +207,17 @@ class Selection:
 
 
 def _is_one_value(value: object) -> bool:
-    """Such as a step's number. An array or a tuple may well have an entry for each sample."""
+    """Whether `value` is one for the whole batch, such as a step's number.
+
+    An array or a tuple may well have an entry for each sample.
+    """
     if isinstance(value, Tensor):
         return value.ndim == 0
     return isinstance(value, str | bytes) or not isinstance(value, Sized)
 
 
 def _follows_the_batch(field: Field) -> bool:
-    """Whether it is computed, and a sample's part of it depends on the other samples."""
+    """Whether a field is computed, and a sample's part of it depends on the other samples."""
     if field.spec.positions_of:
         return field.of[0].packed_to_size
     return field.per_batch or bool(field.spec.segments_of)

@@ -21,9 +21,9 @@ class Walk(NamedTuple):
     """Copies the containers in a value, and changes the leaves: tensors, and opaque objects."""
 
     change: Callable[[Any, str], Any]
-    """Takes a leaf, and the dotted name of the field that holds it."""
+    """The function that changes a leaf. It also takes the dotted name of the leaf's field."""
     method: Literal["to", "pin_memory"]
-    """An object with this method is a leaf, since it knows best what it holds."""
+    """The method that makes an object a leaf, since such an object knows best what it holds."""
 
     def apply(self, value: Any, name: str = "") -> Any:
         if type(value) in _WITHOUT_TENSORS:

@@ -24,12 +24,14 @@ from typedata._schema.torch_registries import leaves_of
 
 
 class Unbatcher:
+    """Reads each sample's sizes and values out of a batch of `count` samples."""
+
     def __init__(self, values: Values, views: Views, count: int) -> None:
         self.values, self.views, self.count = values, views, count
         self._on_cpu: dict[Formula, np.ndarray] = {}
 
     def fields(self) -> list[Field]:
-        """Those that samples give a value, unless the batch has none for them."""
+        """The fields that samples give a value, unless the batch has none for them."""
         given = [f for f in self.views.fields.values() if f.kind != "computed" and not f.record]
         return [f for f in given if lookup(self.values, self.views.path(f.path)) is not None]
 
@@ -63,7 +65,7 @@ class Unbatcher:
         return geometry.size(self.values, view)
 
     def _sizes_in_lists(self, dim: Dim) -> Tensor | None:
-        """From a field that keeps each sample's tensor as it was."""
+        """Each sample's size on `dim`, from a field that keeps each sample's tensor as it was."""
         for field in self.views.fields.values():
             places = [place for place, axis in enumerate(field.axes) if axis.dim is dim]
             is_one_tensor = field.kind == "tensor" and not (field.spec.views or field.parent.lists)
@@ -128,7 +130,7 @@ class Unbatcher:
         raise TypedataError(f"The key {'.'.join(path)!r} was removed from this batch.")
 
     def _blank(self, field: Field) -> Tensor:
-        """What `none_if_empty` has left out. A size that only this field had is 0."""
+        """The tensor that `none_if_empty` has left out. A size that only this field had is 0."""
 
         def size_of(dim: Dim) -> int:
             view = self.views.dims.get(self.views.name(dim))
@@ -236,7 +238,10 @@ class Unbatcher:
 
 
 def held(fill: float, dtype: torch.dtype) -> float:
-    """A dtype of a family may not hold the pad value, and then the collate took no such sample."""
+    """The pad value, or 0 if `dtype` cannot hold it.
+
+    That happens within a family of dtypes, and then the collate took no such sample.
+    """
     if dtype in NAMES and not dtypes.fits(fill, NAMES[dtype]):
         return 0
     return fill
@@ -278,7 +283,7 @@ def _cut(piece: Tensor | None, length: int, place: int, axis: Axis) -> Any:
 
 
 def _nest(piece: Tensor, axes: Sequence[Axis], sizes: Sequence[Tensor]) -> Any:
-    """Lists of lists. `sizes[k]` is laid out like the first `k + 1` axes of `piece`."""
+    """A padded piece as lists of lists. `sizes[k]` is laid out like its first `k + 1` axes."""
     if not axes:
         return piece
     return [

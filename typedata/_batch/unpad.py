@@ -56,7 +56,10 @@ def _check_rank(tensor: Tensor, shape: str, axes: Sequence[Axis]) -> None:
 
 
 def _check_sizes(batch: Unbatcher, tensor: Tensor, axes: Sequence[Axis]) -> None:
-    """Cutting a tensor of another size would give pieces that look right and are not."""
+    """Raise unless the tensor's axes have the sizes that this batch gives them.
+
+    Cutting a tensor of another size would give pieces that look right and are not.
+    """
     placement = placement_of_axes(axes)
     for place, axis in enumerate(axes):
         if sum(dim.ragged is not None for dim in set(axis.dims)) > 1:
@@ -76,7 +79,10 @@ def _check_sizes(batch: Unbatcher, tensor: Tensor, axes: Sequence[Axis]) -> None
 
 
 def _holds_prefixes(batch: Unbatcher, axis: Axis, got: int, due: int) -> bool:
-    """An RNN may trim right padding, and a strided layer may round the padded size up."""
+    """Whether an axis of another size than is `due` still holds every sample's data.
+
+    An RNN may trim right padding, and a strided layer may round the padded size up.
+    """
     if axis.ragged is None or placement_of([axis.ragged]).moves_starts:
         return False
     return bool((batch.lengths(axis) <= got).all()) and got <= due + (axis.dim is None)

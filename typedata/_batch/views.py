@@ -17,7 +17,7 @@ FIRST_VIEW = "[0]"
 
 @dataclass(frozen=True)
 class DimView:
-    """Plain data, so that `torch.compile` can trace the methods that read it."""
+    """Where a batch keeps one dim. It is plain data, so that `torch.compile` can trace its use."""
 
     name: str
     ragged: bool
@@ -90,7 +90,7 @@ class Views:
 
 
 def _tensor_path(field: Field) -> KeyPath:
-    """The first view stands for them all."""
+    """The path of a field's tensor. In a list of views, the first stands for them all."""
     if field.spec.views and not field.listed:
         return (*field.path, FIRST_VIEW)
     return field.path

@@ -1,4 +1,7 @@
-"""Between torch and numpy without a copy. Small operations cost far less in numpy."""
+"""Passing arrays between torch and numpy without a copy, and indexing them in either.
+
+Small operations cost far less in numpy.
+"""
 
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -18,10 +21,16 @@ NAMES: dict[np.dtype | torch.dtype, str] = {
     **{dtype: name for name, dtype in NUMPY.items() if name != "bfloat16"},
     **{dtype: name for name, dtype in TORCH.items()},
 }
+_WHOLE = (slice(None),)
+A = TypeVar("A", np.ndarray, Tensor)
+"""An array of either library.
+
+The collate computes with numpy, and a batch's methods with torch, from the same formulas.
+"""
 
 
 def bits(value: Array) -> np.ndarray:
-    """The same memory as an array, for copying."""
+    """A numpy array on the memory of `value`, for copying. bfloat16 comes as int16."""
     if isinstance(value, np.ndarray):
         return value
     if value.dtype is torch.bfloat16:
@@ -30,7 +39,7 @@ def bits(value: Array) -> np.ndarray:
 
 
 def numbers(value: Array) -> np.ndarray:
-    """The same values as an array, for comparing."""
+    """A numpy array with the numbers of `value`, for comparing. bfloat16 comes as float32."""
     if isinstance(value, np.ndarray):
         return value
     if value.dtype is torch.bfloat16:
@@ -59,7 +68,7 @@ def element(value: float, dtype: str) -> np.generic:
 
 
 def as_tensor(value: Array) -> Tensor:
-    """Share an array's memory where torch can, and copy it where not."""
+    """`value` as a tensor. It shares an array's memory where torch can, and is a copy where not."""
     if isinstance(value, Tensor):
         return value
     if not value.flags.writeable or any(
@@ -82,13 +91,6 @@ def flatten(nested: Any, depth: int) -> Iterator[Any]:
             yield from flatten(item, depth - 1)
 
 
-_WHOLE = (slice(None),)
-
-
-A = TypeVar("A", np.ndarray, Tensor)
-"""The collate computes with numpy, and a batch's methods with torch, from the same formulas."""
-
-
 def along(axis: int, part: slice | np.ndarray | list[int]) -> tuple[Any, ...]:
     """The index that takes `part` of one axis. A negative axis counts from the end."""
     if axis < 0:
@@ -103,12 +105,12 @@ def positions_within(lengths: np.ndarray) -> np.ndarray:
 
 
 def positions_of_runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """From the starts `[5, 0]` and the lengths `[2, 3]`, `[5, 6, 0, 1, 2]`."""
+    """The positions that runs cover: starts `[5, 0]`, lengths `[2, 3]` give `[5, 6, 0, 1, 2]`."""
     positions = (starts - starts_of(lengths)).repeat(lengths)
     positions += np.arange(len(positions))
     return positions
 
 
 def starts_of(lengths: np.ndarray) -> np.ndarray:
-    """Those of runs that lie end to end."""
+    """The starts of runs that have these lengths and lie end to end."""
     return lengths.cumsum() - lengths

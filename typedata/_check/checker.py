@@ -42,13 +42,16 @@ class Checker:
 
     @cached_property
     def check(self) -> Callable[[object], Any]:
-        """The checked sample, if it is good as it is. Else `None`."""
+        """The fast check, which returns the checked sample, or `None` unless it is good as is."""
         self.plan.import_array_types()
         return generate_check(self.plan)
 
     @cached_property
     def measure(self) -> Callable[[object], list[Any] | None]:
-        """A sample's size on each of `layout.ragged`, if its structure is sound as it is."""
+        """A function that gives a sample's size on each of `layout.ragged`.
+
+        It returns `None` unless the sample's structure is valid as it is.
+        """
         return generate_measure(self.plan)
 
     def diagnose(self, raw: object) -> Diagnosis:
@@ -133,7 +136,10 @@ class Checker:
 
 
 def _copy_of_values(sample: Sample) -> list[object]:
-    """Its tensors, numbers and text. Other objects may be equal without saying so."""
+    """A copy of a sample's tensors, numbers and text.
+
+    Other objects may be equal without saying so.
+    """
     leaves = [leaf for leaf in leaves_of(sample) if isinstance(leaf, Tensor | int | float | str)]
     return [plain(leaf).clone() if isinstance(leaf, Tensor) else leaf for leaf in leaves]
 

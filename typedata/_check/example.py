@@ -21,7 +21,7 @@ from typedata._schema.spec.shapes import evaluate
 from typedata._schema.text import suggest
 
 ATTEMPTS = 200
-"""Draws know nothing of users' own checks, so they are repeated until one passes."""
+"""The most draws for one example. They know nothing of users' own checks, and so may fail."""
 ATTEMPTS_AT_A_SIZE = 20
 STATIC_SIZE = 4
 SPREAD = 8
@@ -49,6 +49,8 @@ def make_example(checker: Checker, seed: int, dim_sizes: dict[str, int]) -> Any:
 
 
 class _RandomSample:
+    """One attempt at a random sample, in which the dims that are `given` have those sizes."""
+
     def __init__(
         self, checker: Checker, rng: np.random.Generator, given: dict[str, int], grow: int
     ) -> None:
@@ -92,7 +94,7 @@ class _RandomSample:
         return self._tensor(field, ())
 
     def _item(self, field: Field, layout: Layout) -> Any:
-        """Its own dims are drawn anew."""
+        """One item of a list, whose own dims are drawn anew."""
         self.sizes = {key: size for key, size in self.sizes.items() if key[0] not in layout.ragged}
         if field.view is not None:
             return self._field(field.view)

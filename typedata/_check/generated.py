@@ -83,7 +83,10 @@ def generate_check(plan: CheckPlan) -> Callable[[object], Any]:
 
 
 def _generate_item_check(plan: CheckPlan) -> Callable[..., Any]:
-    """As for a sample, with a list of the shared sizes, to which it adds those that it gives."""
+    """The check of one item of a list.
+
+    It is as for a sample, but takes a list of the shared sizes, and adds those that it gives.
+    """
     writer, root = _CheckSource(plan), plan.layout.root
     sizes = ", ".join(map(_source_of, plan.layout.shared))
     result = _SAMPLE.format(values=writer.values(root))
@@ -130,7 +133,10 @@ def _source_of(formula: Formula) -> str:
 
 
 class _CheckSource:
-    """Users' text enters the source only through `repr`. All else is passed in `scope`."""
+    """Writes the source of a check.
+
+    Users' text enters the source only through `repr`. All else is passed in `scope`.
+    """
 
     def __init__(self, plan: CheckPlan) -> None:
         self.plan, self.layout = plan, plan.layout
@@ -165,7 +171,7 @@ class _CheckSource:
         return name
 
     def structure(self) -> list[str]:
-        """Keys, types, shapes and sizes, and what is checked as cheaply."""
+        """The lines that check keys, types, shapes and sizes, and what is checked as cheaply."""
         body = self._record(self.layout.root, "raw")
         for field, plan in self.plan.items.items():
             body += _if_present(field, [self._items(field, plan)])
@@ -228,7 +234,7 @@ class _CheckSource:
         return _TENSOR.format(v=v, check=check, dtype=self._share(dtype, TORCH[dtype]))
 
     def _shape(self, field: Field) -> list[str]:
-        """Unpack the shape, and then compare or bind each size."""
+        """The lines that unpack the shape, and then compare or bind each size."""
         v, targets, lines = f"v{field.slot}", [], []
         for place, axis in enumerate(field.axes):
             size = f"s{field.slot}_{place}"
@@ -298,7 +304,7 @@ class _CheckSource:
         return lines
 
     def rules(self) -> list[str]:
-        """Values, and the user's own checks. A record's fields come before the record."""
+        """The lines for rules and users' checks. A record's fields come before the record."""
         lines = []
         for field, check in reversed(self.plan.fields.items()):
             v, name, steps = f"v{field.slot}", f"check{field.slot}", []
@@ -321,7 +327,7 @@ class _CheckSource:
         return f"{{{', '.join(entries)}}}"
 
     def _scalar(self, field: Field) -> str:
-        """A number of the declared type that lies inside every bound needs no call."""
+        """The lines for a number. One of the declared type inside every bound needs no call."""
         dtype = field.spec.dtypes[0]
         low, high = dtypes.range_of(dtype)
         for rule in self.plan.fields[field].rules:
@@ -343,7 +349,7 @@ class _CheckSource:
 
 
 class _MeasureSource(_CheckSource):
-    """Takes the length of a list of tokens without converting it.
+    """Writes the source of `measure`, which takes a token list's length without converting it.
 
     Which bad samples have a size must never change: the lengths' checksum is in checkpoints.
     """

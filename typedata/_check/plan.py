@@ -22,8 +22,10 @@ from typedata._schema.tensor_classes.torchvision_transforms import may_lie_on_im
 
 
 class FieldCheck:
+    """The conversion, the rules and the user's own checks of one field."""
+
     def __init__(self, field: Field, layout: Layout) -> None:
-        """Raises a `DeclarationError` if the field cannot be checked as it is declared."""
+        """Plan the check, or raise a `DeclarationError` if the declaration allows none."""
         self.field = field
         self.spec = spec = field.spec
         self.converter = Converter(field)
@@ -34,9 +36,9 @@ class FieldCheck:
         if self.wrapper.array_type is not None and field.items is None:
             self.wrapper.array_type.check_layout(field, layout)
         self.dims = [dim for rule in self.rules for dim in rule.dims]
-        """Those whose sizes its rules need."""
+        """The dims whose sizes the field's rules need."""
         self.any_sizes: DimSizes = dict.fromkeys(self.dims, sys.maxsize)
-        """For a value whose sample's sizes are not known yet."""
+        """Sizes that any value fits, for one whose sample's sizes are not known yet."""
 
         self.convert: Callable[[Any], Any] = self.converter.for_sample
         """Gives what a checked sample holds, or raises a `Mismatch`."""
@@ -121,7 +123,7 @@ class CheckPlan:
     """What the generated check, the screening of columns and the diagnosis all work from."""
 
     def __init__(self, layout: Layout, whole: Layout | None = None) -> None:
-        """`whole` is the schema's layout, where `layout` is that of a list's items."""
+        """Plan the checks. `whole` is the schema's layout, where `layout` is that of list items."""
         self.layout, whole = layout, whole or layout
         self.fields = {field: _field_check(field, whole) for field in layout.fields}
         self.items = {f: CheckPlan(f.items, whole) for f in layout.fields if f.items is not None}
@@ -130,7 +132,7 @@ class CheckPlan:
 
     @cached_property
     def all_fields(self) -> dict[Field, FieldCheck]:
-        """With those of its lists' items."""
+        """The check of every field, with those inside the items of lists."""
         inner = [each for plan in self.items.values() for each in plan.all_fields.items()]
         return self.fields | dict(inner)
 
@@ -142,7 +144,10 @@ class CheckPlan:
         return has_coordinates or sum(map(may_lie_on_image, specs)) > 1
 
     def import_array_types(self) -> None:
-        """Before any sample is checked, or each would be blamed for a library that is missing."""
+        """Import the tensor classes that fields declare.
+
+        This comes before any check, or each sample would be blamed for a missing library.
+        """
         for check in self.all_fields.values():
             if check.wrapper.array_type is not None:
                 _ = check.wrapper.array_type.cls

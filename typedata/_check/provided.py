@@ -1,4 +1,7 @@
-"""A computed field that a sample brings must be what we would compute for that sample alone."""
+"""The check of a computed field that a sample provides.
+
+It must be what we would compute for that sample alone.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,12 +16,14 @@ from typedata._schema.text import brief
 
 
 class ProvidedCheck:
+    """Compares a sample's own value of a computed field with the one that is due."""
+
     def __init__(self, field: Field) -> None:
         self.field, self.spec = field, field.spec
         self.converter = Converter(field)
 
     def check(self, value: Any, sizes: Sequence[Any]) -> None:
-        """`sizes` are the sample's on the dims that the field describes. Raises a `Mismatch`."""
+        """Raise a `Mismatch` unless `value` fits the sample's `sizes` on the field's dims."""
         spec, depth = self.spec, self.field.depth
         if spec.mask_of and type(value) is list and [len(value)] == [value.count(1)] == list(sizes):
             return

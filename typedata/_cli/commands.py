@@ -1,4 +1,4 @@
-"""The commands."""
+"""The `typedata` command and its subcommands."""
 
 import io
 import json
@@ -41,6 +41,8 @@ _SCHEMA_HELP = "A schema file. Without it, the dataset's own is used, or else on
 
 
 class _Commands(click.Group):
+    """The group of commands, which turns an exception into a message and an exit status."""
+
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
@@ -60,7 +62,7 @@ def _complain(message: str) -> None:
 
 
 def _require_writable(page: Path | None) -> None:
-    """Better now than after the scan."""
+    """Raise if the page cannot be written: better now than after the scan."""
     if page is not None and not os.access(page.parent, os.W_OK):
         raise TypedataError(f"{page}: its folder does not exist, or cannot be written to")
 

@@ -123,7 +123,10 @@ def _import(where: str) -> Any:
 
 
 def _is_free_for(name: str, path: Path) -> bool:
-    """False if another module has the name, as for a user's `random.py` or `tokenize.py`."""
+    """Whether `name` imports the file at `path`.
+
+    It does not if another module has the name, as for a user's `random.py` or `tokenize.py`.
+    """
     try:
         spec = importlib.util.find_spec(name)
     except (ModuleNotFoundError, ValueError):
@@ -158,7 +161,7 @@ def failure(doing: str, error: BaseException) -> str:
 
 @contextlib.contextmanager
 def prints_to_stderr() -> Iterator[None]:
-    """Standard output is for our result. That holds for C libraries and workers too."""
+    """Send all prints to stderr, those of C libraries and workers too. Stdout is for our result."""
     sys.stdout.flush()
     saved = os.dup(1)
     os.dup2(2, 1)

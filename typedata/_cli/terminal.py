@@ -21,7 +21,7 @@ REDRAW_SECONDS = 0.1
 PIPED_WIDTH = 160
 LONGEST_LIST = 8
 GAP = "  "
-"""Before each column of a table."""
+"""The space before each column of a table."""
 _STYLES = {"error": "bold red", "warning": "bold yellow"}
 
 
@@ -57,7 +57,10 @@ def _narrowed(widths: list[int], room: int) -> list[int]:
 
 
 def _row_lines(console: Console, row: list[str], widths: list[int]) -> Iterator[str]:
-    """rich's own tables take half a millisecond a row, and a schema may have 10,000 fields."""
+    """The lines of one row of a table.
+
+    rich's own tables take half a millisecond a row, and a schema may have 10,000 fields.
+    """
     columns = [_wrapped(console, cell, width) for cell, width in zip(row, widths, strict=True)]
     for pieces in itertools.zip_longest(*columns, fillvalue=""):
         padded = map(set_cell_size, pieces, widths)
@@ -76,7 +79,7 @@ def _verdict(console: Console, text: str, is_good: bool) -> None:
 
 
 def print_report(report: Outcome) -> None:
-    """Figures first and the verdict last, where a terminal leaves it in view."""
+    """Print a report, with the figures first and the verdict last, where it stays in view."""
     console = _console()
     for table in report._tables():
         _table(console, table.title, table.rows, table.header)
@@ -139,7 +142,10 @@ def print_changes(changes: list[Change]) -> None:
 
 @contextlib.contextmanager
 def progress_bar(total: int | None, shown: bool = True) -> Iterator[Callable[[int, int], None]]:
-    """On a terminal only. Its caller redraws it: a thread of its own would not fork safely."""
+    """Show a progress bar, on a terminal only.
+
+    Its caller redraws it: a thread of its own would not fork safely.
+    """
     console = _console(stderr=True)
     display = bars.Progress(
         bars.BarColumn(),

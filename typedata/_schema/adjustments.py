@@ -12,12 +12,12 @@ class Dropped(NamedTuple):
 
     field: str
     valid_as: str
-    """Another format in which they would have been good, if there is one."""
+    """Another format in which the boxes would have been valid, or "" if there is none."""
     boxes: int
 
 
 Adjustments = frozenset[str | Dropped]
-"""Whichever apply of `"truncated"` and `"repaired"`, and the boxes that went."""
+"""What was done to one sample: `"truncated"`, `"repaired"`, and the boxes that were dropped."""
 
 
 def dropped_in(adjustments: Iterable[Adjustments]) -> tuple[Dropped, ...]:
@@ -25,7 +25,7 @@ def dropped_in(adjustments: Iterable[Adjustments]) -> tuple[Dropped, ...]:
 
 
 def summed(dropped: Iterable[Dropped]) -> tuple[Dropped, ...]:
-    """One entry for each field and format."""
+    """The counts of dropped boxes, added up to one entry for each field and format."""
     counts: Counter[tuple[str, str]] = Counter()
     for field, valid_as, boxes in dropped:
         counts[field, valid_as] += boxes
@@ -33,14 +33,14 @@ def summed(dropped: Iterable[Dropped]) -> tuple[Dropped, ...]:
 
 
 def likely_format(dropped: Iterable[Dropped]) -> Dropped | None:
-    """The format that most of these boxes are valid in."""
+    """The entry with the format that most of these boxes are valid in, if there is one."""
     entries = summed(dropped)
     total = sum(each.boxes for each in entries)
     return next((each for each in entries if each.valid_as and 2 * each.boxes > total), None)
 
 
 def dropped_text(dropped: Iterable[Dropped]) -> str:
-    """Such as "344 boxes dropped (340 in bbox are valid as xywh)"."""
+    """The dropped boxes in words, as in "344 boxes dropped (340 in bbox are valid as xywh)"."""
     entries = summed(dropped)
     total = sum(each.boxes for each in entries)
     if total == 1:

@@ -1,4 +1,4 @@
-"""From a class body to field specs."""
+"""Reading the annotations and values of a class body into field specs."""
 
 import builtins
 import dataclasses
@@ -75,7 +75,10 @@ def _options_from(value: object) -> dict[str, Any]:
 
 
 def _annotations_of(cls: type, scope: "_Scope") -> dict[str, Any]:
-    """Python 3.14 evaluates them only now, when `date = field(...)` would hide the type `date`."""
+    """The annotations of `cls`, evaluated while no field's value hides a type.
+
+    Python 3.14 evaluates them only now, when `date = field(...)` would hide the type `date`.
+    """
     hiding = {
         name: value
         for name, value in vars(cls).items()
@@ -98,7 +101,10 @@ def _is_type_like(value: object) -> bool:
 
 
 def _unshadowed(annotation: object, name: str, value: object) -> object:
-    """In `date: date = field(...)`, older Pythons assign first, so the annotation is the value."""
+    """The annotation, or the field's name where the field's value has taken its place.
+
+    In `date: date = field(...)`, older Pythons assign first, so the annotation is the value.
+    """
     is_shadowed = annotation is value and not _is_type_like(value) and not isinstance(value, str)
     return name if is_shadowed else annotation
 
@@ -209,7 +215,10 @@ def _is_schema(annotation: object) -> bool:
 
 
 def _refuse_slips(annotation: object, *, inner: bool = False) -> None:
-    """These would pass as Python objects, and never be stacked."""
+    """Raise a `DeclarationError` for a tensor or record that is annotated in a mistaken way.
+
+    Such a field would pass as a Python object, and never be stacked.
+    """
     lacks_shape = isinstance(annotation, (type(jaxtyping.Float32), type(LongTensor)))
     if annotation is Tensor or lacks_shape:
         raise DeclarationError("a tensor needs a dtype and a shape, as in Float32[Tensor, '3 h w']")

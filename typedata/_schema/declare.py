@@ -11,6 +11,8 @@ from typedata._schema.spec.models import COMPUTED, BoxFormat, FieldSpec, RaggedS
 
 
 class FieldOptions(TypedDict, total=False):
+    """The options that `field` takes."""
+
     default: Any
     source: str | Sequence[str] | None
     pad: float | None
@@ -37,6 +39,8 @@ class FieldOptions(TypedDict, total=False):
 
 
 class RaggedOptions(TypedDict, total=False):
+    """The options that `Ragged` takes."""
+
     min_length: int | None
     max_length: int | None
     truncate: Literal["right", "left"] | None

@@ -30,7 +30,7 @@ class SchemaError(TypedataError):
 
 
 class UnreadableFileError(TypedataError):
-    """A table's file is at fault, and no one sample. So no `on_error` passes over it."""
+    """An error for which a table's file is at fault, and no one sample. No `on_error` skips it."""
 
 
 class DeclarationError(Exception):
@@ -59,12 +59,12 @@ class UnresolvedError(DeclarationError):
 
 
 class SampleId(NamedTuple):
-    """Which sample this is."""
+    """The name of a sample in messages: its dataset, and its index there."""
 
     dataset: str
     index: Any
     remark: str = ""
-    """Such as whose part of a stream the index counts in."""
+    """Text that follows the index, such as whose part of a stream the index counts in."""
 
     def __str__(self) -> str:
         if self.index is None:
@@ -73,7 +73,7 @@ class SampleId(NamedTuple):
 
 
 def key_text(key: object) -> str:
-    """A sampler may give thousands of indices as one key."""
+    """A sample's key as one short line. A sampler may give thousands of indices as one key."""
     text = repr(key)
     if len(text) > LONGEST_KEY or "\n" in text:
         return " ".join(brief(key).split())
@@ -254,7 +254,7 @@ def describe_exception(error: BaseException) -> str:
 
 
 def quote_frames(error: BaseException) -> str:
-    """The user's part of a traceback, so that a message is enough without the traceback."""
+    """The user's part of a traceback as text, so that a message is enough without the traceback."""
     frames = [
         f"at {frame.filename}:{frame.lineno} in {frame.name}: {frame.line}".rstrip(": ")
         for frame in traceback.extract_tb(error.__traceback__)

@@ -1,4 +1,7 @@
-"""Schemas from files, functions and notebooks have no name to import, so they pickle by value."""
+"""Pickling of schema classes.
+
+Schemas from files, functions and notebooks have no name to import, so they pickle by value.
+"""
 
 import copyreg
 import hashlib
@@ -52,7 +55,10 @@ def _reduce_code(code: CodeType) -> tuple[Any, ...]:
 
 
 class _ByValue(cloudpickle.Pickler):  # type: ignore[misc]
-    """cloudpickle alone drops the file name from code, which an error in a worker should quote."""
+    """A pickler that keeps the file names in code objects.
+
+    cloudpickle alone drops the file name from code, which an error in a worker should quote.
+    """
 
     dispatch_table = ChainMap({CodeType: _reduce_code}, cloudpickle.Pickler.dispatch_table)
 

@@ -21,7 +21,7 @@ Origin = tuple[str, Any, str]
 
 
 class FieldMapping(MutableMapping[str, Any]):
-    """Keys are attributes too, except where a method has the name."""
+    """A mapping whose keys are attributes too, except where a method has the name."""
 
     _values: dict[str, Any]
 
@@ -84,7 +84,7 @@ class Traced:
 
 
 class Sample(FieldMapping, Traced):
-    """What the layers below `Schema` know of a sample and of its class."""
+    """The base class of `Schema`, with all that other modules need of a sample and its class."""
 
     __compiled__: ClassVar[Any]
     """The class's layout, checker and collator, each built on first use."""
@@ -97,7 +97,7 @@ class Sample(FieldMapping, Traced):
         register_record(cls, attrgetter("_values"), Sample._rebuilt)
 
     def _rebuilt(self, values: dict[str, Any]) -> Self:
-        """What a transform made of this sample. It keeps its name, and is checked again."""
+        """A copy with the values that a transform made. It keeps its name, and is checked again."""
         if problems := after_transform(type(self), values, self):
             raise sample_error(id_of(self), VERDICT, problems)
         return restore(type(self), {**vars(self), "_values": values, "_checked": False})

@@ -28,7 +28,7 @@ _LINES_SEARCHED = 500
 
 
 class SchemaMeta(ABCMeta):
-    """A schema's methods live here, so that a sample's field may be named `example`."""
+    """The metaclass of `Schema`. Its methods live here, so that a field may be named `example`."""
 
     __spec__: SchemaSpec
     __compiled__: Compiled

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 LISTED_CHOICES = 12
 FIRST_INDICES = 5
-"""So many samples are named where a message is about many."""
+"""The number of samples that are named where a message is about many."""
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 60
@@ -47,7 +47,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def listed(first: Sequence[object], count: int) -> str:
-    """The first few of `count` things."""
+    """The first few of `count` things as text, with "..." if there are more."""
     words = list(map(str, first))
     if count > len(first):
         words.append("...")

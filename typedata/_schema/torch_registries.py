@@ -1,4 +1,4 @@
-"""torch's pytrees and the table of its `default_collate`, neither of which has a public name."""
+"""Registering with torch's pytrees and `default_collate`, whose tables have no public name."""
 
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,7 +10,7 @@ from torch.utils.data._utils.collate import default_collate_fn_map
 
 
 def register_mapping(cls: type[Any], rebuild: Callable[..., object] = operator.call) -> None:
-    """Make a mapping class a node. It is rebuilt as `rebuild(cls, dict)`."""
+    """Make a mapping class a pytree node. It is rebuilt as `rebuild(cls, dict)`."""
 
     def flatten(mapping: Mapping[str, object]) -> tuple[list[object], list[str]]:
         return [mapping[key] for key in mapping], list(mapping)
@@ -37,7 +37,7 @@ def register_record(
     values_of: Callable[[Any], Mapping[str, object]],
     rebuild: Callable[[Any, dict[str, Any]], object],
 ) -> None:
-    """Make a class a node that is rebuilt from the original and its new values."""
+    """Make a class a pytree node that is rebuilt from the original and its new values."""
 
     def flatten(record: object) -> tuple[list[object], _Original]:
         values = values_of(record)
@@ -55,7 +55,7 @@ def register_record(
 
 
 def register_list(cls: type[Any]) -> None:
-    """Make a subclass of `list` a node, as `list` itself is."""
+    """Make a subclass of `list` a pytree node, as `list` itself is."""
     node = _pytree.SUPPORTED_NODES[list]
     _pytree.register_pytree_node(
         cls,

@@ -22,7 +22,10 @@ def inherit(
     options: Mapping[str, Any],
     derive: Derive,
 ) -> SchemaSpec:
-    """Later bases, and then the schema's own fields and dims, override. `None` drops a field."""
+    """Merge a schema's declaration with those of its bases.
+
+    Later bases, and then the schema's own fields and dims, override. `None` drops a field.
+    """
     all_fields: dict[str, FieldSpec | None] = {}
     all_ragged: dict[str, RaggedSpec] = {}
     inherited: dict[str, Any] = {"ignore": ()}
@@ -145,7 +148,7 @@ def _as_options(options: object) -> Mapping[str, Any]:
 
 @contextmanager
 def declared_inside(*path: str) -> Iterator[None]:
-    """Put `path` in front of that of any `DeclarationError`."""
+    """Put `path` in front of the path of any `DeclarationError` that is raised inside."""
     try:
         yield
     except DeclarationError as error:

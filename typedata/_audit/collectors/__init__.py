@@ -1,4 +1,9 @@
-"""The audit's statistics and warnings. To add one, write a `Collector` and list it here."""
+"""The audit's statistics and warnings. To add one, write a `Collector` and list it here.
+
+`for_check` lists the collectors of `check`. `compare` also uses `identities` and `distributions`.
+Four modules only help the others: `column_values` reads columns, `padding` serves `sizes`, and
+`losses` and `own_names` serve `inputs`.
+"""
 
 from typedata._audit.collector import Collector
 from typedata._audit.collectors.adjusted import Adjusted

@@ -11,10 +11,12 @@ from typedata._schema.adjustments import Dropped, dropped_in, dropped_text, like
 from typedata._schema.errors import Problem
 
 MANY_DROPPED = 0.1
-"""Above this share of a field's boxes, repair no longer mends slips: it hides a mistake."""
+"""The share of a field's boxes above which repair no longer mends slips, but hides a mistake."""
 
 
 class Adjusted(Collector):
+    """Counts truncated and repaired samples, and warns if repair drops many boxes."""
+
     def __init__(self) -> None:
         self.samples: Counter[str] = Counter()
         self.kept: Counter[str] = Counter()

@@ -12,11 +12,13 @@ from typedata._audit.report.summary import Summary
 from typedata._schema.errors import Problem
 
 PIXELS = 4096
-"""A larger image is read on a grid of about so many pixels."""
+"""About the most pixels that are read of an image. A larger one is read on a grid."""
 DIGITS = 4
 
 
 class ChannelStatistics(Collector):
+    """Collects the mean and the standard deviation of each image channel."""
+
     def __init__(self) -> None:
         self.sums: dict[str, np.ndarray] = {}
         """For each channel: the pixels' count, their sum, and the sum of their squares."""

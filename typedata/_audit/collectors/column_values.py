@@ -14,7 +14,7 @@ from typedata._schema.spec.layout import Field
 
 
 def all_columns(columns: Columns) -> Iterator[tuple[Column, np.ndarray]]:
-    """With those of its lists' items. Beside each, the sample that each of its values is in."""
+    """Every column, with those of list items, and the sample that each of its values is in."""
     for column in columns.by_field.values():
         yield column, positions_of(column)
         if isinstance(column, Items):
@@ -32,7 +32,7 @@ def holds_numbers(field: Field) -> bool:
 
 
 def blocks_of(column: Column) -> Iterator[np.ndarray]:
-    """All its numbers, in as few arrays as it has."""
+    """All the numbers of a column, in as few arrays as it has."""
     if _is_float(column.field):
         yield _as_floats(column)
     elif isinstance(column, Joined | Pieces):
@@ -40,7 +40,7 @@ def blocks_of(column: Column) -> Iterator[np.ndarray]:
 
 
 def stacked(column: Column) -> np.ndarray | None:
-    """Its values along a first axis, if they lie so already."""
+    """A column's values along a first axis, if they lie so already."""
     if _is_float(column.field):
         return _as_floats(column)
     if isinstance(column, Joined) and column.lengths is None:
@@ -58,7 +58,7 @@ def pieces_of(column: Column) -> list[list[np.ndarray]]:
 
 
 def runs_of(column: Column) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Arrays whose elements, flattened, are its values end to end; and each value's count."""
+    """Arrays that, flattened, hold a column's values end to end; and each value's size."""
     if (array := stacked(column)) is not None:
         yield array, np.full(len(array), array[:1].size)
     elif isinstance(column, Joined) and column.axis == 0:
@@ -76,7 +76,7 @@ def _is_float(field: Field) -> bool:
 
 
 def _as_floats(column: Column) -> np.ndarray:
-    """With every digit, which the batch's float32 has not."""
+    """A column of Python floats with every digit, which the batch's float32 has not."""
     values = column.values
     if type(values) is ColumnSlice and (found := values.numbers()) is not None:
         return numbers(found.read()).astype(np.float64, copy=False)

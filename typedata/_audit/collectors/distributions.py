@@ -18,12 +18,16 @@ VALUES_OF_A_SAMPLE = 16
 
 
 class Subject(NamedTuple):
+    """The field or dim that a distribution describes."""
+
     kind: str
-    """`"values"`, `"class shares"` or `"sizes"`."""
+    """What is drawn: `"values"`, `"class shares"` or `"sizes"`."""
     name: str
 
 
 class Draw(NamedTuple):
+    """A random subset of the values of a `Subject`."""
+
     lots: np.ndarray
     """A hash of each sample's position. The lowest are kept, in any order of work."""
     values: np.ndarray
@@ -31,12 +35,14 @@ class Draw(NamedTuple):
 
 
 class Distributions(Collector):
+    """Collects a `Draw` for each field and dim, and counts the samples with each class."""
+
     def __init__(self) -> None:
         self.draws: defaultdict[Subject, list[Draw]] = defaultdict(list)
         self.with_class: defaultdict[str, Counter[int]] = defaultdict(Counter)
         """For each field, how many samples have each class."""
         self.with_any: Counter[str] = Counter()
-        """And how many have any."""
+        """For each field, how many samples have any class."""
 
     def add(self, chunk: Chunk) -> None:
         positions = as_array(chunk.positions)

@@ -13,11 +13,13 @@ from typedata._schema.errors import Problem
 from typedata._schema.text import FIRST_INDICES, counted, listed
 
 LOOKED_AT = 262_144
-"""Only the first so many samples are kept in mind, so that memory stays flat."""
+"""The number of leading samples that are searched, so that memory stays flat."""
 _HINT = "They weigh more in training, and a random split may put one in each part."
 
 
 class Duplicates(Collector):
+    """Warns of samples that have the same fingerprint."""
+
     def __init__(self) -> None:
         self.positions, self.prints = bytearray(), bytearray()
 

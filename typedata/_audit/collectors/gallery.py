@@ -11,8 +11,10 @@ SHOWN = 8
 
 
 class Gallery(Collector):
+    """Collects the pictures of a few good samples."""
+
     def __init__(self, extent: int | None) -> None:
-        """They are spread over `extent` samples. Of a stream, they are the first."""
+        """Choose samples that are spread over the first `extent`, or a stream's first ones."""
         self.wanted = {number * (extent or SHOWN) // SHOWN for number in range(SHOWN)}
         self.pictures: dict[int, Picture] = {}
 

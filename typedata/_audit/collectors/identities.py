@@ -13,25 +13,29 @@ from typedata._collate.columns.rows import as_array
 from typedata._schema.spec.layout import Field
 from typedata._schema.spec.pytypes import TIMES, is_union
 
+SLICE = 1 << 16
+
 
 class Criteria(NamedTuple):
     """The dotted names of the fields by which samples are told apart."""
 
     same: frozenset[str]
-    """Samples are the same if these are."""
+    """The fields that make two samples the same, if they are equal."""
     classes: frozenset[str]
-    """The fields of classes that are not among those."""
+    """The fields of classes that are not among `same`."""
     keys: tuple[str, ...]
 
 
 class Identities(Collector):
+    """Collects the fingerprints by which the samples of two splits are matched."""
+
     def __init__(self, criteria: Criteria) -> None:
         self.criteria = criteria
         self._positions, self._classes = bytearray(), bytearray()
         self._prints: defaultdict[str | None, bytearray] = defaultdict(bytearray)
-        """Those of each key, and under `None` those of the samples."""
+        """The fingerprints of each key's values, and under `None` those of the samples."""
         self.types: defaultdict[str, set[str]] = defaultdict(set)
-        """The names of those seen in each field that allows several."""
+        """The names of the types that were seen in each field that allows several."""
         self.present: Counter[str] = Counter()
         """How many samples have each optional field."""
 
@@ -74,7 +78,7 @@ class Identities(Collector):
 
 
 def _of_classes(chunk: Chunk, names: frozenset[str]) -> np.ndarray:
-    """A sample that has none of these fields contradicts no other."""
+    """A fingerprint of each sample's classes. One without these fields contradicts no other."""
     is_labelled = np.zeros(chunk.columns.count, bool)
     for column, owners in all_columns(chunk.columns):
         if column.field.name in names and column.field.spec.classes:
@@ -89,13 +93,13 @@ def _allows_several_types(field: Field) -> bool:
 
 
 def _name_of_type(kind: type) -> str:
-    """numpy's and pandas' types count as Python's, as they do in a fingerprint."""
+    """The name of a type.
+
+    numpy's and pandas' types count as Python's, as they do in a fingerprint.
+    """
     if issubclass(kind, np.generic) and kind is not np.void:
         kind = type(np.zeros((), kind).item())
     return next((base for base in TIMES if issubclass(kind, base)), kind).__name__
-
-
-SLICE = 1 << 16
 
 
 def shared(a: Identities, b: Identities, key: str | None) -> Iterator[tuple[np.ndarray, ...]]:
@@ -108,7 +112,10 @@ def shared(a: Identities, b: Identities, key: str | None) -> Iterator[tuple[np.n
 
 
 def _rows_among(prints: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    """A slice at a time, since `np.isin` would take several copies of both."""
+    """The rows of `prints` whose value is in `ordered`.
+
+    They are sought a slice at a time, since `np.isin` would take several copies of both.
+    """
     found = [np.empty(0, np.intp)]
     for start in range(0, len(prints) if len(ordered) else 0, SLICE):
         rows = start + prints[start : start + SLICE].argsort()  # the search then stays in the cache

@@ -30,7 +30,10 @@ class _FirstClaim(NamedTuple):
 
 
 class Inputs(Collector):
-    """Most datasets give nothing of interest, so a chunk's first sample decides for all of it."""
+    """Warns of what raw values lose in conversion, and of names that differ between samples.
+
+    Most datasets give nothing of interest, so a chunk's first sample decides for all of it.
+    """
 
     def __init__(self) -> None:
         self.losses: defaultdict[tuple[str, Loss], Cases] = defaultdict(Cases)
@@ -52,7 +55,7 @@ class Inputs(Collector):
                     self._hear((field.name, claim), [_FirstClaim(position, index, meaning)])
 
     def _hear(self, key: tuple[str, Claim], new: list[_FirstClaim]) -> None:
-        """The first two that disagree are enough, however many do."""
+        """Note claims. The first two that disagree are enough, however many do."""
         first, *others = sorted([*self.witnesses[key], *new], key=lambda each: each.position)
         dissenting = [each for each in others if each.meaning != first.meaning]
         self.witnesses[key] = [first, *dissenting[:1]]

@@ -43,7 +43,7 @@ def _ignored_in(field: Field) -> int | None:
 
 
 class NoLabels(CaseCollector):
-    """Samples that have nothing but `ignore_index`."""
+    """Warns of samples that have nothing but `ignore_index`."""
 
     def add(self, chunk: Chunk) -> None:
         for field in chunk.plan.fields:
@@ -96,9 +96,9 @@ class PaddedAsLabels(Collector):
         self.marked: set[tuple[str, int]] = set()
         """Each field's name, with the marker that it holds."""
         self.with_classes: set[tuple[str, int]] = set()
-        """Those that also hold a class above 0. In a mask of 0 and 255, 255 is the foreground."""
+        """The fields that also hold a class above 0. In a mask of 0 and 255, 255 is foreground."""
         self.ordinary: set[tuple[str, int]] = set()
-        """Those whose other values show that the marker is a number like them."""
+        """The fields whose other values show that the marker is a number like them."""
 
     def add(self, chunk: Chunk) -> None:
         for column, _ in all_columns(chunk.columns):

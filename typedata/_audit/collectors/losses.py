@@ -20,6 +20,8 @@ _ORIENTATION = 0x0112
 
 
 class Loss(NamedTuple):
+    """One thing that conversion can lose, in the words of its warning."""
+
     kind: str
     message: str
     hint: str
@@ -96,7 +98,10 @@ def _of_conversion(image: Any, mode: str) -> Iterator[Loss]:
 
 
 def _of_file(image: Any) -> Iterator[Loss]:
-    """An image that a program has made or changed has no format."""
+    """What is lost of an image's file.
+
+    An image that a program has made or changed has no format.
+    """
     if image.format is None:
         return
     if sys.modules["PIL.ImageFile"].LOAD_TRUNCATED_IMAGES:

@@ -1,4 +1,7 @@
-"""Names that data carries by itself. Conversion goes by position, and so reads past them."""
+"""Names that data carries by itself: those of axes, rows, palette colours and classes.
+
+Conversion goes by position, and so reads past them.
+"""
 
 from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
@@ -21,6 +24,8 @@ _BY_ID = (
     "If its labels count in its own list, they are read as other classes. Return the name, "
     "classes[label], under a schema with classes=[...], or give all parts one list."
 )
+
+_CLASSES = {("pandas", "Series"), ("pandas", "DataFrame"), ("xarray", "DataArray")}
 
 
 class Claim(NamedTuple):
@@ -49,12 +54,15 @@ def claims_of(field: Field, value: Any) -> Iterator[tuple[Claim, object]]:
 
 
 def _has_one_size(field: Field, place: int) -> bool:
-    """Along a ragged axis, labels name a sample's own elements."""
+    """Whether an axis has the same size in every sample.
+
+    Along a ragged axis, labels name a sample's own elements.
+    """
     return field.variadic_place is None and place < len(field.axes) and not field.axes[place].ragged
 
 
 def misnamed_axes(field: Field, value: object) -> Iterator[Loss]:
-    """An array that calls an axis what the schema calls another."""
+    """The loss for an array that calls an axis what the schema calls another."""
     names, declared = axis_names(value), [axis.text for axis in field.axes]
     pairs = zip(names, declared, strict=False)
     if len(names) == len(declared) and any(name != due and name in declared for name, due in pairs):
@@ -63,7 +71,7 @@ def misnamed_axes(field: Field, value: object) -> Iterator[Loss]:
 
 
 def unlike_classes(dataset: object, layout: Layout, by_name: Container[str]) -> Iterator[Problem]:
-    """Where a dataset's own list of classes is not the schema's, or not that of another part."""
+    """Warnings where a dataset's own list of classes is not the schema's, or another part's."""
     fields = {field.name: field for field in layout.fields if field.name not in by_name}
     due = {name: ("the schema", field.spec.classes) for name, field in fields.items()}
     mapped = mapped_datasets(dataset, layout.root.factory)
@@ -93,23 +101,23 @@ def _difference(field: Field, names: tuple[str, ...], due: Any, owner: str) -> s
     return None
 
 
-_CLASSES = {("pandas", "Series"), ("pandas", "DataFrame"), ("xarray", "DataArray")}
-
-
 def is_labelled(value: object) -> bool:
     kind = type(value)
     return (kind.__module__.partition(".")[0], kind.__name__) in _CLASSES
 
 
 def axis_names(value: object) -> tuple[str, ...]:
-    """Those of a `DataArray`."""
+    """The names of a `DataArray`'s axes. Any other value has none."""
     if not is_labelled(value) or not hasattr(type(value), "dims"):
         return ()
     return tuple(map(str, value.dims))  # type: ignore[attr-defined]
 
 
 def axis_labels(value: Any) -> dict[int, tuple[str, ...]]:
-    """By axis, where they are words. Numbers and times are mostly those of a sample's own rows."""
+    """The labels along each axis, where they are words.
+
+    Numbers and times are mostly those of a sample's own rows.
+    """
     if axis_names(value):
         indexes = [value.indexes.get(name, ()) for name in value.dims]
     else:

@@ -7,11 +7,14 @@ from typedata._schema.spec.layout import Dim, Field, Layout
 
 SIMULATED_BATCHES = 64
 WORTH_CUTTING = 0.05
-"""A setting is offered if it lowers the share of padding by this much."""
+"""The least cut in the share of padding for which a setting is offered."""
 
 
 def padding_of(layout: Layout, sizes: np.ndarray, batch_size: int) -> list[Padding]:
-    """`sizes` is `[samples, ragged dims, 2]`: the longest piece, and the sum of the pieces."""
+    """The padding of each set of dims that a field is padded on.
+
+    `sizes` is `[samples, ragged dims, 2]`: the longest piece, and the sum of the pieces.
+    """
     shapes = dict.fromkeys(filter(None, map(_padded_dims, layout.fields)))
     return [_Batches(layout, sizes, dims, batch_size).advise() for dims in shapes]
 

@@ -24,11 +24,16 @@ from typedata._schema.spec.layout import Field, Record
 WATCH_RATIO = 8
 REREAD_BYTES = 1 << 19
 REREAD_SECONDS = 2.0
-"""Samples are read again until one of these two is spent. Bytes count only past a least share."""
+"""The time that second reads may take.
+
+They end when this or `REREAD_BYTES` is spent. Bytes count only past `REREAD_SHARE` of the samples.
+"""
 REREAD_SHARE = 0.01
 TREND_READS, TREND_STEPS = 12, 5
-"""A field drifts if so many reads move it one way only, and each of the first steps does move it.
-Random augmentation passes for that less than once in a million tries."""
+"""How many reads must move a field one way only, and how many first steps must each move it.
+
+The field then drifts. Random augmentation passes for that less than once in a million tries.
+"""
 
 
 class Snapshot:
@@ -189,7 +194,7 @@ def _replayer(source: Reader, checker: Checker, position: int) -> Callable[[], S
 def _trending(
     read: Callable[[], Snapshot], reads: list[Snapshot], fields: set[Field]
 ) -> set[Field]:
-    """Those of `fields` that go on moving one way. The others have randomness of their own."""
+    """The `fields` that go on moving one way. The others have randomness of their own."""
     totals = {field: [_total(each, field) for each in reads] for field in fields}
     for _ in range(TREND_READS - len(reads)):
         if not totals:

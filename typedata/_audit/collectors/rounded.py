@@ -16,6 +16,8 @@ _HINT = "Declare it as float64 or as an integer, or subtract an offset first."
 
 
 class Rounded(CaseCollector):
+    """Warns of samples with numbers that float32 rounds by more than their fractions."""
+
     def add(self, chunk: Chunk) -> None:
         for column, owners in all_columns(chunk.columns):
             field = column.field
@@ -31,7 +33,10 @@ class Rounded(CaseCollector):
 
 
 def _is_large(column: Column) -> bool:
-    """Nothing is lost where values come as float32, as most large arrays do."""
+    """Whether a column has numbers that float32 may have rounded.
+
+    Nothing is lost where values come as float32, as most large arrays do.
+    """
     if column.field.kind == "tensor" and _come_as_float32(column):
         return False
     return any((np.abs(array) >= FLOAT32_WHOLE).any() for array in blocks_of(column))

@@ -1,4 +1,4 @@
-"""The sizes of samples on each ragged dim."""
+"""The sizes of samples on each ragged dim, and lists that would be better declared as views."""
 
 from collections.abc import Iterator
 from typing import Self
@@ -12,10 +12,12 @@ from typedata._collate.columns.rows import as_array
 from typedata._schema.errors import Problem
 
 KEPT_SIZES = 8192
-"""The sizes of this many samples, drawn evenly, stand for all in percentiles and padding."""
+"""The number of samples, drawn evenly, whose sizes stand for all in percentiles and padding."""
 
 
 class DimSizeStatistics(Collector):
+    """Collects the percentiles of each ragged dim's sizes, and estimates the padding."""
+
     def __init__(self) -> None:
         self.extremes: dict[str, tuple[int, int]] = {}
         self.positions: list[np.ndarray] = []
@@ -65,7 +67,7 @@ class DimSizeStatistics(Collector):
 
 
 def _lowest(lots: np.ndarray, count: int) -> np.ndarray:
-    """Their places, in order. Only they are sorted."""
+    """The places of the `count` lowest hashes, in order. Only those are sorted."""
     places = np.arange(len(lots))
     if len(lots) > count:
         places = np.flatnonzero(lots <= np.partition(lots, count)[count])
@@ -79,7 +81,7 @@ def _lots(positions: np.ndarray) -> np.ndarray:
 
 
 class PaddedViews(Collector):
-    """Lists whose items differ in size in the same way in every sample, as crops may."""
+    """Warns of lists whose items differ in size in the same way in every sample, as crops may."""
 
     def __init__(self) -> None:
         self.patterns: dict[str, set[tuple[int, ...]]] = {}

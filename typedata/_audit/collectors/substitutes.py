@@ -21,6 +21,8 @@ HINT = "Let __getitem__ raise, and give the loader on_error='skip' or 'replace'.
 
 
 class _Read(NamedTuple):
+    """One call of `dataset[key]`, and its result."""
+
     dataset: object
     key: object
     sample: object

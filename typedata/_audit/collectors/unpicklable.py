@@ -11,6 +11,8 @@ from typedata._schema.spec.models import CODE_TYPE
 
 
 class Unpicklable(CaseCollector):
+    """Warns of samples whose Python objects cannot be pickled."""
+
     def add(self, chunk: Chunk) -> None:
         for field in filter(_may_hold_anything, chunk.plan.fields):
             column = chunk.columns.by_field[field]
@@ -27,7 +29,7 @@ class Unpicklable(CaseCollector):
 
 
 def _may_hold_anything(field: Field) -> bool:
-    """Even a lock."""
+    """Whether a field's type allows any object, even a lock."""
     name = field.spec.type
     is_open = name in (CODE_TYPE, "list", "tuple", "dict") or "Any" in name
     return field.kind == "object" and is_open

@@ -22,7 +22,7 @@ from typedata._schema.spec.layout import Field
 from typedata._schema.spec.models import FieldSpec
 
 SCALED_TWICE = 0.005
-"""A little over 1/255."""
+"""The maximum up to which images look scaled twice: a little over 1/255."""
 
 
 @dataclasses.dataclass
@@ -78,6 +78,8 @@ def class_counts(ids: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]
 
 
 class FieldValues(Collector):
+    """Collects each field's range and class counts, and warns of what they suggest."""
+
     def __init__(self) -> None:
         self.values: defaultdict[str, Values] = defaultdict(Values)
 

@@ -24,10 +24,10 @@ _EMPTY = Problem(None, "empty", "the dataset has no samples", "Is its path or fi
 
 
 class IncompleteScan(ProblemCollector):
-    """A scan that has not seen all samples, or has seen none."""
+    """Warns of a scan that has not seen all samples, or has seen none."""
 
     def __init__(self, samples_before: int = 0) -> None:
-        """`samples_before` are those that inference has read of the same dataset."""
+        """Note `samples_before`, the count that inference has read of the same dataset."""
         super().__init__()
         self.samples_before = samples_before
 
@@ -41,7 +41,7 @@ class IncompleteScan(ProblemCollector):
 
 
 class OpenFiles(ProblemCollector):
-    """The first file that the dataset has opened before any worker starts."""
+    """Warns of the first file that the dataset has opened before any worker starts."""
 
     def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
         for path, kind in list(scan.held.open_files.items())[:1]:

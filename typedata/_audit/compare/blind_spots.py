@@ -20,14 +20,14 @@ from typedata._schema.errors import Problem
 from typedata._schema.spec.layout import Field, Layout
 
 READ_TWICE = 24
-"""So many samples of each split are read twice more. A flip at even odds all but surely shows."""
+"""How many samples of each split are read twice more. A flip at even odds all but surely shows."""
 _HIDES = "which can hide every leak"
 _LAST_BITS = 0xFF
-"""Of a float32. They are 0 in round numbers such as 2.5, which any precision holds."""
+"""The last bits of a float32. They are 0 in round numbers like 2.5, which any precision holds."""
 
 
 def one_sided_fields(a: Identities, b: Identities) -> Iterator[Problem]:
-    """Such as the label that a test set comes without."""
+    """Warnings for fields that only one split has, such as the label that a test set lacks."""
     for having, lacking, ours, theirs in [("A", "B", a, b), ("B", "A", b, a)]:
         for name, count in ours.present.items():
             if count == ours.count and not theirs.present[name]:
@@ -84,7 +84,10 @@ def unlike_precisions(a: Distributions, b: Distributions) -> Iterator[Problem]:
 
 
 def in_one_precision(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Otherwise a value that is common in both would lie apart from its rounded copy."""
+    """Both arrays as float32, if one holds float32 values and the other float64.
+
+    Otherwise a value that is common in both would lie apart from its rounded copy.
+    """
     if {_precision(a), _precision(b)} != {"float32", "float64"}:
         return a, b
     with np.errstate(over="ignore"):
@@ -92,7 +95,7 @@ def in_one_precision(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def _precision(values: np.ndarray) -> str | None:
-    """`None` if the values are too round to tell."""
+    """The float dtype that the values need, or `None` if they are too round to tell."""
     fractions = values[values % 1 > 0]
     narrowed = fractions.astype(np.float32)
     if (narrowed != fractions).any():

@@ -54,7 +54,7 @@ def compare(
 
     Args:
         a: The first split, such as the training set: anything that `check` takes.
-        b: The second.
+        b: The second split.
         schema: A class or a schema file. By default it is the own one of `a`, else that of `b`, and
             else one that is inferred from both.
         key: The name of a field, or several, of which no value may be in both splits.
@@ -101,6 +101,8 @@ def compare(
 
 
 class _Split(NamedTuple):
+    """What the scan of split A or B found."""
+
     letter: str
     totals: Totals
     identities: Identities
@@ -110,7 +112,7 @@ class _Split(NamedTuple):
     unchecked: list[str]
 
     def warnings(self) -> Iterator[Problem]:
-        """Of what was not compared, or not as it seems."""
+        """The warnings about what was not compared in this split, or not as it seems."""
         if bad := len(self.totals.errors):
             message = f"{self.letter} has {counted(bad, 'bad sample')}, which no leak includes"
             yield Problem(None, "bad samples", message, f"The first:\n{self.totals.errors[0]}")
@@ -179,7 +181,7 @@ def _named(option: str, names: str | Iterable[str], fields: list[Field]) -> list
 
 
 def _with_relatives(named: list[Field], fields: list[Field]) -> frozenset[str]:
-    """Their names, with those of the fields inside them, and of the records around them."""
+    """The names of `named`, of the fields inside them, and of the records around them."""
     paths = {field.path for field in named}
     outer = {path[:length] for path in paths for length in range(len(path))}
 

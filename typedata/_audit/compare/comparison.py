@@ -22,7 +22,7 @@ class Leak:
     Attributes:
         field: The key, or `None` for a whole sample.
         a: The indices in the first split that have it.
-        b: The same in the second.
+        b: The indices in the second split that have it.
     """
 
     field: str | None
@@ -40,7 +40,7 @@ class Comparison(Outcome):
 
     Attributes:
         a: The name of the first split, which findings call A.
-        b: That of the second.
+        b: The name of the second split, which findings call B.
         schema: The schema's name.
         samples: How many were read of each.
         leaks: Every leak: first the whole samples, and then each key's values.

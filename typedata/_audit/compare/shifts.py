@@ -17,7 +17,7 @@ LEAST_DISTANCE = 0.1
 FALSE_SHIFTS, FALSE_LACKS = 0.001, 0.005
 """The chances that two fair halves are warned of a shift, and of a class that one lacks."""
 PLACES_TRIED = 20
-"""The widest gap is picked from many. That is like at most so many independent tests."""
+"""The most independent tests that picking the widest of many gaps counts as."""
 
 _SHIFT = "Were the splits made or prepared in different ways? Scores on one may mislead."
 
@@ -29,7 +29,7 @@ class Gap(NamedTuple):
     place: float
     shares: tuple[float, float]
     chance: float
-    """That of a gap as wide, if the samples were dealt to the splits at random."""
+    """The chance of a gap as wide, if the samples were dealt to the splits at random."""
 
     @property
     def distance(self) -> float:
@@ -61,8 +61,10 @@ def _widest_gap(subject: Subject, a: np.ndarray, b: np.ndarray) -> Gap:
 
 
 def _chance(hits: np.ndarray, counts: np.ndarray, in_a: int) -> float:
-    """A permutation test, in its normal approximation. It deals whole samples, since the pixels
-    of one image are no independent draws."""
+    """The chance of such a gap, by a permutation test in its normal approximation.
+
+    It deals whole samples, since the pixels of one image are no independent draws.
+    """
     total = len(hits)
     surplus = hits - counts * (hits.sum() / counts.sum())
     variance = (surplus**2).sum() * in_a * (total - in_a) / (total * (total - 1))
@@ -87,7 +89,10 @@ def shifts(found: list[Gap], fields: dict[str, Field]) -> Iterator[Problem]:
 def one_sided_classes(
     a: Distributions, b: Distributions, fields: dict[str, Field]
 ) -> Iterator[Problem]:
-    """A class that few samples have may well fall to one side, and is passed over."""
+    """Warnings for classes that only one split has.
+
+    A class that few samples have may well fall to one side, and is passed over.
+    """
     names = sorted(a.with_class.keys() | b.with_class.keys())
     classes = sum(len(a.with_class[name] + b.with_class[name]) for name in names)
     sides = [("A", "B", a, b), ("B", "A", b, a)]

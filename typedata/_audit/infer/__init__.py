@@ -1,1 +1,6 @@
-"""Inference: the schema that most samples of a dataset follow."""
+"""Inference: the schema that most samples of a dataset follow.
+
+`infer` runs the steps. `survey` reads samples, and `observe` reduces each to types, shapes and
+ranges. `consensus` drafts the fields, `dims` names their axes, and `guesses` suggests options, with
+`coordinates` for boxes and points.
+"""

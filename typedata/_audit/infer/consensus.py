@@ -21,16 +21,16 @@ from typedata._check.rules.padded_labels import IGNORED
 from typedata._schema.spec.dtypes import kind_of
 
 RARE = 0.02
-"""What no more than this share of samples does is a fault, and what more do is part of the type."""
+"""The share of samples up to which what they do is a fault, and not part of the type."""
 FEW_SAMPLES = 20
-"""Among fewer, not even a single sample can be called an outlier."""
+"""The fewest samples among which a single one can be called an outlier."""
 
 LEAST_MASK_SIDE, MOST_MASK_IDS = 8, 64
 
 T = TypeVar("T")
 
 Outliers = defaultdict[tuple[str, str], list[int]]
-"""Positions, by the field and by what sets them apart."""
+"""The positions of odd samples, by the field and by what sets them apart."""
 
 _NUMBERS = "numbers"
 _RECORD = "a mapping"
@@ -55,15 +55,15 @@ class Draft:
     path: tuple[str, ...]
     options: dict[str, Any] = field(default_factory=dict)
     fields: "list[Draft] | None" = None
-    """Those of a record."""
+    """The fields of a record, or `None` for any other field."""
     seen: dict[int, SeenNumbers] = field(default_factory=dict)
     """The values that have the usual rank and kind."""
     rank: int = 0
     depth: int = 0
-    """The axes from 1 to this one vary inside a sample."""
+    """The last of the axes, counted from 1, that vary inside a sample."""
     axes: list[str] = field(default_factory=list)
     lengths: dict[int, int] = field(default_factory=dict)
-    """Those of a list of records or of Python objects."""
+    """The length in each sample of a list of records or of Python objects."""
     names: dict[int, frozenset[str] | None] = field(default_factory=dict)
     """The text in each value."""
     in_list: "Draft | None" = None
@@ -71,7 +71,7 @@ class Draft:
 
     @property
     def own_axes(self) -> list[str]:
-        """As its shape declares them."""
+        """The axes that the field's shape declares, without the one that counts a list's items."""
         return self.axes[self.in_list is not None :]
 
     @property
@@ -89,7 +89,7 @@ class Draft:
 
 
 def words_of(key: str) -> list[str]:
-    """`edgeIndex` and `edge_index` have the same."""
+    """The words of a key in lower case. `edgeIndex` and `edge_index` have the same."""
     separated = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key)
     return re.findall(r"[a-z]+", separated.lower())
 
@@ -146,7 +146,7 @@ def _of_usual_length(
 
 
 def _with_names(by_place: dict[int, dict[int, Seen | None]]) -> dict[str, dict[int, Seen | None]]:
-    """A tuple has no keys, so its items are named for what they look like."""
+    """A tuple's items, named for what they look like, since a tuple has no keys."""
     by_name: dict[str, dict[int, Seen | None]] = {}
     for place, values in by_place.items():
         name = commonest(_name_by_looks(value, place) for value in values.values())
@@ -344,7 +344,7 @@ class _NumbersVote:
             self._outliers[self._draft.name, "NaN or inf"] += not_finite
 
     def _settle_views(self) -> None:
-        """A list of arrays whose shapes are the same in every sample, position by position."""
+        """Declare as views a list of arrays whose shapes are the same in every sample."""
         draft, values = self._draft, self._seen.values()
         usual = commonest(value.item_shapes for value in values)
         is_steady = not self._is_common(value.item_shapes != usual for value in values)

@@ -18,12 +18,14 @@ ROTATED = {"rotated", "oriented"}
 ROTATED_BOXES = {"obb", "obbs", "rbox", "rboxes"}
 MASKS = {"mask", "masks", "segmentation"}
 FAULTY = 0.1
-"""A reading of the numbers stands if it leaves no more than this share of the samples bad."""
+"""The greatest share of samples that a reading of the numbers may leave bad, and still stand."""
 
 Test = Callable[[np.ndarray, Canvas], Any]
 
 
 class Image(NamedTuple):
+    """The image that coordinates lie in: its dims, and its size in each sample."""
+
     within: str
     sizes: dict[int, Canvas]
 
@@ -61,6 +63,8 @@ def guess_coordinates(draft: Draft, drafts: list[Draft]) -> dict[str, Any] | Non
 
 
 class _CoordinateColumn:
+    """A field's rows of coordinates, against which each format is tried."""
+
     def __init__(self, draft: Draft, rows: dict[int, np.ndarray], image: Image | None) -> None:
         self.draft, self.rows = draft, rows
         self.canvases: dict[int, Canvas] = {}
@@ -73,7 +77,7 @@ class _CoordinateColumn:
             self.canvases, self.place = image.sizes, {"within": image.within}
 
     def share(self, is_bad: Test) -> float:
-        """That of the samples in which any row is bad."""
+        """The share of the samples in which any row is bad."""
         marks = [
             np.any(is_bad(rows, self.canvases.get(position, NO_CANVAS)))
             for position, rows in self.rows.items()
@@ -98,7 +102,10 @@ class _CoordinateColumn:
         return {"boxes": box_format, **self.place}
 
     def rotated_boxes(self) -> dict[str, Any] | None:
-        """A fifth number is mostly a score or a class: only its name or sign shows an angle."""
+        """The options for rotated boxes, if the field seems to hold them.
+
+        A fifth number is mostly a score or a class: only its name or sign shows an angle.
+        """
         words, angles = self.draft.words, np.concatenate([*self.rows.values()])[:, 4]
         turns_both_ways = not self.is_rare(lambda rows, _: (rows[:, 4] < -1) & (rows[:, 4] > -100))
         is_named = words & ROTATED_BOXES or (words & BOXES and words & ROTATED)
@@ -136,7 +143,10 @@ def _sticks_out(box_format: str) -> Test:
 
 
 def _is_inverted(boxes: np.ndarray, _: Canvas) -> np.ndarray:
-    """A box without area is a common slip, and so says nothing against corners."""
+    """True where a box's corners are in the wrong order.
+
+    A box without area is a common slip, and so says nothing against corners.
+    """
     return boxes[:, 2:] < boxes[:, :2]
 
 

@@ -14,7 +14,7 @@ from typedata._audit.infer.consensus import (
 )
 
 DISAGREEING = 0.1
-"""Two axes are one dim if they differ in at most this share of the samples that tell anything."""
+"""The greatest share of the telling samples in which two axes of one dim may differ."""
 
 _NAMES_BY_WORD = {
     "time": "audio wav wave waveform signal speech",
@@ -37,6 +37,8 @@ Sizes = dict[int, Any]
 
 
 class ImageAxes(NamedTuple):
+    """The positions of an image's three axes in its shape."""
+
     channels: int
     height: int
     width: int
@@ -52,9 +54,9 @@ class RaggedDim:
     outer: "RaggedDim | None" = None
     name: str = ""
     lists: list[Draft] = field(default_factory=list)
-    """Those that go `along` it."""
+    """The lists that go `along` the dim."""
     owner: Draft | None = None
-    """The list of records from whose item to item it varies."""
+    """The list of records in which the dim varies from item to item."""
 
 
 def name_axes(drafts: list[Draft], outliers: Outliers) -> list[RaggedDim]:
@@ -123,7 +125,7 @@ def _note_sizes(dim: RaggedDim, draft: Draft, sizes: Sizes, outliers: Outliers) 
 
 
 def _sizes(draft: Draft, axis: int) -> Sizes:
-    """An empty list gives the size of the first axis only."""
+    """Each sample's size on `axis`. An empty list gives the size of the first axis only."""
     if 0 < axis <= draft.depth:
         return {position: value.sizes_on(axis) for position, value in draft.seen.items()}
     shapes = {position: value.shape for position, value in draft.seen.items()}
@@ -131,7 +133,7 @@ def _sizes(draft: Draft, axis: int) -> Sizes:
 
 
 def image_axes(draft: Draft) -> ImageAxes | None:
-    """`None` unless this looks like an image, with its channels first or last."""
+    """The axes of an image, with its channels first or last. `None` if this looks like none."""
     shapes = [value.shape for value in draft.seen.values() if len(value.shape) == 3]
     if draft.depth or draft.rank != 3 or draft.in_list or draft.words & POINTS:
         return None
@@ -146,7 +148,10 @@ def image_axes(draft: Draft) -> ImageAxes | None:
 
 
 def _is_channel(draft: Draft, axis: int, sizes: Sizes) -> bool:
-    """Grey among colour, or stereo among mono, is a fault however common: it must not be padded."""
+    """Whether `axis` counts the channels of an image or of audio.
+
+    Grey among colour, or stereo among mono, is a fault however common: it must not be padded.
+    """
     image = image_axes(draft)
     if image is not None and axis == image.channels:
         return is_rare(sum(size not in (1, 3, 4) for size in sizes.values()), len(sizes))

@@ -15,7 +15,7 @@ from typedata._schema.spec.dtypes import kind_of
 MOST_CLASSES = 100_000
 MOST_CLASSES_BESIDE_VOID = 200
 REFERENCE_SAMPLES = 3
-"""Of a dataset that was read in part, the classes are known if so many samples have the last."""
+"""How many samples must have the last class for the count to be known from part of a dataset."""
 
 _CLASSES = {
     *("label", "labels", "class", "classes", "category", "categories", "target", "targets"),
@@ -28,7 +28,7 @@ Options = dict[str, Any]
 
 
 def guess(draft: Draft, drafts: list[Draft], dims: list[RaggedDim], is_whole: bool) -> Options:
-    """`is_whole` says that every sample was seen."""
+    """The options that a field's values suggest. `is_whole` says that every sample was seen."""
     if draft.names:
         return _named_classes(draft, is_whole)
     seen = {position: value for position, value in draft.seen.items() if value.low is not None}
@@ -79,7 +79,7 @@ class _Evidence:
         return not is_rare(sum(marks), len(marks))
 
     def are_ids(self) -> bool:
-        """They count from 0, and -1 may mark a missing one."""
+        """Whether the values are ids: they count from 0, and -1 may mark a missing one."""
         return not self.is_common([each.negative and each.low != -1 for each in self.seen.values()])
 
     def pixel_range(self) -> Options:
@@ -112,7 +112,7 @@ class _Evidence:
         return {}
 
     def _holding(self, highs: dict[int, int], dims: list[RaggedDim]) -> Iterator[RaggedDim]:
-        """Those that have room for each sample's greatest index."""
+        """The dims that have room for each sample's greatest index."""
         for dim in dims:
             if not self.is_common([high >= dim.sizes.get(at, 0) for at, high in highs.items()]):
                 yield dim
@@ -151,7 +151,7 @@ class _Evidence:
         return {}
 
     def _classes_below_strays(self) -> int | None:
-        """If single labels fill a range from 0 or 1, and a rare few lie far above it."""
+        """The count of classes, if labels fill a range from 0 or 1 and a rare few lie far above."""
         if self.draft.rank:
             return None
         labels = [value.high for value in self.seen.values()]

@@ -28,6 +28,7 @@ _CONTAINERS = ("Subset", "Concat", "Iterable", "Tensor", "DataFrame", "Table")
 _TO_ADOPT = "Guesses are not checked. To adopt one, put it in place of the field's type."
 _ADOPTED = "Some options are guesses. Correct those that are wrong."
 _MANY = "Each item of the dataset is a list of such samples: pass many=True to typed."
+_ON_A_CANVAS = ("BoundingBoxes", "KeyPoints")
 
 
 def infer_schema(
@@ -73,7 +74,7 @@ class Inference:
         extent: int = ENDLESS,
         workers: int = 0,
     ) -> None:
-        """The schema is to fit the `others` too. Only the first `extent` samples are drawn from."""
+        """Infer a schema that fits the `others` too, from among the first `extent` samples."""
         self.source = reader_of(dataset)
         self._name = name or _sample_name(self.source)
         self._outliers: Outliers = defaultdict(list)
@@ -167,7 +168,7 @@ class Inference:
 
     @cached_property
     def _guesses(self) -> dict[Draft, Options]:
-        """Those that can be declared."""
+        """The guesses that can be declared together."""
         made = {d: guess(d, self._drafts, self._dims, self._is_whole) for d in self._drafts}
         made = {draft: options for draft, options in made.items() if options}
         if self._can_declare(made):
@@ -253,15 +254,13 @@ def _sample_name(source: Reader) -> str:
 
 
 def _holds_whole_arrays(dataset: object) -> bool:
-    """As `X` or `(X, y)` does."""
+    """Whether the dataset is bare arrays, as `X` or `(X, y)` is."""
     parts = dataset if isinstance(dataset, tuple) else [dataset]
     return all(hasattr(part, "__array__") for part in parts)
 
 
-_ON_A_CANVAS = ("BoundingBoxes", "KeyPoints")
-
-
 def follow_conventions(root: Draft) -> None:
+    """Set the options that Hugging Face, torchvision and MONAI expect of fields like these."""
     drafts = list(root.walk())
     for record in [root, *drafts]:
         fields = {draft.path[-1]: draft for draft in record.fields or ()}
@@ -281,20 +280,26 @@ def follow_conventions(root: Draft) -> None:
 
 
 def _pad_labels_as_ignored(labels: Draft, tokens: Draft) -> None:
-    """Or a language model would learn to predict token 0 for all padding."""
+    """Give labels `ignore_index`, or a language model would learn token 0 for all padding."""
     if labels.axes and labels.axes == tokens.axes and labels.options["type"].startswith("int"):
         labels.options["ignore_index"] = IGNORED
 
 
 def _is_detector_target(fields: dict[str, Draft]) -> bool:
-    """torchvision's detectors take a list of images, and a list of such dicts."""
+    """Whether these are the fields of a detector's target.
+
+    torchvision's detectors take a list of images, and a list of such dicts.
+    """
     if any(draft.options.get("array_type") == "BoundingBoxes" for draft in fields.values()):
         return True
     return "labels" in fields and "boxes" in fields and fields["boxes"].rank == 2
 
 
 def _put_on_canvas(draft: Draft, drafts: list[Draft]) -> None:
-    """Without an image the class cannot be declared, but a listed field keeps it all the same."""
+    """Declare the image that `BoundingBoxes` or `KeyPoints` lie in.
+
+    Without an image the class cannot be declared, but a listed field keeps it all the same.
+    """
     options, image = draft.options, canvas_for(draft, drafts)
     if options["array_type"] == "KeyPoints":
         options["points"] = "xy"

@@ -35,15 +35,18 @@ class SeenNumbers(NamedTuple):
 
     dtype: str
     shape: tuple[Any, ...]
-    """Where rows differ in length, an axis has a tuple of sizes: one for each row."""
+    """The size on each axis.
+
+    Where rows differ in length, an axis has a tuple of sizes: one for each row.
+    """
     python: bool = False
-    """Python's own numbers, which take any dtype that holds them."""
+    """Whether these are Python's own numbers, which take any dtype that holds them."""
     low: Any = None
     high: Any = None
     finite: bool = True
     whole: bool = True
     rows: np.ndarray | None = None
-    """The first few along the last axis, if that could hold a box or a point."""
+    """The first few rows along the last axis, if that could hold a box or a point."""
     needs_float64: bool = False
     negative: bool = False
     """Whether any value is below 0, other than `IGNORED`."""
@@ -51,7 +54,7 @@ class SeenNumbers(NamedTuple):
     """For a list of arrays or images, the shape of each."""
     array_type: str | None = None
     box_format: str | None = None
-    """That which `BoundingBoxes` carry."""
+    """The format that `BoundingBoxes` carry."""
     image_mode: str | None = None
     high_but_void: int | None = None
     """For a plane of integers whose greatest value is `VOID`, the next greatest."""
@@ -87,14 +90,14 @@ class SeenNumbers(NamedTuple):
 
 
 class SeenObject(NamedTuple):
-    """Any other Python value."""
+    """A Python value that is neither numbers nor a record."""
 
     type: str
-    """As a schema file spells it."""
+    """The value's type, as a schema file spells it."""
     length: int | None = None
-    """That of a list."""
+    """The length of a list."""
     names: frozenset[str] | None = None
-    """The text in it, if that is so little that it could name classes."""
+    """The text in the value, if that is so little that it could name classes."""
 
 
 class SeenRecord(NamedTuple):
@@ -103,7 +106,7 @@ class SeenRecord(NamedTuple):
     values: dict[Any, Any]
     positional: bool = False
     length: int | None = None
-    """That of a list of records."""
+    """The length of a list of records."""
     gaps: frozenset[Any] = frozenset()
     """The keys that only some of its items have a value for."""
 
@@ -115,7 +118,7 @@ UNKNOWN = SeenObject("Any")
 
 
 def observe(value: Any, level: int = 0) -> Seen | None:
-    """`level` counts the containers around `value`."""
+    """What inference keeps of a raw value. `level` counts the containers around `value`."""
     if value is None:
         return None
     if isinstance(value, str):

@@ -16,6 +16,8 @@ SAMPLES_OF_AN_ITEM = 4
 
 
 class Observation(NamedTuple):
+    """What was seen of the sample, or the list of samples, at one position."""
+
     position: int
     samples: Sequence[Seen | SampleError | None]
     is_item: bool = False
@@ -24,12 +26,20 @@ class Observation(NamedTuple):
 
 @dataclass
 class Observations(TaskResult):
+    """What one task of a survey saw."""
+
     by_position: dict[int, Observation | None] = field(default_factory=dict)
-    """`None` for a sample that killed its worker. The scan that follows names it."""
+    """What was seen at each position.
+
+    It is `None` for a sample that killed its worker, which the scan that follows names.
+    """
 
 
 def survey(source: Reader, extent: int, limit: int, workers: int) -> Iterator[Observation]:
-    """Up to `limit` of the first `extent` samples. With workers, only a table is read here."""
+    """Observe up to `limit` of the first `extent` samples.
+
+    With workers, only a table is read in this process.
+    """
     observer, positions = _Observer(source), source.spread_positions(extent, limit)
     if not source.can_go_back:
         workers = min(workers, 1)
@@ -46,6 +56,8 @@ def survey(source: Reader, extent: int, limit: int, workers: int) -> Iterator[Ob
 
 
 class _Observer(Reading[Observations]):
+    """The reading that a survey does: it observes each sample, and checks none."""
+
     result_type = Observations
 
     def __init__(self, source: Reader) -> None:
@@ -89,5 +101,5 @@ class _Observer(Reading[Observations]):
 
 
 def _holds_samples(values: list[object]) -> bool:
-    """Any other list is one sample, with its fields in order."""
+    """Whether a list holds samples. Any other list is one sample, with its fields in order."""
     return all(isinstance(value, Mapping | tuple) for value in values)

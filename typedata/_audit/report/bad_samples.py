@@ -57,7 +57,7 @@ class BadSamples(Sequence[SampleError]):
         self._length: int | None = None
 
     def add(self, part: str, faults: Iterable[Fault]) -> None:
-        """`part` names the worker's or rank's own part of a stream that splits itself."""
+        """Store faults. `part` names a worker's or rank's part of a stream that splits itself."""
         self._length = None
         rows = []
         for position, (name, index, remark), verdict, problem in faults:
@@ -70,7 +70,7 @@ class BadSamples(Sequence[SampleError]):
         return self._db.execute(query, (position,)).fetchone() is not None
 
     def add_sizes(self, part: str, sizes: dict[tuple[str, Any], list[int]]) -> None:
-        """Which samples give a dim which size. The odd ones out are known only at the end."""
+        """Store which samples give a dim which size. The odd ones are known only at the end."""
         rows = (
             (dim, pickle.dumps(size), len(positions), part, pickle.dumps(positions))
             for (dim, size), positions in sizes.items()
@@ -152,7 +152,10 @@ class BadSamples(Sequence[SampleError]):
 
 
 def _likeness(problem: Problem) -> str:
-    """Like problems have one field, kind and fix. A grey image is not like a transposed one."""
+    """A key that is equal for problems with one field, kind and fix.
+
+    A grey image is not like a transposed one.
+    """
     field = without_numbers(problem.field or "")
     return ascii((field, problem.kind, re.sub(r"\d+", "", problem.hint)))
 

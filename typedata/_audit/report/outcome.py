@@ -16,6 +16,8 @@ from typedata._schema.text import counted, printable
 
 
 class Outcome(abc.ABC):
+    """The base of `Report` and `Comparison`, which prints them and writes their page."""
+
     warnings: list[Problem]
     unchecked: list[str]
     interrupted: bool

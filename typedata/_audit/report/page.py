@@ -34,8 +34,10 @@ _FRAME = (
 
 
 class Finding(NamedTuple):
+    """An error or a warning, as a report shows it."""
+
     level: str
-    """`"error"` or `"warning"`."""
+    """How grave the finding is: `"error"` or `"warning"`."""
     title: str
     text: str
 
@@ -52,7 +54,7 @@ def render(title: str, verdict: str, ok: bool, notes: list[str], sections: list[
 
 
 def framed(page: str) -> str:
-    """For a notebook, whose styles and the page's must not meet."""
+    """The page in an iframe, for a notebook, whose styles and the page's must not meet."""
     return _FRAME.format(escape(page))
 
 
@@ -119,7 +121,10 @@ def _figure(picture: Picture) -> str:
 
 
 def _shapes(points: np.ndarray, kind: str, margin: float) -> list[str]:
-    """Two points are opposite corners, or else one keypoint. More are a polygon."""
+    """The SVG shapes of one outline.
+
+    Two points are opposite corners, or else one keypoint. More are a polygon.
+    """
     (x1, y1), (x2, y2) = points.min(0), points.max(0)
     path = f"M{x1:g} {y1:g}H{x2:g}V{y2:g}H{x1:g}Z"
     if len(points) > 2:

@@ -21,7 +21,7 @@ LONGEST_SIDE = 320
 MOST_OUTLINES = 200
 MASK_OPACITY = 0.45
 MOST_IDS = 32
-"""A plane of integers that is not declared as a mask is drawn as one if it has no more values."""
+"""The most distinct values for which an undeclared plane of integers is drawn as a mask."""
 _COLOURS = np.array(
     [
         *([230, 60, 60], [60, 130, 240], [250, 200, 40], [170, 80, 220]),
@@ -31,17 +31,21 @@ _COLOURS = np.array(
 
 
 class Labelled(NamedTuple):
+    """A box or point to draw, with the name of its class."""
+
     outline: Outline
     label: str
 
 
 class Picture(NamedTuple):
+    """A sample's image as a page shows it. `height` and `width` are the original's."""
+
     title: str
     caption: str
     height: int
     width: int
     pixels: np.ndarray
-    """uint8, `[h, w, 3]`, reduced."""
+    """The reduced image: uint8, `[h, w, 3]`."""
     outlines: list[Labelled]
 
     def png(self) -> bytes:
@@ -73,14 +77,14 @@ def has_images(plan: CheckPlan) -> bool:
 
 
 def channels_last(field: Field, images: np.ndarray) -> np.ndarray:
-    """Of one image, or of a stack of them."""
+    """One image, or a stack of them, with the channels last."""
     if field.spec.image_mode or field.axes[0].size in (1, 3, 4):
         return np.moveaxis(images, -3, -1)
     return images
 
 
 class _Value(NamedTuple):
-    """A sound tensor of the sample, or of an item of one of its lists."""
+    """A usable tensor of the sample, or of an item of one of its lists."""
 
     holder: DiagnosisState
     field: Field
@@ -88,7 +92,7 @@ class _Value(NamedTuple):
 
 
 def picture_of(plan: CheckPlan, raw: object) -> Picture | None:
-    """`None` if the sample has no image that is sound enough to draw."""
+    """The picture of a sample, or `None` if it has no image that is usable enough to draw."""
     try:
         diagnosis = Diagnosis(plan, raw)
     except Exception:  # a lazy value that cannot be read
@@ -175,7 +179,7 @@ def _masks(values: list[_Value], height: int, width: int) -> Iterator[np.ndarray
 
 
 def _caption(sample: DiagnosisState) -> str:
-    """Its classes, numbers and text, which say what the image should show."""
+    """A sample's classes, numbers and text, which say what the image should show."""
     said = []
     for field in sample.usable("scalar", "object", "tensor"):
         value = sample.values[field]

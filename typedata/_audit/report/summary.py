@@ -13,6 +13,8 @@ NAMED_CLASSES = 3
 
 
 class TextTable(NamedTuple):
+    """A table of text, for the terminal or the page."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -24,18 +26,18 @@ class Padding(NamedTuple):
     dims: str
     share: float
     setting: str | None
-    """What would cut it, if anything would."""
+    """The setting that would cut the padding, if any would."""
     share_with_setting: float
 
 
 @dataclass
 class Summary:
-    """Of the samples that are sound by themselves. The collectors fill it in."""
+    """The figures of the samples that are valid by themselves. The collectors fill them in."""
 
     batch_size: int
     fields: dict[str, dict[str, Any]] = field(default_factory=dict)
     lengths: dict[str, np.ndarray] = field(default_factory=dict)
-    """For each ragged dim, those of samples from all over the dataset."""
+    """For each ragged dim, the lengths of samples from all over the dataset."""
     sizes: dict[str, dict[str, int]] = field(default_factory=dict)
     padding: list[Padding] = field(default_factory=list)
     adjusted: dict[str, int] = field(default_factory=dict)

@@ -21,7 +21,10 @@ PROTOCOL = 5
 
 
 def dumps(value: object, allocator: Allocator | None = None) -> bytes:
-    """With an `allocator`, large tensors that are not in shared memory yet are copied there."""
+    """Pickle `value` for another process.
+
+    With an `allocator`, large tensors that are not in shared memory yet are copied there.
+    """
     file = io.BytesIO()
     pickler = _Pickler(file, PROTOCOL)
     pickler.allocator = allocator
@@ -42,6 +45,8 @@ def _reduce_whole(value: object) -> tuple[Any, ...]:
 
 
 class _Pickler(ForkingPickler):
+    """Pickles small tensors by value, and those in shared segments by reference."""
+
     allocator: Allocator | None
     segments: dict[int, SharedSegment | None]
     copies: list[Tensor]

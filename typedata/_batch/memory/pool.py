@@ -18,12 +18,12 @@ from torch import Tensor
 from typedata._check.arrays import NUMPY, from_bits
 
 SMALL_BYTES = 64 * 1024
-"""Up to this size a field is not pooled, and passes between processes by value."""
+"""The size up to which a field is not pooled, and passes between processes by value."""
 ALIGNMENT = 64
 IDLE_TICKS = 16
-"""A pool forgets a segment that it has not lent out for this many batches."""
+"""The number of batches after which a pool forgets a segment that it has not lent out."""
 SWEEP_TICKS = 8
-"""It looks for such segments this often."""
+"""The number of batches between a pool's searches for idle segments."""
 
 _NO_TURNS = nullcontext()
 
@@ -52,7 +52,7 @@ class Segment:
 
 
 class Allocator:
-    """Fresh memory for every field."""
+    """An allocator that gives every field fresh memory."""
 
     def empty(self, shape: Sequence[int], dtype: str) -> Allocation:
         numpy_dtype = NUMPY[dtype]
@@ -77,7 +77,7 @@ class Allocator:
         """Marks the start of a batch."""
 
     def turn(self) -> AbstractContextManager[object]:
-        """What a thread holds while it collates."""
+        """The lock, if any, that a thread holds while it collates."""
         return _NO_TURNS
 
 
@@ -90,7 +90,7 @@ class SizeClass:
         self._last_tick = 0
 
     def first_free(self, now: int) -> Segment | None:
-        """Always the first, so that surplus segments fall idle.
+        """The first free segment. It is always the first, so that surplus segments fall idle.
 
         Within a batch each search goes on where the last ended, so a thousand listed tensors cost
         a thousand steps.
@@ -103,7 +103,10 @@ class SizeClass:
         return None
 
     def forget_idle(self, now: int) -> None:
-        """The memory of a forgotten segment goes when its last holder does."""
+        """Drop the segments that are idle.
+
+        The memory of a forgotten segment goes when its last holder does.
+        """
         self.segments = [each for each in self.segments if now - each.last_tick <= IDLE_TICKS]
         self._unsearched = iter(self.segments)
 

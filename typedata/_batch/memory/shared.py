@@ -36,13 +36,13 @@ from typedata._batch.memory.pool import (
 from typedata._check.arrays import TORCH, bits
 
 HELD = 0
-"""Set by the worker when it sends the segment, cleared by the parent when its last view dies."""
+"""The flag that the worker sets when it sends a segment, and the parent's last view clears."""
 MAPPED = 1
-"""The parent keeps its mapping, so the segment can be sent without a descriptor."""
+"""The flag that the parent keeps its mapping, so the segment can be sent without a descriptor."""
 RETIRED = 2
-"""A forked child may refer to the segment, so it is never reused."""
+"""The flag that a forked child may refer to the segment, so it is never reused."""
 GONE = 3
-"""The worker has let go of the segment, so the parent need not keep its mapping."""
+"""The flag that the worker has let go of the segment, so the parent need not keep its mapping."""
 
 SWEEP_STEPS = 32
 """How many of a worker's mappings are looked over whenever a segment arrives."""
@@ -96,7 +96,7 @@ class SharedSegment(Segment):
         return lease
 
     def _take_back(self) -> None:
-        """Runs in any thread and at any moment, so it takes no lock."""
+        """End the lease. This runs in any thread and at any moment, so it takes no lock."""
         _LENT.pop(self.address, None)
         self.lent = False
 
@@ -117,6 +117,8 @@ def _mark_gone(flags: memoryview, owner: int) -> None:
 
 
 class SharedPool(Pool):
+    """A pool whose segments are in shared memory."""
+
     def _new_segment(self, size: int) -> Segment:
         return SharedSegment(size)
 
@@ -239,7 +241,10 @@ def _release(serial: int) -> None:
 
 
 def _before_fork() -> None:
-    """The child inherits every batch that is alive now, and we would not see it let go."""
+    """Retire every segment that is in use.
+
+    The child inherits every batch that is alive now, and we would not see it let go.
+    """
     for flags in [*_RECEIVED.values(), *(segment.flags for segment in list(_LENT.values()))]:
         flags[RETIRED] = 1
 

@@ -29,7 +29,10 @@ class ClassWrapper:
         """The keys that `sizes` must have."""
 
     def check_class(self, value: Tensor) -> None:
-        """Only a plain tensor is wrapped: a `Mask` that became an `Image` would be blurred."""
+        """Raise a `Mismatch` for a tensor of another subclass than the declared one.
+
+        Only a plain tensor is wrapped: a `Mask` that became an `Image` would be blurred.
+        """
         if self.array_type is None or isinstance(value, self.array_type.cls):
             return
         name = self.array_type.name
@@ -38,7 +41,7 @@ class ClassWrapper:
         raise Mismatch("type", message, hint)
 
     def canvas(self, sizes: Mapping[Dim, Any]) -> Canvas | None:
-        """`None` without `within`, or where the image is absent."""
+        """The image's height and width. `None` without `within`, or where the image is absent."""
         sides = [sizes.get(axis.dim) if axis.dim else axis.size for axis in self.field.within]
         if not sides or not sides[0] or not sides[1]:
             return None
@@ -59,7 +62,10 @@ class ClassWrapper:
                 _refuse_unmarked(piece)
 
     def wrap(self, value: Any, sizes: Mapping[Dim, Any]) -> Any:
-        """A value that has passed `check_canvas`. Its image may have been truncated since."""
+        """Give a value that has passed `check_canvas` its class, and its image's present size.
+
+        The image may have been truncated since.
+        """
         if isinstance(value, list):
             return [self.wrap(piece, sizes) for piece in value]
         canvas = self.canvas(sizes)
@@ -82,7 +88,7 @@ class ClassWrapper:
 
 
 def _refuse_unmarked(points: Any) -> None:
-    """For plain input, which no flip of `KeyPoints` can have made."""
+    """Refuse the point [-1, -1] in plain input, which no flip of `KeyPoints` can have made."""
     array = numbers(points) if isinstance(points, Tensor) else np.asarray(points)
     if array.size and (array == torchvision.NOT_MARKED).all(-1).any():
         message = "expected points inside the image, got [-1, -1]"

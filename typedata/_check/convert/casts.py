@@ -9,7 +9,7 @@ from typedata._check.convert.mismatch import Mismatch, first_fault
 from typedata._schema.spec import dtypes
 
 FLOAT32_WHOLE = 2**24
-"""Up to here, float32 holds every whole number."""
+"""The number up to which float32 holds every whole number."""
 
 
 def cast(array: np.ndarray, target: str, notation: str, hint: str = "") -> Array:

@@ -13,18 +13,18 @@ from typedata._check.convert import torch_geometric
 from typedata._check.convert.mismatch import unreadable
 
 NEAR_MISS = 0.8
-"""Names that are so much alike, as `dones` and `done` are, mean the same thing."""
+"""The likeness from which two names, such as `dones` and `done`, mean the same thing."""
 
 
 def is_ordered(raw: object) -> bool:
-    """A tuple, a list or a row of a structured array: its values have positions."""
+    """Whether `raw` has its values by position: a tuple, a list or a structured array's row."""
     if isinstance(raw, np.void | np.ndarray):
         return raw.dtype.names is not None and raw.shape == ()
     return isinstance(raw, tuple | list)
 
 
 def names_in_order(raw: Any) -> tuple[str, ...]:
-    """Those that an ordered record gives its values, if any."""
+    """The names that an ordered record gives its values, if any."""
     if isinstance(raw, np.void | np.ndarray):
         return raw.dtype.names or ()
     return tuple(getattr(raw, "_fields", ()))
@@ -59,7 +59,7 @@ def _attributes_of(kind: Any) -> dict[str, str] | None:
 
 
 attributes_of: Callable[[type], dict[str, str] | None] = functools.lru_cache(256)(_attributes_of)
-"""By key, for a class whose instances all have the same: a dataclass, attrs or pydantic."""
+"""The attribute for each key of a dataclass, or an attrs or pydantic class. Else `None`."""
 
 
 def entries_of(raw: Any, wanted: Container[object] | None = None) -> dict[Any, Any] | None:

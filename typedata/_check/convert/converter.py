@@ -51,7 +51,7 @@ class Converter:
             self.class_ids = {name: number for number, name in enumerate(self.spec.classes)}
 
     def array(self, value: Any) -> Array:
-        """One tensor or array of a declared dtype."""
+        """`value` as one tensor or array of a declared dtype."""
         if type(value) is list:
             return self.from_python(value)
         if isinstance(value, Tensor):
@@ -105,7 +105,7 @@ class Converter:
         return converted
 
     def arrays(self, value: Any, depth: int) -> Any:
-        """One array, or with `per`, lists of them that are `depth` deep. A subclass is kept."""
+        """`value` as an array, or with `per` as lists of them, `depth` deep. Subclasses stay."""
         if depth == 0:
             array = self.array(value)
             if self.empty_shape is not None and array.shape == (0,):
@@ -189,7 +189,7 @@ class Converter:
         return value
 
     def _from_array(self, array: np.ndarray, given: object) -> Array:
-        """Arrays convert within their kind only, unless the field says `cast`."""
+        """An array in a declared dtype. It converts within its kind only, unless with `cast`."""
         if not array.dtype.isnative:
             array = array.astype(array.dtype.newbyteorder("="))
         if NAMES.get(array.dtype) in self.dtypes:
@@ -204,7 +204,7 @@ class Converter:
         return cast(array, target, self.notation)
 
     def from_python(self, value: Any) -> Array:
-        """Python's numbers, and lists of them, take any dtype that holds them."""
+        """Python's numbers, or lists of them, as an array. They take any dtype that holds them."""
         array = _packed(value)
         if array is None:
             first = self._first_item(value)
@@ -219,7 +219,7 @@ class Converter:
         return self.from_numbers(array, value)
 
     def from_numbers(self, array: np.ndarray, given: object) -> Array:
-        """An array that stands for Python numbers or numpy scalars."""
+        """Convert an array that stands for Python numbers or numpy scalars."""
         kind = _KINDS[array.dtype.kind]
         if kind == "complex" and kind not in self.dtype_by_kind:
             raise self._refuse("dtype", describe(given))
@@ -234,7 +234,7 @@ class Converter:
         raise self._refuse("shape", got, hints.HOLDS_ITSELF)
 
     def _stack(self, rows: Sequence[object]) -> Tensor:
-        """Arrays in a list keep the rules for arrays: uint8 frames do not pass for floats."""
+        """Stack arrays, by the rules for arrays: uint8 frames do not pass for floats."""
         pieces = [as_tensor(self.array(row)) for row in rows]
         if len({(piece.dtype, piece.shape) for piece in pieces}) > 1:
             kinds = list(dict.fromkeys(map(describe, pieces)))
@@ -264,7 +264,7 @@ class Converter:
         return self._read_objects(array, value)
 
     def _read_objects(self, array: np.ndarray, value: object) -> np.ndarray:
-        """What numpy did not read as numbers: other objects, or integers beyond 64 bits."""
+        """Read or refuse what numpy took for objects: no numbers, or integers beyond 64 bits."""
         items = np.array(value, dtype=object).ravel().tolist()
         for item in items:
             if isinstance(item, int | float | np.number):
@@ -298,7 +298,7 @@ class Converter:
 
 
 def _empty_shape(field: Field) -> tuple[int, ...] | None:
-    """What an empty list stands for, such as `(0, 4)`, if the field alone says."""
+    """The shape that an empty list stands for, such as `(0, 4)`, if the field alone says."""
     axes = field.axes[field.depth :]
     if len(axes) < 2 or axes[0].size is not None or axes[0].variadic:
         return None
@@ -309,7 +309,7 @@ def _empty_shape(field: Field) -> tuple[int, ...] | None:
 
 
 def _packed(values: object) -> np.ndarray | None:
-    """A flat list of numbers, read faster than numpy reads it."""
+    """A flat list of numbers as an array, read faster than numpy reads it. Else `None`."""
     if type(values) is not list or not values or type(values[0]) not in _STRUCT_CODES:
         return None
     code, dtype = _STRUCT_CODES[type(values[0])]

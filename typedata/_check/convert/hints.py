@@ -34,7 +34,7 @@ _BY_KIND = {
     "S": DECODE,
     "V": "Take one column by its name, or all with recfunctions.structured_to_unstructured(value).",
 }
-"""For the kinds of numpy dtype that are no numbers."""
+"""Hints for the kinds of numpy dtype that are no numbers."""
 _BY_TYPE = {
     bytes: DECODE,
     dt.datetime: "Choose a unit: .timestamp() gives seconds.",
@@ -60,7 +60,7 @@ _BETWEEN: dict[tuple[Any, type], str] = {
     (tuple | set, list): "Give list(value).",
     (list, tuple): "Give tuple(value).",
 }
-"""By what came and what was due."""
+"""Hints for Python-typed fields, by the type that came and the type that was due."""
 
 
 def marks_missing(value: object) -> bool:
@@ -70,7 +70,7 @@ def marks_missing(value: object) -> bool:
 
 
 def for_type(value: object, *, in_list: bool = False) -> str:
-    """For a value that is no number, where numbers were due."""
+    """The hint for a value that is no number, where numbers were due."""
     if value is None and in_list:
         return "Put a number in its place, and declare that as ignore_index."
     if value is None:
@@ -103,7 +103,7 @@ def _classes_in(annotation: object) -> list[object]:
 
 
 def _own_call(value: object) -> str | None:
-    """Of scipy's sparse arrays, Arrow's values and pandas' periods."""
+    """The hint to call a method of scipy's sparse arrays, Arrow's values or pandas' periods."""
     for method in ("toarray", "as_py", "to_pylist", "to_timestamp"):
         if hasattr(type(value), method) and not hasattr(value, "columns"):
             return f"Call .{method}() on it."

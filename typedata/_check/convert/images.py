@@ -11,7 +11,7 @@ from typedata._schema.libraries import is_instance
 from typedata._schema.spec.layout import Field
 
 _WIDER = {"1": "L RGB RGBA", "L": "LA RGB RGBA I F", "RGB": "RGBA"}
-"""The modes that hold all that an image of this mode does."""
+"""For each mode, the modes that hold all that an image of that mode does."""
 _DTYPES = {
     "F": "float32",
     "I": "int32",
@@ -19,7 +19,7 @@ _DTYPES = {
 }
 """The dtypes of the modes that have more than 8 bits."""
 _PLAIN_MODES = {"La": "LA", "RGBa": "RGBA", "LAB": "RGB"}
-"""Pillow converts each of these modes correctly to this one, and not to all others."""
+"""For each mode that Pillow does not convert to all others, one that it converts to correctly."""
 
 
 def is_pil_image(value: object) -> bool:
@@ -27,7 +27,7 @@ def is_pil_image(value: object) -> bool:
 
 
 def pixels_of(image: Any, field: Field) -> np.ndarray:
-    """With `image_mode`, they are in that mode and have their channels first."""
+    """An image's pixels. With `image_mode`, they are in that mode and have their channels first."""
     pixels = _frame(image, field)
     if field.spec.image_mode and pixels.ndim == 2 and len(field.axes) == 3:
         return pixels[None]
@@ -55,7 +55,7 @@ def _frame(image: Any, field: Field) -> np.ndarray:
 
 
 def load(image: Any) -> None:
-    """Decode it, or fail as it did the first time. Asked again, Pillow may give half an image."""
+    """Decode an image, or fail as the first time. Asked again, Pillow may give half an image."""
     error = vars(image).get("_typedata_error")
     if error is None:
         try:
@@ -67,14 +67,14 @@ def load(image: Any) -> None:
 
 
 def in_plain_mode(image: Any) -> Any:
-    """The same picture, in a mode that Pillow converts to any other."""
+    """The image in a mode that Pillow converts to any other."""
     if image.mode in _PLAIN_MODES:
         return image.convert(_PLAIN_MODES[image.mode])
     return image
 
 
 def transparency_of(image: Any) -> Any:
-    """Its alpha channel, or `None` if it has no transparency."""
+    """An image's alpha channel, or `None` if it has no transparency."""
     if "A" in image.getbands():
         return image.getchannel("A")
     if "transparency" in image.info and image.mode in ("P", "L", "RGB"):
@@ -87,7 +87,10 @@ def drops_transparency(image: Any, mode: str) -> bool:
 
 
 def _converted(image: Any, mode: Any, field: Field) -> np.ndarray:
-    """Pillow clips and rounds pixels of more than 8 bits in silence, so numpy converts those."""
+    """An image's pixels in another mode.
+
+    Pillow clips and rounds pixels of more than 8 bits in silence, so numpy converts those.
+    """
     notation, image = field.spec.notation, in_plain_mode(image)
     if field.spec.classes:
         _refuse_other_ids(image, mode, notation)
@@ -142,7 +145,7 @@ def _is_blank(image: Any) -> bool:
 
 
 def _refuse_blanking(image: Any, mode: str, notation: str) -> None:
-    """For an image that has become one flat colour."""
+    """Raise a `Mismatch` if the conversion to `mode` is what made an image one flat colour."""
     alpha = transparency_of(image) if drops_transparency(image, mode) else None
     if alpha is not None and not _is_blank(alpha):
         hint = (

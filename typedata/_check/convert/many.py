@@ -16,7 +16,7 @@ class Item(list[Any]):
 
 
 def as_item(raw: object) -> Item:
-    """Raises a `SampleError` that the reader has yet to name."""
+    """`raw` as an `Item`. Raises a `SampleError` that the reader has yet to name."""
     if type(raw) is Item:
         return raw
     if not isinstance(raw, list | tuple) or hasattr(raw, "_fields"):
@@ -30,7 +30,7 @@ def as_item(raw: object) -> Item:
 
 
 def member_id(item: SampleId, number: int) -> SampleId:
-    """Such as `Scans[3][1]`."""
+    """The name of one sample of an item, such as `Scans[3][1]`."""
     return SampleId(item.dataset, item.index, f"[{number}]{item.remark}")
 
 

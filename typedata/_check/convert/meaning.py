@@ -23,7 +23,10 @@ from typedata._schema.tensor_classes.subclasses import plain
 from typedata._schema.text import brief, printable
 
 Convert = Callable[[np.ndarray], np.ndarray]
-"""From a source's numbers to the schema's, on any leading axes. It may raise `Untranslatable`."""
+"""A function from a source's numbers to the schema's, on any leading axes.
+
+It may raise `Untranslatable`.
+"""
 
 _UPRIGHT_BOXES = {"xyxy", "xywh", "cxcywh"}
 _FIX = "Declare what the data has, or convert the values in a transform that returns a dict."
@@ -38,7 +41,7 @@ class Meaning:
     """The format of boxes or points."""
     normalized: bool = False
     source: tuple[str, ...] = ()
-    """The keys that its values have been read from already."""
+    """The keys that the column's values have been read from already."""
     fields: tuple[tuple[str, "Meaning"], ...] = ()
 
     @classmethod
@@ -54,7 +57,7 @@ class Meaning:
 
     @classmethod
     def of_classes(cls, classes: tuple[str, ...] | Mapping[str, Any] | None) -> "Meaning":
-        """From a column's class names, or from a dict of them for a record."""
+        """The meaning of a column with these class names, or of a record with a dict of them."""
         if isinstance(classes, Mapping):
             return cls(fields=tuple((key, cls.of_classes(classes[key])) for key in sorted(classes)))
         return cls(classes)
@@ -78,7 +81,7 @@ class Translation:
 
     difference: str = ""
     convert: Convert | None = None
-    """With a `difference` and without this, the column is refused."""
+    """The conversion, if there is one. With a `difference` and none, the column is refused."""
     fields: dict[str, "Translation"] = field(default_factory=dict)
     sources_read: frozenset[str] = frozenset()
     """The fields of a record that are read under their own name, although their source is there."""
@@ -105,7 +108,7 @@ class Translation:
                 raise column.refusal(path, owner)
 
     def __call__(self, value: Any) -> Any:
-        """One sample's value. What has another form stays as it is, for the check to name."""
+        """Translate a sample's value. One of another form is left for the check to name."""
         if self.convert is None:
             return self._of_records(value)
         try:
@@ -141,7 +144,7 @@ def _converted(convert: Convert, value: Any) -> Any:
 
 
 def translation_of(given: Meaning, schema: type) -> Translation:
-    """It is false if the source means by its numbers what the schema does."""
+    """The translation from a source to a schema. It is false if both mean the same."""
     columns, sources_read = dict(given.fields), set()
     fields: dict[str, Translation] = {}
     for key, spec in spec_of(schema).fields.items():
@@ -163,7 +166,7 @@ def translation_of(given: Meaning, schema: type) -> Translation:
 
 
 def _require_same_meaning(own: type, schema: type) -> None:
-    """For checked samples of the class `own`, in a batch of another schema.
+    """Raise unless checked samples of the class `own` mean what a batch of `schema` does.
 
     They are not mapped: a stock loader takes each batch's schema from its first sample.
     """
@@ -209,14 +212,14 @@ def _of_classes(names: tuple[str, ...], due: tuple[str, ...], unknown: str | Non
 
 
 def _ids_among(names: Sequence[str], due: Sequence[str]) -> list[int | None]:
-    """Where no name is the very same, one that differs only in case is."""
+    """The id in `due` of each name. Where none is the very same, one in another case counts."""
     exact = {name: number for number, name in enumerate(due)}
     loose = {name.casefold(): exact[name] for name in sorted(exact.keys() - names)}
     return [exact.get(name, loose.get(name.casefold())) for name in names]
 
 
 def _class_ids(table: np.ndarray, names: Sequence[str], ids: np.ndarray) -> np.ndarray:
-    """A number that is no class of the source, such as -100, stays."""
+    """Map ids through `table`. A number that is no class of the source, such as -100, stays."""
     is_class = (ids >= 0) & (ids < len(table)) & (ids == np.trunc(ids))
     own = np.where(is_class, ids, 0).astype(np.intp)
     mapped = table.take(own)

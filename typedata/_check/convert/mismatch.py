@@ -15,7 +15,7 @@ class Mismatch(Exception):
     """A `Problem` that does not know its field yet."""
 
     def __init__(self, kind: str, message: str, hint: str = "", key: str | None = None) -> None:
-        """`key` is the field at fault, where a record is refused for one of its values."""
+        """Make a mismatch. `key` is the field at fault, where a record is refused for one value."""
         super().__init__(kind, message, hint)
         self.kind, self.message, self.hint, self.key = kind, message, hint, key
 
@@ -25,7 +25,7 @@ class Mismatch(Exception):
 
 
 def unreadable(value: object, error: BaseException, key: str | None = None) -> Mismatch:
-    """For a lazy value, such as an image that is decoded only now. Its cause is `error`."""
+    """The mismatch for a lazy value that raised `error`, such as an image decoded only now."""
     if isinstance(error, UnreadableFileError):
         raise error
     message, hint = describe_exception(error), quote_frames(error)
@@ -37,7 +37,7 @@ def unreadable(value: object, error: BaseException, key: str | None = None) -> M
 
 
 def _file_of(value: object) -> str | None:
-    """As Pillow, h5py, numpy's archives and nibabel name theirs."""
+    """The file behind a lazy value, as Pillow, h5py, numpy's archives and nibabel name theirs."""
     for path in ("filename", "file.filename", "zip.filename", "file_like"):
         with suppress(Exception):  # it may be closed
             if (file := attrgetter(path)(value)) and isinstance(file, str | PathLike):

@@ -17,17 +17,21 @@ from typedata._schema.spec.layout import Field
 from typedata._schema.spec.models import FieldSpec
 
 EXACT_NUMBERS = (Decimal, Fraction)
+_UNITS: dict[object, str] = {dt.date: "M8[D]", dt.datetime: "M8[us]", dt.timedelta: "m8[us]"}
 
 
 def stands_for_none(field: Field, value: object) -> bool:
-    """For a value that was refused. Among numbers, NaN may be a fault and not a gap."""
+    """Whether a refused value marks a missing one. Among numbers, NaN may be a fault instead."""
     if not field.spec.optional or not hints.marks_missing(value):
         return False
     return field.kind == "object" or not isinstance(value, float | np.floating)
 
 
 def refuse_gaps(column: Any, spec: FieldSpec) -> None:
-    """numpy makes nullable integers floats if one is missing, which would hide the cause."""
+    """Raise a `Mismatch` for a pandas column of nullable integers that holds NA.
+
+    numpy makes nullable integers floats if one is missing, which would hide the cause.
+    """
     dtype = getattr(column, "dtype", None)
     is_nullable = hasattr(dtype, "na_value") and getattr(dtype, "kind", "") in "iub"
     if is_nullable and column.isna().any() and spec.dtypes[0] not in dtypes.FLOATS:
@@ -50,7 +54,10 @@ def plain_numbers(objects: np.ndarray, notation: str) -> Any:
 
 
 def _as_number(exact: Decimal | Fraction) -> int | float | None:
-    """`Decimal("0.1")` counts as 0.1, since it can be had back from that."""
+    """The int or float that equals `exact`, or `None`.
+
+    `Decimal("0.1")` counts as 0.1, since it can be had back from that.
+    """
     if isinstance(exact, Decimal) and not exact.is_finite():
         return float(exact)
     if -(2**64) < exact < 2**64 and exact == int(exact):
@@ -62,7 +69,7 @@ def _as_number(exact: Decimal | Fraction) -> int | float | None:
 
 
 def as_declared(value: Any, annotation: Any) -> Any:
-    """For a Python-typed field. What cannot be converted is returned as it is."""
+    """`value` as the Python type `annotation`. What cannot be converted is returned as it is."""
     origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
     if origin is Annotated:
         return as_declared(value, arguments[0])
@@ -90,7 +97,7 @@ def _as_sequence(value: Any, kind: Any, arguments: tuple[Any, ...]) -> Any:
 
 
 def _items_of(value: Any) -> list[Any] | None:
-    """Those of an array, a tensor, a `Series` and their like."""
+    """The items of an array, a tensor, a `Series` and their like. `None` for anything else."""
     if not hasattr(value, "__array__") or not getattr(value, "shape", ()) or np.ma.is_masked(value):
         return None
     if isinstance(value, Tensor):
@@ -122,11 +129,11 @@ def _is_a_day(moment: dt.datetime) -> bool:
     return moment == dt.datetime.combine(moment.date(), dt.time())
 
 
-_UNITS: dict[object, str] = {dt.date: "M8[D]", dt.datetime: "M8[us]", dt.timedelta: "m8[us]"}
-
-
 def _as_time(value: np.datetime64 | np.timedelta64, kind: object) -> object:
-    """numpy counts in nanoseconds, months or any other unit, and Python in microseconds."""
+    """A numpy time as Python's, if that loses nothing.
+
+    numpy counts in nanoseconds, months or any other unit, and Python in microseconds.
+    """
     unit = _UNITS.get(kind)
     if unit is None or not np.can_cast(value.dtype, unit, "same_kind"):
         return value

@@ -42,7 +42,7 @@ class ObjectCheck:
             raise DeclarationError(f"pydantic cannot check this type: {error.message}") from None
 
     def __call__(self, value: object) -> object:
-        """The value, or a `Mismatch`."""
+        """Return the checked value, or raise a `Mismatch`."""
         if self.annotation is str and type(value) is str:
             return value
         if isinstance(value, Incomplete):  # which would pass for `Any`
@@ -66,7 +66,7 @@ class ObjectCheck:
         return checked
 
     def many(self, values: Sequence[object]) -> Sequence[object] | None:
-        """All the values in one call, or `None` if any is bad."""
+        """Check all the values in one call. Returns them, or `None` if any is bad."""
         if any(issubclass(kind, Incomplete) for kind in set(map(type, values))):
             return None
         if self.takes_datetime and any(map(hints.marks_missing, values)):
@@ -144,7 +144,7 @@ def _as_validator(validator: object) -> Any:
 
 
 def _unwrap(value: Any) -> Any:
-    """Numpy scalars become Python's. A container without any is returned as it is."""
+    """`value` with Python's scalars for numpy's. A container without any is returned as it is."""
     if isinstance(value, np.generic):
         if value.dtype.kind in "Mm" and type(value.item()) is int:
             return value  # a time in nanoseconds would become a bare int

@@ -1,4 +1,4 @@
-"""Any kind of raw sample as a dict, by its own names or by position."""
+"""Any kind of raw sample as a dict, by its own names or by position, and a list's items as rows."""
 
 import copy
 from collections.abc import Callable, Mapping
@@ -16,6 +16,11 @@ from typedata._schema.spec.models import spec_of
 from typedata._schema.text import brief, suggest
 
 GAP = "Fill the gap, as with fillna(), or give that key an optional field of its own."
+BY_COLUMN = (
+    "This is one record, or a list for each key. Give a list of records, or declare a record "
+    "whose fields have that axis."
+)
+NOT_VIEWS = "Give a list with a tensor for each view. Use list(tensor) if they are stacked."
 
 
 @dataclass(frozen=True)
@@ -28,31 +33,6 @@ class Incomplete:
 
 class Channels(list[Any]):
     """The values of a field's keys, to be stacked on its last axis."""
-
-
-def from_source(field: Field, values: Mapping[Any, Any]) -> dict[str, Any]:
-    """The field's entry. There is none if its own key is to be read."""
-    keys = field.spec.source_keys
-    absent = [key for key in keys if key not in values]
-    if not absent:
-        return {field.key: _value_of(field, values)}
-    if len(absent) == len(keys) or field.key in values:
-        return {}
-    return {field.key: Incomplete(f"no key {absent[0]!r}", suggest(absent[0], values))}
-
-
-def _value_of(field: Field, values: Mapping[Any, Any]) -> object:
-    source = field.spec.source
-    if isinstance(source, str):
-        return values[source]
-    keys = field.spec.source_keys
-    gaps = [key for key in keys if values[key] is None]
-    if not gaps:
-        parts = [values[key] for key in keys]
-        return Channels(parts) if field.stacks_sources_last else parts
-    if len(gaps) == len(keys):
-        return None
-    return Incomplete(f"None in {gaps[0]!r}", GAP)
 
 
 class SavedRecord(dict[str, Any]):
@@ -72,7 +52,7 @@ class RecordReader:
         """The fields that a sample holds."""
         self._keys = tuple(field.key for field in self.given)
         self._last_tuple: tuple[object, list[str]] = None, []
-        """The class and length of the last one, and its keys: the next is alike."""
+        """The class and length of the last tuple, and its keys: the next is mostly alike."""
         self.sourced = [field for field in self.given if field.spec.source is not None]
         sources = [key for field in self.sourced for key in field.spec.source_keys]
         self.known = frozenset([*record.spec.fields, *record.spec.ignore, *sources])
@@ -96,7 +76,10 @@ class RecordReader:
         return values | entries
 
     def _has_read_source(self, raw: object, field: Field) -> bool:
-        """Then a key with the source's name is another field, and no source."""
+        """Whether `raw` holds the field as it was read from its source already.
+
+        Then a key with the source's name is another field, and no source.
+        """
         if isinstance(raw, Sample):
             own = spec_of(type(raw)).fields.get(field.key)
             return own is not None and own.source == field.spec.source
@@ -129,7 +112,7 @@ class RecordReader:
         raise Mismatch("sample", message, hint)
 
     def keys_of_tuple(self, raw: Any) -> list[str]:
-        """Of any ordered record: its own names where they mean fields, and else those in order."""
+        """The keys of an ordered record: its own names if they mean fields, else those in order."""
         if self._goes_by_name(raw):
             return list(containers.names_in_order(raw))
         if self._holds_samples(raw):
@@ -145,7 +128,7 @@ class RecordReader:
         return list(keys[:count])
 
     def _holds_samples(self, raw: object) -> bool:
-        """Whether it is a list that has a mapping where the first field has numbers."""
+        """Whether `raw` is a list that has a mapping where the first field has numbers."""
         if not isinstance(raw, list) or not raw or self.given[0].kind not in ("tensor", "scalar"):
             return False
         return isinstance(raw[0], Mapping)
@@ -161,7 +144,10 @@ class RecordReader:
         return containers.contradicts(ordered, self._keys)  # then a near miss is named
 
     def getters_of(self, row: object) -> dict[str, Callable[[Any], Any]]:
-        """For every row of this class and length. A `KeyError` if these may differ in keys."""
+        """A getter for each key, for every row of this class and length.
+
+        Raises a `KeyError` if such rows may differ in keys.
+        """
         if isinstance(row, tuple | list):
             return {key: itemgetter(place) for place, key in enumerate(self.keys_of_tuple(row))}
         attributes = containers.attributes_of(type(row))
@@ -170,23 +156,44 @@ class RecordReader:
         return {key: attrgetter(name) for key, name in attributes.items()}
 
 
+def from_source(field: Field, values: Mapping[Any, Any]) -> dict[str, Any]:
+    """The entry that a field's `source` gives. There is none if its own key is to be read."""
+    keys = field.spec.source_keys
+    absent = [key for key in keys if key not in values]
+    if not absent:
+        return {field.key: _value_of(field, values)}
+    if len(absent) == len(keys) or field.key in values:
+        return {}
+    return {field.key: Incomplete(f"no key {absent[0]!r}", suggest(absent[0], values))}
+
+
+def _value_of(field: Field, values: Mapping[Any, Any]) -> object:
+    source = field.spec.source
+    if isinstance(source, str):
+        return values[source]
+    keys = field.spec.source_keys
+    gaps = [key for key in keys if values[key] is None]
+    if not gaps:
+        parts = [values[key] for key in keys]
+        return Channels(parts) if field.stacks_sources_last else parts
+    if len(gaps) == len(keys):
+        return None
+    return Incomplete(f"None in {gaps[0]!r}", GAP)
+
+
 def default_of(field: Field) -> Any:
-    """A copy, since a sample may be edited."""
+    """A copy of the field's default, since a sample may be edited."""
     default = field.spec.default
     if type(default) in (int, float, bool, str):
         return default
     return copy.deepcopy(default)
 
 
-BY_COLUMN = (
-    "This is one record, or a list for each key. Give a list of records, or declare a record "
-    "whose fields have that axis."
-)
-NOT_VIEWS = "Give a list with a tensor for each view. Use list(tensor) if they are stacked."
-
-
 def rows_of(field: Field, value: object) -> list[Any]:
-    """Each view becomes a record with that one field, so that it is checked like any other."""
+    """The items of a list of records or of views.
+
+    Each view becomes a record with that one field, so that it is checked like any other.
+    """
     holds_objects = isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind in "OV"
     if not isinstance(value, list | tuple) and not holds_objects:
         message = f"expected {field.spec.notation}, got {describe(value)}"

@@ -12,12 +12,15 @@ from typedata._schema.spec.layout import Field
 
 CHANNELS = (1, 3, 4)
 LEAST_SIDE = 16
-"""Shorter fixed axes are no evidence of an image, or of sound."""
+"""The shortest fixed axis that is evidence of an image, or of audio."""
 TO_RGB = "Use image.convert('RGB'), or declare image_mode='RGB' and return the PIL image."
 TO_GREY = "Use image.convert('L'), or declare image_mode='L' and return the PIL image."
+_SOUND = (*dtypes.FLOATS, "int16")
 
 
 class _Case(NamedTuple):
+    """A value of the wrong shape, with the sizes that were due (`None`: any)."""
+
     field: Field
     given: object
     shape: tuple[int, ...]
@@ -51,7 +54,7 @@ def _uninitialised(case: _Case) -> str | None:
 
 
 def _channel_axis(case: _Case) -> int | None:
-    """That of an image or a video. `n 17 3` has three of something, and is neither."""
+    """The channel axis of an image or a video. `n 17 3` has three of something, and is neither."""
     axes, spec = case.field.axes, case.field.spec
     if len(axes) < 3 or len(axes) != len(case.due) or spec.boxes or spec.points:
         return None
@@ -151,7 +154,7 @@ def _axis_of_one(case: _Case) -> str | None:
 
 
 def _flattened(case: _Case) -> str | None:
-    """The last axes are one, as in COCO's keypoints."""
+    """The hint for last axes that were flattened into one, as in COCO's keypoints."""
     shape, due = case.shape, case.due
     if not 0 < len(shape) < len(due):
         return None
@@ -189,7 +192,6 @@ def _other_size(case: _Case) -> str | None:
     return "If this size varies between samples, give it a name and list that in ragged."
 
 
-_SOUND = (*dtypes.FLOATS, "int16")
 _CAUSES = (
     _uninitialised,
     _channels_elsewhere,

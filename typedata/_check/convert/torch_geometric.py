@@ -10,7 +10,7 @@ def is_hetero_data(value: object) -> bool:
 
 
 def stores_of(graph: Any) -> dict[str, Any]:
-    """Its own attributes, and a record for each type of node and of edge, as `user__buys__item`."""
+    """A graph's attributes, and a record for each type of node and edge, as `user__buys__item`."""
     stores = graph.to_dict()
     entries = dict(stores.pop("_global_store", {}))
     for key, store in stores.items():

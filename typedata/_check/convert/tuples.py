@@ -14,10 +14,10 @@ class TupleSample(Traced, tuple[Any, ...]):
     _schema: ClassVar[type[Sample]]
     _fields: ClassVar[tuple[str, ...]]
     _sample: Sample
-    """The same values as a mapping, which knows whether they were checked."""
+    """The tuple's values as a mapping, which knows whether they were checked."""
 
     def __new__(cls, *values: object) -> Self:
-        """Unchecked, for code that rebuilds any named tuple."""
+        """Make an unchecked sample, for code that rebuilds any named tuple."""
         named = dict(zip(cls._fields, values, strict=True))
         return as_tuple(new_sample(cls._schema, named, checked=False))
 

@@ -1,4 +1,4 @@
-"""The two changes that a schema may ask for. Both replace a sample's values and write to none."""
+"""Truncation and repair. Both replace a sample's values, and write to none."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -41,7 +41,7 @@ def _repair_all(found: DiagnosisState) -> None:
 
 
 def _repair(found: DiagnosisState, field: Field) -> None:
-    """A rule may mend a value that keeps the rules before it."""
+    """Repair a field by the first rule that it breaks, so that the rules before that one hold."""
     check, value = found.plan.fields[field], found.values[field]
     sizes = found.sizes_for(check)
     [(array, dtype)] = check.pieces(value)

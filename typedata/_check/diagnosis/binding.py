@@ -63,7 +63,7 @@ def _bind_tensor(found: DiagnosisState, field: Field) -> None:
 
 
 def _bind_dtype(found: DiagnosisState, field: Field) -> None:
-    """Within a family, the items of one list choose one dtype."""
+    """Bind a field's dtype. Within a family, the items of one list choose one dtype."""
     dim, dtype = field.dtype_dim, chosen_dtype(found.values[field], field.depth)
     if dim is None or dtype is None:
         return

@@ -1,4 +1,4 @@
-"""The judge of one sample: it finds and words every problem. It also truncates and repairs."""
+"""The steps of a diagnosis in their order, and the checks that follow truncation and repair."""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -13,7 +13,7 @@ from typedata._schema.spec.layout import Field, Record
 from typedata._schema.text import brief, nearest, suggest
 
 LISTED_KEYS = 20
-"""Unknown keys are named, and compared with missing ones, up to this many."""
+"""The most unknown keys that are named, and compared with missing ones."""
 
 
 def read(found: DiagnosisState, record: Record, raw: object) -> None:

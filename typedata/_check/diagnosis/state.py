@@ -1,4 +1,4 @@
-"""What the steps of a diagnosis know about one sample, or about one item of a list in it."""
+"""What the steps of a diagnosis know about one sample, and the order of its problems."""
 
 import re
 from collections import defaultdict
@@ -16,23 +16,27 @@ from typedata._schema.errors import Problem
 from typedata._schema.spec.layout import Dim, Field, KeyPath, Layout
 from typedata._schema.text import counted
 
+_ITEM_NUMBER = re.compile(r"\[(\d+)\]")
+
 
 class DiagnosisState:
+    """The values, sizes and problems found so far in a sample, or in one item of a list in it."""
+
     def __init__(
         self, plan: CheckPlan, outer: "DiagnosisState | None" = None, name: str = ""
     ) -> None:
-        """An item has the `outer` findings, and a `name` such as `objects[2]`."""
+        """Start a state. An item's has the `outer` state, and a `name` such as `objects[2]`."""
         self.plan, self.layout, self.outer, self.name = plan, plan.layout, outer, name
         self.given: dict[Field, Any] = {}
         """The raw values that are present."""
         self.values: dict[Field, Any] = {}
-        """The same, converted and amended as far as that went. Items are their findings."""
+        """The values, converted and adjusted so far. A list holds its items' states."""
         self.sizes: dict[Dim, Any] = {}
         self.sized_by: dict[Dim, Field] = {}
         self.failed: set[Field] = set()
         """The fields that later steps pass over."""
         self.reported: set[Field] = set()
-        """Those that have any problem."""
+        """The fields that have any problem."""
         self.shapes: dict[Field, tuple[Any, ...]] = {}
         self.is_dropped = False
         """Whether `repair` takes this item out of its list."""
@@ -45,12 +49,12 @@ class DiagnosisState:
         self.dropped: list[Dropped] = outer.dropped if outer else []
 
     def with_items(self) -> list["DiagnosisState"]:
-        """Itself, and then the items that are still in its lists, at any depth."""
+        """This state, and then those of the items that are still in its lists, at any depth."""
         items = [item for field in self.usable("items") for item in self.values[field]]
         return [self, *(each for item in items for each in item.with_items())]
 
     def name_of(self, path: KeyPath) -> str:
-        """Such as `objects[2].bbox`."""
+        """The name of a field in messages, such as `objects[2].bbox`."""
         steps = path[len(self.layout.root.path) :]
         return ".".join((self.name, *steps) if self.outer else steps)
 
@@ -84,15 +88,12 @@ class DiagnosisState:
         return field.spec.optional and hints.marks_missing(self.given[field])
 
     def sizes_for(self, check: FieldCheck) -> DimSizes:
-        """A dim that only absent fields have counts as 0."""
+        """The sizes that a field's rules need. A dim that only absent fields have counts as 0."""
         return {dim: self.sizes.get(dim) or 0 for dim in check.dims}
 
 
-_ITEM_NUMBER = re.compile(r"\[(\d+)\]")
-
-
 def in_order(problems: list[Problem], layout: Layout) -> list[Problem]:
-    """In the order of the fields. A problem that many items of a list have is told once."""
+    """The problems in the order of the fields. One that many items of a list have is told once."""
     places = {field.name: place for place, field in enumerate(layout.batched.fields)}
     groups: dict[object, list[Problem]] = defaultdict(list)
     for number, problem in enumerate(problems):
@@ -108,7 +109,7 @@ def in_order(problems: list[Problem], layout: Layout) -> list[Problem]:
 
 
 def without_numbers(name: str) -> str:
-    """`objects[2].bbox` is a problem of the field `objects.bbox`."""
+    """A name without its items' numbers: `objects[2].bbox` gives the field `objects.bbox`."""
     return _ITEM_NUMBER.sub("", name)
 
 

@@ -1,4 +1,9 @@
-"""Rules on values, a file for each kind. To add a kind, write a `Rule` and list it here."""
+"""Rules on values, a file for each kind. To add a kind, write a `Rule` and list it here.
+
+`rule` has the base class. `range`, `classes` and `indices` build on `interval`, and `boxes`,
+`rotated_boxes` and `points` on `canvas`. `padded_labels` and `min_labels` guard the loss.
+`declaration` checks a field's options when its schema is made.
+"""
 
 from typedata._check.rules.boxes import Boxes
 from typedata._check.rules.classes import Classes
@@ -21,7 +26,7 @@ RULES: tuple[type[Rule], ...] = (
     PaddedLabels,
     MinLabels,
 )
-"""Where a value breaks several, the first of them explains it."""
+"""All kinds of rule. Where a value breaks several, the first of them explains it."""
 
 
 def rules_of(field: Field) -> list[Rule]:

@@ -1,4 +1,4 @@
-"""`boxes` whose sides run along the axes."""
+"""The rule for `boxes` whose sides run along the axes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -38,7 +38,7 @@ FROM_CORNERS: dict[str, Callable[..., tuple[Any, ...]]] = {
 
 
 class Boxes(OnCanvas):
-    """Each box has an area, and lies inside its image."""
+    """The rule that each box has an area, and lies inside its image."""
 
     def __init__(self, field: Field) -> None:
         super().__init__(field)
@@ -146,12 +146,12 @@ class Boxes(OnCanvas):
 
 
 def _valid_format(boxes: np.ndarray, canvas: Canvas) -> str:
-    """The first in which all are good, or "" if there is none."""
+    """The first format in which all the boxes are valid, or "" if there is none."""
     return next((name for name in TO_CORNERS if not _faults(boxes, name, canvas).any()), "")
 
 
 def _faults(boxes: np.ndarray, box_format: str, canvas: Canvas) -> np.ndarray:
-    """One entry for each box, on a last axis of size 1."""
+    """True for each bad box, on a last axis of size 1."""
     height, width = canvas
     with np.errstate(all="ignore"):
         x1, y1, x2, y2 = TO_CORNERS[box_format](*coordinates(boxes))

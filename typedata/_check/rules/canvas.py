@@ -30,7 +30,7 @@ NO_CANVAS = (np.inf, np.inf)
 
 
 class OnCanvas(Rule):
-    """The last axis holds the coordinates of one box or point."""
+    """A rule for fields whose last axis holds the coordinates of one box or point."""
 
     def __init__(self, field: Field) -> None:
         super().__init__(field)

@@ -1,4 +1,4 @@
-"""`classes`: ids that count from 0."""
+"""The rule for `classes`: ids that count from 0."""
 
 import numpy as np
 
@@ -17,11 +17,11 @@ ADDED_TOKEN = (
     "classes=len(tokenizer), and resize the model's embeddings to match."
 )
 SMALLEST_VOCABULARY, MOST_LABELS = 256, 4096
-"""Between these two counts, ids may be tokens or labels."""
+"""The counts of classes between which ids may be either tokens or labels."""
 
 
 class Classes(Interval):
-    """Each value is the id of a class."""
+    """The rule that each value is the id of a class."""
 
     def __init__(self, field: Field) -> None:
         self.count = field.spec.class_count or 0

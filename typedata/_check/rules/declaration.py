@@ -1,4 +1,4 @@
-"""Options that have no meaning, whatever the rest of the schema says."""
+"""The check for options that have no meaning, whatever the rest of the schema says."""
 
 import typing
 

@@ -1,4 +1,4 @@
-"""`index_into`: positions along another dim, such as the ends of a graph's edges."""
+"""The rule for `index_into`: positions along another dim, such as the ends of a graph's edges."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from typedata._schema.spec.shapes import parse_shape
 
 
 class IndexInto(Interval):
-    """Each value is below its own sample's size on that dim."""
+    """The rule that each value is below its own sample's size on the indexed dim."""
 
     def __init__(self, field: Field) -> None:
         super().__init__(field, low=0)

@@ -13,7 +13,7 @@ from typedata._schema.spec.layout import Field
 
 
 class Interval(Rule):
-    """`low <= value <= high`, unless the value is `ignore_index`."""
+    """The rule that `low <= value <= high`, unless the value is `ignore_index`."""
 
     def __init__(self, field: Field, low: float = -math.inf, high: float = math.inf) -> None:
         super().__init__(field)

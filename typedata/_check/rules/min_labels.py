@@ -1,4 +1,4 @@
-"""`min_labels`: a sample has something to learn from."""
+"""The rule for `min_labels`: a sample has something to learn from."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ NO_LABELS = (
 
 
 class MinLabels(Rule):
-    """It counts over a whole sample. The element that `ignore_first` overwrites is no label."""
+    """The rule that a whole sample has enough labels. What `ignore_first` overwrites is none."""
 
     def __init__(self, field: Field) -> None:
         super().__init__(field)
@@ -90,4 +90,4 @@ class MinLabels(Rule):
         return CUT_OFF if self.holds_in_sample(uncut, {}) else None
 
     def shape_example(self, example: Example) -> None:
-        """A drawn value is a label already."""
+        """Leave the example as it is: a drawn value is a label already."""

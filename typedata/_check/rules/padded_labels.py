@@ -1,4 +1,4 @@
-"""Labels that hold -100, in a field whose padding would be the real class 0."""
+"""The rule against labels that hold -100, in a field whose padding would be the real class 0."""
 
 import numpy as np
 
@@ -11,7 +11,10 @@ from typedata._schema.spec.models import FieldSpec
 IGNORED = -100
 """The label that torch's losses pass over."""
 LABEL_DTYPES = ("int64", "int32")
-"""Narrower integers are mostly signals, such as audio, in which -100 is a value like any other."""
+"""The dtypes in which -100 is taken for a label.
+
+Narrower integers are mostly signals, such as audio, in which -100 is a value like any other.
+"""
 
 
 def leaves_padding_open(spec: FieldSpec) -> bool:
@@ -27,7 +30,7 @@ def padding_hint(marker: int) -> str:
 
 
 class PaddedLabels(Rule):
-    """A sample whose only negative value is -100 needs a field that says what its padding is."""
+    """The rule that a sample whose only negative value is -100 needs a declared padding."""
 
     @classmethod
     def options_for(cls, spec: FieldSpec) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""`points`: keypoints, and the corners of polygons."""
+"""The rule for `points`: keypoints, and the corners of polygons."""
 
 import numpy as np
 
@@ -18,14 +18,17 @@ from typedata._schema.spec.models import FieldSpec, require
 from typedata._schema.tensor_classes.torchvision import NOT_MARKED
 
 VISIBILITIES = (0, 1, 2)
-"""As in COCO: not marked, marked but hidden, and visible."""
+"""The values of `v`, as in COCO: not marked, marked but hidden, and visible."""
 FLIP_MARGIN = 1
-"""torchvision flips x to `width - 1 - x`, so a point in the last pixel lands up to 1 before 0."""
+"""How far before 0 a point may lie, in pixels.
+
+torchvision flips x to `width - 1 - x`, so a point in the last pixel lands up to 1 before 0.
+"""
 NO_SCORE = "v is 0 (not marked), 1 (hidden) or 2 (visible). A score needs a field of its own."
 
 
 class Points(OnCanvas):
-    """Each point lies inside its image, unless its `v` is 0."""
+    """The rule that each point lies inside its image, unless its `v` is 0."""
 
     @classmethod
     def options_for(cls, spec: FieldSpec) -> tuple[str, ...]:
@@ -101,7 +104,7 @@ class Points(OnCanvas):
         return list(map(Outline, map(tuple, corners.tolist()), faults))
 
     def _faults(self, points: np.ndarray, canvas: Canvas) -> np.ndarray:
-        """One entry for each point, on a last axis of size 1."""
+        """True for each bad point, on a last axis of size 1."""
         x, y, *rest = coordinates(points)
         inside = lies_on(x, y, canvas, FLIP_MARGIN if self.axes and not self.spec.normalized else 0)
         if self.axes and self.spec.array_type != "KeyPoints":  # whose wrapper sees to this

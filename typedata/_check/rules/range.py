@@ -1,4 +1,4 @@
-"""`min`, `max` and `finite`."""
+"""The rule for `min`, `max` and `finite`."""
 
 import math
 
@@ -19,7 +19,7 @@ NOT_SCALED = "The values look like 0..255 and are not scaled for you. Divide by 
 
 
 class Range(Interval):
-    """Values lie between `min` and `max`, and are finite."""
+    """The rule that values lie between `min` and `max`, and are finite."""
 
     def __init__(self, field: Field) -> None:
         super().__init__(field)

@@ -1,4 +1,4 @@
-"""`boxes` with an angle. It is in degrees, and turns a box anticlockwise on the screen."""
+"""The rule for `boxes` with an angle, in degrees, that turns them anticlockwise on the screen."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ MEND = "Mend the box, or declare repair=True to drop such boxes."
 
 
 class RotatedBoxes(OnCanvas):
-    """Each box has an area, and its centre lies inside its image. A corner may stick out."""
+    """The rule that each box has an area, and its centre in the image. A corner may stick out."""
 
     def __init__(self, field: Field) -> None:
         super().__init__(field)
@@ -117,7 +117,7 @@ def scales(box_format: str, width: int, height: int) -> list[int]:
 
 
 def convert_rotated(boxes: A, source: str, target: str) -> A:
-    """Floats in another of the three formats."""
+    """Rotated boxes of floats, converted from one of the three formats to another."""
     if source == target:
         return boxes
     library: Any = np if isinstance(boxes, np.ndarray) else torch

@@ -1,4 +1,4 @@
-"""What a kind of value must be able to do."""
+"""`Rule`, the base class of every rule on values, and the types that its methods use."""
 
 import abc
 import math
@@ -16,7 +16,7 @@ from typedata._schema.spec.layout import Axis, Dim, Field, Layout
 from typedata._schema.spec.models import FieldSpec, require
 
 DimSizes = Mapping[Dim, int | np.ndarray]
-"""A number for one sample. For many samples' joined values, an array that broadcasts to them."""
+"""Each dim's size: a number for one sample, or an array that broadcasts to joined values."""
 Piece = tuple[np.ndarray, str]
 """An array of a sample's value, and its dtype's name. With `per`, a value has several."""
 
@@ -48,7 +48,7 @@ class Example:
 
 
 class Limits(NamedTuple):
-    """What each number must keep by itself."""
+    """The bounds that each number must keep by itself."""
 
     low: float = -math.inf
     high: float = math.inf
@@ -60,6 +60,8 @@ class Limits(NamedTuple):
 
 
 class Repair(NamedTuple):
+    """The values that a rule has repaired, and which of their rows stay."""
+
     values: np.ndarray
     kept: list[int]
     """The rows that stay, in this field and in all others on its first dim."""
@@ -82,7 +84,7 @@ class Rule(abc.ABC):
     """
 
     axes: tuple[Axis, ...] = ()
-    """The sizes that it needs to know, such as those of the image that boxes lie in."""
+    """The axes whose sizes the rule needs, such as those of the image that boxes lie in."""
 
     def __init__(self, field: Field) -> None:
         self.field, self.spec = field, field.spec
@@ -95,7 +97,7 @@ class Rule(abc.ABC):
     @classmethod
     @abc.abstractmethod
     def options_for(cls, spec: FieldSpec) -> tuple[str, ...]:
-        """Those of its options that have a meaning for a field of this type."""
+        """The options of this rule that have a meaning for a field of this type."""
 
     @classmethod
     @abc.abstractmethod
@@ -129,7 +131,7 @@ class Rule(abc.ABC):
         return np.zeros(values.shape, bool)
 
     def judged_pieces(self, pieces: list[Piece]) -> list[Piece]:
-        """The arrays of one sample that it judges, each by itself."""
+        """The arrays of one sample that the rule judges, each by itself."""
         return pieces
 
     def holds_in_sample(self, pieces: list[Piece], sizes: DimSizes) -> bool:
@@ -139,7 +141,7 @@ class Rule(abc.ABC):
         return True
 
     def breaking(self, joined: JoinedValues, sizes: DimSizes) -> list[int]:
-        """The positions of the samples that break it, among many."""
+        """The positions of the samples that break the rule, among many."""
         values = joined.numbers()
         if self.holds(values, joined.dtype, sizes):
             return []
@@ -195,7 +197,7 @@ def size_of(axis: Axis, sizes: DimSizes) -> int | np.ndarray:
 
 
 def require_to_fit(spec: FieldSpec, option: str, given: float, greatest: float) -> None:
-    """`option=given` brings the value `greatest` into a batch, so a dtype must hold it."""
+    """Raise unless a dtype holds `greatest`, the value that `option=given` puts into a batch."""
     require(
         any(dtypes.fits(greatest, dtype) for dtype in spec.dtypes),
         option,
@@ -204,7 +206,7 @@ def require_to_fit(spec: FieldSpec, option: str, given: float, greatest: float) 
 
 
 def require_fixed_start(axis: Axis, option: str) -> None:
-    """Values that count along `axis` need it to have one size, and a start that is not cut."""
+    """Raise unless `axis` has one size and a start that is not cut, as values along it need."""
     if axis.dim is None or axis.ragged is None:
         return
     require(not axis.dim.outer, option, f"{axis.text} has no one size: it has per")

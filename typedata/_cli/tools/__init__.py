@@ -1,1 +1,5 @@
-"""Tools for schema files: diff, show, codegen and the JSON Schema."""
+"""Tools for schema files.
+
+`describe` serves `typedata show` and `codegen`. `diff` lists the changes between two schemas, and
+`breaks` says whom each one breaks. `json_schema` describes the file format for editors.
+"""

@@ -8,9 +8,9 @@ from typedata._schema.spec.models import FieldSpec, RaggedSpec
 Broken = frozenset[str]
 
 DATA: Broken = frozenset({"data"})
-"""A sample that was valid may be refused, or read differently."""
+"""A break for data: a sample that was valid may be refused, or read differently."""
 CONSUMERS: Broken = frozenset({"consumers"})
-"""Code that takes a batch may get other keys, shapes, dtypes or meanings."""
+"""A break for code that takes a batch: it may get other keys, shapes, dtypes or meanings."""
 BOTH = DATA | CONSUMERS
 NOBODY: Broken = frozenset()
 
@@ -37,7 +37,10 @@ def _holds(wide: str, narrow: str) -> bool:
 
 
 def by_python_type(old: FieldSpec, new: FieldSpec) -> Broken:
-    """Only a `Literal` that gains values is known to take all that it took."""
+    """Whom a change of Python type breaks.
+
+    Only a `Literal` that gains values is known to take all that it took.
+    """
     if not old.type.startswith("Literal[") or not new.type.startswith("Literal["):
         return BOTH
     lost = set(old.python_type.__args__) - set(new.python_type.__args__)

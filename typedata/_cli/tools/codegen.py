@@ -264,7 +264,10 @@ def _options_call(field: Field) -> str | None:
 
 
 def _python_type(text: str) -> str:
-    """Times are named with their module, since a field may well be named `date`."""
+    """A Python type as source.
+
+    Times are named with their module, since a field may well be named `date`.
+    """
     return _STRING_OR_TIME.sub(lambda found: found["string"] or f"datetime.{found[0]}", text)
 
 
@@ -302,7 +305,7 @@ def _indent(text: str, levels: int = 1) -> str:
 
 
 def _modules_of(records: list[Record]) -> list[str]:
-    """Those that the fields' array types and times come from."""
+    """The modules that the fields' array types and times come from."""
     specs = [field.spec for record in records for field in record.fields]
     modules = {ARRAY_TYPES[spec.array_type].module for spec in specs if spec.array_type}
     if any(_python_type(spec.type) != spec.type for spec in specs):

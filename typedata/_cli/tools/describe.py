@@ -14,10 +14,10 @@ class BatchKey(NamedTuple):
 
     name: str
     field: Field | None
-    """`None` for a key that the collate adds."""
+    """The declared field, or `None` for a key that the collate adds."""
     type: str
     shape: str | None
-    """`None` for a list or a nested batch."""
+    """The tensor's shape, or `None` for a list or a nested batch."""
     remark: str
 
     @property
@@ -73,7 +73,7 @@ def as_listed(item: str, field: Field) -> str:
 
 
 def in_lists(annotation: str, field: Field) -> str:
-    """That of a listed field in a batch, from that in a sample."""
+    """The annotation of a listed field in a batch, from its annotation in a sample."""
     depth = 1 + len(field.parent.lists)
     return "list[" * depth + or_none(annotation, field) + "]" * depth
 
@@ -104,7 +104,7 @@ def _batch_shape(ragged_dims: tuple[Dim, ...], axes: list[str]) -> str:
 
 
 def describe(schema: type[Schema]) -> dict[str, Any]:
-    """Plain data, with dotted names for what is nested."""
+    """A schema's sample and batch as plain data, with dotted names for what is nested."""
     layout = schema.__compiled__.layout.batched
     sample = {}
     for field in layout.fields:

@@ -15,6 +15,8 @@ from typedata._schema.text import brief
 
 
 class Change(NamedTuple):
+    """One difference between two schemas, and whom it breaks."""
+
     subject: str
     text: str
     breaks: Broken
@@ -28,6 +30,8 @@ def diff(old: type[Schema], new: type[Schema]) -> list[Change]:
 
 
 class _SchemaDiff:
+    """Compares two layouts, record by record."""
+
     def __init__(self, old: Layout, new: Layout) -> None:
         shared = {field.path for field in old.fields} & {field.path for field in new.fields}
         fields = [field for field in (*old.fields, *new.fields) if field.path in shared]
@@ -39,7 +43,10 @@ class _SchemaDiff:
                     self._first_axis.setdefault(axis.dim, (field.path, place))
 
     def _meaning(self, axes: tuple[Axis, ...]) -> list[Formula]:
-        """A ragged dim's name is a key of the batch. Any other name only ties axes together."""
+        """The axes' formulas, in a form that renaming a dim does not change unless it is ragged.
+
+        A ragged dim's name is a key of the batch. Any other name only ties axes together.
+        """
 
         def meaning(dim: Dim) -> str:
             if dim.ragged:

@@ -81,7 +81,7 @@ def _type() -> dict[str, Any]:
 
 
 def _in_any_case(name: str) -> str:
-    """A JSON Schema pattern has no flag for this."""
+    """A pattern for `name` in any case. JSON Schema has no flag for this."""
     return re.sub("[A-Za-z]", lambda letter: f"[{letter[0].lower()}{letter[0].upper()}]", name)
 
 

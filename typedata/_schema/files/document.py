@@ -25,7 +25,10 @@ MAX_BYTES = 1 << 20
 MAX_LEVELS = 32
 MAX_FIELDS = 10_000
 MAX_VALUES = 1_000_000
-"""Of any kind, once aliases are expanded. Long text counts as many, since it is parsed again."""
+"""The most values of any kind that a file may hold, once aliases are expanded.
+
+Long text counts as many, since it is parsed again.
+"""
 CHARS_PER_VALUE = 4
 
 _CORE = "tag:yaml.org,2002:"
@@ -50,7 +53,10 @@ class _Anchor(NamedTuple):
 
 
 class Document:
-    """Built from the parser's events, so that a file past a limit is refused at that point."""
+    """The data in one file.
+
+    It is built from the parser's events, so that a file past a limit is refused at that point.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -50,7 +50,7 @@ def dump_schema(schema: type[Schema], path: str | os.PathLike[str] | None = None
 
 
 def as_data(schema: type[Schema]) -> dict[str, Any]:
-    """What the schema's file holds."""
+    """The plain data that the schema's file holds."""
     try:
         return {"typedata": FORMAT_VERSION, **_record(schema)}
     except DeclarationError as error:
@@ -123,14 +123,17 @@ def _json_text(data: dict[str, Any]) -> str:
 
 
 def _escaped(character: str) -> str:
-    """JSON allows some control characters as they are, which YAML refuses or takes for breaks."""
+    """A character, escaped unless it is printable.
+
+    JSON allows some control characters as they are, which YAML refuses or takes for breaks.
+    """
     if character.isprintable() or character == "\n":
         return character
     return json.dumps(character).strip('"')
 
 
 def styled(record: dict[str, Any]) -> CommentedMap:
-    """One line for each field and each dim, as a person would write them."""
+    """A record as YAML nodes, with one line for each field and dim, as a person would write it."""
     result = CommentedMap()
     for section, value in record.items():
         if section in ("ragged", "fields") and isinstance(value, dict):

@@ -54,7 +54,7 @@ def load_schema(path: str | os.PathLike[str]) -> type[Schema]:
 
 
 def find_schema(schema: object, module: str | None) -> type[Schema]:
-    """A class as it is, or a file, sought from the folder of `module` upward."""
+    """The schema class that is given, or that of a file, sought from `module`'s folder upward."""
     if isinstance(schema, type) and issubclass(schema, Schema) and schema is not Schema:
         return schema
     if not isinstance(schema, str | os.PathLike):
@@ -130,7 +130,7 @@ def _located(documents: list[Document]) -> Iterator[None]:
 
 
 def name_from(text: str) -> str:
-    """A class name: `blood_cells` gives `BloodCells`."""
+    """A class name made from any text: `blood_counts` gives `BloodCounts`."""
     words = re.findall(r"[^\W_]+", text)
     return "".join(word.title() for word in words) or "Record"
 
@@ -156,7 +156,7 @@ class _SpecReader:
         return inherit(name, bases, fields, _ragged(data.get("ragged")), options, derive)
 
     def _field(self, key: str, entry: object) -> FieldSpec | None:
-        """`None` drops an inherited field."""
+        """The spec of one entry under `fields`, or `None` if the entry drops an inherited field."""
         if entry is None:
             return None
         self._field_count += 1
@@ -207,7 +207,7 @@ def _names_and_options(entries: list[object]) -> Iterator[tuple[object, object]]
 
 
 def _without_lines(value: object) -> Any:
-    """Plain dicts in place of the document's, since a default reaches users' samples."""
+    """`value` with plain dicts in place of the document's, since a default reaches samples."""
     if isinstance(value, dict):
         return {key: _without_lines(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -1,4 +1,7 @@
-"""Combinations that have no meaning. Each is refused with its reason, never batched wrongly."""
+"""Checks for combinations of options that have no meaning.
+
+Each is refused with its reason, and never batched wrongly.
+"""
 
 from typedata._schema.errors import DeclarationError, UnresolvedError
 from typedata._schema.spec import dtypes
@@ -8,7 +11,7 @@ from typedata._schema.text import suggest
 
 
 def check_dims(layout: Layout) -> None:
-    """Every dim needs a field that gives its size, and every field a name of its own."""
+    """Raise unless every dim has a field that gives its size, and every field its own name."""
     given = [field for field in layout.all_fields if field.kind != "computed"]
     sized = {axis.dim for field in given for axis in field.axes}
     for record in layout.all_records:

@@ -36,7 +36,10 @@ _FLOAT_MAX = {
 
 
 def kind_of(dtype: str) -> str:
-    """`"bool"`, `"integer"`, `"float"` or `"complex"`. Arrays convert within their kind."""
+    """A dtype's kind: `"bool"`, `"integer"`, `"float"` or `"complex"`.
+
+    Arrays convert within their kind.
+    """
     if "int" in dtype:
         return "integer"
     if "float" in dtype:
@@ -47,7 +50,7 @@ def kind_of(dtype: str) -> str:
 
 
 def range_of(dtype: str) -> tuple[float, float]:
-    """The least and the greatest finite value."""
+    """The least and the greatest finite value of `dtype`."""
     if dtype in _FLOAT_MAX:
         return -_FLOAT_MAX[dtype], _FLOAT_MAX[dtype]
     if dtype == "bool":

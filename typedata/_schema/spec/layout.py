@@ -36,9 +36,9 @@ class Dim:
     lengths_key: KeyPath | None = None
     """The generated `<dim>_lengths` key, if there is one."""
     lengths_field: "Field | None" = None
-    """The computed field that gives the lengths in its place."""
+    """The computed field that gives the lengths, in place of a generated key."""
     slot: int = -1
-    """Its number among the layout's fields and dims."""
+    """The dim's number among the layout's fields and dims."""
 
     def __repr__(self) -> str:
         return self.name
@@ -49,7 +49,7 @@ class Dim:
 
     @property
     def packed_to_size(self) -> bool:
-        """Whether it is packed, and then padded."""
+        """Whether the dim is packed, and then padded."""
         return self.ragged is not None and bool(self.ragged.pack) and self.ragged.pads
 
     @property
@@ -84,7 +84,7 @@ class Axis:
 
     @property
     def cuts_left(self) -> bool:
-        """Whether truncation takes off its start, and not its end."""
+        """Whether truncation takes off the start of the axis, and not its end."""
         return self.ragged is not None and self.ragged.truncate == "left"
 
 
@@ -99,13 +99,13 @@ class Field:
     items: "Layout | None" = None
     """For a list of records or of views, the layout of one item."""
     axes: tuple[Axis, ...] = ()
-    """A list with `along`, or of views, has the one axis that counts its items."""
+    """The declared axes. A list with `along`, or of views, has the one that counts its items."""
     dtype_dim: Dim | None = None
     view_sizes: Dim | None = None
     """The sizes of the `_` axes at each position of a list of views."""
     within: tuple[Axis, ...] = ()
     index_into: tuple[Axis, ...] = ()
-    """The one dim that its values index, or one for each of its two rows."""
+    """The one dim that the field's values index, or one for each of its two rows."""
     of: tuple[Dim, ...] = ()
     """The dims that a computed field describes."""
     slot: int = -1
@@ -123,7 +123,7 @@ class Field:
 
     @cached_property
     def kind(self) -> str:
-        """`"tensor"`, `"scalar"`, `"object"`, `"record"`, `"items"` or `"computed"`."""
+        """The field's kind: "tensor", "scalar", "object", "record", "items" or "computed"."""
         if self.items is not None:
             return "items"
         return "computed" if self.spec.computed else self.spec.kind
@@ -146,12 +146,12 @@ class Field:
 
     @cached_property
     def may_be_none(self) -> bool:
-        """Whether `None` stands for its absence from a sample."""
+        """Whether `None` stands for the field's absence from a sample."""
         return self.spec.optional or self.kind == "computed"
 
     @cached_property
     def variadic_place(self) -> int | None:
-        """Which of its axes is `...` or `*name`."""
+        """The position of the axis that is `...` or `*name`, if there is one."""
         return next((place for place, axis in enumerate(self.axes) if axis.variadic), None)
 
     @cached_property
@@ -175,7 +175,7 @@ class Field:
 
     @cached_property
     def packed(self) -> bool:
-        """Whether a batch holds its samples end to end, and so has no axis that counts them."""
+        """Whether a batch holds the samples' values end to end, with no axis that counts them."""
         return not self.listed and any(dim.packed for axis in self.axes for dim in axis.dims)
 
     @cached_property
@@ -194,7 +194,7 @@ class Field:
 
     @cached_property
     def per_batch(self) -> bool:
-        """Whether it describes the batch as a whole, and has no part for each sample."""
+        """Whether the field describes the batch as a whole, and has no part for each sample."""
         return self.spec.computed in ("offsets_of", "max_length_of")
 
     @cached_property
@@ -223,7 +223,7 @@ class Record:
     factory: Any
     """The class of its samples. `None` for the record that stands around one view."""
     parent: "Record | None" = None
-    """`None` for the schema, and for an item of a list."""
+    """The record around this one. `None` for the schema, and for an item of a list."""
     in_list: Field | None = None
     """The innermost list whose item this record is, or is in."""
     lists: tuple[Axis, ...] = ()
@@ -259,7 +259,7 @@ class Record:
         return dim.owner[: len(self.path)] == self.path
 
     def walk(self) -> Iterator[Field]:
-        """Every field, each record before its own."""
+        """Every field at any depth, with each record before the fields inside it."""
         for each in self.fields:
             yield each
             if each.record is not None:
@@ -286,15 +286,18 @@ class Record:
 
 @dataclass(eq=False, repr=False)
 class Layout:
-    """That of a schema, or of one item of a list in it. A list is one field, whatever it holds."""
+    """The fields and dims of a schema, or of one item of a list in it.
+
+    A list is one field, whatever it holds.
+    """
 
     root: Record
     fields: list[Field]
     dims: dict[str, Dim]
     shared: list[Dim] = field(default_factory=list)
-    """Those of an item's `dims` that take their size from the sample around it."""
+    """The dims of an item that take their size from the sample around it."""
     batched: "Layout" = field(init=False)
-    """The same as its batches have it. See `spread`."""
+    """This layout as its batches have it, with each list of records as one. See `lists.spread`."""
 
     @property
     def name(self) -> str:
@@ -313,7 +316,7 @@ class Layout:
 
     @cached_property
     def scopes(self) -> "list[Layout]":
-        """Itself, and the layouts of the items of its lists at any depth, outer ones first."""
+        """This layout, and the layouts of the items of its lists at any depth, outer ones first."""
         return [self, *(scope for each in self.fields if each.items for scope in each.items.scopes)]
 
     @cached_property
@@ -344,7 +347,7 @@ def require_of(holds: object, field: Field, option: str, message: str) -> None:
 
 
 def empty_size(outer_size: int | tuple[int, ...] | None) -> int | tuple[int, ...]:
-    """0, or with `per` a 0 for each element of the outer dim."""
+    """The size of a dim that no field gives: 0, or with `per` a 0 for each outer element."""
     if outer_size is None:
         return 0
     if isinstance(outer_size, tuple):

@@ -11,9 +11,14 @@ from typedata._schema.spec import combinations
 from typedata._schema.spec.layout import Axis, Dim, Field, Layout, Record, declared_at, require_of
 from typedata._schema.spec.shapes import substitute
 
+_ONE_RAGGED_AXIS = (
+    "a list of records pads a field whose own ragged dim comes first, with axes of one size "
+    "behind it. For any other, say collate='list'"
+)
+
 
 def deal_dims(layout: Layout) -> None:
-    """Give each item's layout its own dims, out of the whole one's, and those that it shares."""
+    """Move each item's own dims from the whole layout to the item's, and note the shared ones."""
     for scope in reversed(layout.scopes[1:]):
         for name, dim in list(layout.dims.items()):
             if scope.root.contains(dim):
@@ -56,7 +61,7 @@ def check_item_dims(layout: Layout) -> None:
 
 
 def check_item_field(field: Field) -> None:
-    """What a field of a record cannot do once that record is an item of a list."""
+    """Refuse what a field of a record cannot do once that record is an item of a list."""
     in_list, spec = field.parent.in_list, field.spec
     if in_list is None or in_list.spec.views:
         return
@@ -81,14 +86,11 @@ def check_item_field(field: Field) -> None:
         require_of(not (pads_left and any(map(is_own, axis.dims))), field, "index_into", message)
 
 
-_ONE_RAGGED_AXIS = (
-    "a list of records pads a field whose own ragged dim comes first, with axes of one size "
-    "behind it. For any other, say collate='list'"
-)
-
-
 def spread(layout: Layout) -> Layout:
-    """Raises a `DeclarationError` for a field that cannot gain the axis."""
+    """The layout in which each list of records is one record, whose fields gain an axis.
+
+    Raises a `DeclarationError` for a field that cannot gain the axis.
+    """
     if len(layout.scopes) == 1:
         return layout
     spreader = _Spreader(layout)

@@ -1,6 +1,7 @@
 """The declaration: frozen pydantic models that classes and files both compile to.
 
-A model refuses options of the wrong type. Whether they have a meaning is checked in `_rules`.
+A model refuses options of the wrong type. Whether they have a meaning is checked in `combinations`
+and in `_check.rules.declaration`.
 """
 
 import re
@@ -18,18 +19,9 @@ from typedata._schema.spec.shapes import NAME, parse_shape
 from typedata._schema.text import brief, suggest
 
 COMPUTED = ("mask_of", "lengths_of", "positions_of", "offsets_of", "segments_of", "max_length_of")
-
-
-def require(holds: object, option: str, message: str) -> None:
-    """Raise a `DeclarationError` about `option` unless `holds` is true."""
-    if not holds:
-        raise DeclarationError(message, option)
-
-
 RECORD = "record"
 CODE_TYPE = "object"
 """The `type` of a field whose Python type no file can spell."""
-
 _WANTED = {
     "classes": "a count from 1, or a list of names as text (quote a name such as '1')",
     "pad_to": "a size from 1, or a list of such sizes",
@@ -41,14 +33,14 @@ NON_FINITE = {"NaN": float("nan"), "Infinity": float("inf"), "-Infinity": -float
 
 
 def as_list(value: object) -> list[Any]:
-    """Where one item may stand for a list of one."""
+    """`value` as a list, where one item may stand for a list of one."""
     if isinstance(value, list | tuple):
         return list(value)
     return [value]
 
 
 def _plain(value: object) -> object:
-    """Tensors and numpy values become Python's, so that a declaration can be written out."""
+    """A tensor or numpy value as Python's, so that a declaration can be written out."""
     if hasattr(value, "tolist") and not isinstance(value, type):
         return value.tolist()
     return value
@@ -61,7 +53,7 @@ def _as_tuple(value: object) -> object:
 
 
 def _as_words(value: object) -> object:
-    """`3`, `["n", 4]` and `" n  4"` are shapes too."""
+    """A shape as words with single spaces. `3`, `["n", 4]` and `" n 4"` are shapes too."""
     parts = as_list(value)
     if all(type(part) in (str, int) for part in parts):
         words = " ".join(map(str, parts)).split()
@@ -70,7 +62,10 @@ def _as_words(value: object) -> object:
 
 
 def _as_number(value: object) -> object:
-    """JSON has no spelling for NaN and inf but text."""
+    """`value` with the text for NaN and inf read as numbers.
+
+    JSON has no spelling for NaN and inf but text.
+    """
     if isinstance(value, list):
         return [_as_number(item) for item in value]
     if isinstance(value, str):
@@ -98,7 +93,7 @@ class _Model(pydantic.BaseModel):
 
     @classmethod
     def of(cls, options: Mapping[str, Any], **internal: object) -> Self:
-        """Build one from a user's options, or raise a `DeclarationError`."""
+        """Build a model from a user's options, or raise a `DeclarationError`."""
         known = cls.option_names()
         for name in options:
             if name not in known:
@@ -368,7 +363,7 @@ class FieldSpec(_Model):
 
     @property
     def holds_items(self) -> bool:
-        """Whether it is a list of records or of views. Its other options describe one item."""
+        """Whether this is a list of records or views. Its other options describe one item."""
         return self.views or (self.record is not None and self.along is not None)
 
     @property
@@ -386,7 +381,7 @@ class FieldSpec(_Model):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _expand_type(cls, options: object) -> object:
-        """A type's text may stand for more options, as `float32[n] | None` does."""
+        """Expand a type's text into the options that it stands for, as `float32[n] | None` does."""
         if not isinstance(options, dict):
             return options
         text = options.get("type")
@@ -457,7 +452,7 @@ class SchemaSpec(_Model):
     ragged: dict[str, RaggedSpec] = {}
     extra: Literal["forbid", "ignore"] = "forbid"
     ignore: Annotated[tuple[str, ...], BeforeValidator(_as_tuple)] = ()
-    """Keys that a sample may bring although they are no fields: those of dropped fields."""
+    """Keys that a sample may have although they are no fields: those of dropped fields."""
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
@@ -466,6 +461,12 @@ class SchemaSpec(_Model):
                 message = "ragged lists dim names, separated by spaces, such as 'h w'"
                 raise DeclarationError(message, "ragged", name)
         return self
+
+
+def require(holds: object, option: str, message: str) -> None:
+    """Raise a `DeclarationError` about `option` unless `holds` is true."""
+    if not holds:
+        raise DeclarationError(message, option)
 
 
 def spec_of(sample_type: type) -> SchemaSpec:

@@ -14,7 +14,7 @@ from typedata._schema.text import brief, suggest
 MAX_TYPE_CHARS = 10_000
 
 TIMES = (datetime, date, timedelta)
-"""A `datetime` is a `date` too, so it comes first."""
+"""The types of times. A `datetime` is a `date` too, so it comes first."""
 TYPE_NAMES: dict[str, Any] = {
     **{cls.__name__: cls for cls in (str, bytes, int, float, bool, Path, *TIMES)},
     **{cls.__name__: cls for cls in (list, tuple, dict, set, frozenset)},

@@ -1,4 +1,4 @@
-"""From a spec to a `Layout`: decide which dim each name means, and which keys a batch has."""
+"""Resolving a spec into a `Layout`: which dim each name means, and which keys a batch has."""
 
 from collections import defaultdict
 
@@ -119,7 +119,10 @@ class _DimNames:
         """The dims that are a whole axis of some tensor, which gives them their size."""
 
     def _fixed_size(self, name: str) -> int | None:
-        """After `mel=80`, `mel` is 80, unless another field says `mel=64`."""
+        """The size that a label stands for.
+
+        After `mel=80`, `mel` is 80, unless another field says `mel=64`.
+        """
         sizes = self.labelled_sizes.get(name, ())
         if len(sizes) != 1:
             return None
@@ -181,7 +184,7 @@ class _DimNames:
         return axis
 
     def _anonymous(self, field: Field, description: str, holds: Holds) -> Dim:
-        """It may differ from item to item where those are not stacked together."""
+        """Add a dim that has no name. It may differ between items that are not stacked together."""
         is_view = field.parent.factory is None
         owner: KeyPath = ()
         if field.parent.in_list and (field.listed or (is_view and holds != "dtype")):
@@ -271,7 +274,7 @@ def _choose_lengths(layout: Layout) -> None:
 
 
 class _Presence:
-    """Under which conditions a sample gives each dim a size."""
+    """The conditions under which a sample gives each dim a size."""
 
     def __init__(self, layout: Layout) -> None:
         optional = {field.path for field in layout.all_fields if field.spec.optional or field.items}

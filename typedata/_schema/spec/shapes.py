@@ -24,7 +24,7 @@ _PRECEDENCE = (("+", "-"), ("*", "//", "%"))
 _TOKEN = re.compile(rf"[0-9]+|{NAME}|//|.")
 
 Formula = Any
-"""A number, a dim, or `(operator, left, right)`."""
+"""The size of an axis: a number, a dim, or `(operator, left, right)`."""
 
 
 @dataclass(frozen=True)

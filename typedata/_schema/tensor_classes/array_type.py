@@ -17,7 +17,7 @@ Canvas = tuple[int, int]
 
 
 class ArrayType:
-    """A class without metadata. Subclasses of this say how theirs is made and batched."""
+    """How a tensor class without metadata is made and batched. Subclasses add the metadata."""
 
     needs_canvas = False
 
@@ -26,7 +26,7 @@ class ArrayType:
 
     @cached_property
     def cls(self) -> type[Any]:
-        """Imported on first use, so that a schema file can be read without the library."""
+        """The tensor class, imported on first use so that a schema file can be read without it."""
         try:
             return getattr(importlib.import_module(self.module), self.name)
         except (ImportError, AttributeError) as error:
@@ -55,7 +55,7 @@ class ArrayType:
         return self.wrap(tensor, spec, canvas)
 
     def samples_of(self, batched: Tensor | None, count: int) -> list[object]:
-        """Something for each sample, from which `batched` makes its metadata again."""
+        """A stand-in for each sample, from which `batched` makes the metadata again."""
         return [None] * count
 
     def unbatch(self, batched: Tensor, samples: Sequence[object]) -> None:

@@ -17,6 +17,8 @@ _UNCOLLATABLE = (RuntimeError, TypeError, KeyError, ValueError)
 
 
 class _MetaTensor(ArrayType):
+    """How a `MetaTensor` is made, and how its metadata is batched and split again."""
+
     def check_layout(self, field: Field, layout: Layout) -> None:
         message = "a packed field has no row for each sample's affine. Say collate='list'"
         require(not field.packed, "array_type", message)

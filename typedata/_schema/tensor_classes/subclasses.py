@@ -13,7 +13,10 @@ from torch import Tensor, nn
 
 
 def is_subclassed(value: object) -> bool:
-    """False for one that dispatches for itself, such as a jagged tensor: it has no plain form."""
+    """Whether `value` is a subclass of `Tensor` that has a plain form.
+
+    One that dispatches for itself, such as a jagged tensor, has none.
+    """
     return (
         type(value) is not Tensor
         and isinstance(value, Tensor)
@@ -47,7 +50,7 @@ def _as_class(tensor: Tensor, cls: type[Any], attributes: Mapping[str, object]) 
 
 
 def reduce_subclassed(tensor: Tensor) -> tuple[Any, ...]:
-    """For a pickler that has a fast way for plain tensors."""
+    """Reduce a subclass to its plain tensor, for a pickler that has a fast way for those."""
     try:
         pickled_class = pickle.dumps(type(tensor))
     except (pickle.PicklingError, AttributeError):  # it was defined in a function

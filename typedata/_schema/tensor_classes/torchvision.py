@@ -12,7 +12,7 @@ from typedata._schema.tensor_classes.subclasses import with_class_of
 
 MODULE = "torchvision.tv_tensors"
 NOT_MARKED = -1
-"""Datasets give it as x and y of a missing point. Two flips of `KeyPoints` put a corner there."""
+"""The x and y that datasets give a missing point. Two flips of `KeyPoints` put a corner there."""
 
 
 def box_format_of(boxes: object) -> str | None:
@@ -38,6 +38,8 @@ def on_canvas(tensor: Tensor, canvas: Canvas) -> Tensor:
 
 
 class _Pixels(ArrayType):
+    """torchvision's `Image`, `Video` or `Mask`, whose shape ends in `last_axes`."""
+
     def __init__(self, name: str, last_axes: str) -> None:
         super().__init__(MODULE, name)
         self.last_axes = last_axes
@@ -51,6 +53,8 @@ class _Pixels(ArrayType):
 
 
 class _Coordinates(ArrayType):
+    """A torchvision class that holds pixel coordinates, and the size of their image."""
+
     needs_canvas = True
 
     def check_options(self, spec: FieldSpec) -> None:
@@ -60,6 +64,8 @@ class _Coordinates(ArrayType):
 
 
 class _BoundingBoxes(_Coordinates):
+    """torchvision's `BoundingBoxes`, which have two axes and so are batched as a list."""
+
     def check_options(self, spec: FieldSpec) -> None:
         require(spec.boxes, "array_type", "BoundingBoxes need their format, as boxes='xyxy'")
         super().check_options(spec)
@@ -84,6 +90,8 @@ class _BoundingBoxes(_Coordinates):
 
 
 class _KeyPoints(_Coordinates):
+    """torchvision's `KeyPoints`, which hold x and y only."""
+
     def check_options(self, spec: FieldSpec) -> None:
         message = "KeyPoints need points='xy'. Give a visibility a field of its own"
         require(spec.points == "xy", "array_type", message)

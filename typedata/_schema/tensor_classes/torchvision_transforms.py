@@ -1,8 +1,9 @@
-"""torchvision's `v2` transforms move one image, and beside it only tensors of their own classes.
+"""Finding the fields that a torchvision transform did not move with their image.
 
-So a flip leaves a plain mask, or plain boxes, where they were. A transform tells nobody what it
-did, and a colour change gives a sample a new image just as a flip does. The only witness is the
-frame of the transform's `forward`, which this module alone reads.
+The `v2` transforms move one image, and beside it only tensors of their own classes. So a flip
+leaves a plain mask, or plain boxes, where they were. A transform tells nobody what it did, and a
+colour change gives a sample a new image just as a flip does. The only evidence is the frame of the
+transform's `forward`, which this module alone reads.
 """
 
 import functools
@@ -48,15 +49,15 @@ class Move(NamedTuple):
     name: str
     only_rescales: bool
     size: tuple[int, ...]
-    """The image's height and width before."""
+    """The image's height and width before the transform."""
     left: list[Any]
-    """The plain values that it passed through."""
+    """The plain values that the transform passed through."""
     taken: list[Any]
-    """What it made of a plain tensor, which it took for the image."""
+    """What the transform made of a plain tensor, which it took for the image."""
     same: Callable[[Any, Any], bool] = operator.is_
 
     def remembered(self) -> "Move":
-        """For a look after the dataset's own code, which may convert or mend these values."""
+        """A copy that compares by numbers, as the dataset's own code may yet convert the values."""
         left = [array.copy() for array in map(_numbers, self.left) if array is not None]
         return self._replace(left=left, same=_has_same_numbers)
 
@@ -69,7 +70,7 @@ def is_in_use() -> bool:
 
 
 def _torchvision_classes(transform: object) -> dict[str, str]:
-    """The modules of torchvision's classes among its bases, by the classes' names."""
+    """The modules of torchvision's classes among a transform's bases, by the classes' names."""
     bases = type(transform).__mro__
     return {base.__name__: base.__module__ for base in bases if base.__module__.startswith(V2)}
 
@@ -82,7 +83,10 @@ def _transform_in(frame: FrameType) -> object | None:
 
 
 def _move_in(frame: FrameType, transform: object, outputs: object) -> Move | None:
-    """`None` for a change of colour, a random transform that did not apply, or an equal size."""
+    """The move that the `forward` in `frame` has made.
+
+    `None` for a change of colour, a random transform that did not apply, or an equal size.
+    """
     classes = _torchvision_classes(transform)
     if _MOVING_MODULES.isdisjoint(classes.values()) and _MIXING.isdisjoint(classes):
         return None
@@ -131,7 +135,7 @@ def _is_list_of_numbers(value: object) -> bool:
 
 
 def _has_same_numbers(left: object, right: object) -> bool:
-    """Whatever their dtypes, and their axes of size 1."""
+    """Whether two values hold the same numbers, whatever their dtypes and their axes of size 1."""
     a, b = _numbers(left), _numbers(right)
     if a is None or b is None or a.squeeze().shape != b.squeeze().shape:
         return False
@@ -184,7 +188,10 @@ def left_behind(moves: Sequence[Move], fields: Sequence[Given]) -> list[Problem]
 def _is_out_of_line(
     given: Given, move: Move, sizes: list[tuple[int, ...]], fields: Sequence[Given]
 ) -> bool:
-    """`sizes` are those that the image has had until this move."""
+    """Whether `move` left the field `given` out of line with its image.
+
+    `sizes` are those that the image has had until this move.
+    """
     spec = given.spec
     if spec.boxes or spec.points:
         stays_right = spec.normalized and move.only_rescales
@@ -258,7 +265,7 @@ def after_transform(
 
 @functools.lru_cache(256)
 def _may_stay_behind(schema: type) -> bool:
-    """Whether it declares a plain tensor that lies on an image, and is not its one image."""
+    """Whether a schema has a plain tensor that lies on an image, and is not its one image."""
     spec = spec_of(schema)
     fields = [given.spec for given in _fields_in(spec, []) if may_lie_on_image(given.spec)]
     has_coordinates = any(_is_plain_coordinates(given.spec) for given in _fields_in(spec, []))
@@ -272,7 +279,7 @@ def _is_plain_coordinates(spec: FieldSpec) -> bool:
 
 
 def _rebuilding_frame() -> FrameType | None:
-    """That of the `forward` of the transform which is rebuilding a record, if one is."""
+    """The frame of the `forward` of the transform that is rebuilding a record, if one is."""
     for frame in user_frames():
         if frame.f_globals.get("__name__", "").startswith("torch.utils."):
             continue
@@ -304,7 +311,7 @@ def _flattened(value: object) -> list[Any]:
 
 
 def _warn_of_unmoved(spec: SchemaSpec, before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
-    """Once for each schema, where a sample has a new image and its old plain boxes or points."""
+    """Warn, once for each schema, of a sample with a new image and old plain boxes or points."""
     if type(before) in _WARNED:
         return
     kept, has_new_image = [], False
