@@ -156,8 +156,8 @@ def reader_of_items(source: Reader, extent: int, workers: int, place: ranks.Shar
         return None
 
     def gives_items() -> bool:
-        sightings = survey(source.restarted(), extent, PROBED_ITEMS, workers)
-        are_items = [each.is_item for each in sightings]
+        observations = survey(source.restarted(), extent, PROBED_ITEMS, workers)
+        are_items = [each.is_item for each in observations]
         return 2 * sum(are_items) > len(are_items)
 
     if not ranks.on_first(place, gives_items):  # all ranks must agree on a second scan

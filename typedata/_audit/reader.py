@@ -40,20 +40,20 @@ class Mark:
     """Where a reader is, in shared memory: if its process dies, another can see at which sample."""
 
     def __init__(self) -> None:
-        self._cells = multiprocessing.RawArray("q", [-1, -1])
+        self._positions = multiprocessing.RawArray("q", [-1, -1])
 
     def set(self, wanted: int, reading: int) -> None:
         """Note the position that is wanted, and the one being read.
 
         The two differ while a stream passes over samples on its way to the wanted one.
         """
-        self._cells[:] = wanted, reading
+        self._positions[:] = wanted, reading
 
     def clear(self) -> None:
         self.set(-1, -1)
 
     def get(self) -> tuple[int, int] | None:
-        wanted, reading = self._cells
+        wanted, reading = self._positions
         if wanted < 0:
             return None
         return wanted, reading

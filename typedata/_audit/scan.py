@@ -23,29 +23,29 @@ def scan(
     lanes = source.deal(extent, workers, place)
     with parallel.workers_for(scanner, workers) as pool:
         try:
-            found = parallel.results_of(scanner, lanes, pool)
+            results = parallel.results_of(scanner, lanes, pool)
             if place.count > 1:
-                found = parallel.of_all_ranks(found)
+                results = parallel.of_all_ranks(results)
             if source.copies_among is not None:
-                found = _of_equal_copies(found, source.name, source.copies_among)
-            totals.absorb(found)
+                results = _of_equal_copies(results, source.name, source.copies_among)
+            totals.merge(results)
             # Last, since reading again harms a dataset that edits its cache.
             if source.can_go_back and not totals.interrupted:
                 reread = partial(Scanner.reread, positions=totals.good_positions(extent))
-                totals.absorb([pool[0].call(reread) if pool else reread(scanner)])
+                totals.merge([pool[0].call(reread) if pool else reread(scanner)])
         except KeyboardInterrupt:
             totals.interrupted = True
     return totals
 
 
-def _of_equal_copies(findings: Iterator[ScanResult], name: str, among: str) -> Iterator[ScanResult]:
+def _of_equal_copies(results: Iterator[ScanResult], name: str, among: str) -> Iterator[ScanResult]:
     """Pass results on, and raise if the copies of a stream differ.
 
     Of such copies, some samples would be checked twice and others not at all.
     """
     checksums: dict[str, int] = {}
-    for found in findings:
-        is_whole = found.checksum is not None and not found.broke_off
-        if is_whole and checksums.setdefault(found.part, found.checksum or 0) != found.checksum:
+    for result in results:
+        is_whole = result.checksum is not None and not result.broke_off
+        if is_whole and checksums.setdefault(result.part, result.checksum or 0) != result.checksum:
             raise copies_differ(name, among)
-        yield found
+        yield result

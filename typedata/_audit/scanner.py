@@ -88,16 +88,16 @@ class Scanner(Reading[ScanResult]):
         return self.schema.__compiled__.checker
 
     def read(self, positions: Sequence[int], mark: Mark | None) -> ScanResult:
-        found = ScanResult(collectors=self.new_collectors())
-        watchers = [each for each in found.collectors if isinstance(each, ReadWatcher)]
+        result = ScanResult(collectors=self.new_collectors())
+        watchers = [each for each in result.collectors if isinstance(each, ReadWatcher)]
         with ExitStack() as stack:
             for watcher in watchers:
                 stack.enter_context(watcher.watching(self.source, self.schema.__compiled__.screen))
             if self.by_column:
-                self._scan_columns(found, positions, watchers)
+                self._scan_columns(result, positions, watchers)
             else:
-                self._scan_rows(found, positions, watchers, mark)
-        return found
+                self._scan_rows(result, positions, watchers, mark)
+        return result
 
     def crash_at(self, position: int, how: str) -> ScanResult:
         hint = "Native code crashed on this sample, or it took too much memory. Read it alone."
@@ -106,7 +106,7 @@ class Scanner(Reading[ScanResult]):
         return ScanResult(samples=1, faults=[fault])
 
     def _scan_columns(
-        self, found: ScanResult, positions: Sequence[int], watchers: list[ReadWatcher]
+        self, result: ScanResult, positions: Sequence[int], watchers: list[ReadWatcher]
     ) -> None:
         try:
             while positions:
@@ -116,15 +116,15 @@ class Scanner(Reading[ScanResult]):
                 first = rows.samples[0]
                 for watcher in watchers:
                     watcher.note_read(chunk[0], first)
-                self._judge(found, rows, chunk)
-                found.samples += len(chunk)
+                self._judge(result, rows, chunk)
+                result.samples += len(chunk)
                 self._adapt(len(chunk), started, LARGEST_TABLE_CHUNK)
         except KeyboardInterrupt:
-            found.interrupted = True
+            result.interrupted = True
 
     def _scan_rows(
         self,
-        found: ScanResult,
+        result: ScanResult,
         positions: Sequence[int],
         watchers: list[ReadWatcher],
         mark: Mark | None,
@@ -142,30 +142,30 @@ class Scanner(Reading[ScanResult]):
                     is_full |= watcher.needs_single_samples
                 if is_full:
                     full, chunk = chunk, _Unscreened()
-                    self._screen(found, full)
+                    self._screen(result, full)
                     chunk.started = time.perf_counter()
                     del full
         except Ended as end:
-            found.ended, found.broke_off = True, bool(end.args)
-            found.checksum = end.checksum
+            result.ended, result.broke_off = True, bool(end.args)
+            result.checksum = end.checksum
             for error in end.args:
                 chunk.add(error.index, self.source.origin(error.index), error)
         except KeyboardInterrupt:
-            found.interrupted = True
-        self._screen(found, chunk)
+            result.interrupted = True
+        self._screen(result, chunk)
 
-    def _screen(self, found: ScanResult, chunk: _Unscreened) -> None:
+    def _screen(self, result: ScanResult, chunk: _Unscreened) -> None:
         if not chunk.samples:
             return
         rows, owners = Rows(chunk.samples, SampleIds.of(chunk.ids)), chunk.positions
         if Item in map(type, chunk.samples):
             rows, items = flattened(rows)
             owners = [chunk.positions[item] for item in items]
-        self._judge(found, rows, owners)
-        found.samples += len(chunk.samples)
+        self._judge(result, rows, owners)
+        result.samples += len(chunk.samples)
         self._adapt(len(chunk.samples), chunk.started, LARGEST_CHUNK)
 
-    def _judge(self, found: ScanResult, rows: Rows, owners: Sequence[int]) -> None:
+    def _judge(self, result: ScanResult, rows: Rows, owners: Sequence[int]) -> None:
         """Screen rows, record the bad and collect the good. `owners` are their scan positions."""
         screening = self.schema.__compiled__.screen.check(rows)
         named = set()
@@ -175,8 +175,8 @@ class Scanner(Reading[ScanResult]):
                 if self.inferred is not None and type(rows.samples[number]) is not SampleError:
                     raw = rows.samples[number]
                     error.problems = self.inferred.marked_problems(raw, error.problems)
-                self._record(found, owners[number], rows.ids[number], error)
-                self._draw(found, owners[number], rows.samples[number], error)
+                self._record(result, owners[number], rows.ids[number], error)
+                self._draw(result, owners[number], rows.samples[number], error)
         positions = selected(owners, screening.positions)
         if positions:
             indices = selected(rows.ids.indices, screening.positions)
@@ -184,35 +184,35 @@ class Scanner(Reading[ScanResult]):
             unknown = count_unknown(screening)
             raws = selected(rows.samples, screening.positions)
             good = Chunk(reader, screening.columns, positions, indices, adjustments, unknown, raws)
-            self._collect(found, good)
+            self._collect(result, good)
 
     def _record(
-        self, found: ScanResult, position: int, sample_id: SampleId, error: SampleError
+        self, result: ScanResult, position: int, sample_id: SampleId, error: SampleError
     ) -> None:
-        found.faults += faults_of(position, sample_id, error)
+        result.faults += faults_of(position, sample_id, error)
         error.__traceback__ = None  # its frames hold the chunk, and so this error
 
-    def _draw(self, found: ScanResult, position: int, raw: object, error: SampleError) -> None:
+    def _draw(self, result: ScanResult, position: int, raw: object, error: SampleError) -> None:
         if not self.pictures_left or type(raw) is SampleError:
             return
         if picture := picture_of(self.checker.plan, raw):
             self.pictures_left -= 1
             title = f"{error._sample} {error._verdict}"
             caption = "; ".join(filter(None, [picture.caption, error.problems[0].headline]))
-            found.pictures.append((position, picture._replace(title=title, caption=caption)))
+            result.pictures.append((position, picture._replace(title=title, caption=caption)))
 
-    def _collect(self, found: ScanResult, chunk: Chunk) -> None:
-        for collector in found.collectors:
+    def _collect(self, result: ScanResult, chunk: Chunk) -> None:
+        for collector in result.collectors:
             collector.add(chunk)
         for dim, sizes in chunk.columns.sizes.items():
             if not dim.must_agree:
                 continue
             if sizes[0] is not None and sizes.count(sizes[0]) == len(sizes):
-                found.sizes.setdefault((dim.name, sizes[0]), []).extend(chunk.positions)
+                result.sizes.setdefault((dim.name, sizes[0]), []).extend(chunk.positions)
                 continue
             for position, size in zip(chunk.positions, sizes, strict=True):
                 if size is not None:
-                    found.sizes.setdefault((dim.name, size), []).append(position)
+                    result.sizes.setdefault((dim.name, size), []).append(position)
 
     def _adapt(self, samples: int, started: float, largest: int) -> None:
         in_time = samples * CHUNK_SECONDS / (time.perf_counter() - started)
@@ -221,13 +221,11 @@ class Scanner(Reading[ScanResult]):
     def reread(self, positions: list[int]) -> ScanResult:
         if self.by_column:  # no code runs that could give something else
             return ScanResult()
-        found, screen = (
-            ScanResult(collectors=self.new_collectors()),
-            self.schema.__compiled__.screen,
-        )
-        for each in found.collectors:
+        result = ScanResult(collectors=self.new_collectors())
+        screen = self.schema.__compiled__.screen
+        for each in result.collectors:
             if isinstance(each, Rereader):
                 with scanning():
                     count = each.reread(self.source, screen, self.held, positions)
                 each.left_some = count < len(positions) or self.source.size > REREAD_SAMPLES
-        return found
+        return result

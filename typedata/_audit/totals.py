@@ -29,19 +29,19 @@ class Totals:
         self.samples = self.bad = 0
         self.interrupted = self.broke_off = False
 
-    def absorb(self, findings: Iterable[ScanResult]) -> None:
-        for found in findings:
-            self.samples += found.samples
-            self.bad += len({fault.position for fault in found.faults})
-            self.errors.add(found.part, found.faults)
-            self.errors.add_sizes(found.part, found.sizes)
-            for ours, theirs in zip(self.collectors, found.collectors, strict=False):
+    def merge(self, results: Iterable[ScanResult]) -> None:
+        for result in results:
+            self.samples += result.samples
+            self.bad += len({fault.position for fault in result.faults})
+            self.errors.add(result.part, result.faults)
+            self.errors.add_sizes(result.part, result.sizes)
+            for ours, theirs in zip(self.collectors, result.collectors, strict=False):
                 ours.merge(theirs)
-            self.pictures = sorted(self.pictures + found.pictures, key=lambda p: p[0])[:PICTURES]
-            self.broke_off |= found.broke_off
+            self.pictures = sorted(self.pictures + result.pictures, key=lambda p: p[0])[:PICTURES]
+            self.broke_off |= result.broke_off
             if self.progress is not None:
                 self.progress(self.samples, self.bad)
-            if found.interrupted:
+            if result.interrupted:
                 self.interrupted = True
                 return
 

@@ -31,7 +31,7 @@ from typedata._schema.torch_registries import register_mapping
 S = TypeVar("S")
 F = TypeVar("F", bound=Callable[..., object])
 
-YIELDING_MEMBERS = frozenset({"sample_sources", "select", "split"})
+OVERRIDABLE_MEMBERS = frozenset({"sample_sources", "select", "split"})
 """The members of `Batch` that give way to a field of the same name."""
 # Kept outside the batch, so that it is neither pickled nor copied with it.
 _JAGGED_OFFSETS: dict[int, dict[str, Tensor]] = {}

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from typedata._batch.placement import STACKED, Packed, placement_of, placement_of_axes
-from typedata._batch.unbatch import Unbatcher, held, leaves_in
+from typedata._batch.unbatch import Unbatcher, fitting_fill, leaves_in
 from typedata._check.arrays import TORCH, along, positions_of_runs
 from typedata._schema.errors import TypedataError
 from typedata._schema.sample import summarise
@@ -184,7 +184,7 @@ def _pad_value(blocks: Sequence[_Block], field: Field | None, fill: float) -> Te
     dtype = tensors[0].dtype
     if field is not None and (field.dtype_dim or any(each.dtype != dtype for each in tensors)):
         dtype = _chosen_dtype(blocks, field)
-    return tensors[0].new_full([], held(fill, dtype), dtype=dtype)
+    return tensors[0].new_full([], fitting_fill(fill, dtype), dtype=dtype)
 
 
 def _chosen_dtype(blocks: Sequence[_Block], field: Field) -> torch.dtype:
@@ -244,7 +244,7 @@ def repadded(tensor: Tensor, number: int, size: int, axis: Axis, fill: float) ->
         return tensor[along(number, placement.parts(size, old)[0])]
     shape = list(tensor.shape)
     shape[number] = size - old
-    parts = [tensor, tensor.new_full(shape, held(fill, tensor.dtype))]
+    parts = [tensor, tensor.new_full(shape, fitting_fill(fill, tensor.dtype))]
     if placement.moves_starts:
         parts.reverse()
     return torch.cat(parts, number)

@@ -148,7 +148,7 @@ class Unbatcher:
                 shape.append(max(0, evaluate(axis.formula, size_of)))
         devices = (leaf.device for leaf in leaves_of(self.values) if isinstance(leaf, Tensor))
         dtype = TORCH[field.spec.dtypes[0]]
-        fill = held(field.spec.fill, dtype)
+        fill = fitting_fill(field.spec.fill, dtype)
         return torch.full([], fill, dtype=dtype, device=next(devices, None)).expand(*lead, *shape)
 
     def data(self, field: Field) -> list[Any]:
@@ -237,7 +237,7 @@ class Unbatcher:
         return placement.starts(self.lengths(axis), size).tolist()
 
 
-def held(fill: float, dtype: torch.dtype) -> float:
+def fitting_fill(fill: float, dtype: torch.dtype) -> float:
     """The pad value, or 0 if `dtype` cannot hold it.
 
     That happens within a family of dtypes, and then the collate took no such sample.

@@ -28,7 +28,7 @@ class Subject(NamedTuple):
 class Draw(NamedTuple):
     """A random subset of the values of a `Subject`."""
 
-    lots: np.ndarray
+    hashes: np.ndarray
     """A hash of each sample's position. The lowest are kept, in any order of work."""
     values: np.ndarray
     """A row for each sample. NaN stands for a value that is ignored."""
@@ -46,19 +46,19 @@ class Distributions(Collector):
 
     def add(self, chunk: Chunk) -> None:
         positions = as_array(chunk.positions)
-        lots = mixed(positions)
+        hashes = mixed(positions)
         for dim in chunk.plan.layout.ragged:
             sizes = chunk.columns.sizes[dim]
             if dim.outer is not None:
                 sizes = [max(each, default=0) for each in sizes]
-            draw = Draw(lots, np.array(sizes, np.float64)[:, None])
+            draw = Draw(hashes, np.array(sizes, np.float64)[:, None])
             self.draws[Subject("sizes", dim.name)].append(draw)
         for column, owners in all_columns(chunk.columns):
             field = column.field
             if not len(owners) or not holds_numbers(field) or "complex" in kinds_of(field.spec):
                 continue
             is_single = not field.axes and field in chunk.plan.fields
-            draw = _drawn(column, owners, lots, 1 if is_single else VALUES_OF_A_SAMPLE)
+            draw = _drawn(column, owners, hashes, 1 if is_single else VALUES_OF_A_SAMPLE)
             if field.spec.classes is None:
                 self.draws[Subject("values", field.name)].append(draw)
             else:
@@ -72,23 +72,23 @@ class Distributions(Collector):
 
     def merge(self, other: Self) -> None:
         for subject, draws in other.draws.items():
-            lots, values = map(np.concatenate, zip(*self.draws[subject], *draws, strict=True))
+            hashes, values = map(np.concatenate, zip(*self.draws[subject], *draws, strict=True))
             # Of one item's samples, which are alike, the first stands for all.
-            kept = np.unique(lots, return_index=True)[1][:KEPT_SAMPLES]
-            self.draws[subject] = [Draw(lots[kept], values[kept])]
+            kept = np.unique(hashes, return_index=True)[1][:KEPT_SAMPLES]
+            self.draws[subject] = [Draw(hashes[kept], values[kept])]
         for name, counts in other.with_class.items():
             self.with_class[name].update(counts)
         self.with_any += other.with_any
 
 
-def _drawn(column: Column, owners: np.ndarray, lots: np.ndarray, width: int) -> Draw:
+def _drawn(column: Column, owners: np.ndarray, hashes: np.ndarray, width: int) -> Draw:
     """`width` of each sample's elements, at random. In a list, those of all its items count."""
     runs = list(runs_of(column))
     sizes = np.concatenate([own for _, own in runs])
     totals = np.bincount(owners, sizes).astype(np.int64)
     samples = np.flatnonzero(totals)
-    dice = mixed(lots[samples, None] + np.arange(width, dtype=np.uint64))
-    offsets = (dice % totals[samples, None].astype(np.uint64)).astype(np.int64)
+    random_bits = mixed(hashes[samples, None] + np.arange(width, dtype=np.uint64))
+    offsets = (random_bits % totals[samples, None].astype(np.uint64)).astype(np.int64)
     places = np.sort(offsets + starts_of(totals)[samples, None]).ravel()
     values, start = np.empty(len(places)), 0
     for array, _ in runs:
@@ -96,7 +96,7 @@ def _drawn(column: Column, owners: np.ndarray, lots: np.ndarray, width: int) -> 
         values[first:last] = array.flat[places[first:last] - start]
         start += array.size
     values[np.isinf(values) | (values == column.field.spec.ignore_index)] = np.nan
-    return Draw(lots[samples], values.reshape(-1, width))
+    return Draw(hashes[samples], values.reshape(-1, width))
 
 
 def _classes(column: Column, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

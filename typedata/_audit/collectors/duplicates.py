@@ -12,7 +12,7 @@ from typedata._collate.columns.rows import as_array
 from typedata._schema.errors import Problem
 from typedata._schema.text import FIRST_INDICES, counted, listed
 
-LOOKED_AT = 262_144
+SEARCHED_SAMPLES = 262_144
 """The number of leading samples that are searched, so that memory stays flat."""
 _HINT = "They weigh more in training, and a random split may put one in each part."
 
@@ -24,11 +24,11 @@ class Duplicates(Collector):
         self.positions, self.prints = bytearray(), bytearray()
 
     def add(self, chunk: Chunk) -> None:
-        if chunk.positions[0] >= LOOKED_AT:
+        if chunk.positions[0] >= SEARCHED_SAMPLES:
             return
         names = {field.name for field in chunk.plan.all_fields}
         positions = as_array(chunk.positions)
-        early = positions < LOOKED_AT
+        early = positions < SEARCHED_SAMPLES
         self.positions += positions[early].astype(np.uint32).tobytes()
         self.prints += fingerprints(chunk.columns, chunk.plan, names)[early].tobytes()
 
@@ -38,8 +38,8 @@ class Duplicates(Collector):
 
     def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
         among = ""
-        if scan.samples > LOOKED_AT:
-            among = f" among the first {LOOKED_AT:,}"
+        if scan.samples > SEARCHED_SAMPLES:
+            among = f" among the first {SEARCHED_SAMPLES:,}"
             summary.unchecked.append(f"duplicates, which were sought{among} samples only")
         positions = np.frombuffer(self.positions, np.uint32)
         prints = np.frombuffer(self.prints, np.uint64)

@@ -37,7 +37,7 @@ class Inputs(Collector):
 
     def __init__(self) -> None:
         self.losses: defaultdict[tuple[str, Loss], Cases] = defaultdict(Cases)
-        self.witnesses: defaultdict[tuple[str, Claim], list[_FirstClaim]] = defaultdict(list)
+        self.first_claims: defaultdict[tuple[str, Claim], list[_FirstClaim]] = defaultdict(list)
         self.given_by_name: set[str] = set()
         """The fields whose classes come as names, so that no order of the dataset's own matters."""
 
@@ -52,19 +52,19 @@ class Inputs(Collector):
                 for loss in chain(losses_of(field, value), misnamed_axes(field, value)):
                     self.losses[field.name, loss].add(index)
                 for claim, meaning in claims_of(field, value):
-                    self._hear((field.name, claim), [_FirstClaim(position, index, meaning)])
+                    self._note_claims((field.name, claim), [_FirstClaim(position, index, meaning)])
 
-    def _hear(self, key: tuple[str, Claim], new: list[_FirstClaim]) -> None:
+    def _note_claims(self, key: tuple[str, Claim], new: list[_FirstClaim]) -> None:
         """Note claims. The first two that disagree are enough, however many do."""
-        first, *others = sorted([*self.witnesses[key], *new], key=lambda each: each.position)
+        first, *others = sorted([*self.first_claims[key], *new], key=lambda each: each.position)
         dissenting = [each for each in others if each.meaning != first.meaning]
-        self.witnesses[key] = [first, *dissenting[:1]]
+        self.first_claims[key] = [first, *dissenting[:1]]
 
     def merge(self, other: Self) -> None:
         for loss, cases in other.losses.items():
             self.losses[loss].merge(cases)
-        for claim, witnesses in other.witnesses.items():
-            self._hear(claim, witnesses)
+        for claim, first_claims in other.first_claims.items():
+            self._note_claims(claim, first_claims)
         self.given_by_name |= other.given_by_name
 
     def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
@@ -72,8 +72,10 @@ class Inputs(Collector):
             message = f"{loss.message}, in {self.losses[name, loss]}"
             yield Problem(name, loss.kind, message, loss.hint)
         disputes: dict[str, Problem] = {}
-        for name, claim in sorted(self.witnesses):
-            said = [f"{brief(w.meaning)} in sample {w.sample}" for w in self.witnesses[name, claim]]
+        for name, claim in sorted(self.first_claims):
+            said = [
+                f"{brief(w.meaning)} in sample {w.sample}" for w in self.first_claims[name, claim]
+            ]
             if len(said) > 1:
                 message = f"{claim.subject} {' and '.join(said)}"
                 disputes.setdefault(name, Problem(name, "names", message, claim.hint))

@@ -48,7 +48,7 @@ class DimSizeStatistics(Collector):
             self._widen(name, low, high)
         if other.sizes:
             positions = np.concatenate(self.positions + other.positions)
-            kept = _lowest(_lots(positions), KEPT_SIZES)
+            kept = _lowest(_hashes_of(positions), KEPT_SIZES)
             self.positions = [positions[kept]]
             self.sizes = [np.concatenate(self.sizes + other.sizes)[kept]]
 
@@ -66,18 +66,18 @@ class DimSizeStatistics(Collector):
         return []
 
 
-def _lowest(lots: np.ndarray, count: int) -> np.ndarray:
+def _lowest(hashes: np.ndarray, count: int) -> np.ndarray:
     """The places of the `count` lowest hashes, in order. Only those are sorted."""
-    places = np.arange(len(lots))
-    if len(lots) > count:
-        places = np.flatnonzero(lots <= np.partition(lots, count)[count])
-    return places[lots[places].argsort(kind="stable")[:count]]
+    places = np.arange(len(hashes))
+    if len(hashes) > count:
+        places = np.flatnonzero(hashes <= np.partition(hashes, count)[count])
+    return places[hashes[places].argsort(kind="stable")[:count]]
 
 
-def _lots(positions: np.ndarray) -> np.ndarray:
+def _hashes_of(positions: np.ndarray) -> np.ndarray:
     """A hash of each position. Keeping the lowest draws the same samples in any order of work."""
-    lots = (positions.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    return (lots ^ (lots >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
+    hashes = (positions.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    return (hashes ^ (hashes >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
 
 
 class PaddedViews(Collector):

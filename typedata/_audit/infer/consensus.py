@@ -347,10 +347,10 @@ class _NumbersVote:
         """Declare as views a list of arrays whose shapes are the same in every sample."""
         draft, values = self._draft, self._seen.values()
         usual = commonest(value.item_shapes for value in values)
-        is_steady = not self._is_common(value.item_shapes != usual for value in values)
+        has_fixed_shapes = not self._is_common(value.item_shapes != usual for value in values)
         if not usual:
             return
-        if is_steady and (is_image_shape(usual[0]) or len(set(usual)) > 1):
+        if has_fixed_shapes and (is_image_shape(usual[0]) or len(set(usual)) > 1):
             sizes = [set(of_axis) for of_axis in zip(*usual, strict=True)]
             draft.axes = [str(*each) if len(each) == 1 else "_" for each in sizes]
             draft.options["views"] = True

@@ -145,8 +145,8 @@ class _Evidence:
             return {}
         if (count := self._classes_below_strays()) is not None:
             return {"classes": count}
-        witnesses = sum(value.high == self.high for value in self.seen.values())
-        if is_whole or witnesses >= REFERENCE_SAMPLES:
+        with_highest = sum(value.high == self.high for value in self.seen.values())
+        if is_whole or with_highest >= REFERENCE_SAMPLES:
             return {"classes": self.high + 1}
         return {}
 

@@ -30,7 +30,7 @@ _COLOURS = np.array(
 )
 
 
-class Labelled(NamedTuple):
+class LabelledOutline(NamedTuple):
     """A box or point to draw, with the name of its class."""
 
     outline: Outline
@@ -46,7 +46,7 @@ class Picture(NamedTuple):
     width: int
     pixels: np.ndarray
     """The reduced image: uint8, `[h, w, 3]`."""
-    outlines: list[Labelled]
+    outlines: list[LabelledOutline]
 
     def png(self) -> bytes:
         height, width, _ = self.pixels.shape
@@ -124,8 +124,8 @@ def _dims(axes: Sequence[Axis]) -> set[Dim | None]:
     return {axis.dim for axis in axes}
 
 
-def _outlines(values: list[_Value], height: int, width: int) -> list[Labelled]:
-    drawn: dict[tuple[Dim | None, ...], list[Labelled]] = defaultdict(list)
+def _outlines(values: list[_Value], height: int, width: int) -> list[LabelledOutline]:
+    drawn: dict[tuple[Dim | None, ...], list[LabelledOutline]] = defaultdict(list)
     for value in values:
         for rule in value.holder.plan.fields[value.field].rules:
             shapes = rule.outlines(value.array, height, width)
@@ -133,7 +133,7 @@ def _outlines(values: list[_Value], height: int, width: int) -> list[Labelled]:
             if len(labels) != len(shapes):
                 labels = [""] * len(shapes)
             if shapes:
-                drawn[tuple(axis.dim for axis in rule.axes)] += map(Labelled, shapes, labels)
+                drawn[tuple(axis.dim for axis in rule.axes)] += map(LabelledOutline, shapes, labels)
     # Those on another canvas than the first belong to another image.
     outlines = sorted(next(iter(drawn.values()), []), key=lambda each: each.outline.bad)
     return outlines[-MOST_OUTLINES:]

@@ -15,7 +15,7 @@ LEAST_SIDE = 16
 """The shortest fixed axis that is evidence of an image, or of audio."""
 TO_RGB = "Use image.convert('RGB'), or declare image_mode='RGB' and return the PIL image."
 TO_GREY = "Use image.convert('L'), or declare image_mode='L' and return the PIL image."
-_SOUND = (*dtypes.FLOATS, "int16")
+_AUDIO_DTYPES = (*dtypes.FLOATS, "int16")
 
 
 class _Case(NamedTuple):
@@ -135,8 +135,8 @@ def _one_value(case: _Case) -> str | None:
 
 def _stereo(case: _Case) -> str | None:
     field, _, shape, due = case
-    like_sound = due in ((1, None), (None,), (None, 1)) and field.spec.dtypes[0] in _SOUND
-    if like_sound and len(shape) == 2 and 2 in shape and max(shape) > LEAST_SIDE:
+    like_audio = due in ((1, None), (None,), (None, 1)) and field.spec.dtypes[0] in _AUDIO_DTYPES
+    if like_audio and len(shape) == 2 and 2 in shape and max(shape) > LEAST_SIDE:
         return "Two channels look like stereo. Mix them down to mono with mean()."
     return None
 

@@ -15,56 +15,56 @@ from typedata._schema.spec.shapes import evaluate
 from typedata._schema.tensor_classes.subclasses import with_class_of
 
 
-def adjust(found: DiagnosisState) -> None:
-    _repair_all(found)
-    cut = [_truncate(_on_dims(each), each.values, each.sizes) for each in found.with_items()]
+def adjust(state: DiagnosisState) -> None:
+    _repair_all(state)
+    cut = [_truncate(_on_dims(each), each.values, each.sizes) for each in state.with_items()]
     if any(cut):
-        found.adjusted.add("truncated")
-        bind(found)
-        adjust(found)  # a cut image may leave boxes to repair
+        state.adjusted.add("truncated")
+        bind(state)
+        adjust(state)  # a cut image may leave boxes to repair
 
 
-def _on_dims(found: DiagnosisState) -> list[Field]:
-    return found.usable("tensor", "object", "items")
+def _on_dims(state: DiagnosisState) -> list[Field]:
+    return state.usable("tensor", "object", "items")
 
 
-def _repair_all(found: DiagnosisState) -> None:
-    for field in found.usable("tensor"):
+def _repair_all(state: DiagnosisState) -> None:
+    for field in state.usable("tensor"):
         if field.spec.repair:
-            _repair(found, field)
-    for field in found.usable("items"):
-        for item in found.values[field]:
+            _repair(state, field)
+    for field in state.usable("items"):
+        for item in state.values[field]:
             _repair_all(item)
-        kept = [number for number, item in enumerate(found.values[field]) if not item.is_dropped]
-        if len(kept) < len(found.values[field]):
-            _keep_rows(found, field.axes[0].dim, kept)
+        kept = [number for number, item in enumerate(state.values[field]) if not item.is_dropped]
+        if len(kept) < len(state.values[field]):
+            _keep_rows(state, field.axes[0].dim, kept)
 
 
-def _repair(found: DiagnosisState, field: Field) -> None:
+def _repair(state: DiagnosisState, field: Field) -> None:
     """Repair a field by the first rule that it breaks, so that the rules before that one hold."""
-    check, value = found.plan.fields[field], found.values[field]
-    sizes = found.sizes_for(check)
+    check, value = state.plan.fields[field], state.values[field]
+    sizes = state.sizes_for(check)
     [(array, dtype)] = check.pieces(value)
     for rule in check.rules:
         if rule.holds(array, dtype, sizes):
             continue
         if (repair := rule.repair(np.atleast_2d(array), dtype, sizes)) is not None:
-            mended = as_tensor(repair.values.reshape(array.shape)).to(value.dtype)
-            found.values[field] = with_class_of(value, mended)
-            found.adjusted.add("repaired")
+            repaired = as_tensor(repair.values.reshape(array.shape)).to(value.dtype)
+            state.values[field] = with_class_of(value, repaired)
+            state.adjusted.add("repaired")
             if lost := len(repair.values) - len(repair.kept):
-                found.dropped.append(Dropped(field.name, repair.valid_as, lost))
+                state.dropped.append(Dropped(field.name, repair.valid_as, lost))
             if array.ndim == 1:
-                found.is_dropped |= not repair.kept
+                state.is_dropped |= not repair.kept
             else:
-                _keep_rows(found, field.axes[0].dim, repair.kept)
+                _keep_rows(state, field.axes[0].dim, repair.kept)
         return
 
 
-def _keep_rows(found: DiagnosisState, dim: Dim | None, kept: list[int]) -> None:
-    for each in found.with_items():
+def _keep_rows(state: DiagnosisState, dim: Dim | None, kept: list[int]) -> None:
+    for each in state.with_items():
         _keep(_on_dims(each), each.values, dim, kept)
-    bind(found)
+    bind(state)
 
 
 def _truncate(fields: Sequence[Field], values: dict[Field, Any], sizes: Mapping[Dim, Any]) -> bool:

@@ -39,86 +39,86 @@ class Diagnosis(DiagnosisState):
         self.problems = in_order(self.problems, self.layout)
 
 
-def _check_provided(found: DiagnosisState) -> None:
-    for field in found.usable("computed"):
-        if found.all_failed:
+def _check_provided(state: DiagnosisState) -> None:
+    for field in state.usable("computed"):
+        if state.all_failed:
             return
-        with found.checking(field):
-            sizes = [found.sizes[dim] for dim in field.of]
-            found.plan.provided[field].check(found.values[field], sizes)
+        with state.checking(field):
+            sizes = [state.sizes[dim] for dim in field.of]
+            state.plan.provided[field].check(state.values[field], sizes)
 
 
-def _check_canvases(found: DiagnosisState) -> None:
-    for field in found.usable("tensor"):
-        wrapper = found.plan.fields[field].wrapper
+def _check_canvases(state: DiagnosisState) -> None:
+    for field in state.usable("tensor"):
+        wrapper = state.plan.fields[field].wrapper
         # An unknown size that another problem causes is no new one.
-        if field.within and (wrapper.canvas(found.sizes) or not found.all_failed):
-            with found.checking(field):
-                wrapper.check_canvas(found.values[field], found.sizes)
+        if field.within and (wrapper.canvas(state.sizes) or not state.all_failed):
+            with state.checking(field):
+                wrapper.check_canvas(state.values[field], state.sizes)
 
 
-def _wrap(found: DiagnosisState) -> None:
-    for field in found.usable("tensor"):
+def _wrap(state: DiagnosisState) -> None:
+    for field in state.usable("tensor"):
         if field.spec.array_type or field.within:
-            found.values[field] = found.plan.fields[field].wrapper.wrap(
-                found.values[field], found.sizes
+            state.values[field] = state.plan.fields[field].wrapper.wrap(
+                state.values[field], state.sizes
             )
 
 
-def _check_lengths(found: DiagnosisState) -> None:
-    for dim, field in found.sized_by.items():
-        if dim.ragged is None or dim in found.layout.shared:
+def _check_lengths(state: DiagnosisState) -> None:
+    for dim, field in state.sized_by.items():
+        if dim.ragged is None or dim in state.layout.shared:
             continue
-        lengths = found.sizes[dim] if dim.outer else (found.sizes[dim],)
+        lengths = state.sizes[dim] if dim.outer else (state.sizes[dim],)
         for mismatch in _length_mismatches(dim, lengths):
-            found.report(field, mismatch)
+            state.report(field, mismatch)
 
 
-def _numbers_by_field(found: DiagnosisState) -> dict[Field, list[Any]]:
+def _numbers_by_field(state: DiagnosisState) -> dict[Field, list[Any]]:
     """Each numeric field's value, or inside a list of records its value in each item."""
     values = defaultdict(list)
-    for each in found.with_items():
+    for each in state.with_items():
         for field in each.usable("tensor", "scalar"):
             values[field].append(each.values[field])
     return values
 
 
-def _check_rules(found: DiagnosisState, in_sample: dict[Field, list[Any]]) -> None:
-    for field in found.usable("tensor", "scalar"):
-        check = found.plan.fields[field]
+def _check_rules(state: DiagnosisState, in_sample: dict[Field, list[Any]]) -> None:
+    for field in state.usable("tensor", "scalar"):
+        check = state.plan.fields[field]
         # An unknown size or a pending repair that another problem causes is no new one.
-        waits = field.spec.repair or any(dim not in found.sized_by for dim in check.dims)
-        sizes = found.sizes_for(check)
-        uncut = found.given[field] if "truncated" in found.adjusted else None
-        for mismatch in check.explain(found.values[field], sizes, in_sample[field], uncut):
-            if field.kind == "scalar" and found.marks_missing(field):
+        waits = field.spec.repair or any(dim not in state.sized_by for dim in check.dims)
+        sizes = state.sizes_for(check)
+        uncut = state.given[field] if "truncated" in state.adjusted else None
+        for mismatch in check.explain(state.values[field], sizes, in_sample[field], uncut):
+            if field.kind == "scalar" and state.marks_missing(field):
                 mismatch.hint = hints.MISSING
-            if mismatch.kind == "finite" or not (waits and found.all_failed):
-                found.report(field, mismatch)
+            if mismatch.kind == "finite" or not (waits and state.all_failed):
+                state.report(field, mismatch)
 
 
-def _run_user_checks(found: DiagnosisState) -> None:
-    for field in found.usable("tensor", "scalar", "object"):
-        if field.spec.checks and field not in found.reported:
-            _run_user_check(found, field, found.values[field])
+def _run_user_checks(state: DiagnosisState) -> None:
+    for field in state.usable("tensor", "scalar", "object"):
+        if field.spec.checks and field not in state.reported:
+            _run_user_check(state, field, state.values[field])
 
 
-def _run_user_check(found: DiagnosisState, field: Field, value: object) -> None:
-    if (user_check := found.plan.fields[field].user_check) is not None:
-        with found.checking(field):
+def _run_user_check(state: DiagnosisState, field: Field, value: object) -> None:
+    if (user_check := state.plan.fields[field].user_check) is not None:
+        with state.checking(field):
             user_check(value)
 
 
-def _build(found: DiagnosisState, record: Record) -> Any:
+def _build(state: DiagnosisState, record: Record) -> Any:
     values = {}
-    for field in found.plan.records[record].given:
-        value = found.values.get(field)
-        if field.kind in ("record", "items") and field in found.given:
+    for field in state.plan.records[record].given:
+        value = state.values.get(field)
+        if field.kind in ("record", "items") and field in state.given:
             if field.record is not None:
-                value = _build(found, field.record)
+                value = _build(state, field.record)
             else:
-                value = [_build(item, item.layout.root) for item in found.values[field]]
-            _run_user_check(found, field, value)
+                value = [_build(item, item.layout.root) for item in state.values[field]]
+            _run_user_check(state, field, value)
         values[field.key] = value
     if record.factory is None:  # one view
         return value

@@ -16,46 +16,46 @@ LISTED_KEYS = 20
 """The most unknown keys that are named, and compared with missing ones."""
 
 
-def read(found: DiagnosisState, record: Record, raw: object) -> None:
-    reader = found.plan.records[record]
+def read(state: DiagnosisState, record: Record, raw: object) -> None:
+    reader = state.plan.records[record]
     try:
         values = reader.as_dict(raw)
     except Mismatch as mismatch:
-        found.problems.append(mismatch.of(found.name_of(record.path) or None))
-        found.failed.update(record.walk())
-        found.note_cause(mismatch)
-        found.all_failed.update(record.walk())
+        state.problems.append(mismatch.of(state.name_of(record.path) or None))
+        state.failed.update(record.walk())
+        state.note_cause(mismatch)
+        state.all_failed.update(record.walk())
         return
     unknown = [key for key in values if key not in reader.known]
     missing = [f for f in record.fields if f.key in reader.required and f.key not in values]
-    _name_missing(found, missing, list(values), unknown)
+    _name_missing(state, missing, list(values), unknown)
     for field in record.fields:
-        if field in found.failed:
+        if field in state.failed:
             continue
         value = values[field.key] if field.key in values else default_of(field)
         if value is None and field.may_be_none:
             continue
-        found.given[field] = found.values[field] = value
+        state.given[field] = state.values[field] = value
         if field.record is not None:
-            read(found, field.record, value)
+            read(state, field.record, value)
         elif field.kind != "computed":
-            _convert(found, field, value)
-        if field.items is not None and field in found.given and field not in found.failed:
-            _read_items(found, field)
+            _convert(state, field, value)
+        if field.items is not None and field in state.given and field not in state.failed:
+            _read_items(state, field)
     if reader.forbids_extra:
-        _name_unknown(found, record, unknown[:LISTED_KEYS])
+        _name_unknown(state, record, unknown[:LISTED_KEYS])
 
 
-def _read_items(found: DiagnosisState, field: Field) -> None:
-    plan, name = found.plan.items[field], found.name_of(field.path)
-    rows = found.values[field]
-    found.values[field] = [DiagnosisState(plan, found, f"{name}[{at}]") for at in range(len(rows))]
-    for item, row in zip(found.values[field], rows, strict=True):
+def _read_items(state: DiagnosisState, field: Field) -> None:
+    plan, name = state.plan.items[field], state.name_of(field.path)
+    rows = state.values[field]
+    state.values[field] = [DiagnosisState(plan, state, f"{name}[{at}]") for at in range(len(rows))]
+    for item, row in zip(state.values[field], rows, strict=True):
         read(item, plan.layout.root, row)
 
 
 def _name_missing(
-    found: DiagnosisState, missing: list[Field], keys: list[Any], unknown: list[Any]
+    state: DiagnosisState, missing: list[Field], keys: list[Any], unknown: list[Any]
 ) -> None:
     usual_hint = f"The sample has the keys {brief(keys)}." if missing else ""
     for number, field in enumerate(missing):
@@ -66,34 +66,34 @@ def _name_missing(
         if number < LISTED_KEYS and (near := nearest(key, unknown)) is not None:
             hint = f"The sample has {near!r}: a misspelling?"
         message = f"expected {field.spec.notation}, got {got}"
-        found.fail(field, Mismatch("missing", message, hint))
+        state.fail(field, Mismatch("missing", message, hint))
 
 
-def _name_unknown(found: DiagnosisState, record: Record, keys: list[Any]) -> None:
+def _name_unknown(state: DiagnosisState, record: Record, keys: list[Any]) -> None:
     for key in keys:
-        name = found.name_of((*record.path, str(key)))
+        name = state.name_of((*record.path, str(key)))
         message = f"{record.spec.name} has no such field"
         hint = f"{suggest(key, record.spec.fields)} To let such keys pass, say extra='ignore'."
-        found.problems.append(Problem(name, "unknown", message, hint))
+        state.problems.append(Problem(name, "unknown", message, hint))
 
 
-def _convert(found: DiagnosisState, field: Field, value: Any) -> None:
+def _convert(state: DiagnosisState, field: Field, value: Any) -> None:
     if isinstance(value, Incomplete):
         message = f"expected {field.spec.notation}, got {value.got}"
-        found.fail(field, Mismatch("missing", message, value.hint))
+        state.fail(field, Mismatch("missing", message, value.hint))
         return
     try:
-        found.values[field] = found.plan.fields[field].convert(value)
+        state.values[field] = state.plan.fields[field].convert(value)
     except Mismatch as mismatch:
         if stands_for_none(field, value):
-            del found.given[field], found.values[field]
+            del state.given[field], state.values[field]
             return
-        if found.marks_missing(field):
+        if state.marks_missing(field):
             mismatch.hint = hints.MISSING
         is_array = field.kind == "tensor" and not field.depth
         if is_array and mismatch.kind in ("dtype", "conversion") and hasattr(value, "shape"):
-            with found.checking(field):  # the shape may tell more, as for FloatTensor(n)
-                match(found, field, tuple(value.shape))
-        found.fail(field, mismatch)
+            with state.checking(field):  # the shape may tell more, as for FloatTensor(n)
+                match(state, field, tuple(value.shape))
+        state.fail(field, mismatch)
     except Exception as error:
-        found.fail(field, unreadable(value, error))
+        state.fail(field, unreadable(value, error))

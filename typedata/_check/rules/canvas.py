@@ -101,9 +101,9 @@ class OnCanvas(Rule):
         sides = [EXAMPLE_SIDE, EXAMPLE_SIDE]
         if self.axes and not self.spec.normalized:
             sides = [int(size_of(axis, example.sizes)) for axis in reversed(self.axes)]
-        cells = np.maximum(np.minimum(sides, EXAMPLE_SIDE) // step, 1)
-        starts = example.rng.integers(0, cells, (*example.shape[:-1], 2))
-        ends = example.rng.integers(starts + 1, cells + 1)
+        grid_size = np.maximum(np.minimum(sides, EXAMPLE_SIDE) // step, 1)
+        starts = example.rng.integers(0, grid_size, (*example.shape[:-1], 2))
+        ends = example.rng.integers(starts + 1, grid_size + 1)
         corners = np.concatenate([starts, ends], -1) * float(step)
         if self.spec.normalized:
             corners /= EXAMPLE_SIDE

@@ -12,7 +12,7 @@ from typing import Any
 
 import jaxtyping
 
-from typedata._batch.batch import YIELDING_MEMBERS, Batch
+from typedata._batch.batch import OVERRIDABLE_MEMBERS, Batch
 from typedata._cli.tools.describe import BatchKey, as_listed, in_lists, keys_of, or_none
 from typedata._schema.schema import Schema
 from typedata._schema.spec.dtypes import MEMBERS
@@ -198,7 +198,7 @@ class _ModuleSource:
     def batch_class(self, record: Record) -> str:
         lines = []
         for key in keys_of(record):
-            if key.name in YIELDING_MEMBERS:
+            if key.name in OVERRIDABLE_MEMBERS:
                 lines.append(f"{key.name}: {self._batch_annotation(key)}{_HIDES_A_MEMBER}")
             elif self._can_annotate(key.name, Batch):
                 lines.append(f"{key.name}: {self._batch_annotation(key)}")

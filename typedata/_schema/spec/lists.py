@@ -17,7 +17,7 @@ _ONE_RAGGED_AXIS = (
 )
 
 
-def deal_dims(layout: Layout) -> None:
+def assign_item_dims(layout: Layout) -> None:
     """Move each item's own dims from the whole layout to the item's, and note the shared ones."""
     for scope in reversed(layout.scopes[1:]):
         for name, dim in list(layout.dims.items()):

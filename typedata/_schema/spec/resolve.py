@@ -41,7 +41,7 @@ def resolve(sample_type: type) -> Layout:
         _choose_keys(record)
     for slot, each in enumerate([*layout.all_fields, *layout.dims.values()]):
         each.slot = slot  # type: ignore[attr-defined]
-    lists.deal_dims(layout)
+    lists.assign_item_dims(layout)
     layout.batched = spread(layout)
     return layout
 
