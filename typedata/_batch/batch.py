@@ -125,7 +125,7 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
         raise KeyError(key)
 
     def get(self, key: object, default: object = None) -> Any:
-        """As `dict.get`.
+        """The value of a key, or `default`, as with `dict.get`.
 
         Args:
             key: A key of the batch.

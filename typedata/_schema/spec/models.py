@@ -53,7 +53,7 @@ def _as_tuple(value: object) -> object:
 
 
 def _as_words(value: object) -> object:
-    """A shape as words with single spaces. `3`, `["n", 4]` and `" n 4"` are shapes too."""
+    """A shape as words with single spaces. `3`, `["n", 4]` and `" n  4"` are shapes too."""
     parts = as_list(value)
     if all(type(part) in (str, int) for part in parts):
         words = " ".join(map(str, parts)).split()
@@ -93,7 +93,7 @@ class _Model(pydantic.BaseModel):
 
     @classmethod
     def of(cls, options: Mapping[str, Any], **internal: object) -> Self:
-        """Build a model from a user's options, or raise a `DeclarationError`."""
+        """Build one from a user's options, or raise a `DeclarationError`."""
         known = cls.option_names()
         for name in options:
             if name not in known:
@@ -363,7 +363,7 @@ class FieldSpec(_Model):
 
     @property
     def holds_items(self) -> bool:
-        """Whether this is a list of records or views. Its other options describe one item."""
+        """Whether it is a list of records or of views. Its other options describe one item."""
         return self.views or (self.record is not None and self.along is not None)
 
     @property
@@ -381,7 +381,7 @@ class FieldSpec(_Model):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _expand_type(cls, options: object) -> object:
-        """Expand a type's text into the options that it stands for, as `float32[n] | None` does."""
+        """A type's text may stand for more options, as `float32[n] | None` does."""
         if not isinstance(options, dict):
             return options
         text = options.get("type")
@@ -452,7 +452,7 @@ class SchemaSpec(_Model):
     ragged: dict[str, RaggedSpec] = {}
     extra: Literal["forbid", "ignore"] = "forbid"
     ignore: Annotated[tuple[str, ...], BeforeValidator(_as_tuple)] = ()
-    """Keys that a sample may have although they are no fields: those of dropped fields."""
+    """Keys that a sample may bring although they are no fields: those of dropped fields."""
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
