@@ -1,4 +1,4 @@
-"""From the findings of many tasks to one `Report`."""
+"""Merging the results of many tasks into one `Report`."""
 
 import random
 from collections.abc import Callable, Iterable
@@ -13,11 +13,11 @@ from typedata._collate.conflicts import disagreement
 from typedata._schema.errors import Problem
 
 Progress = Callable[[int, int], object]
-"""Told the counts of samples and of bad ones so far."""
+"""A callback that is told the counts of samples and of bad ones so far."""
 
 
 class Totals:
-    """The findings of all tasks so far."""
+    """The merged results of all tasks so far."""
 
     def __init__(self, scanner: Scanner, progress: Progress | None) -> None:
         self.source, self.progress = scanner.source, progress
@@ -29,29 +29,29 @@ class Totals:
         self.samples = self.bad = 0
         self.interrupted = self.broke_off = False
 
-    def absorb(self, findings: Iterable[ScanResult]) -> None:
-        for found in findings:
-            self.samples += found.samples
-            self.bad += len({fault.position for fault in found.faults})
-            self.errors.add(found.part, found.faults)
-            self.errors.add_sizes(found.part, found.sizes)
-            for ours, theirs in zip(self.collectors, found.collectors, strict=False):
+    def merge(self, results: Iterable[ScanResult]) -> None:
+        for result in results:
+            self.samples += result.samples
+            self.bad += len({fault.position for fault in result.faults})
+            self.errors.add(result.part, result.faults)
+            self.errors.add_sizes(result.part, result.sizes)
+            for ours, theirs in zip(self.collectors, result.collectors, strict=False):
                 ours.merge(theirs)
-            self.pictures = sorted(self.pictures + found.pictures, key=lambda p: p[0])[:PICTURES]
-            self.broke_off |= found.broke_off
+            self.pictures = sorted(self.pictures + result.pictures, key=lambda p: p[0])[:PICTURES]
+            self.broke_off |= result.broke_off
             if self.progress is not None:
                 self.progress(self.samples, self.bad)
-            if found.interrupted:
+            if result.interrupted:
                 self.interrupted = True
                 return
 
     def good_positions(self, extent: int) -> list[int]:
-        """Some, from all over the dataset."""
+        """The positions of some good samples, from all over the dataset."""
         drawn = random.Random(0).sample(range(extent), min(extent, REREAD_SAMPLES))
         return [position for position in drawn if not self.errors.has(position)]
 
     def _blame_odd_sizes(self) -> None:
-        """Samples that are sound alone, but would not stack with most of the others."""
+        """Add an error for each sample that is valid alone, but would not stack with most."""
         verdict = f"does not match {self.layout.name}"
         for dim in self.layout.dims.values():
             for part, positions, size, usual in self.errors.odd_sizes(dim.name):

@@ -1,4 +1,4 @@
-"""The sizes of samples on each ragged dim."""
+"""The sizes of samples on each ragged dim, and lists that would be better declared as views."""
 
 from collections.abc import Iterator
 from typing import Self
@@ -12,10 +12,12 @@ from typedata._collate.columns.rows import as_array
 from typedata._schema.errors import Problem
 
 KEPT_SIZES = 8192
-"""The sizes of this many samples, drawn evenly, stand for all in percentiles and padding."""
+"""The number of samples, drawn evenly, whose sizes stand for all in percentiles and padding."""
 
 
 class DimSizeStatistics(Collector):
+    """Collects the percentiles of each ragged dim's sizes, and estimates the padding."""
+
     def __init__(self) -> None:
         self.extremes: dict[str, tuple[int, int]] = {}
         self.positions: list[np.ndarray] = []
@@ -46,7 +48,7 @@ class DimSizeStatistics(Collector):
             self._widen(name, low, high)
         if other.sizes:
             positions = np.concatenate(self.positions + other.positions)
-            kept = _lowest(_lots(positions), KEPT_SIZES)
+            kept = _lowest(_hashes_of(positions), KEPT_SIZES)
             self.positions = [positions[kept]]
             self.sizes = [np.concatenate(self.sizes + other.sizes)[kept]]
 
@@ -64,22 +66,22 @@ class DimSizeStatistics(Collector):
         return []
 
 
-def _lowest(lots: np.ndarray, count: int) -> np.ndarray:
-    """Their places, in order. Only they are sorted."""
-    places = np.arange(len(lots))
-    if len(lots) > count:
-        places = np.flatnonzero(lots <= np.partition(lots, count)[count])
-    return places[lots[places].argsort(kind="stable")[:count]]
+def _lowest(hashes: np.ndarray, count: int) -> np.ndarray:
+    """The places of the `count` lowest hashes, in order. Only those are sorted."""
+    places = np.arange(len(hashes))
+    if len(hashes) > count:
+        places = np.flatnonzero(hashes <= np.partition(hashes, count)[count])
+    return places[hashes[places].argsort(kind="stable")[:count]]
 
 
-def _lots(positions: np.ndarray) -> np.ndarray:
+def _hashes_of(positions: np.ndarray) -> np.ndarray:
     """A hash of each position. Keeping the lowest draws the same samples in any order of work."""
-    lots = (positions.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    return (lots ^ (lots >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
+    hashes = (positions.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    return (hashes ^ (hashes >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
 
 
 class PaddedViews(Collector):
-    """Lists whose items differ in size in the same way in every sample, as crops may."""
+    """Warns of lists whose items differ in size in the same way in every sample, as crops may."""
 
     def __init__(self) -> None:
         self.patterns: dict[str, set[tuple[int, ...]]] = {}

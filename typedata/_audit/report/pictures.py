@@ -21,7 +21,7 @@ LONGEST_SIDE = 320
 MOST_OUTLINES = 200
 MASK_OPACITY = 0.45
 MOST_IDS = 32
-"""A plane of integers that is not declared as a mask is drawn as one if it has no more values."""
+"""The most distinct values for which an undeclared plane of integers is drawn as a mask."""
 _COLOURS = np.array(
     [
         *([230, 60, 60], [60, 130, 240], [250, 200, 40], [170, 80, 220]),
@@ -30,19 +30,23 @@ _COLOURS = np.array(
 )
 
 
-class Labelled(NamedTuple):
+class LabelledOutline(NamedTuple):
+    """A box or point to draw, with the name of its class."""
+
     outline: Outline
     label: str
 
 
 class Picture(NamedTuple):
+    """A sample's image as a page shows it. `height` and `width` are the original's."""
+
     title: str
     caption: str
     height: int
     width: int
     pixels: np.ndarray
-    """uint8, `[h, w, 3]`, reduced."""
-    outlines: list[Labelled]
+    """The reduced image: uint8, `[h, w, 3]`."""
+    outlines: list[LabelledOutline]
 
     def png(self) -> bytes:
         height, width, _ = self.pixels.shape
@@ -73,14 +77,14 @@ def has_images(plan: CheckPlan) -> bool:
 
 
 def channels_last(field: Field, images: np.ndarray) -> np.ndarray:
-    """Of one image, or of a stack of them."""
+    """One image, or a stack of them, with the channels last."""
     if field.spec.image_mode or field.axes[0].size in (1, 3, 4):
         return np.moveaxis(images, -3, -1)
     return images
 
 
 class _Value(NamedTuple):
-    """A sound tensor of the sample, or of an item of one of its lists."""
+    """A usable tensor of the sample, or of an item of one of its lists."""
 
     holder: DiagnosisState
     field: Field
@@ -88,7 +92,7 @@ class _Value(NamedTuple):
 
 
 def picture_of(plan: CheckPlan, raw: object) -> Picture | None:
-    """`None` if the sample has no image that is sound enough to draw."""
+    """The picture of a sample, or `None` if it has no image that is usable enough to draw."""
     try:
         diagnosis = Diagnosis(plan, raw)
     except Exception:  # a lazy value that cannot be read
@@ -120,8 +124,8 @@ def _dims(axes: Sequence[Axis]) -> set[Dim | None]:
     return {axis.dim for axis in axes}
 
 
-def _outlines(values: list[_Value], height: int, width: int) -> list[Labelled]:
-    drawn: dict[tuple[Dim | None, ...], list[Labelled]] = defaultdict(list)
+def _outlines(values: list[_Value], height: int, width: int) -> list[LabelledOutline]:
+    drawn: dict[tuple[Dim | None, ...], list[LabelledOutline]] = defaultdict(list)
     for value in values:
         for rule in value.holder.plan.fields[value.field].rules:
             shapes = rule.outlines(value.array, height, width)
@@ -129,7 +133,7 @@ def _outlines(values: list[_Value], height: int, width: int) -> list[Labelled]:
             if len(labels) != len(shapes):
                 labels = [""] * len(shapes)
             if shapes:
-                drawn[tuple(axis.dim for axis in rule.axes)] += map(Labelled, shapes, labels)
+                drawn[tuple(axis.dim for axis in rule.axes)] += map(LabelledOutline, shapes, labels)
     # Those on another canvas than the first belong to another image.
     outlines = sorted(next(iter(drawn.values()), []), key=lambda each: each.outline.bad)
     return outlines[-MOST_OUTLINES:]
@@ -175,7 +179,7 @@ def _masks(values: list[_Value], height: int, width: int) -> Iterator[np.ndarray
 
 
 def _caption(sample: DiagnosisState) -> str:
-    """Its classes, numbers and text, which say what the image should show."""
+    """A sample's classes, numbers and text, which say what the image should show."""
     said = []
     for field in sample.usable("scalar", "object", "tensor"):
         value = sample.values[field]

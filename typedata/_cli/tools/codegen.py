@@ -12,7 +12,7 @@ from typing import Any
 
 import jaxtyping
 
-from typedata._batch.batch import YIELDING_MEMBERS, Batch
+from typedata._batch.batch import OVERRIDABLE_MEMBERS, Batch
 from typedata._cli.tools.describe import BatchKey, as_listed, in_lists, keys_of, or_none
 from typedata._schema.schema import Schema
 from typedata._schema.spec.dtypes import MEMBERS
@@ -198,7 +198,7 @@ class _ModuleSource:
     def batch_class(self, record: Record) -> str:
         lines = []
         for key in keys_of(record):
-            if key.name in YIELDING_MEMBERS:
+            if key.name in OVERRIDABLE_MEMBERS:
                 lines.append(f"{key.name}: {self._batch_annotation(key)}{_HIDES_A_MEMBER}")
             elif self._can_annotate(key.name, Batch):
                 lines.append(f"{key.name}: {self._batch_annotation(key)}")
@@ -264,7 +264,10 @@ def _options_call(field: Field) -> str | None:
 
 
 def _python_type(text: str) -> str:
-    """Times are named with their module, since a field may well be named `date`."""
+    """A Python type as source.
+
+    Times are named with their module, since a field may well be named `date`.
+    """
     return _STRING_OR_TIME.sub(lambda found: found["string"] or f"datetime.{found[0]}", text)
 
 
@@ -302,7 +305,7 @@ def _indent(text: str, levels: int = 1) -> str:
 
 
 def _modules_of(records: list[Record]) -> list[str]:
-    """Those that the fields' array types and times come from."""
+    """The modules that the fields' array types and times come from."""
     specs = [field.spec for record in records for field in record.fields]
     modules = {ARRAY_TYPES[spec.array_type].module for spec in specs if spec.array_type}
     if any(_python_type(spec.type) != spec.type for spec in specs):
