@@ -5,7 +5,7 @@ import pytest
 from tests.collate.columns.test_forms import FORMS, Digit, image
 from tests.collate.kernel.oracle import assert_alike, collated
 from tests.declaring import floats, schema
-from typedata import SampleError, Schema, field
+from typedata import Ragged, SampleError, Schema, TypedataError, field
 from typedata._collate.collator import Collator
 from typedata._collate.screening import Screening
 
@@ -50,3 +50,19 @@ def test_a_users_own_check_is_never_cut_short():
                 raise ValueError("it is odd")
 
     assert "it is odd" in assert_alike(Even, [(0,), (1,)])
+
+
+def test_a_size_that_is_not_ragged_must_agree():
+    error = assert_alike(schema(x=floats("d")), [([1, 2],), ([1],), ([1, 2],)])
+    assert error.startswith("Sample 1 of the batch") and "expected d = 2" in error
+
+
+def test_checked_samples_keep_their_count_of_truncations():
+    made = schema(Ragged("n", max_length=1, truncate="right"), x=floats("n"))
+    assert collated(made, [made.validate(([1, 2],))], with_kernel=True).tally.truncated == 1
+
+
+def test_checked_samples_of_another_schema_keep_their_meaning():
+    pets, swapped = (schema(y=(int, field(classes=names))) for names in (["a", "b"], ["b", "a"]))
+    with pytest.raises(TypedataError):
+        swapped.collate([pets.validate((0,))])

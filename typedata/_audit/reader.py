@@ -257,7 +257,9 @@ class ForwardReader(Reader):
             return self._read(self._source, position, mark, None)
         try:
             with self._randomness:
-                raw = self._read(self._source, position, mark, self._randomness.apart)
+                raw = self._read(
+                    self._source, position, mark, self._randomness.with_worker_generators
+                )
         except Ended as end:
             assert self.checksum is not None
             end.checksum = self.checksum.value

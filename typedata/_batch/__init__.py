@@ -1,7 +1,7 @@
 """Using a batch, and where each sample lies in it.
 
 `batch` has the `Batch`. Its keys hold all that its methods need, since trainers rebuild it from
-them. `placement` says where a sample lies in a tensor, `views` under which key a dim's lengths are,
+them. `placement` says where a sample lies in a tensor, `index` under which key a dim's lengths are,
 and `geometry` makes masks and offsets from these.
 
 The methods' work is done in `unbatch`, `unpad`, `convert`, `transfer` and `selection`, which

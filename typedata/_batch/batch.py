@@ -14,13 +14,13 @@ import torch
 from torch import Tensor
 
 from typedata._batch import convert, geometry, transfer
+from typedata._batch.index import BatchIndex, DimView, lookup
 from typedata._batch.memory import handover
 from typedata._batch.placement import Size
 from typedata._batch.relayout import Pick
 from typedata._batch.selection import Selection, picked, positions_of, require_layout
 from typedata._batch.unbatch import Unbatcher
 from typedata._batch.unpad import unpad
-from typedata._batch.views import DimView, Views, lookup
 from typedata._schema.errors import TypedataError
 from typedata._schema.sample import FieldMapping, Sample
 from typedata._schema.spec.layout import KeyPath, Layout, Record
@@ -85,7 +85,7 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
     __module__ = "typedata"
 
     _schema: ClassVar[Any] = None
-    _views: ClassVar[Views | None] = None
+    _views: ClassVar[BatchIndex | None] = None
     _dims: ClassVar[dict[str, DimView]] = {}
     _counted: ClassVar[tuple[KeyPath, ...]] = ()
     _indices: Sequence[Any] | None = None
@@ -100,7 +100,7 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
         super().__init_subclass__(**kwargs)
         if cls._schema is not None and cls._views is None and not annotation:
             layout = cls._schema.__compiled__.layout.batched
-            _attach(cls, Views(layout, layout.root))
+            _attach(cls, BatchIndex(layout, layout.root))
         _register(cls)
 
     if not TYPE_CHECKING:
@@ -390,7 +390,7 @@ def batch_class(schema: type[Sample], path: KeyPath | None) -> Any:
         record: Record = next(record for record in layout.records if record.path == path)
         base = annotation_for(record.factory)
         cls = _BatchMeta(base.__name__, (base,), {"__module__": "typedata"}, annotation=True)
-        _attach(cls, Views(layout, record))
+        _attach(cls, BatchIndex(layout, record))
         classes.setdefault(path, cls)
     return classes[path]
 
@@ -417,7 +417,7 @@ def output_class(schema: type[Sample], cls: type) -> Any:
     return classes[cls]
 
 
-def _attach(cls: Any, views: Views) -> None:
+def _attach(cls: Any, views: BatchIndex) -> None:
     cls._views, cls._dims, cls._counted = views, views.dims, views.counted
 
 

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from typedata._batch import geometry
+from typedata._batch.index import batch_axis
 from typedata._batch.placement import Packed, Padded, placement_of_axes
 from typedata._batch.unbatch import Unbatcher, leaves_in
-from typedata._batch.views import batch_axis
 from typedata._check.rules.boxes import FROM_CORNERS, TO_CORNERS
 from typedata._check.rules.rotated_boxes import ROTATED, convert_rotated, scales
 from typedata._schema.errors import TypedataError

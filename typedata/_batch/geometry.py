@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from typedata._batch.index import DimView, Values, lookup
 from typedata._batch.placement import Packed, PackedInRows, Padded, crossed
-from typedata._batch.views import DimView, Values, lookup
 from typedata._schema.errors import TypedataError
 from typedata._schema.text import suggest
 

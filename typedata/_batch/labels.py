@@ -3,8 +3,8 @@
 import numpy as np
 from torch import Tensor
 
+from typedata._batch.index import Values, lookup
 from typedata._batch.unbatch import leaves_in
-from typedata._batch.views import Values, lookup
 from typedata._check.arrays import numbers
 from typedata._schema.spec.layout import Field, Layout
 from typedata._schema.tensor_classes.subclasses import plain

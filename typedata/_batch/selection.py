@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from typedata._batch import geometry
+from typedata._batch.index import BatchIndex, lookup
 from typedata._batch.placement import shifts_indices
 from typedata._batch.relayout import Pick, Target, axes_of, gather, repadded
 from typedata._batch.unbatch import Unbatcher, leaves_in
-from typedata._batch.views import Views, lookup
 from typedata._check.arrays import TORCH
 from typedata._schema.errors import TypedataError
 from typedata._schema.sample import same
@@ -53,10 +53,10 @@ def picked(picks: Sequence[Pick], lists: Sequence[Sequence[Any]]) -> list[Any]:
     return [values[position] for pick, values in pairs for position in pick.positions.tolist()]
 
 
-def require_layout(given: Views, due: Views) -> None:
+def require_layout(given: BatchIndex, due: BatchIndex) -> None:
     """Raise unless a batch, or a record's batch inside one, can be read as another schema's."""
 
-    def layout(views: Views) -> list[object]:
+    def layout(views: BatchIndex) -> list[object]:
         fields = views.fields.items()
         return [(name, f.spec.options(), [axis.ragged for axis in f.axes]) for name, f in fields]
 
@@ -70,7 +70,7 @@ def require_layout(given: Views, due: Views) -> None:
 class Selection:
     """Makes one batch of `picks`, all of which have the layout of `views`."""
 
-    def __init__(self, views: Views, picks: Sequence[Pick], new_batch: NewBatch) -> None:
+    def __init__(self, views: BatchIndex, picks: Sequence[Pick], new_batch: NewBatch) -> None:
         self.views, self.picks, self.new_batch = views, picks, new_batch
         self.target = Target(picks)
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from typedata._batch import geometry
+from typedata._batch.index import BatchIndex, Values, lookup
 from typedata._batch.placement import STACKED, Packed, placement_of, shifts_indices
-from typedata._batch.views import Values, Views, lookup
 from typedata._check.arrays import NAMES, TORCH, along
 from typedata._schema.errors import TypedataError
 from typedata._schema.sample import new_sample
@@ -26,7 +26,7 @@ from typedata._schema.torch_registries import leaves_of
 class Unbatcher:
     """Reads each sample's sizes and values out of a batch of `count` samples."""
 
-    def __init__(self, values: Values, views: Views, count: int) -> None:
+    def __init__(self, values: Values, views: BatchIndex, count: int) -> None:
         self.values, self.views, self.count = values, views, count
         self._on_cpu: dict[Formula, np.ndarray] = {}
 

@@ -6,9 +6,9 @@ from typing import Any
 from torch import Tensor
 
 from typedata._batch import geometry
+from typedata._batch.index import BatchIndex
 from typedata._batch.placement import PackedInRow, placement_of, placement_of_axes
 from typedata._batch.unbatch import Unbatcher
-from typedata._batch.views import Views
 from typedata._schema.errors import DeclarationError, TypedataError
 from typedata._schema.spec.layout import Axis, Dim, sample_axis
 from typedata._schema.spec.shapes import AxisSpec, evaluate, leaves, parse_shape, substitute
@@ -27,7 +27,7 @@ def unpad(batch: Unbatcher, tensor: Tensor, shape: str) -> list[Any]:
     return batch.split(tensor, axes)
 
 
-def _resolved(axis: AxisSpec, views: Views) -> Axis:
+def _resolved(axis: AxisSpec, views: BatchIndex) -> Axis:
     if isinstance(axis.formula, int):
         return Axis(axis.text, axis.formula)
     if axis.variadic:

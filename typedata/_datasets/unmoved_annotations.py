@@ -15,7 +15,7 @@ from typedata._collate.columns.reader import ColumnReader
 from typedata._schema.errors import sample_error
 from typedata._schema.tensor_classes.torchvision_transforms import (
     VERDICT,
-    Given,
+    FieldTensors,
     is_in_use,
     left_behind,
     moves_during,
@@ -57,7 +57,7 @@ class _Watch:
         if moves and (not gives_list or type(result) is list):
             rows = samples_in(result if gives_list else [result])
             columns = raw_columns(reader, rows, lambda field: field.kind == "tensor")
-            given = [Given(field.name, field.spec, values) for field, values in columns]
+            given = [FieldTensors(field.name, field.spec, values) for field, values in columns]
             if problems := left_behind(moves, given):
                 self.has_found = True
                 raise sample_error(None, VERDICT, problems)

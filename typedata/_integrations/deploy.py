@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from typedata._batch.batch import batch_class
+from typedata._batch.index import batch_axis, lookup
 from typedata._batch.placement import (
     STACKED,
     PackedInRows,
@@ -14,7 +15,6 @@ from typedata._batch.placement import (
     placement_of,
     placement_of_axes,
 )
-from typedata._batch.views import batch_axis, lookup
 from typedata._schema.errors import TypedataError
 from typedata._schema.schema import Schema
 from typedata._schema.spec.layout import Field, KeyPath, Record

@@ -67,6 +67,11 @@ def test_rows_of_different_lengths_are_named(rows):
     assert assert_alike(made, [([[1], [2]],), (rows,)]).startswith("Sample 1 of the batch")
 
 
+def test_nan_passes_the_bounds_of_a_field_that_allows_it():
+    made = schema(x=(floats("2"), field(min=0, max=1, finite=False)))
+    assert assert_taken(made, [(torch.tensor([torch.nan, -torch.nan]),)])["x"].isnan().all()
+
+
 def test_more_axes_than_it_takes_are_left_to_python():
     made, samples = schema(x=floats("...")), [(torch.ones((1,) * 9),)]
     assert not written_by_kernel(made, samples)

@@ -221,6 +221,13 @@ PACKED = kernel_of(schema(Ragged("n", pack=True), x=ints("n")))
 
 
 @pytest.mark.long
+@pytest.mark.parametrize(("shape", "place"), [("", -1), ("", 8), ("2", -1), ("2", 7)])
+def test_a_place_outside_a_tables_memory_is_declined(shape, place):
+    kernel, item_shape = kernel_of(schema(x=ints(shape))), (2,) * len(shape)
+    location = "int64", (np.ones(10, "int64")[1:-1],), None, np.array([0, place]), None, item_shape
+    assert kernel.write_table(*location, np.empty((2, *item_shape), "int64"), None)[2] == [1]
+
+
 def test_it_keeps_no_reference():
     kernel, values = kernel_of(Frames), [torch.ones(1, 2), np.ones((2, 2)), [[1.5, 2.5]], "a"]
     out = np.empty((4, 2, 2), "f")

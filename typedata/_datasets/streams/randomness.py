@@ -45,7 +45,7 @@ class StreamRandomness:
         self._held.__enter__()
         self._keep([], [])
 
-    def apart(self, transform: Transform) -> Transform:
+    def with_worker_generators(self, transform: Transform) -> Transform:
         """`transform`, made to draw from the worker's own generators when called inside `with`."""
         if self._given_back is None:
             return transform

@@ -1,7 +1,7 @@
 """The size of each sample of a map-style dataset: from the user, from a table or from a scan."""
 
 import zlib
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -38,7 +38,9 @@ class SampleSizes:
 
 def given_lengths(given: Any, count: int, names: list[str]) -> np.ndarray:
     """The user's `lengths=`, as `[samples, dims]`."""
-    if isinstance(given, dict):
+    if isinstance(given, Mapping):
+        if missing := [name for name in names if name not in given]:
+            raise TypedataError(f"lengths has the keys {list(given)}, and lacks {missing[0]!r}.")
         given = np.stack([given[name] for name in names], 1)
     lengths = np.asarray(given)
     shape = list(lengths.shape)

@@ -230,7 +230,7 @@ class Cursor:
             return source.read(keys), numbers, self._finish(window)
         with randomness:
             rows, reached = (
-                source.read(keys, randomness.apart),
+                source.read(keys, randomness.with_worker_generators),
                 self._finish(window),
             )
         randomness.settle(reached.items - self.opening.place.own.items, ended=reached.ended)

@@ -35,7 +35,7 @@ _RESCALING = {"Resize", "RandomResize", "RandomShortestSize", "ScaleJitter"}
 _WARNED: WeakSet[type] = WeakSet()
 
 
-class Given(NamedTuple):
+class FieldTensors(NamedTuple):
     """A tensor field's values in one sample or batch. A list of records or of views has several."""
 
     name: str
@@ -172,7 +172,7 @@ def moves_during(work: Callable[[], Any]) -> tuple[Any, list[Move]]:
         sys.setprofile(None)
 
 
-def left_behind(moves: Sequence[Move], fields: Sequence[Given]) -> list[Problem]:
+def left_behind(moves: Sequence[Move], fields: Sequence[FieldTensors]) -> list[Problem]:
     """A problem for each field that lies on an image, and holds what a move left as it was."""
     problems = []
     for given in fields:
@@ -186,7 +186,7 @@ def left_behind(moves: Sequence[Move], fields: Sequence[Given]) -> list[Problem]
 
 
 def _is_out_of_line(
-    given: Given, move: Move, sizes: list[tuple[int, ...]], fields: Sequence[Given]
+    given: FieldTensors, move: Move, sizes: list[tuple[int, ...]], fields: Sequence[FieldTensors]
 ) -> bool:
     """Whether `move` left the field `given` out of line with its image.
 
@@ -216,7 +216,7 @@ def may_lie_on_image(spec: FieldSpec) -> bool:
     return len(shape.split()) >= 2 or "..." in shape or "*" in shape
 
 
-def _shares_its_plane(given: Given, fields: Sequence[Given]) -> bool:
+def _shares_its_plane(given: FieldTensors, fields: Sequence[FieldTensors]) -> bool:
     def plane(spec: FieldSpec) -> list[str]:
         return (spec.shape or "").split()[-2:]
 
@@ -295,13 +295,15 @@ def _is_nested(sample: object, inputs: object) -> bool:
     return not any(sample is getattr(each, "_sample", each) for each in outermost)
 
 
-def _fields_in(spec: SchemaSpec, records: Sequence[Any], prefix: str = "") -> Iterator[Given]:
+def _fields_in(
+    spec: SchemaSpec, records: Sequence[Any], prefix: str = ""
+) -> Iterator[FieldTensors]:
     for key, field in spec.fields.items():
         values = _flattened([record.get(key) for record in records if isinstance(record, Mapping)])
         if field.record is not None:
             yield from _fields_in(spec_of(field.record), values, f"{prefix}{key}.")
         elif field.kind == "tensor":
-            yield Given(f"{prefix}{key}", field, values)
+            yield FieldTensors(f"{prefix}{key}", field, values)
 
 
 def _flattened(value: object) -> list[Any]:

@@ -30,7 +30,7 @@ class DimView:
     """The tensors that have this dim, each with its axis."""
 
 
-class Views:
+class BatchIndex:
     """One record's dims and fields, by the names that they have from inside it."""
 
     def __init__(self, layout: Layout, record: Record) -> None:
