@@ -201,9 +201,9 @@ def test_duplicates_have_their_datasets_indices():
 
 
 def test_duplicates_are_sought_among_the_first_only_and_that_is_said(monkeypatch):
-    monkeypatch.setattr(duplicates, "LOOKED_AT", 48)
+    monkeypatch.setattr(duplicates, "SEARCHED_SAMPLES", 48)
     assert "1 repeated sample among the first 48 (47 = 0)" in warned(REPEATS, Text)["duplicates"]
-    monkeypatch.setattr(duplicates, "LOOKED_AT", 40)
+    monkeypatch.setattr(duplicates, "SEARCHED_SAMPLES", 40)
     report = check(REPEATS, schema=Text)
     assert not report.warnings and "sought among the first 40 samples only" in str(report)
     assert json.loads("".join(report._json_lines()))["unchecked"] == report.unchecked != []
