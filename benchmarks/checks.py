@@ -9,9 +9,11 @@ from typedata import Schema, field
 
 
 class Scene(Schema, ragged="h w n"):
+    """Its options turn off the rules on values, which jaxtyping does not check."""
+
     image: UInt8[Tensor, "3 h w"]
     boxes: Float32[Tensor, "n 4"] = field(finite=False)
-    labels: Int64[Tensor, "n"]
+    labels: Int64[Tensor, "n"] = field(pad=0)
     mask: Bool[Tensor, "h w"]
 
 

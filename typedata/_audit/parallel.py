@@ -14,8 +14,7 @@ from typing import Any, Generic, TypeVar
 
 import torch.distributed as dist
 
-from typedata._audit.reader import Lane, Mark, Reader
-from typedata._datasets.tables.table import scanning
+from typedata._audit.reader import Lane, Mark, Reader, auditing
 from typedata._workers.pools import Failure
 from typedata._workers.processes import Processes, WorkerDiedError
 
@@ -57,7 +56,7 @@ class Reading(abc.ABC, Generic[R]):
 
     def timed(self, positions: Sequence[int], mark: Mark | None = None) -> R:
         started = time.perf_counter()
-        with scanning():
+        with auditing():
             result = self.read(positions, mark)
         result.seconds = time.perf_counter() - started
         return result

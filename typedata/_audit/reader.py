@@ -9,7 +9,7 @@ import multiprocessing
 import random
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -25,6 +25,7 @@ from typedata._datasets.sources.stream import StreamSource, Transform
 from typedata._datasets.streams.checksums import RunningChecksum
 from typedata._datasets.streams.randomness import StreamRandomness
 from typedata._datasets.streams.stream import TypedIterableDataset
+from typedata._datasets.tables.table import scanning
 from typedata._datasets.wrapped_table import WrappedTable, is_table, open_path
 from typedata._datasets.wrappers import WrappedStream
 from typedata._schema.errors import SampleError, SampleId, TypedataError, read_error
@@ -34,6 +35,13 @@ from typedata._workers.seeds import generators_of
 
 ENDLESS = sys.maxsize
 _KNOWN = ("torch.", "typedata.")
+
+
+@contextmanager
+def auditing() -> Iterator[None]:
+    """The context in which a `Reader` is read: tables are scanned, and no buffer is copied."""
+    with scanning(), unwatched():
+        yield
 
 
 class Mark:
@@ -185,8 +193,7 @@ class IndexedReader(Reader):
         if mark is not None:
             mark.set(position, position)
         try:
-            with unwatched():
-                [raw] = self._source.read([position]).samples
+            [raw] = self._source.read([position]).samples
         except (Exception, SystemExit) as error:
             return _unreadable(self.origin(position), error)
         if type(raw) is SampleError and raw._sample[:2] != self.origin(position)[:2]:
@@ -246,7 +253,6 @@ class ForwardReader(Reader):
     def locate(self, position: int) -> tuple[object, SampleId]:
         return self.dataset, SampleId(self.name, position)
 
-    @unwatched()
     def read(self, position: int, mark: Mark | None = None) -> Any:
         if self._source is None:
             self._source = StreamSource(self.dataset)

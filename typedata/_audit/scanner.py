@@ -9,7 +9,7 @@ from typedata._audit.choice import Inferred
 from typedata._audit.collector import Chunk, Collector, ReadWatcher, Rereader
 from typedata._audit.held_objects import HeldObjects
 from typedata._audit.parallel import Reading, TaskResult
-from typedata._audit.reader import Ended, Mark, Reader
+from typedata._audit.reader import Ended, Mark, Reader, auditing
 from typedata._audit.report.bad_samples import Fault, faults_of
 from typedata._audit.report.pictures import Picture, has_images, picture_of
 from typedata._check.checker import Checker
@@ -18,7 +18,6 @@ from typedata._collate.columns.rows import Rows, SampleIds
 from typedata._collate.columns.table_values import selected
 from typedata._collate.unknown import count_unknown
 from typedata._datasets.sources.many import flattened
-from typedata._datasets.tables.table import scanning
 from typedata._schema.errors import Problem, SampleError, SampleId
 from typedata._schema.sample import Sample
 
@@ -225,7 +224,7 @@ class Scanner(Reading[ScanResult]):
         screen = self.schema.__compiled__.screen
         for each in result.collectors:
             if isinstance(each, Rereader):
-                with scanning():
+                with auditing():
                     count = each.reread(self.source, screen, self.held, positions)
                 each.left_some = count < len(positions) or self.source.size > REREAD_SAMPLES
         return result

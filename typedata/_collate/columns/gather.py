@@ -96,15 +96,15 @@ class NumberGatherer:
         if type(values) is ColumnSlice:
             return self.gather(self.out_of_table(values), positions, memory, suspects)
         if self.field.kind == "scalar":
-            values, positions = _each(self.converter.scalar, values, positions, suspects)
+            values, positions = _each(self.convert, values, positions, suspects)
             return self.joined(values, positions, memory) or Pieces(self.field, values, positions)
         if not self._are_final_tensors(values):
-            values, positions = _each(self._convert, values, positions, suspects)
+            values, positions = _each(self.convert, values, positions, suspects)
             if column := self.joined(self._of_one_form(values), positions, memory):
                 return column
         if pieces := self._pieces(values, positions):
             return pieces
-        values, positions = _each(self._require_shape, values, positions, suspects)
+        values, positions = _each(self.require_shape, values, positions, suspects)
         if column := self.joined(self._of_one_form(values), positions, memory):
             return column
         pieces = self._pieces(values, positions)
@@ -156,13 +156,10 @@ class NumberGatherer:
             column.sizes[self.dtype_axis] = _chosen_dtypes(column)
         return column
 
-    def converted(self, value: object) -> Any:
-        """One value, of a declared dtype and shape. It raises if the value has none."""
+    def convert(self, value: object) -> Any:
+        """One value in a declared dtype. It raises if the value has none."""
         if self.field.kind == "scalar":
             return self.converter.scalar(value)
-        return self._require_shape(self._convert(value))
-
-    def _convert(self, value: object) -> object:
         return self.converter.arrays(value, self.field.depth)
 
     def _shapes(self, values: Sequence[Any]) -> list[tuple[Any, ...]]:
@@ -174,8 +171,9 @@ class NumberGatherer:
             return shapes
         return [split_variadic(tuple(shape), place, len(self.field.axes)) for shape in shapes]
 
-    def _require_shape(self, value: object) -> object:
-        if self._pieces([value], [0]) is None:
+    def require_shape(self, value: object) -> object:
+        """Raise unless a converted value has the declared rank and fixed sizes."""
+        if self.field.kind == "tensor" and self._pieces([value], [0]) is None:
             raise ValueError("the shape is wrong")
         return value
 

@@ -1,6 +1,6 @@
 """Columns that the kernel writes. Until then only their shapes are read, and nothing is copied."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress, islice
 from typing import Any
 
@@ -126,8 +126,10 @@ class KernelGatherer:
             takes_none = len(declined) == len(values)
             if takes_none and (column := self.in_python.joined(values, positions, memory)):
                 return column
-            values, positions = self._converted(values, positions, declined, suspects)
-            sizes, declined = kernel.measure(values)
+            for step in (self._convert, self.in_python.require_shape):
+                if declined:
+                    values, positions = _after(step, declined, values, positions, suspects)
+                    sizes, declined = kernel.measure(values)
             if declined or not values:
                 return self.in_python.gather(values, positions, memory, suspects)
         column = MeasuredValues(self.field, values, positions, dtype, kernel, sizes)
@@ -138,24 +140,9 @@ class KernelGatherer:
             self._add_open_sizes(column)
         return column
 
-    def _converted(
-        self,
-        values: Sequence[Any],
-        positions: Sequence[int],
-        declined: list[int],
-        suspects: set[int],
-    ) -> tuple[list[Any], list[int]]:
-        """With the declined values converted one by one. Those that cannot be are left out."""
-        values, positions = list(values), list(positions)
-        for number in reversed(declined):
-            try:
-                value = self.in_python.converted(values[number])
-            except Exception:  # the diagnosis meets it again, and names the sample
-                suspects.add(positions.pop(number))
-                del values[number]
-            else:
-                values[number] = plain(value) if isinstance(value, Tensor) else value
-        return values, positions
+    def _convert(self, value: object) -> object:
+        converted = self.in_python.convert(value)
+        return plain(converted) if isinstance(converted, Tensor) else converted
 
     def _add_open_sizes(self, column: MeasuredValues) -> None:
         """The sizes behind `...` are one dim, and so is the dtype within a family."""
@@ -202,6 +189,24 @@ class KernelGatherer:
         # Among Python's lists, an empty one gives no size to the axes behind.
         is_unsized = depth and not self.in_python.joiner.rest_is_fixed and not found.levels[0].all()
         return not is_unsized and 0 not in store.item_shape
+
+
+def _after(
+    step: Callable[[Any], Any],
+    declined: list[int],
+    values: Sequence[Any],
+    positions: Sequence[int],
+    suspects: set[int],
+) -> tuple[list[Any], list[int]]:
+    """Apply `step` to each declined value. One for which it raises is left out, as a suspect's."""
+    values, positions = list(values), list(positions)
+    for number in reversed(declined):
+        try:
+            values[number] = step(values[number])
+        except Exception:  # the diagnosis meets it again, and names the sample
+            suspects.add(positions.pop(number))
+            del values[number]
+    return values, positions
 
 
 def kernel_reader(in_python: ColumnReader) -> ColumnReader:
