@@ -4,17 +4,31 @@
 Without it, the same batches and errors come from numpy and torch.
 """
 
-import importlib.util
+import importlib
 import os
+from typing import Any
 
-IS_BUILT = importlib.util.find_spec(f"{__name__}._native") is not None
-IN_USE = IS_BUILT and not os.environ.get("TYPEDATA_NO_KERNEL")
+from torch import Tensor
+
+try:
+    native: Any = importlib.import_module(f"{__name__}._native")
+except ImportError:
+    native = None
+
+
+def _why_unused() -> str | None:
+    if native is None:
+        return "install typedata again with a C compiler, for faster batches"
+    if not native.can_read(Tensor):
+        return "it cannot read the tensors of this torch"
+    if os.environ.get("TYPEDATA_NO_KERNEL"):
+        return "TYPEDATA_NO_KERNEL is set"
+    return None
+
+
+IN_USE = _why_unused() is None
 
 
 def describe() -> str:
     """Whether the kernel is in use, for `typedata --version`."""
-    if IN_USE:
-        return "with the C kernel"
-    if IS_BUILT:
-        return "without the C kernel, since TYPEDATA_NO_KERNEL is set"
-    return "without the C kernel: install it again with a C compiler, for faster batches"
+    return "with the C kernel" if IN_USE else f"without the C kernel: {_why_unused()}"

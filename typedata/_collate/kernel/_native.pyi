@@ -5,6 +5,9 @@ import numpy as np
 
 MAX_RANK: int
 
+def can_read(tensor_type: type, /) -> bool:
+    """Whether such tensors have the version of DLPack's C interface that the kernel reads."""
+
 @final
 class Kernel:
     def __new__(

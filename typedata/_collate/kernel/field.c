@@ -98,22 +98,25 @@ static int parse_class_ids(PyObject *given, PyObject **class_ids)
     return true;
 }
 
+const DLPackExchangeAPI *dlpack_of(PyObject *tensor_type)
+{
+    PyObject *capsule = PyObject_GetAttrString(tensor_type, "__dlpack_c_exchange_api__");
+    /* The standard keeps this table alive for as long as the process. */
+    const DLPackExchangeAPI *api = capsule ? PyCapsule_GetPointer(capsule, DLPACK_CAPSULE) : NULL;
+    Py_XDECREF(capsule);
+    PyErr_Clear();
+    return api != NULL && api->major == DLPACK_MAJOR && api->describe != NULL ? api : NULL;
+}
+
 static int parse_tensor_type(PyObject *type, Libraries *libraries)
 {
     libraries->tensor_type = Py_NewRef(type);
-    if (!(libraries->requires_grad = PyUnicode_InternFromString("requires_grad")) ||
-        !(libraries->is_neg = PyObject_GetAttrString(type, "is_neg")))
-        return false;
-    PyObject *capsule = PyObject_GetAttrString(type, "__dlpack_c_exchange_api__");
-    if (capsule == NULL)
-        return false;
-    libraries->dlpack = PyCapsule_GetPointer(capsule, DLPACK_CAPSULE); /* static, by the standard */
-    Py_DECREF(capsule);
-    if (libraries->dlpack == NULL)
-        return false;
-    if (libraries->dlpack->major != DLPACK_MAJOR || libraries->dlpack->describe == NULL)
-        return fail(PyExc_ValueError, "torch has another version of DLPack");
-    return true;
+    if ((libraries->dlpack = dlpack_of(type)) == NULL)
+        return fail(PyExc_ValueError, "these tensors lack version 1 of DLPack's C interface");
+    libraries->requires_grad = PyUnicode_InternFromString("requires_grad");
+    if (libraries->requires_grad != NULL)
+        libraries->is_neg = PyObject_GetAttrString(type, "is_neg");
+    return libraries->is_neg != NULL;
 }
 
 static int parse_array_types(PyObject *types, Libraries *libraries)

@@ -1,6 +1,5 @@
 """What the kernel is told about a field."""
 
-import importlib
 import math
 import sys
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ from torch import Tensor
 from typedata._check.arrays import NUMPY, bits_as_numbers, element
 from typedata._check.convert.converter import Converter
 from typedata._check.rules.rule import Limits, Rule
+from typedata._collate.kernel import native
 from typedata._schema.spec import dtypes
 from typedata._schema.spec.layout import Axis, Field
 
@@ -58,7 +58,6 @@ def suits_kernel(field: Field, rules: Sequence[Rule]) -> bool:
 
 def make_kernel(converter: Converter, rules: Sequence[Rule], dtype: str, rank: int) -> Any:
     """A `Kernel` for samples of this dtype and rank. `None` if it could not judge them."""
-    native = importlib.import_module(f"{__package__}._native")
     field, is_family = converter.field, len(converter.dtypes) > 1
     axes = kernel_axes(field, rank)
     limits = _common_limits(rules, dtype) if dtype in DTYPES else None

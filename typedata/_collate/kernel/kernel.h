@@ -199,6 +199,7 @@ static inline bool fail(PyObject *kind, const char *message)
 }
 
 /* field.c. A function that returns false has set an exception. */
+const DLPackExchangeAPI *dlpack_of(PyObject *tensor_type); /* NULL if it has none that we know */
 int parse_dtype(PyObject *name, Dtype *dtype);
 bool parse_field(PyObject *args, PyObject *keywords, Field *field, Libraries *libraries);
 void release_field(Field *field, Libraries *libraries);

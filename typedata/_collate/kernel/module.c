@@ -353,6 +353,13 @@ static PyType_Spec kernel_spec = {
     .slots = kernel_slots,
 };
 
+static PyObject *can_read(PyObject *Py_UNUSED(module), PyObject *tensor_type)
+{
+    return PyBool_FromLong(dlpack_of(tensor_type) != NULL);
+}
+
+static PyMethodDef module_methods[] = {{"can_read", can_read, METH_O, NULL}, {NULL, NULL, 0, NULL}};
+
 static int fill_module(PyObject *module)
 {
     PyObject *type = PyType_FromSpec(&kernel_spec);
@@ -364,6 +371,10 @@ static int fill_module(PyObject *module)
 static PyModuleDef_Slot module_slots[] = {{Py_mod_exec, fill_module}, {0, NULL}};
 
 static PyModuleDef module = {
-    .m_base = PyModuleDef_HEAD_INIT, .m_name = "_native", .m_slots = module_slots};
+    .m_base = PyModuleDef_HEAD_INIT,
+    .m_name = "_native",
+    .m_methods = module_methods,
+    .m_slots = module_slots,
+};
 
 PyMODINIT_FUNC PyInit__native(void) { return PyModuleDef_Init(&module); }
