@@ -347,7 +347,7 @@ SMALL_SHM = """
 from torch.utils.data import DataLoader
 from tests.samples import Images
 from typedata import TypedLoader
-from typedata._memory import libc
+from typedata._batch.memory import libc
 
 def run(loader_type):
     loader = loader_type(Images(384, side=224), 64, num_workers=2, multiprocessing_context="fork")
