@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from typedata._audit.infer.infer import DEFAULT_LIMIT, Inference
 from typedata._audit.infer.survey import survey
@@ -19,6 +19,7 @@ from typedata._schema.text import brief, counted
 from typedata._workers import ranks
 
 SchemaArgument = type | str | os.PathLike[str] | None
+P = TypeVar("P", bound=Problem)
 
 PROBED_ITEMS = 15
 """The number of a dataset's items that tell whether they are lists of samples."""
@@ -55,14 +56,14 @@ class Inferred(NamedTuple):
             return []
         return [f"the values in {', '.join(vague)}, for which no type could be inferred"]
 
-    def marked(self, problem: Problem) -> Problem:
+    def marked(self, problem: P) -> P:
         name = without_numbers(problem.field or "")
         if name not in self.guesses:
             return problem
         mark = f"This rests on a guess: {self.guesses[name]}."
         return replace(problem, hint="\n".join(filter(None, [problem.hint, mark])))
 
-    def marked_warning(self, warning: Problem) -> Problem:
+    def marked_warning(self, warning: P) -> P:
         if warning.kind in _OF_OPTIONS:
             return self.marked(warning)
         return warning

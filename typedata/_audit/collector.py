@@ -6,21 +6,28 @@ sample needs a `ReadWatcher` or a `Rereader`.
 """
 
 import abc
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from typedata._audit.held_objects import HeldObjects
 from typedata._audit.reader import Reader
 from typedata._audit.report.summary import Summary
+from typedata._audit.report.warning import DataWarning
 from typedata._check.plan import CheckPlan
 from typedata._collate.columns.reader import ColumnReader, Columns
 from typedata._collate.screening import Screen
 from typedata._schema.adjustments import Adjustments
 from typedata._schema.errors import Problem
 from typedata._schema.text import FIRST_INDICES, counted, listed
+
+Positions = Sequence[int] | np.ndarray
 
 
 class Chunk(NamedTuple):
@@ -58,6 +65,21 @@ class Scan(NamedTuple):
         """The index in its own dataset of the sample at a position in the scan."""
         return self.source.origin(position).index
 
+    def warning(
+        self, field: str | None, kind: str, seen: str, hint: str, positions: Positions
+    ) -> DataWarning:
+        """A warning about the samples at `positions`. Its message ends with the first few."""
+        warning = self.about(Problem(field, kind, seen, hint), positions)
+        count, first = len(warning.indices), warning.indices[:FIRST_INDICES]
+        which = f"{counted(count, 'sample')} ({listed(first, count)})"
+        return replace(warning, message=f"{seen}, in {which}")
+
+    def about(self, problem: Problem, positions: Positions) -> DataWarning:
+        """A warning about the samples at `positions`, whose message names them already."""
+        distinct = np.unique(np.asarray(positions, np.int64)).tolist()
+        indices = list(map(self.index_at, distinct))
+        return replace(DataWarning.of(problem), indices=indices, positions=distinct)
+
 
 class Collector(abc.ABC):
     """Gathers a statistic or a warning from the samples of a scan.
@@ -78,43 +100,16 @@ class Collector(abc.ABC):
         return []
 
 
-@dataclass
-class Cases:
-    """How many samples something happened to, and the first of their indices."""
-
-    count: int = 0
-    first: list[Any] = field(default_factory=list)
-
-    def add(self, index: object) -> None:
-        self.add_all([index])
-
-    def add_all(self, indices: list[Any]) -> None:
-        self.merge(Cases(len(indices), indices))
-
-    def merge(self, other: "Cases") -> None:
-        self.count += other.count
-        self.first = sorted([*self.first, *other.first], key=_in_order)[:FIRST_INDICES]
-
-    def __str__(self) -> str:
-        return f"{counted(self.count, 'sample')} ({listed(self.first, self.count)})"
-
-
-def _in_order(index: object) -> tuple[int, str]:
-    """The key that indices are sorted by. A sampler's keys need not be comparable."""
-    if isinstance(index, int):
-        return index, ""
-    return -1, repr(index)
-
-
 class CaseCollector(Collector):
-    """A collector that counts samples under names, such as those of fields."""
+    """A collector that notes samples under keys, such as the names of fields."""
 
     def __init__(self) -> None:
-        self.cases: defaultdict[str, Cases] = defaultdict(Cases)
+        self.cases: defaultdict[Any, array[int]] = defaultdict(partial(array, "q"))
+        """The positions of the samples under each key, at 8 bytes for each."""
 
     def merge(self, other: Self) -> None:
         for name, cases in other.cases.items():
-            self.cases[name].merge(cases)
+            self.cases[name] += cases
 
 
 class ProblemCollector(Collector):

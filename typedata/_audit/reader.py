@@ -88,6 +88,8 @@ class Reader(abc.ABC):
     can_go_back = True
     """Whether a position can be read again."""
     can_restart = True
+    loader: DataLoader[Any] | None = None
+    """The loader that stood for the dataset, if one did."""
     copies_among: str | None = None
     """"workers" or "ranks", if after `deal` each of those reads a copy of one stream."""
 
@@ -311,9 +313,10 @@ def reader_of(dataset: Any) -> Reader:
     if isinstance(dataset, Reader):
         return dataset
     if isinstance(dataset, DataLoader):
-        if (keys := _keys_of(dataset)) is not None:
-            return IndexedReader(dataset.dataset, keys)
-        dataset = dataset.dataset
+        keys = _keys_of(dataset)
+        reader = reader_of(dataset.dataset) if keys is None else IndexedReader(dataset.dataset, keys)
+        reader.loader = dataset
+        return reader
     if tables.is_path(dataset) or is_untyped_table(dataset):
         return IndexedReader(dataset)
     if not is_dataset(dataset):

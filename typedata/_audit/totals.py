@@ -8,9 +8,9 @@ from typedata._audit.report.bad_samples import BadSamples, Fault
 from typedata._audit.report.pictures import Picture
 from typedata._audit.report.report import Report
 from typedata._audit.report.summary import Summary
+from typedata._audit.report.warning import DataWarning
 from typedata._audit.scanner import PICTURES, REREAD_SAMPLES, Scanner, ScanResult
 from typedata._collate.conflicts import disagreement
-from typedata._schema.errors import Problem
 
 Progress = Callable[[int, int], object]
 """A callback that is told the counts of samples and of bad ones so far."""
@@ -62,12 +62,13 @@ class Totals:
                 )
                 self.errors.add(part, faults)
 
-    def warnings(self, summary: Summary) -> list[Problem]:
+    def warnings(self, summary: Summary) -> list[DataWarning]:
         """Finish the collectors, which also write their figures into `summary`."""
         scan = Scan(
             self.plan, self.source, self.held, self.samples, self.broke_off, self.interrupted
         )
-        return [each for collector in self.collectors for each in collector.finish(scan, summary)]
+        found = (each for collector in self.collectors for each in collector.finish(scan, summary))
+        return list(map(DataWarning.of, found))
 
     def report(self, summary: Summary) -> Report:
         self._blame_odd_sizes()

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
-from typedata._audit.collector import Cases, Chunk, Collector, Scan
-from typedata._audit.collectors.losses import Loss, losses_of, may_lose
+from typedata._audit.collector import CaseCollector, Chunk, Scan
+from typedata._audit.collectors.losses import losses_of, may_lose
 from typedata._audit.collectors.own_names import (
     Claim,
     claims_of,
@@ -29,14 +29,14 @@ class _FirstClaim(NamedTuple):
     meaning: object
 
 
-class Inputs(Collector):
+class Inputs(CaseCollector):
     """Warns of what raw values lose in conversion, and of names that differ between samples.
 
     Most datasets give nothing of interest, so a chunk's first sample decides for all of it.
     """
 
     def __init__(self) -> None:
-        self.losses: defaultdict[tuple[str, Loss], Cases] = defaultdict(Cases)
+        super().__init__()
         self.first_claims: defaultdict[tuple[str, Claim], list[_FirstClaim]] = defaultdict(list)
         self.given_by_name: set[str] = set()
         """The fields whose classes come as names, so that no order of the dataset's own matters."""
@@ -50,7 +50,7 @@ class Inputs(Collector):
         for raw, position, index in zip(chunk.raw, chunk.positions, chunk.indices, strict=True):
             for field, value in _values(chunk.plan, root, raw):
                 for loss in chain(losses_of(field, value), misnamed_axes(field, value)):
-                    self.losses[field.name, loss].add(index)
+                    self.cases[field.name, loss].append(position)
                 for claim, meaning in claims_of(field, value):
                     self._note_claims((field.name, claim), [_FirstClaim(position, index, meaning)])
 
@@ -61,24 +61,22 @@ class Inputs(Collector):
         self.first_claims[key] = [first, *dissenting[:1]]
 
     def merge(self, other: Self) -> None:
-        for loss, cases in other.losses.items():
-            self.losses[loss].merge(cases)
+        super().merge(other)
         for claim, first_claims in other.first_claims.items():
             self._note_claims(claim, first_claims)
         self.given_by_name |= other.given_by_name
 
     def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
-        for name, loss in sorted(self.losses):
-            message = f"{loss.message}, in {self.losses[name, loss]}"
-            yield Problem(name, loss.kind, message, loss.hint)
+        for (name, loss), positions in sorted(self.cases.items()):
+            yield scan.warning(name, loss.kind, loss.message, loss.hint, positions)
         disputes: dict[str, Problem] = {}
         for name, claim in sorted(self.first_claims):
-            said = [
-                f"{brief(w.meaning)} in sample {w.sample}" for w in self.first_claims[name, claim]
-            ]
+            firsts = self.first_claims[name, claim]
+            said = [f"{brief(each.meaning)} in sample {each.sample}" for each in firsts]
             if len(said) > 1:
                 message = f"{claim.subject} {' and '.join(said)}"
-                disputes.setdefault(name, Problem(name, "names", message, claim.hint))
+                dispute = Problem(name, "names", message, claim.hint)
+                disputes.setdefault(name, scan.about(dispute, [each.position for each in firsts]))
         yield from disputes.values()
         yield from unlike_classes(scan.source.given, scan.plan.layout, self.given_by_name)
 

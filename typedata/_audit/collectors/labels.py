@@ -54,23 +54,23 @@ class NoLabels(CaseCollector):
                 position = column.positions[number]
                 was_cut = chunk.adjustments and "truncated" in chunk.adjustments[position]
                 key = field.name + _TRUNCATED * bool(was_cut)
-                self.cases[key].add(chunk.indices[position])
+                self.cases[key].append(chunk.positions[position])
 
     def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
         for field in scan.plan.fields:
             ignored = _ignored_in(field)
             if cases := self.cases.get(field.name + _TRUNCATED):
-                message = f"no label is left after truncation, only {ignored}, in {cases}"
-                yield Problem(field.name, "no label", message, _CUT)
+                message = f"no label is left after truncation, only {ignored}"
+                yield scan.warning(field.name, "no label", message, _CUT, cases)
             if not (cases := self.cases.get(field.name)):
                 continue
             figures = summary.fields[field.name]
             if figures.get("min", ignored) == figures.get("max", ignored) == ignored:
                 hint = _ALL if len(field.axes) == 1 else _NAN_LOSS
-                yield Problem(field.name, "no label", f"every label is {ignored}", hint)
+                everywhere = Problem(field.name, "no label", f"every label is {ignored}", hint)
+                yield scan.about(everywhere, cases)
             elif field.axes and field.spec.ignore_index is not None:
-                message = f"every label is {ignored} in {cases}"
-                yield Problem(field.name, "no label", message, _SOME)
+                yield scan.warning(field.name, "no label", f"every label is {ignored}", _SOME, cases)
 
 
 def _all_ignored(column: Column, ignored: int) -> list[int]:

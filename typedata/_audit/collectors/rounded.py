@@ -23,13 +23,13 @@ class Rounded(CaseCollector):
             field = column.field
             if holds_numbers(field) and field.spec.dtypes == ("float32",) and _is_large(column):
                 samples = np.unique(owners[_rounded(column, chunk)]).tolist()
-                self.cases[field.name].add_all([chunk.indices[number] for number in samples])
+                self.cases[field.name].extend(chunk.positions[number] for number in samples)
 
     def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
         for name, cases in sorted(self.cases.items()):
-            if cases.count:
-                message = f"float32 rounds numbers above {FLOAT32_WHOLE:,}, and does so in {cases}"
-                yield Problem(name, "precision", message, _HINT)
+            if cases:
+                message = f"float32 rounds numbers above {FLOAT32_WHOLE:,}"
+                yield scan.warning(name, "precision", message, _HINT, cases)
 
 
 def _is_large(column: Column) -> bool:

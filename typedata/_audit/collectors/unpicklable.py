@@ -20,12 +20,12 @@ class Unpicklable(CaseCollector):
                 try:
                     pickle.dumps(value)
                 except Exception:
-                    self.cases[field.name].add(chunk.indices[position])
+                    self.cases[field.name].append(chunk.positions[position])
 
     def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
         hint = "A worker process cannot send it. Drop the field, or use worker_method='thread'."
         for name, cases in self.cases.items():
-            yield Problem(name, "unpicklable", f"cannot be pickled in {cases}", hint)
+            yield scan.warning(name, "unpicklable", "cannot be pickled", hint, cases)
 
 
 def _may_hold_anything(field: Field) -> bool:

@@ -22,6 +22,7 @@ from typedata._audit.compare.comparison import HIDING, Comparison, Leak
 from typedata._audit.compare.shifts import gaps, one_sided_classes, shifts
 from typedata._audit.reader import reader_of
 from typedata._audit.report.summary import Summary
+from typedata._audit.report.warning import DataWarning
 from typedata._audit.scan import scan
 from typedata._audit.scanner import Scanner
 from typedata._audit.totals import Totals
@@ -107,7 +108,7 @@ class _Split(NamedTuple):
     totals: Totals
     identities: Identities
     distributions: Distributions
-    hiding: list[Problem]
+    hiding: list[DataWarning]
     """The scan's warnings of what may hide a copy."""
     unchecked: list[str]
 
@@ -140,7 +141,7 @@ def _comparison(a: _Split, b: _Split, criteria: Criteria, inferred: Inferred | N
         schema=layout.name,
         samples=(a.totals.samples, b.totals.samples),
         leaks=[leak for key in (None, *criteria.keys) for leak in _leaks(a, b, key)],
-        warnings=warnings,
+        warnings=list(map(DataWarning.of, warnings)),
         interrupted=a.totals.interrupted or b.totals.interrupted,
         unchecked=_unchecked(a, b, criteria),
         _gaps=found,

@@ -8,7 +8,7 @@ from typedata._audit.compare.shifts import Gap
 from typedata._audit.report.outcome import Outcome, json_lines
 from typedata._audit.report.page import Finding
 from typedata._audit.report.summary import TextTable
-from typedata._schema.errors import Problem
+from typedata._audit.report.warning import DataWarning
 from typedata._schema.text import FIRST_INDICES, counted, listed, printable
 
 HIDING = {"bad samples", "incomplete", "field in one split", "types differ", "ids differ", "random"}
@@ -54,7 +54,7 @@ class Comparison(Outcome):
     schema: str
     samples: tuple[int, int]
     leaks: list[Leak]
-    warnings: list[Problem]
+    warnings: list[DataWarning]
     interrupted: bool
     unchecked: list[str] = field(compare=False)
     _gaps: list[Gap] = field(compare=False)
@@ -110,7 +110,7 @@ class Comparison(Outcome):
     def _json_lines(self) -> Iterator[str]:
         names = ("a", "b", "schema", "ok", "interrupted", "samples", "unchecked")
         head = {name: getattr(self, name) for name in names}
-        head["warnings"] = [{**vars(each)} for each in self.warnings]
+        head["warnings"] = [each.as_data() for each in self.warnings]
         head["distances"] = [{**g.subject._asdict(), "distance": g.distance} for g in self._gaps]
         leaks = ({"field": leak.field, "a": leak.a, "b": leak.b} for leak in self.leaks)
         return json_lines(head, "leaks", leaks)

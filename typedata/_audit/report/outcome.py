@@ -11,14 +11,14 @@ from pathlib import Path
 from typedata._audit.report import page
 from typedata._audit.report.page import Finding
 from typedata._audit.report.summary import TextTable
-from typedata._schema.errors import Problem
+from typedata._audit.report.warning import DataWarning
 from typedata._schema.text import counted, printable
 
 
 class Outcome(abc.ABC):
     """The base of `Report` and `Comparison`, which prints them and writes their page."""
 
-    warnings: list[Problem]
+    warnings: list[DataWarning]
     unchecked: list[str]
     interrupted: bool
 
@@ -100,7 +100,7 @@ class Outcome(abc.ABC):
 def json_lines(head: Mapping[str, object], name: str, entries: Iterable[object]) -> Iterator[str]:
     """One JSON object, with a line for each entry, so that it is never in memory at once."""
     yield "{"
-    yield from (f"  {json.dumps(key)}: {json.dumps(value)}," for key, value in head.items())
+    yield from (f"  {json.dumps(key)}: {json.dumps(value, default=repr)}," for key, value in head.items())
     yield f"  {json.dumps(name)}: ["
     lines = (f"    {json.dumps(entry, default=repr)}" for entry in entries)
     for line, following in pairwise(chain(lines, [None])):

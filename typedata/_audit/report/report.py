@@ -9,7 +9,8 @@ from typedata._audit.report.outcome import Outcome, json_lines
 from typedata._audit.report.page import Finding
 from typedata._audit.report.pictures import Picture
 from typedata._audit.report.summary import Summary, TextTable
-from typedata._schema.errors import Problem, SampleError
+from typedata._audit.report.warning import DataWarning
+from typedata._schema.errors import SampleError
 from typedata._schema.text import counted, listed
 
 
@@ -27,7 +28,7 @@ class Report(Outcome):
         schema: The schema's name.
         samples: How many were read.
         errors: A `SampleError` for each bad sample, in order, read from a temporary file on demand.
-        warnings: Doubts about the dataset as a whole. They do not change `ok`.
+        warnings: Doubts about data that fits the schema, each with the `indices` of its samples.
         unchecked: What the scan passed over, such as duplicates far into a large dataset.
         interrupted: Whether Ctrl-C ended the scan early.
     """
@@ -38,7 +39,7 @@ class Report(Outcome):
     schema: str
     samples: int
     errors: Sequence[SampleError]
-    warnings: list[Problem]
+    warnings: list[DataWarning]
     interrupted: bool
     unchecked: list[str] = field(compare=False)
     _groups: list[Group] = field(compare=False)
@@ -47,8 +48,11 @@ class Report(Outcome):
 
     @property
     def ok(self) -> bool:
-        """Whether the scan ran to its end and found no bad sample."""
-        return not self.errors and not self.interrupted
+        """Whether the scan ran to its end and found samples, and no bad one among them."""
+        return not (self.errors or self.interrupted or self._is_incomplete())
+
+    def _is_incomplete(self) -> bool:
+        return any(warning.kind in ("incomplete", "empty") for warning in self.warnings)
 
     def _subject(self) -> str:
         return f"{self.dataset} against {self.schema}"
@@ -57,6 +61,8 @@ class Report(Outcome):
         bad, total = len(self.errors), counted(self.samples, "sample")
         if bad:
             return f"{bad:,} of {total} {'is' if bad == 1 else 'are'} bad"
+        if self._is_incomplete():
+            return f"errors cannot be ruled out after {total}"
         return f"no errors in {total}"
 
     def _errors(self) -> list[Finding]:
@@ -92,7 +98,7 @@ class Report(Outcome):
             "ok": self.ok,
             "interrupted": self.interrupted,
             "samples": self.samples,
-            "warnings": [{**vars(each)} for each in self.warnings],
+            "warnings": [each.as_data() for each in self.warnings],
             "unchecked": self.unchecked,
             **self._summary.as_data(),
         }
