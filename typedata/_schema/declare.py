@@ -35,6 +35,7 @@ class FieldOptions(TypedDict, total=False):
     normalized: bool
     repair: bool
     index_into: str | None
+    id: bool
     doc: str | None
 
 
@@ -109,6 +110,8 @@ def field(**options: Unpack[FieldOptions]) -> Any:
             Rotated boxes are dropped, and never clipped.
         index_into: The values index this dim. They are shifted when it is packed or left-padded.
             `"users items"` names a dim for each row of a `2 edges` field.
+        id: This `str`, `int` or `Path` names the sample in errors, reports and exclude files.
+            `check` warns of a sample whose id came before. A schema has at most one id.
         doc: A description, which schema files keep and `typedata show` prints.
     """
     return Declared(dict(options))

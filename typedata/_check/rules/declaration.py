@@ -10,6 +10,7 @@ from typedata._schema.spec.shapes import parse_shape
 from typedata._schema.tensor_classes import ARRAY_TYPES
 from typedata._schema.text import suggest
 
+_ID_TYPES = ("str", "int", "Path")
 _CHANNELS = {
     **dict.fromkeys(["1", "L", "P", "I", "F", "I;16"], 1),
     "LA": 2,
@@ -39,6 +40,10 @@ def _check_field(spec: FieldSpec) -> None:
             raise DeclarationError(f"{name} has no meaning for {_subject(spec)}", name)
     if isinstance(spec.source, tuple) and not spec.views:
         _check_vector(spec, len(spec.source))
+    if spec.id:
+        message = "an id names one sample, and a default would give many the same"
+        require(spec.default is None, "id", message)
+        require(spec.classes is None, "id", "an id names one sample, and a class has many")
     if spec.computed or not spec.dtypes:
         return
     if spec.pad is not None:
@@ -66,6 +71,8 @@ def _allowed_options(spec: FieldSpec) -> set[str]:
         allowed |= {"ignore_first", "image_mode", "array_type", "views"}
     if spec.kind == "record" or (spec.kind == "object" and _is_list(spec.python_type)):
         allowed.add("along")
+    if spec.notation in _ID_TYPES:
+        allowed.add("id")
     return allowed
 
 

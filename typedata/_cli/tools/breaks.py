@@ -51,7 +51,7 @@ def by_field_option(option: str, old: FieldSpec, new: FieldSpec) -> Broken:
     was = getattr(old, option)
     now = getattr(new, option)
     match option:
-        case "doc":
+        case "doc" | "id":
             return NOBODY
         case "pad":
             return only_if(old.fill != new.fill, CONSUMERS)

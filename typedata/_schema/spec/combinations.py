@@ -39,6 +39,15 @@ def check_dims(layout: Layout) -> None:
                 )
 
 
+def check_ids(layout: Layout) -> None:
+    """Raise unless the sample has at most one id, which is in no list."""
+    ids = [field for field in layout.all_fields if field.spec.id]
+    for field in ids:
+        message = "an id names the whole sample, and has no meaning in a list of records"
+        require_of(field.parent.in_list is None, field, "id", message)
+        require_of(field is ids[0], field, "id", f"a sample has one id, and {ids[0]} is that")
+
+
 def check_field(field: Field) -> None:
     check_arithmetic(field)
     check_nesting(field)

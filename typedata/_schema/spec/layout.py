@@ -311,6 +311,11 @@ class Layout:
         return sorted(found, key=lambda dim: len(dim.outers))
 
     @cached_property
+    def id_field(self) -> Field | None:
+        """The field with `id=True`, if there is one. It may be in a record, but in no list."""
+        return next((each for each in self.fields if each.spec.id), None)
+
+    @cached_property
     def records(self) -> list[Record]:
         return [self.root, *(each.record for each in self.fields if each.record is not None)]
 

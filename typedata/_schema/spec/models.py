@@ -296,6 +296,7 @@ class FieldSpec(_Model):
     offsets_of: Words | None = Field(None, description="Computed: where each document starts.")
     segments_of: Words | None = Field(None, description="Computed: each element's sample.")
     max_length_of: Words | None = Field(None, description="Computed: the greatest length.")
+    id: bool = Field(False, description="The value names the sample, in errors and exclude files.")
     doc: str | None = Field(None, description="A description.")
 
     record: Any = None

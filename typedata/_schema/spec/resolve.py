@@ -31,6 +31,7 @@ def resolve(sample_type: type) -> Layout:
     for field in layout.all_fields:
         names.resolve_shape(field)
     combinations.check_dims(layout)
+    combinations.check_ids(layout)
     for field in layout.all_fields:
         names.resolve_references(field)
     for field in layout.all_fields:
