@@ -314,7 +314,9 @@ def reader_of(dataset: Any) -> Reader:
         return dataset
     if isinstance(dataset, DataLoader):
         keys = _keys_of(dataset)
-        reader = reader_of(dataset.dataset) if keys is None else IndexedReader(dataset.dataset, keys)
+        reader = (
+            reader_of(dataset.dataset) if keys is None else IndexedReader(dataset.dataset, keys)
+        )
         reader.loader = dataset
         return reader
     if tables.is_path(dataset) or is_untyped_table(dataset):

@@ -100,7 +100,9 @@ class Outcome(abc.ABC):
 def json_lines(head: Mapping[str, object], name: str, entries: Iterable[object]) -> Iterator[str]:
     """One JSON object, with a line for each entry, so that it is never in memory at once."""
     yield "{"
-    yield from (f"  {json.dumps(key)}: {json.dumps(value, default=repr)}," for key, value in head.items())
+    yield from (
+        f"  {json.dumps(key)}: {json.dumps(value, default=repr)}," for key, value in head.items()
+    )
     yield f"  {json.dumps(name)}: ["
     lines = (f"    {json.dumps(entry, default=repr)}" for entry in entries)
     for line, following in pairwise(chain(lines, [None])):
