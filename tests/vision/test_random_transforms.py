@@ -82,6 +82,8 @@ def epoch(loader):
 def test_each_sample_comes_once_with_other_draws_in_each_worker_and_epoch(
     name, loader_type, persistent, tmp_path
 ):
+    # GaussNoise has only 65,536 different draws, so unseeded runs would now and then repeat one.
+    torch.manual_seed(0)
     data = (DATASETS | STREAMS)[name](tmp_path)
     options = {"persistent_workers": persistent, "multiprocessing_context": "fork"}
     loader = loader_type(data, num_workers=2, **options)

@@ -41,6 +41,8 @@ def cast(array: np.ndarray, target: str, notation: str, hint: str = "") -> Array
     low, high = dtypes.range_of(target)
     if array.size and not low <= array.min().item() <= array.max().item() <= high:
         reason = f"does not fit {target} ({low} to {high})"
+        # numpy 2.0 crashes if it compares a strided array with a number beyond its dtype.
+        low, high = max(low, np.iinfo(array.dtype).min), min(high, np.iinfo(array.dtype).max)
         refuse_any((array < low) | (array > high), reason, hints.WIDER_DTYPE)
     return array.astype(NUMPY[target])
 
