@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from typedata._audit.infer.infer import DEFAULT_LIMIT, Inference
+from typedata._audit.infer.infer import DEFAULT_LIMIT, Inference, spelled
 from typedata._audit.infer.survey import survey
 from typedata._audit.reader import ENDLESS, Reader
 from typedata._check.diagnosis.state import without_numbers
@@ -15,7 +15,7 @@ from typedata._schema.call_stack import user_frames
 from typedata._schema.errors import Problem, SampleError, TypedataError
 from typedata._schema.files.load import find_schema
 from typedata._schema.sample import Sample
-from typedata._schema.text import brief, counted
+from typedata._schema.text import counted
 from typedata._workers import ranks
 
 SchemaArgument = type | str | os.PathLike[str] | None
@@ -36,7 +36,11 @@ class Inferred(NamedTuple):
 
     schema: type[Sample]
     without_guesses: type[Sample]
+    strict: type[Sample] | None
+    """The schema of the majority, if a minority has made `schema` looser."""
     guesses: Mapping[str, str]
+    is_whole: bool
+    """Whether the schema was inferred from every sample."""
     samples: int
     many: bool
     text: str
@@ -169,10 +173,13 @@ def reader_of_items(source: Reader, extent: int, workers: int, place: ranks.Shar
 
 
 def _as_inferred(found: Inference) -> Inferred:
-    guesses = {name: _spelled(options) for name, options in found.guesses().items()}
-    text = found.yaml(adopt=True)
-    return Inferred(found.adopted, found.schema, guesses, found.samples, found.many, text)
-
-
-def _spelled(options: Mapping[str, object]) -> str:
-    return ", ".join(f"{name}={brief(value)}" for name, value in options.items())
+    return Inferred(
+        schema=found.adopted,
+        without_guesses=found.schema,
+        strict=found.strict.adopted if found.strict else None,
+        guesses={name: spelled(options) for name, options in found.guesses().items()},
+        is_whole=found.is_whole,
+        samples=found.samples,
+        many=found.many,
+        text=found.yaml(adopt=True),
+    )

@@ -12,11 +12,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Generic, NamedTuple, Self
 
 import numpy as np
 
+from typedata._audit.choice import Inferred
 from typedata._audit.held_objects import HeldObjects
+from typedata._audit.ledger import Key, Ledger
 from typedata._audit.reader import Reader
 from typedata._audit.report.summary import Summary
 from typedata._audit.report.warning import DataWarning
@@ -45,6 +47,8 @@ class Chunk(NamedTuple):
     """For each field with an `unknown` class, the names that became that."""
     raw: Sequence[object]
     """The samples as the dataset gave them."""
+    inferred: Inferred | None
+    """What inference made of the dataset, if nobody has declared its schema."""
 
     @property
     def plan(self) -> CheckPlan:
@@ -91,6 +95,10 @@ class Collector(abc.ABC):
         """Look at some good samples, as columns."""
         return
 
+    def excuses(self, position: int, problems: Sequence[Problem], inferred: Inferred) -> bool:
+        """Whether to make a warning of a sample that only an inferred schema calls bad."""
+        return False
+
     @abc.abstractmethod
     def merge(self, other: Self) -> None:
         """Take in what `other` found. The order in which parts arrive must not matter."""
@@ -104,12 +112,24 @@ class CaseCollector(Collector):
     """A collector that notes samples under keys, such as the names of fields."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.cases: defaultdict[Any, array[int]] = defaultdict(partial(array, "q"))
         """The positions of the samples under each key, at 8 bytes for each."""
 
     def merge(self, other: Self) -> None:
         for name, cases in other.cases.items():
             self.cases[name] += cases
+
+
+class LedgerCollector(Collector, Generic[Key]):
+    """A collector that notes a few numbers of every sample, and judges them once all are known."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ledger: Ledger[Key] = Ledger()
+
+    def merge(self, other: Self) -> None:
+        self.ledger.merge(other.ledger)
 
 
 class ProblemCollector(Collector):

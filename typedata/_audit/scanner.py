@@ -172,7 +172,12 @@ class Scanner(Reading[ScanResult]):
             if owners[number] not in named:  # an item's first bad sample stands for it
                 named.add(owners[number])
                 if self.inferred is not None and type(rows.samples[number]) is not SampleError:
-                    raw = rows.samples[number]
+                    raw, about = (
+                        rows.samples[number],
+                        (owners[number], error.problems, self.inferred),
+                    )
+                    if any(each.excuses(*about) for each in result.collectors):
+                        continue
                     error.problems = self.inferred.marked_problems(raw, error.problems)
                 self._record(result, owners[number], rows.ids[number], error)
                 self._draw(result, owners[number], rows.samples[number], error)
@@ -182,7 +187,8 @@ class Scanner(Reading[ScanResult]):
             reader, adjustments = screening.reader, screening.adjustments()
             unknown = count_unknown(screening)
             raws = selected(rows.samples, screening.positions)
-            good = Chunk(reader, screening.columns, positions, indices, adjustments, unknown, raws)
+            columns, inferred = screening.columns, self.inferred
+            good = Chunk(reader, columns, positions, indices, adjustments, unknown, raws, inferred)
             self._collect(result, good)
 
     def _record(

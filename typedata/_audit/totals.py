@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable, Iterable
 
 from typedata._audit.collector import Scan
+from typedata._audit.ranking import ranked
 from typedata._audit.report.bad_samples import BadSamples, Fault
 from typedata._audit.report.pictures import Picture
 from typedata._audit.report.report import Report
@@ -72,7 +73,7 @@ class Totals:
 
     def report(self, summary: Summary) -> Report:
         self._blame_odd_sizes()
-        warnings = self.warnings(summary)
+        warnings = ranked(self.warnings(summary), self.layout, self.errors.has)
         if self.inferred is not None:
             warnings = list(map(self.inferred.marked_warning, warnings))
             summary.unchecked += self.inferred.unchecked()

@@ -46,6 +46,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}s"
 
 
+def first_few(things: Sequence[object]) -> str:
+    return listed(things[:FIRST_INDICES], len(things))
+
+
 def listed(first: Sequence[object], count: int) -> str:
     """The first few of `count` things as text, with "..." if there are more."""
     words = list(map(str, first))

@@ -1,8 +1,9 @@
 """The audit's statistics and warnings. To add one, write a `Collector` and list it here.
 
 `for_check` lists the collectors of `check`. `compare` also uses `identities` and `distributions`.
-Four modules only help the others: `column_values` reads columns, `padding` serves `sizes`, and
-`losses` and `own_names` serve `inputs`.
+Some modules only help the others: `column_values` reads columns, `padding` serves `sizes`, `slips`
+serves `texts`, `extremes` and `sentinels` serve `odd_values`, and `losses` and `own_names` serve
+`inputs`.
 """
 
 from typedata._audit.collector import Collector
@@ -11,18 +12,24 @@ from typedata._audit.collectors.channels import ChannelStatistics
 from typedata._audit.collectors.duplicates import Duplicates
 from typedata._audit.collectors.gallery import Gallery
 from typedata._audit.collectors.inputs import Inputs
+from typedata._audit.collectors.jpeg_masks import JpegMasks
 from typedata._audit.collectors.labels import NoLabels, PaddedAsLabels
+from typedata._audit.collectors.lengths import OddLengths
+from typedata._audit.collectors.minorities import Minorities
+from typedata._audit.collectors.missing import MissingValues
+from typedata._audit.collectors.odd_values import OddValues
 from typedata._audit.collectors.rereading import Drift, Overwritten
 from typedata._audit.collectors.rounded import Rounded
 from typedata._audit.collectors.sizes import DimSizeStatistics, PaddedViews
 from typedata._audit.collectors.substitutes import Substitutes
+from typedata._audit.collectors.texts import OddTexts
 from typedata._audit.collectors.unpicklable import Unpicklable
 from typedata._audit.collectors.values import FieldValues
 from typedata._audit.collectors.whole_scan import IncompleteScan, OpenFiles
 
 
 def for_check(extent: int | None, samples_before: int) -> list[Collector]:
-    """The collectors of `check`, in the order of their warnings.
+    """The collectors of `check`. `ranking` orders their warnings.
 
     `extent` is the number of samples to come, if that is known, and `samples_before` the number
     that inference has read.
@@ -34,6 +41,12 @@ def for_check(extent: int | None, samples_before: int) -> list[Collector]:
         IncompleteScan(samples_before),
         Drift(),
         FieldValues(),
+        MissingValues(),
+        Minorities(),
+        OddValues(),
+        OddLengths(),
+        OddTexts(),
+        JpegMasks(),
         ChannelStatistics(),
         DimSizeStatistics(),
         PaddedViews(),

@@ -1,9 +1,10 @@
 """A column's numbers in the forms that collectors need, however the column holds them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from typedata._audit.collector import Chunk
 from typedata._check.arrays import bits_as_numbers, flatten, numbers
 from typedata._collate.columns.column import Column, Joined, Pieces
 from typedata._collate.columns.lists import Items
@@ -16,11 +17,25 @@ from typedata._schema.spec.layout import Field
 def all_columns(columns: Columns) -> Iterator[tuple[Column, np.ndarray]]:
     """Every column, with those of list items, and the sample that each of its values is in."""
     for column in columns.by_field.values():
-        yield column, positions_of(column)
-        if isinstance(column, Items):
-            owners = np.array(column.owners, np.intp)
-            for inner, items in all_columns(column.columns):
-                yield inner, owners[items]
+        yield from _with_items(column)
+
+
+def located_columns(chunk: Chunk) -> Iterator[tuple[Column, Sequence[int] | np.ndarray]]:
+    """Every column, and the position in the scan of each of its values."""
+    for column in chunk.columns.by_field.values():
+        if not isinstance(column, Items) and len(column.positions) == len(chunk.positions):
+            yield column, chunk.positions  # mostly a range, which takes no room
+            continue
+        for inner, owners in _with_items(column):
+            yield inner, as_array(chunk.positions)[owners]
+
+
+def _with_items(column: Column) -> Iterator[tuple[Column, np.ndarray]]:
+    yield column, positions_of(column)
+    if isinstance(column, Items):
+        owners = np.array(column.owners, np.intp)
+        for inner, items in all_columns(column.columns):
+            yield inner, owners[items]
 
 
 def positions_of(column: Column) -> np.ndarray:

@@ -24,6 +24,9 @@ from typedata._schema.spec.models import FieldSpec
 SCALED_TWICE = 0.005
 """The maximum up to which images look scaled twice: a little over 1/255."""
 
+SEEN_CLASSES, SAMPLES_OF_A_CLASS = 0.95, 5
+"""The share of the other classes, and the samples for each, with which chance hides no class 0."""
+
 
 @dataclasses.dataclass
 class Values:
@@ -125,10 +128,22 @@ def _figures(spec: FieldSpec, values: Values) -> dict[str, Any]:
     return figures
 
 
+def _counts_from_one(field: Field, values: Values) -> bool:
+    """Whether a sample's one label is never 0. Among boxes and tokens, 0 is often set aside."""
+    if not isinstance(field.spec.classes, int) or field.axes or field.parent.in_list:
+        return False
+    has_the_others = len(values.classes) >= max(2, SEEN_CLASSES * (field.spec.classes - 1))
+    is_enough = values.classes.total() >= SAMPLES_OF_A_CLASS * field.spec.classes
+    return values.low == 1 and has_the_others and is_enough
+
+
 def _doubts(field: Field, check: FieldCheck, values: Values) -> Iterator[Problem]:
     for rule in check.rules:
         for doubt in rule.doubts(values.low, values.high):
             yield doubt.of(field.name)
+    if _counts_from_one(field, values):
+        hint = "If the labels count from 1, subtract 1. Otherwise one output of the model is idle."
+        yield Problem(field.name, "no class 0", f"the classes run from 1 to {values.high}", hint)
     like_image = is_image(field) or (len(field.axes) >= 2 and field.spec.max == 1)
     if like_image and values.low >= 0 and 0 < values.high <= SCALED_TWICE:
         yield Problem(

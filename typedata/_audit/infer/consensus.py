@@ -25,6 +25,7 @@ RARE = 0.02
 FEW_SAMPLES = 20
 """The fewest samples among which a single one can be called an outlier."""
 
+LABELS = {"label", "labels", "class", "classes", "category", "categories", "tag", "tags"}
 LEAST_MASK_SIDE, MOST_MASK_IDS = 8, 64
 
 T = TypeVar("T")
@@ -44,6 +45,28 @@ def is_rare(count: int, total: int) -> bool:
     return is_alone or count <= RARE * total
 
 
+@dataclass
+class Tolerance:
+    """How many samples may be odd in one way, before that way becomes part of the schema."""
+
+    is_strict: bool = False
+    """Whether every minority is at fault. If not, only a rare one is."""
+    takes_nulls: bool = False
+    """Whether even one missing value makes a field optional, as a null in a table does."""
+    has_given_way: bool = False
+    """Whether a minority has been let pass, so that a strict schema would differ."""
+
+    def is_fault(self, count: int, total: int) -> bool:
+        if is_rare(count, total):
+            return True
+        return self.overrules(2 * count < total)
+
+    def overrules(self, is_minority: bool) -> bool:
+        """Whether to go by the majority, against samples that are too many to be rare."""
+        self.has_given_way |= is_minority and not self.is_strict
+        return is_minority and self.is_strict
+
+
 def commonest(values: Iterable[T]) -> T:
     return Counter(values).most_common(1)[0][0]
 
@@ -53,6 +76,7 @@ class Draft:
     """A field as most samples have it."""
 
     path: tuple[str, ...]
+    tolerance: Tolerance
     options: dict[str, Any] = field(default_factory=dict)
     fields: "list[Draft] | None" = None
     """The fields of a record, or `None` for any other field."""
@@ -95,13 +119,13 @@ def words_of(key: str) -> list[str]:
 
 
 def draft_record(
-    path: tuple[str, ...],
+    parent: Draft,
     records: dict[int, SeenRecord],
     outliers: Outliers,
     in_list: Draft | None = None,
 ) -> list[Draft]:
     """A draft for each key that a fair share of `records` has."""
-    total = len(records)
+    path, tolerance, total = parent.path, parent.tolerance, len(records)
     are_tuples = commonest(record.positional for record in records.values())
     if are_tuples:
         records = _of_usual_length(".".join(path), records, outliers)
@@ -119,13 +143,13 @@ def draft_record(
             outliers[".".join(field_path), "a key that few samples have"] += values
             continue
         given = {position: value for position, value in values.items() if value is not None}
-        draft = Draft(field_path, in_list=in_list)
+        draft = Draft(field_path, tolerance, in_list=in_list)
         _draft_field(draft, given, outliers)
         drafts.append(draft)
         missing = [at for at, record in records.items() if at not in given or key in record.gaps]
-        if not is_rare(len(missing), total):
+        if missing and (tolerance.takes_nulls or not is_rare(len(missing), total)):
             draft.options["optional"] = True
-        elif missing:
+        if 0 < len(missing) < total / 2:
             outliers[draft.name, "missing or None"] += missing
     return drafts
 
@@ -218,6 +242,8 @@ def _draft_field(draft: Draft, values: dict[int, Seen], outliers: Outliers) -> N
     counts = Counter(map(_form, filled.values()))
     usual = max(counts, key=counts.__getitem__, default=None)
     forms = [form for form in counts if form == usual or not is_rare(counts[form], len(values))]
+    if len(forms) > 1 and draft.tolerance.overrules(2 * max(counts.values()) > len(filled)):
+        forms = [max(forms, key=counts.__getitem__)]
     for position, value in filled.items():
         if _form(value) not in forms:
             outliers[draft.name, f"another type ({_form(value)})"].append(position)
@@ -248,7 +274,7 @@ def _draft_nested(
     draft: Draft, records: dict[int, SeenRecord], outliers: Outliers, in_list: Draft | None
 ) -> None:
     nested_outliers: Outliers = defaultdict(list)
-    if fields := draft_record(draft.path, records, nested_outliers, in_list):
+    if fields := draft_record(draft, records, nested_outliers, in_list):
         draft.fields = fields
         outliers.update(nested_outliers)
     else:  # its keys are data, such as ids
@@ -291,9 +317,13 @@ class _NumbersVote:
                 self._drop(position, f"rank {rank}, not {usual}")
 
     def _settle_depth(self) -> None:
+        if self._draft.rank < 2:
+            return
         for depth in range(1, self._draft.rank):
             as_deep = sum(value.depth >= depth for value in self._seen.values())
-            if not is_rare(as_deep, self._total):
+            with_rows = sum(len(value.sizes_on(depth)) > 1 for value in self._seen.values())
+            is_minority = not is_rare(as_deep, self._total) and 2 * as_deep < with_rows
+            if not (is_rare(as_deep, self._total) or self._draft.tolerance.overrules(is_minority)):
                 self._draft.depth = depth
         for position, value in list(self._seen.items()):
             if value.depth > self._draft.depth:
@@ -304,7 +334,8 @@ class _NumbersVote:
         voters = filled or dict(self._seen)
         dtype = commonest(value.dtype for value in voters.values())
         fractions = sum(value.python and not value.whole for value in voters.values())
-        if kind_of(dtype) != "float" and not is_rare(fractions, self._total):
+        is_fault = self._draft.tolerance.is_fault if self._draft.words & LABELS else is_rare
+        if kind_of(dtype) != "float" and not is_fault(fractions, self._total):
             dtype = "float32"  # JSON writes 2.0 as 2
         for position, value in voters.items():
             converts = value.python and (value.whole or kind_of(dtype) == "float")
@@ -340,7 +371,7 @@ class _NumbersVote:
         not_finite = [position for position, value in self._seen.items() if not value.finite]
         if not is_rare(len(not_finite), self._total):
             self._draft.options["finite"] = False
-        elif not_finite:
+        if 0 < len(not_finite) < self._total / 2:
             self._outliers[self._draft.name, "NaN or inf"] += not_finite
 
     def _settle_views(self) -> None:

@@ -20,6 +20,12 @@ MASKS = {"mask", "masks", "segmentation"}
 FAULTY = 0.1
 """The greatest share of samples that a reading of the numbers may leave bad, and still stand."""
 
+MOST_INVERTED = 1 / 3
+"""The greatest share of samples with inverted corners for which a strict schema says xyxy.
+
+Above that, they may well be large xywh boxes.
+"""
+
 Test = Callable[[np.ndarray, Canvas], Any]
 
 
@@ -71,7 +77,9 @@ class _CoordinateColumn:
         self.place: dict[str, Any] = {}
         """The options that say where the coordinates lie."""
         in_pixels = sum(map(_is_in_pixels, rows.values()))
-        if kind_of(draft.options["type"]) == "float" and is_rare(in_pixels, len(rows)):
+        if kind_of(draft.options["type"]) == "float" and draft.tolerance.is_fault(
+            in_pixels, len(rows)
+        ):
             self.canvases, self.place = dict.fromkeys(rows, (1, 1)), {"normalized": True}
         elif image is not None:
             self.canvases, self.place = image.sizes, {"within": image.within}
@@ -87,6 +95,10 @@ class _CoordinateColumn:
     def is_rare(self, is_bad: Test) -> bool:
         return is_rare(round(self.share(is_bad) * len(self.rows)), len(self.rows))
 
+    def is_faulty_in_few(self, is_bad: Test, at_most: float = 0.5) -> bool:
+        share = self.share(is_bad)
+        return share <= FAULTY or self.draft.tolerance.overrules(share < at_most)
+
     def boxes(self) -> dict[str, Any] | None:
         looks_like_boxes = self.draft.rank == 2 and self.is_rare(_has_no_area("xyxy"))
         if not self.draft.words & BOXES and not looks_like_boxes:
@@ -95,7 +107,9 @@ class _CoordinateColumn:
         if "normalized" in self.place:
             formats = ["cxcywh", "xywh", "xyxy"]  # or YOLO's
         box_format = min(formats, key=lambda name: self.share(_misfits(name)))
-        if self.is_rare(_is_inverted) or (not self.place and self.share(_is_inverted) <= FAULTY):
+        if self.is_rare(_is_inverted) or (
+            not self.place and self.is_faulty_in_few(_is_inverted, MOST_INVERTED)
+        ):
             box_format = "xyxy"
         if self.share(_has_no_area(box_format)) > 0.5:  # as where a box of zeros marks a token
             return None
@@ -120,10 +134,10 @@ class _CoordinateColumn:
         return {"boxes": min(formats, key=lambda name: self.share(_sticks_out(name))), **self.place}
 
     def points(self, width: int) -> dict[str, Any] | None:
-        if width == 3 and self.share(lambda rows, _: ~np.isin(rows[:, 2], VISIBILITIES)) > FAULTY:
+        if width == 3 and not self.is_faulty_in_few(_has_no_visibility):
             return None  # the third is a depth or a score
         options = {"points": "xyv"[:width]}
-        if self.share(_is_marked_outside) <= FAULTY:
+        if self.is_faulty_in_few(_is_marked_outside):
             options |= self.place
         return options
 
@@ -165,6 +179,10 @@ def _misfits(box_format: str) -> Test:
         return (x2 < x1) | (y2 < y1) | ~inside
 
     return test
+
+
+def _has_no_visibility(points: np.ndarray, _: Canvas) -> np.ndarray:
+    return ~np.isin(points[:, 2], VISIBILITIES)
 
 
 def _is_marked_outside(points: np.ndarray, canvas: Canvas) -> np.ndarray:

@@ -16,8 +16,14 @@ from typedata._audit.infer.consensus import (
 DISAGREEING = 0.1
 """The greatest share of the telling samples in which two axes of one dim may differ."""
 
+LEAST_VOTERS = 10
+"""The fewest samples among which one size can be called the usual one."""
+SMALL_COUNT = 4
+"""The greatest size that most samples may share only because they count few things."""
+
+AUDIO = {"audio", "wav", "wave", "waveform", "signal", "speech"}
 _NAMES_BY_WORD = {
-    "time": "audio wav wave waveform signal speech",
+    "time": " ".join(AUDIO),
     "frames": "mel spectrogram spec frames video",
     "edges": "edge edges",
     "bonds": "bond bonds",
@@ -104,7 +110,7 @@ def _sort_axes(draft: Draft, dims: list[RaggedDim], outliers: Outliers) -> None:
         usual = commonest(sizes.values())
         odd = [position for position, size in sizes.items() if size != usual]
         is_nesting = draft.depth > 0 and axis <= draft.depth
-        if not is_nesting and (is_rare(len(odd), len(sizes)) or _is_channel(draft, axis, sizes)):
+        if not is_nesting and _is_fixed(draft, axis, sizes, usual):
             draft.axes[axis] = str(usual)
             is_converted = axis == draft.rank - 3 and "image_mode" in draft.options
             if odd and not is_converted:
@@ -116,6 +122,17 @@ def _sort_axes(draft: Draft, dims: list[RaggedDim], outliers: Outliers) -> None:
             own.append(dim)
             dim.members.append((draft, axis))
             _note_sizes(dim, draft, sizes, outliers)
+
+
+def _is_fixed(draft: Draft, axis: int, sizes: Sizes, usual: int) -> bool:
+    others = [size for size in sizes.values() if size != usual]
+    if is_rare(len(others), len(sizes)) or _is_channel(draft, axis, sizes):
+        return True
+    # Most images have one object, or none, and yet it is no fault to have more.
+    counts_things = usual <= 1 or (usual <= SMALL_COUNT and len(set(others)) > 1)
+    if (axis == 0 and counts_things) or len(sizes) < LEAST_VOTERS:
+        return False
+    return draft.tolerance.overrules(2 * len(others) < len(sizes))
 
 
 def _note_sizes(dim: RaggedDim, draft: Draft, sizes: Sizes, outliers: Outliers) -> None:
@@ -147,6 +164,13 @@ def image_axes(draft: Draft) -> ImageAxes | None:
     return None
 
 
+def is_video(draft: Draft) -> bool:
+    """Whether a field looks like frames in colour, with the channels on any usual axis."""
+    if draft.depth or len(draft.axes) != 4 or draft.words & POINTS:
+        return False
+    return "3" in (draft.axes[0], draft.axes[1], draft.axes[3])
+
+
 def _is_channel(draft: Draft, axis: int, sizes: Sizes) -> bool:
     """Whether `axis` counts the channels of an image or of audio.
 
@@ -171,21 +195,27 @@ def _dim_for(
     if image_axes(draft) is None:
         candidates += own
     for dim in candidates:
-        if dim.outer is outer and dim.owner is owner and _agree(dim.sizes, sizes):
+        if dim.outer is outer and dim.owner is owner and _agree(dim, draft, sizes):
             return dim
     dims.append(RaggedDim(draft, dict(sizes), outer=outer, owner=owner))
     return dims[-1]
 
 
-def _agree(ours: Sizes, theirs: Sizes) -> bool:
-    pairs = [(size, theirs[position]) for position, size in ours.items() if position in theirs]
+def _agree(dim: RaggedDim, draft: Draft, sizes: Sizes) -> bool:
+    pairs = [(size, sizes[position]) for position, size in dim.sizes.items() if position in sizes]
     if not pairs:
         return False
     # Two axes that mostly have one size agree there by chance.
     usual = commonest(first for first, _ in pairs)
     telling = [pair for pair in pairs if pair != (usual, usual)]
     differing = sum(first != second for first, second in telling)
-    return bool(telling) and differing <= DISAGREEING * len(telling)
+    if differing <= DISAGREEING * len(telling):
+        return bool(telling)
+    # A molecule with one ring has as many bonds as atoms.
+    is_edges = [_name_by_words(each) in ("edges", "bonds") for each in (dim.first, draft)]
+    if is_edges[0] != is_edges[1] or len(telling) < LEAST_VOTERS:
+        return False
+    return draft.tolerance.overrules(2 * differing < len(telling))
 
 
 def _name_by_words(draft: Draft) -> str | None:

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from typedata._audit.infer.consensus import Draft, is_rare
+from typedata._audit.infer.consensus import LABELS, Draft, is_rare
 from typedata._audit.infer.coordinates import MASKS, guess_coordinates
-from typedata._audit.infer.dims import RaggedDim, image_axes
+from typedata._audit.infer.dims import RaggedDim, image_axes, is_video
 from typedata._audit.infer.observe import MOST_NAMES, VOID, SeenNumbers
 from typedata._check.rules.padded_labels import IGNORED
 from typedata._schema.spec.dtypes import kind_of
@@ -17,10 +17,14 @@ MOST_CLASSES_BESIDE_VOID = 200
 REFERENCE_SAMPLES = 3
 """How many samples must have the last class for the count to be known from part of a dataset."""
 
-_CLASSES = {
-    *("label", "labels", "class", "classes", "category", "categories", "target", "targets"),
-    *("tag", "tags", "upos", "digit", "y"),
-}
+LEAST_CLASS_SHARE = 0.1
+"""The size of a target's rarer classes, as a share of the mean, below which it is a count."""
+MOST_UNLABELLED = 0.25
+"""The share of -1 beside 0 and 1 from which it is a class, as in a sentiment."""
+
+_TARGETS = {"target", "targets", "y"}
+_CLASSES = {*LABELS, *_TARGETS, "upos", "digit"}
+_NODES = {"x", "node", "nodes", "atom", "atoms", "elements", "pos", "z"}
 _HEADS = {"head", "heads"}
 _INDICES = {"index", "indices", "edge", "edges", *_HEADS}
 
@@ -41,10 +45,11 @@ def guess(draft: Draft, drafts: list[Draft], dims: list[RaggedDim], is_whole: bo
         return field.pixel_range()
     if mask := field.mask(dims):
         return mask
-    if field.kind != "integer" or not field.are_ids():
+    may_be_ids = field.kind == "integer" and field.words & (_INDICES | _CLASSES | MASKS)
+    if not may_be_ids or not field.are_ids():
         return {}
-    options = field.indices(dims) or field.classes_beside_void() or field.classes(is_whole)
-    if options and field.is_common([value.negative for value in seen.values()]):
+    options = field.indices(drafts, dims) or field.classes_beside_void() or field.classes(is_whole)
+    if options and field.marks_missing_ids():
         return options | {"ignore_index": -1}
     return options
 
@@ -76,7 +81,16 @@ class _Evidence:
         self.high = max(value.high for value in seen.values())
 
     def is_common(self, marks: list[bool]) -> bool:
-        return not is_rare(sum(marks), len(marks))
+        return not self.draft.tolerance.is_fault(sum(marks), len(marks))
+
+    def marks_missing_ids(self) -> bool:
+        """Whether -1 is an ordinary value here, and no fault."""
+        marks = [value.negative for value in self.seen.values()]
+        highs = {value.high for value in self.seen.values()}
+        is_sign = highs == {-1, 1} or (self.high == 1 and sum(marks) > MOST_UNLABELLED * len(marks))
+        if is_sign and not self.draft.rank:
+            return not is_rare(sum(marks), len(marks))
+        return self.is_common(marks)
 
     def are_ids(self) -> bool:
         """Whether the values are ids: they count from 0, and -1 may mark a missing one."""
@@ -84,7 +98,8 @@ class _Evidence:
 
     def pixel_range(self) -> Options:
         outside = [value.low < 0 or value.high > 1 for value in self.seen.values()]
-        if image_axes(self.draft) and self.low < self.high and not self.is_common(outside):
+        has_pixels = image_axes(self.draft) or is_video(self.draft)
+        if has_pixels and self.low < self.high and not self.is_common(outside):
             return {"min": 0, "max": 1}
         return {}
 
@@ -95,7 +110,7 @@ class _Evidence:
                     return {"mask_of": dim.name}
         return {}
 
-    def indices(self, dims: list[RaggedDim]) -> Options:
+    def indices(self, drafts: list[Draft], dims: list[RaggedDim]) -> Options:
         if not self.words & _INDICES or self.draft.rank == 0:
             return {}
         # A word's head is a word, but an edge's ends are no edges.
@@ -109,7 +124,23 @@ class _Evidence:
         highs = {at: each.high for at, each in self.seen.items()}
         for dim in self._holding(highs, dims):
             return {"index_into": dim.name}
-        return {}
+        return self._into_nodes(drafts)
+
+    def _into_nodes(self, drafts: list[Draft]) -> Options:
+        """For a strict schema, the bounds of a graph's edges, however many graphs break them."""
+        axes = self.draft.own_axes
+        if not self.words & {"edge", "edges"} or len(axes) != 2 or "2" not in axes:
+            return {}
+        beside = [each for each in drafts if each.path[:-1] == self.draft.path[:-1] and each.axes]
+        counts = {each.axes[0] for each in beside if each.words & _NODES} - {"_", *axes}
+        if len(counts) != 1:
+            return {}
+        [nodes] = counts
+        if not self.draft.tolerance.overrules(not nodes.isdigit() or self.high >= int(nodes)):
+            return {}
+        if nodes.isdigit():
+            return {"min": 0, "max": int(nodes) - 1}
+        return {"index_into": nodes}
 
     def _holding(self, highs: dict[int, int], dims: list[RaggedDim]) -> Iterator[RaggedDim]:
         """The dims that have room for each sample's greatest index."""
@@ -143,12 +174,24 @@ class _Evidence:
     def classes(self, is_whole: bool) -> Options:
         if not self.words & _CLASSES or not max(self.low, 0) < self.high < MOST_CLASSES:
             return {}
+        if self.words & _CLASSES <= _TARGETS and self._may_be_counts():
+            return {}
         if (count := self._classes_below_strays()) is not None:
             return {"classes": count}
         with_highest = sum(value.high == self.high for value in self.seen.values())
         if is_whole or with_highest >= REFERENCE_SAMPLES:
             return {"classes": self.high + 1}
         return {}
+
+    def _may_be_counts(self) -> bool:
+        """Whether single values have the gaps or the thin tail that counts have, and ids lack."""
+        if self.draft.rank:
+            return False
+        counts = Counter(value.high for value in self.seen.values() if value.high >= 0)
+        has_gaps = len(counts) < self.high
+        # One rare class is no tail.
+        second_rarest = sorted(counts.values())[:2][-1]
+        return has_gaps or second_rarest < LEAST_CLASS_SHARE * counts.total() / len(counts)
 
     def _classes_below_strays(self) -> int | None:
         """The count of classes, if labels fill a range from 0 or 1 and a rare few lie far above."""

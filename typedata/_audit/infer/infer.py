@@ -1,26 +1,24 @@
 """`infer_schema`: the schema that most of a dataset's samples follow."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from typedata._audit.infer.consensus import Draft, Outliers, draft_record
-from typedata._audit.infer.coordinates import canvas_for
-from typedata._audit.infer.dims import image_axes, name_axes
-from typedata._audit.infer.guesses import Options, guess
+from typedata._audit.infer.consensus import Outliers, Tolerance
+from typedata._audit.infer.drafted import Drafted
+from typedata._audit.infer.guesses import Options
 from typedata._audit.infer.observe import SeenRecord
 from typedata._audit.infer.survey import Observation, survey
 from typedata._audit.reader import ENDLESS, Reader, reader_of
-from typedata._check.rules import has_rule
-from typedata._check.rules.padded_labels import IGNORED, PaddedLabels
+from typedata._datasets.sources.composed import leaves_of
+from typedata._datasets.wrapped_table import WrappedTable
 from typedata._schema.errors import DeclarationError, SampleError, TypedataError
 from typedata._schema.files.dump import as_data, styled, yaml_text
-from typedata._schema.files.load import name_from
-from typedata._schema.schema import Schema, derive
-from typedata._schema.spec.models import RECORD, FieldSpec, RaggedSpec, SchemaSpec
-from typedata._schema.text import FIRST_INDICES, counted, listed, printable
-from typedata._schema.variants import declared_inside
+from typedata._schema.schema import Schema
+from typedata._schema.text import FIRST_INDICES, brief, counted, listed, printable
 
 DEFAULT_LIMIT = 10_000
 _CONTAINERS = ("Subset", "Concat", "Iterable", "Tensor", "DataFrame", "Table")
@@ -28,7 +26,6 @@ _CONTAINERS = ("Subset", "Concat", "Iterable", "Tensor", "DataFrame", "Table")
 _TO_ADOPT = "Guesses are not checked. To adopt one, put it in place of the field's type."
 _ADOPTED = "Some options are guesses. Correct those that are wrong."
 _MANY = "Each item of the dataset is a list of such samples: pass many=True to typed."
-_ON_A_CANVAS = ("BoundingBoxes", "KeyPoints")
 
 
 def infer_schema(
@@ -43,6 +40,7 @@ def infer_schema(
 
     It takes the majority's keys, ranks and dtypes, and gives one ragged dim to axes that nearly
     always agree. A key that a fair share of samples has is optional; a rare one stays a fault.
+    Samples that differ from most are named in one warning to the `typedata` logger.
 
     Args:
         dataset: A dataset, list, table, data file, stream or `DataLoader`, typed or not. Its
@@ -55,6 +53,9 @@ def infer_schema(
         A subclass of `Schema`.
     """
     inference = Inference(dataset, name, limit)
+    if outliers := inference.outliers():
+        lines = "\n  ".join(outliers)
+        logging.getLogger("typedata").warning("Some samples differ from most:\n  %s", lines)
     if adopt:
         return inference.adopted
     return inference.schema
@@ -83,26 +84,24 @@ class Inference:
         """Where each sample that was seen is from. Their numbers in this list stand for them."""
         self._first_error: SampleError | None = None
         self.samples = self._items = 0
-        self._is_whole = True
+        self.is_whole = True
+        """Whether every sample was seen."""
         for source in (self.source, *others):
             before, due = self.samples, min(extent, source.size)
             for observation in survey(source, due, limit, workers):
                 self._note(source, observation)
                 if progress is not None:
                     progress(self.samples, 0)
-            self._is_whole &= self.samples - before < limit or due <= limit
+            self.is_whole &= self.samples - before < limit or due <= limit
         self._require_records()
-        self._root = Draft((), fields=draft_record((), self._records, self._outliers))
-        if not self._root.fields:
+        self._lenient = self._drafted(Tolerance(takes_nulls=_is_table(self.source)))
+        if not self._lenient.root.fields:
             raise TypedataError(
                 f"The samples of {self.source.name} share no keys that are text. "
                 "If its columns are numbered, name them."
             )
-        self._drafts = list(self._root.walk())
-        self._dims = name_axes(self._drafts, self._outliers)
-        follow_conventions(self._root)
         try:
-            self.schema = self._built({})
+            self.schema = self._lenient.schema
         except DeclarationError as error:
             raise error.at(f"The schema inferred for {self.source.name}") from None
 
@@ -138,75 +137,42 @@ class Inference:
             reason = 'arrays need names. Pass a dict of them, such as {"x": x, "y": y}'
         raise TypedataError(f"Cannot infer a schema for {self.source.name}: {reason}.")
 
-    def _built(self, guesses: Mapping[Draft, Options]) -> type[Schema]:
-        schema = self._record(self._root, self._name, guesses)
-        layout = schema.__compiled__.build().layout
-        undecided = {field.path for field in layout.all_fields if has_rule(field, PaddedLabels)}
-        # These have no ignore_index, so a -100 in them is an ordinary value.
-        signed = [d for d in self._drafts if d.path in undecided and _reaches_ignored(d)]
-        if signed:
-            return self._built({**guesses, **{d: guesses.get(d, {}) | {"pad": 0} for d in signed}})
-        return schema
+    def _drafted(self, tolerance: Tolerance) -> Drafted:
+        return Drafted(self._name, self._records, tolerance, self.is_whole)
 
-    def _record(self, record: Draft, name: str, guesses: Mapping[Draft, Options]) -> type[Schema]:
-        fields = {}
-        for draft in record.fields or ():
-            key = draft.path[-1]
-            with declared_inside("fields", key):
-                if draft.fields is None:
-                    fields[key] = FieldSpec.of(_options(draft) | guesses.get(draft, {}))
-                else:
-                    nested = self._record(draft, name_from(key), guesses)
-                    fields[key] = FieldSpec.of({**draft.options, "type": RECORD}, record=nested)
-        ragged = {}
-        for dim in self._dims:
-            if (dim.owner or self._root) is record:
-                is_nested = dim.outer is not None and dim.outer.owner is dim.owner
-                per = dim.outer.name if dim.outer and is_nested else None
-                ragged[dim.name] = RaggedSpec.of({"per": per})
-        return derive(Schema, SchemaSpec(name=name, fields=fields, ragged=ragged))
-
-    @cached_property
-    def _guesses(self) -> dict[Draft, Options]:
-        """The guesses that can be declared together."""
-        made = {d: guess(d, self._drafts, self._dims, self._is_whole) for d in self._drafts}
-        made = {draft: options for draft, options in made.items() if options}
-        if self._can_declare(made):
-            return made
-        kept: dict[Draft, Options] = {}
-        for draft, options in made.items():
-            if self._can_declare(kept | {draft: options}):
-                kept[draft] = options
-        return kept
-
-    def _can_declare(self, guesses: Mapping[Draft, Options]) -> bool:
-        try:
-            self._built(guesses)
-        except DeclarationError:
-            return False
-        return True
-
-    @cached_property
+    @property
     def adopted(self) -> type[Schema]:
         """The schema with its guesses."""
-        return self._built(self._guesses)
+        return self._lenient.adopted
 
     def guesses(self) -> dict[str, Options]:
         """The guessed options of each field that has any, by its dotted name."""
-        beside = ("type", "shape", "along")
-        return {
-            draft.name: {key: value for key, value in options.items() if key not in beside}
-            for draft, options in self._guesses.items()
-        }
+        return self._lenient.guesses()
+
+    @cached_property
+    def strict(self) -> Drafted | None:
+        """What the majority alone follows, if some minority has made the schema looser."""
+        self.guesses()  # which may give way too
+        tolerance = self._lenient.root.tolerance
+        if not tolerance.has_given_way:
+            return None
+        strict = self._drafted(replace(tolerance, is_strict=True))
+        return None if as_data(strict.adopted) == as_data(self.adopted) else strict
 
     def outliers(self) -> list[str]:
-        """A line for each way in which some samples differ from the schema."""
+        """A line for each way in which some samples differ from most."""
         lines = []
-        for (name, reason), numbers in self._outliers.items():
+        for (name, reason), numbers in (
+            self._outliers | (self.strict or self._lenient).outliers
+        ).items():
             origins = list(dict.fromkeys(self._origins[number] for number in sorted(numbers)))
             first = [source.origin(at).index for source, at in origins[:FIRST_INDICES]]
             which = f"{counted(len(origins), 'sample')}: {listed(first, len(origins))}"
             lines.append(printable(f"{name or 'sample'}: {reason}, in {which}"))
+        for name, options in self.strict.guesses().items() if self.strict else ():
+            if options != self.guesses().get(name):
+                said = f"most samples suggest {spelled(options)}. `check` names the others"
+                lines.append(printable(f"{name}: {said}"))
         return lines
 
     def yaml(self, adopt: bool = False) -> str:
@@ -219,7 +185,7 @@ class Inference:
         if guessed:
             header.append(_ADOPTED if adopt else _TO_ADOPT)
         document.yaml_set_start_comment("\n".join(map(printable, header)))
-        for draft in self._guesses:
+        for draft in self._lenient.guessed:
             *records, key = draft.path
             if adopt:
                 comment = f"guessed: {', '.join(guessed[draft.name])}"
@@ -236,14 +202,12 @@ def _fields_of(document: Any, records: Sequence[str]) -> Any:
     return document["fields"]
 
 
-def _options(draft: Draft) -> Options:
-    if draft.own_axes:
-        return draft.options | {"shape": " ".join(draft.own_axes)}
-    return dict(draft.options)
+def spelled(options: Options) -> str:
+    return ", ".join(f"{name}={brief(value)}" for name, value in options.items())
 
 
-def _reaches_ignored(draft: Draft) -> bool:
-    return any(seen.low is not None and seen.low <= IGNORED for seen in draft.seen.values())
+def _is_table(source: Reader) -> bool:
+    return all(isinstance(leaf, WrappedTable) for _, leaf in leaves_of(source.dataset))
 
 
 def _sample_name(source: Reader) -> str:
@@ -257,56 +221,3 @@ def _holds_whole_arrays(dataset: object) -> bool:
     """Whether the dataset is bare arrays, as `X` or `(X, y)` is."""
     parts = dataset if isinstance(dataset, tuple) else [dataset]
     return all(hasattr(part, "__array__") for part in parts)
-
-
-def follow_conventions(root: Draft) -> None:
-    """Set the options that Hugging Face, torchvision and MONAI expect of fields like these."""
-    drafts = list(root.walk())
-    for record in [root, *drafts]:
-        fields = {draft.path[-1]: draft for draft in record.fields or ()}
-        if "input_ids" in fields and "labels" in fields:
-            _pad_labels_as_ignored(fields["labels"], fields["input_ids"])
-        if record.lengths and fields and not any(draft.seen for draft in record.walk()):
-            record.options["collate"] = "list"  # messages stay as a chat template takes them
-        is_nested = record is not root and not record.lengths and record.in_list is None
-        if is_nested and _is_detector_target(fields):
-            for draft in [record, *filter(image_axes, root.fields or ())]:
-                draft.options["collate"] = "list"
-    for draft in drafts:
-        if draft.options.get("array_type") in _ON_A_CANVAS:
-            _put_on_canvas(draft, drafts)
-        elif draft.in_list and draft.options.get("array_type") == "MetaTensor":
-            draft.in_list.options["collate"] = "list"
-
-
-def _pad_labels_as_ignored(labels: Draft, tokens: Draft) -> None:
-    """Give labels `ignore_index`, or a language model would learn token 0 for all padding."""
-    if labels.axes and labels.axes == tokens.axes and labels.options["type"].startswith("int"):
-        labels.options["ignore_index"] = IGNORED
-
-
-def _is_detector_target(fields: dict[str, Draft]) -> bool:
-    """Whether these are the fields of a detector's target.
-
-    torchvision's detectors take a list of images, and a list of such dicts.
-    """
-    if any(draft.options.get("array_type") == "BoundingBoxes" for draft in fields.values()):
-        return True
-    return "labels" in fields and "boxes" in fields and fields["boxes"].rank == 2
-
-
-def _put_on_canvas(draft: Draft, drafts: list[Draft]) -> None:
-    """Declare the image that `BoundingBoxes` or `KeyPoints` lie in.
-
-    Without an image the class cannot be declared, but a listed field keeps it all the same.
-    """
-    options, image = draft.options, canvas_for(draft, drafts)
-    if options["array_type"] == "KeyPoints":
-        options["points"] = "xy"
-    if image is None or draft.in_list is not None:
-        del options["array_type"]
-    else:
-        options["within"] = image.within
-    in_listed = any("collate" in each.options and draft in each.walk() for each in drafts)
-    if not in_listed:
-        options["collate"] = "list"

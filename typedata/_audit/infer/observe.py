@@ -9,7 +9,7 @@ from torch import Tensor
 
 from typedata._check.arrays import NAMES, numbers
 from typedata._check.convert import containers
-from typedata._check.convert.casts import loses_units
+from typedata._check.convert.casts import FLOAT32_WHOLE, loses_units
 from typedata._check.convert.hints import marks_missing
 from typedata._check.rules.padded_labels import IGNORED
 from typedata._schema.spec.pytypes import TIMES
@@ -121,6 +121,8 @@ def observe(value: Any, level: int = 0) -> Seen | None:
     """What inference keeps of a raw value. `level` counts the containers around `value`."""
     if value is None:
         return None
+    if type(value) in (int, float) and abs(value) < FLOAT32_WHOLE:
+        return _small_number(value)
     if isinstance(value, str):
         return SeenObject("str", names=_as_names([value]))
     for python_type, name in ((bytes, "bytes"), (PurePath, "Path")):
@@ -142,6 +144,13 @@ def observe(value: Any, level: int = 0) -> Seen | None:
     if isinstance(value, list | tuple) and not is_row:
         return _sequence(value, level)
     return _record(value, level)
+
+
+def _small_number(value: float) -> SeenNumbers:
+    """What `_python_numbers` gives for it, without numpy. Most of a table's values are such."""
+    dtype = "int64" if type(value) is int else "float32"
+    negative, whole = value < 0 and value != IGNORED, value % 1 == 0
+    return SeenNumbers(dtype, (), True, value, value, whole=whole, negative=negative)
 
 
 def _time(value: object) -> Seen | None:

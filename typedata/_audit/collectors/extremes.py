@@ -1,0 +1,72 @@
+"""The least and the greatest number of each value in a column, channel by channel."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from typedata._audit.collectors.column_values import runs_of
+from typedata._audit.report.pictures import is_image
+from typedata._check.arrays import starts_of
+from typedata._collate.columns.column import Column
+from typedata._schema.spec.layout import Field
+
+MOST_CHANNELS = 64
+
+
+class Extremes(NamedTuple):
+    """Arrays with an entry for each value of a column that has any elements."""
+
+    numbers: np.ndarray
+    """Each value's number in its column."""
+    bounds: np.ndarray
+    """`[values, 2, channels]`. It is NaN where a channel has no finite number that counts."""
+    sizes: np.ndarray
+    """The elements in each channel."""
+
+
+def channel_axis(field: Field) -> int | None:
+    """The axis, counted from the end, of a vector's features or of a series' channels."""
+    spec, sizes = field.spec, [axis.size for axis in field.axes]
+    if field.depth or field.variadic_place is not None or len(sizes) > 2 or is_image(field):
+        return None
+    if spec.boxes or spec.points or spec.classes or spec.index_into or "float" not in spec.type:
+        return None
+    small = [size for size in sizes if size and 1 < size <= MOST_CHANNELS]
+    if not small or (len(sizes) == 2 and sizes[0] == sizes[1]):
+        return None
+    return sizes.index(min(small)) - len(sizes)
+
+
+def extremes_of(column: Column) -> Extremes:
+    field, axis = column.field, channel_axis(column.field)
+    channels = 1 if axis is None else field.axes[axis].size or 1
+    bounds, sizes = [np.empty((0, 2, channels), np.float32)], []
+    for array, own_sizes in runs_of(column):
+        sizes.append(own_sizes // channels)
+        if array.size:
+            bounds.append(_bounds(counted(array, field), sizes[-1], axis))
+    all_sizes = np.concatenate(sizes)
+    numbers = np.flatnonzero(all_sizes)
+    return Extremes(numbers, np.concatenate(bounds), all_sizes[numbers])
+
+
+def counted(array: np.ndarray, field: Field) -> np.ndarray:
+    """The array, with NaN for `ignore_index` and for inf."""
+    if field.spec.ignore_index is not None:
+        array = np.where(array == field.spec.ignore_index, np.nan, array)
+    if not field.spec.finite and (is_inf := np.isinf(array)).any():
+        array = np.where(is_inf, np.nan, array)
+    return array
+
+
+def _bounds(array: np.ndarray, sizes: np.ndarray, axis: int | None) -> np.ndarray:
+    least, greatest = (np.fmin, np.fmax) if array.dtype.kind == "f" else (np.minimum, np.maximum)
+    if axis is None and len(sizes) == 1:  # an image, which need not be contiguous
+        return np.array([[[least.reduce(array, None)], [greatest.reduce(array, None)]]])
+    rows = array.reshape(-1, 1)
+    if axis is not None:
+        rows = np.moveaxis(array, axis, -1).reshape(-1, array.shape[axis])
+    if len(rows) == len(sizes) and sizes.all():
+        return np.stack([rows, rows], 1)
+    starts = starts_of(sizes[sizes > 0])
+    return np.stack([least.reduceat(rows, starts), greatest.reduceat(rows, starts)], 1)

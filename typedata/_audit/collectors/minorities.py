@@ -1,0 +1,96 @@
+"""The samples that an inferred schema lets pass, though most samples are otherwise."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+from typedata._audit.choice import Inferred
+from typedata._audit.collector import CaseCollector, Chunk, Scan
+from typedata._audit.collectors.column_values import holds_numbers
+from typedata._audit.report.summary import Summary
+from typedata._check.convert.images import is_pil_image
+from typedata._check.diagnosis.state import without_numbers
+from typedata._collate.columns.rows import Rows, SampleIds
+from typedata._collate.columns.table_values import ColumnSlice
+from typedata._schema.errors import Problem
+from typedata._schema.spec.layout import Field
+
+KIND = "minority"
+_TOO_MANY = "These are too many to be errors without a schema. With one, they would be."
+_UNSEEN = "The classes were guessed from a part of the dataset. Declare them in a schema."
+_CONVERTED = "typedata converts them, but a stock DataLoader or a transform may fail on them."
+
+
+class Minorities(CaseCollector):
+    """Checks the good samples once more, by the schema that the majority alone would have."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first: dict[tuple[str, str], tuple[int, Problem, str]] = {}
+        """For each field and kind of problem: its first position, the problem, and a remark."""
+
+    def add(self, chunk: Chunk) -> None:
+        if chunk.inferred is None:
+            return
+        if (strict := chunk.inferred.strict) is not None:
+            rows = Rows(chunk.raw, SampleIds.in_dataset("", chunk.positions))
+            for number, error in strict.__compiled__.screen.check(rows).bad:
+                for problem in error.problems:
+                    self._note(chunk.positions[number], problem, _TOO_MANY)
+        if type(chunk.raw) is not ColumnSlice:  # a table's column has one dtype
+            for field in filter(holds_numbers, chunk.plan.fields):
+                self._add_converted(field, chunk)
+
+    def _add_converted(self, field: Field, chunk: Chunk) -> None:
+        """Note the images of another mode, and the arrays of another dtype."""
+        usual = field.spec.image_mode or field.spec.type
+        values, numbers = chunk.reader.raw_values(field, chunk.raw)
+        if not field.axes or all(_form(each) in (usual, None) for each in values):
+            return
+        for number, value in zip(numbers, values, strict=True):
+            if (form := _form(value)) not in (usual, None):
+                problem = Problem(
+                    field.name, "form", f"most samples give {usual}, but it is {form}"
+                )
+                self._note(chunk.positions[number], problem, _CONVERTED)
+
+    def excuses(self, position: int, problems: Sequence[Problem], inferred: Inferred) -> bool:
+        """Take a class that inference has not met for a warning: it may just be a rare one."""
+        if inferred.is_whole or not all(each.kind == "classes" for each in problems):
+            return False
+        for problem in problems:
+            self._note(position, problem, _UNSEEN)
+        return True
+
+    def _note(self, position: int, problem: Problem, remark: str) -> None:
+        key = without_numbers(problem.field or ""), problem.kind
+        self.cases[key].append(position)
+        self._keep_first(key, (position, problem, remark))
+
+    def _keep_first(self, key: tuple[str, str], case: tuple[int, Problem, str]) -> None:
+        self.first[key] = min(self.first.get(key, case), case, key=lambda each: each[0])
+
+    def merge(self, other: Self) -> None:
+        super().merge(other)
+        for key, case in other.first.items():
+            self._keep_first(key, case)
+
+    def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
+        for key, (_, problem, remark) in sorted(self.first.items(), key=lambda each: each[0]):
+            hint = "\n".join(filter(None, [problem.hint, remark]))
+            yield scan.warning(key[0] or None, KIND, problem.message, hint, self.cases[key])
+
+
+def _form(value: object) -> str | None:
+    """An image's mode, or an array's dtype. Lists of Python's numbers have neither."""
+    if is_pil_image(value):
+        return str(value.mode)  # type: ignore[attr-defined]
+    dtype = getattr(value, "dtype", None)
+    if dtype is None or 0 in getattr(value, "shape", ()):
+        return None
+    return _name_of(dtype)
+
+
+@functools.cache
+def _name_of(dtype: object) -> str:
+    return getattr(dtype, "name", None) or str(dtype).removeprefix("torch.")
