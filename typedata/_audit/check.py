@@ -6,6 +6,7 @@ from functools import partial
 
 from typedata._audit import collectors
 from typedata._audit.choice import declared_schema, inferred_schema, reader_of_items
+from typedata._audit.collectors.own_collate import has_own_collate
 from typedata._audit.held_objects import HeldObjects
 from typedata._audit.reader import Reader, reader_of
 from typedata._audit.report.report import Report
@@ -67,7 +68,12 @@ def check(
         inferred = inferred_schema([source], workers, place, progress, extent)
         chosen = inferred.schema
     samples_before = 0 if inferred is None else inferred.samples
-    new_collectors = partial(collectors.for_check, source.known_count(limit), samples_before)
+    new_collectors = partial(
+        collectors.for_check,
+        source.known_count(limit),
+        samples_before,
+        has_own_collate(source.loader),
+    )
 
     def scanned(reader: Reader) -> Totals:
         scanner = Scanner(reader, chosen, new_collectors, inferred, held)

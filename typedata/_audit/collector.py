@@ -8,7 +8,7 @@ sample needs a `ReadWatcher` or a `Rereader`.
 import abc
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
@@ -64,6 +64,8 @@ class Scan(NamedTuple):
     samples: int
     broke_off: bool
     interrupted: bool
+    revisit: Callable[[Callable[[Reader], Any]], Any]
+    """Applies a function to the reader, in a worker if the scan had any. `None` if that dies."""
 
     def index_at(self, position: int) -> Any:
         """The index in its own dataset of the sample at a position in the scan."""
@@ -105,6 +107,10 @@ class Collector(abc.ABC):
 
     def finish(self, scan: Scan, summary: Summary) -> Iterable[Problem]:
         """Write its figures into `summary`, and return its warnings."""
+        return []
+
+    def blame(self, scan: Scan, summary: Summary) -> Iterable[tuple[Problem, Positions]]:
+        """The errors that only the whole dataset shows, each with its samples."""
         return []
 
 

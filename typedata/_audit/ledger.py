@@ -31,7 +31,7 @@ class Entries(NamedTuple):
 
     def positions(self, marked: np.ndarray) -> np.ndarray:
         """The positions of the samples that the marked values belong to."""
-        return np.concatenate(list(map(as_array, self.owners)))[marked]  # type: ignore[arg-type]
+        return np.concatenate(list(map(as_array, self.owners)))[marked]
 
 
 class Ledger(Generic[Key]):

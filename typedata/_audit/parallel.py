@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import torch.distributed as dist
@@ -35,6 +36,8 @@ class TaskResult:
     ended: bool = False
     broke_off: bool = False
     interrupted: bool = False
+    answer: Any = None
+    """What the function of a `revisit` has returned."""
 
 
 R = TypeVar("R", bound=TaskResult)
@@ -185,6 +188,18 @@ def _without(positions: Sequence[int], position: int) -> list[Sequence[int]]:
 def workers_for(reading: Reading[R], count: int) -> Iterator[list[ScanWorker[R]]]:
     with ExitStack() as stack:
         yield [stack.enter_context(closing(ScanWorker(reading, n, count))) for n in range(count)]
+
+
+def revisit(reading: Reading[Any], workers: int, function: Callable[[Reader], Any]) -> Any:
+    """What `function` makes of the reader: in a worker, if there are any. `None` if that dies."""
+    with workers_for(reading, min(workers, 1)) as pool:
+        task = partial(_answered, function)
+        return (pool[0].call(task) if pool else task(reading)).answer
+
+
+def _answered(function: Callable[[Reader], Any], reading: Reading[R]) -> R:
+    with auditing():
+        return reading.result_type(answer=function(reading.source))
 
 
 def results_of(reading: Reading[R], lanes: list[Lane], pool: list[ScanWorker[R]]) -> Iterator[R]:

@@ -105,6 +105,10 @@ class Reader(abc.ABC):
     def deal(self, extent: int, workers: int, place: Share) -> list[Lane]:
         """This rank's share of the first `extent` positions: a lane for each worker, or one."""
 
+    def key_at(self, position: int) -> Any:
+        """What the dataset that was given is indexed with, for the sample at a position."""
+        return position
+
     def origin(self, position: int) -> SampleId:
         return self.locate(position)[1]
 
@@ -177,6 +181,9 @@ class IndexedReader(Reader):
 
     def is_columnar(self) -> bool:
         return self._source.is_columnar()
+
+    def key_at(self, position: int) -> Any:
+        return position if self._keys is None else self._keys[position]
 
     def read_columns(self, positions: Sequence[int]) -> Rows:
         return self._source.read(positions)

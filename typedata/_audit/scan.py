@@ -18,8 +18,9 @@ def scan(
     progress: Progress | None,
 ) -> Totals:
     """Read the first `extent` samples. Then read some again, to see if they change."""
-    source, totals = scanner.source, Totals(scanner, progress)
+    source = scanner.source
     workers = source.usable_workers(workers)
+    totals = Totals(scanner, progress, workers)
     lanes = source.deal(extent, workers, place)
     with parallel.workers_for(scanner, workers) as pool:
         try:

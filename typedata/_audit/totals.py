@@ -2,10 +2,15 @@
 
 import random
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 
+from typedata._audit import parallel
 from typedata._audit.collector import Scan
 from typedata._audit.ranking import ranked
 from typedata._audit.report.bad_samples import BadSamples, Fault
+from typedata._audit.report.excerpts import excerpts_of
 from typedata._audit.report.pictures import Picture
 from typedata._audit.report.report import Report
 from typedata._audit.report.summary import Summary
@@ -15,12 +20,15 @@ from typedata._collate.conflicts import disagreement
 
 Progress = Callable[[int, int], object]
 """A callback that is told the counts of samples and of bad ones so far."""
+SHOWN_SAMPLES, SHOWN_WARNINGS = 4, 12
+"""How many samples of a warning a report shows, and for how many warnings."""
 
 
 class Totals:
     """The merged results of all tasks so far."""
 
-    def __init__(self, scanner: Scanner, progress: Progress | None) -> None:
+    def __init__(self, scanner: Scanner, progress: Progress | None, workers: int = 0) -> None:
+        self.revisit = partial(parallel.revisit, scanner, workers)
         self.source, self.progress = scanner.source, progress
         self.plan, self.layout = scanner.checker.plan, scanner.checker.layout
         self.inferred, self.held = scanner.inferred, scanner.held
@@ -63,16 +71,43 @@ class Totals:
                 )
                 self.errors.add(part, faults)
 
+    def _scan(self) -> Scan:
+        ending = self.broke_off, self.interrupted
+        return Scan(self.plan, self.source, self.held, self.samples, *ending, self.revisit)
+
+    def _blame_by_collectors(self, summary: Summary) -> None:
+        for collector in self.collectors:
+            for problem, positions in collector.blame(self._scan(), summary):
+                origins = zip(positions, map(self.source.origin, positions), strict=True)
+                self.errors.add(
+                    "", (Fault(*each, "cannot be batched", problem) for each in origins)
+                )
+
+    def with_excerpts(self, warnings: list[DataWarning]) -> list[DataWarning]:
+        """The warnings, each with its first samples, which are read again for that."""
+        shown = [each.positions[:SHOWN_SAMPLES] for each in warnings[:SHOWN_WARNINGS]]
+        wanted = [
+            (at, each.field) for each, own in zip(warnings, shown, strict=False) for at in own
+        ]
+        if not wanted or not self.source.can_go_back or self.interrupted:
+            return warnings
+        schema = self.layout.root.factory
+        excerpts = iter(self.revisit(partial(excerpts_of, schema=schema, wanted=wanted)) or ())
+        illustrated = [
+            replace(warning, excerpts=list(filter(None, islice(excerpts, len(own)))))
+            for warning, own in zip(warnings, shown, strict=False)
+        ]
+        return illustrated + warnings[SHOWN_WARNINGS:]
+
     def warnings(self, summary: Summary) -> list[DataWarning]:
         """Finish the collectors, which also write their figures into `summary`."""
-        scan = Scan(
-            self.plan, self.source, self.held, self.samples, self.broke_off, self.interrupted
-        )
+        scan = self._scan()
         found = (each for collector in self.collectors for each in collector.finish(scan, summary))
         return list(map(DataWarning.of, found))
 
     def report(self, summary: Summary) -> Report:
         self._blame_odd_sizes()
+        self._blame_by_collectors(summary)
         warnings = ranked(self.warnings(summary), self.layout, self.errors.has)
         if self.inferred is not None:
             warnings = list(map(self.inferred.marked_warning, warnings))
@@ -83,7 +118,7 @@ class Totals:
             self.layout.name,
             self.samples,
             self.errors,
-            warnings,
+            self.with_excerpts(warnings),
             self.interrupted,
             summary.unchecked,
             self.errors.groups(),

@@ -83,11 +83,11 @@ def print_report(report: Outcome) -> None:
     console = _console()
     for table in report._tables():
         _table(console, table.title, table.rows, table.header)
+    for finding in report._findings():
+        console.print(Text(finding.title, _STYLES[finding.level]))
+        console.print(Text("".join(f"  {line}\n" for line in finding.lines())), soft_wrap=True)
     if preface := report._preface():
         console.print(Text("".join(f"{printable(line)}\n" for line in preface)), soft_wrap=True)
-    for level, title, text in report._findings():
-        console.print(Text(title, _STYLES[level]))
-        console.print(Text("".join(f"  {line}\n" for line in text.splitlines())), soft_wrap=True)
     for note in report._notes():
         console.print(Text(note))
     _verdict(console, report._verdict(), report.ok)

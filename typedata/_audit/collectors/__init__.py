@@ -18,6 +18,7 @@ from typedata._audit.collectors.lengths import OddLengths
 from typedata._audit.collectors.minorities import Minorities
 from typedata._audit.collectors.missing import MissingValues
 from typedata._audit.collectors.odd_values import OddValues
+from typedata._audit.collectors.own_collate import OwnCollate
 from typedata._audit.collectors.rereading import Drift, Overwritten
 from typedata._audit.collectors.rounded import Rounded
 from typedata._audit.collectors.sizes import DimSizeStatistics, PaddedViews
@@ -28,13 +29,14 @@ from typedata._audit.collectors.values import FieldValues
 from typedata._audit.collectors.whole_scan import IncompleteScan, OpenFiles
 
 
-def for_check(extent: int | None, samples_before: int) -> list[Collector]:
+def for_check(extent: int | None, samples_before: int, tries_collate: bool) -> list[Collector]:
     """The collectors of `check`. `ranking` orders their warnings.
 
     `extent` is the number of samples to come, if that is known, and `samples_before` the number
-    that inference has read.
+    that inference has read. `tries_collate` says that a loader with a collate of its own was given.
     """
     return [
+        *[OwnCollate()] * tries_collate,
         OpenFiles(),
         Substitutes(),
         Overwritten(),

@@ -159,7 +159,7 @@ class _Scalars(_Judge):
         if usual in (0, 1) or self.field.spec.classes is not None:  # a flag, or a count
             return None
         odd = values != usual
-        count, words = np.count_nonzero(odd), set(self.words)
+        count, words = int(odd.sum()), set(self.words)
         is_setting = words & _SETTINGS or {"sample", "rate"} <= words or self.words == ["rate"]
         is_few = is_rare(count, len(values)) or count <= round(LARGE_SHARE * len(values))
         return odd if count and (is_few or (is_setting and 2 * count < len(values))) else None
@@ -235,7 +235,7 @@ class _Arrays(_Judge):
             )
         for channel, (where, among, low, high) in enumerate(self._channels()):
             # Rain is mostly 0, so a window in which it stays 0 is ordinary.
-            stuck = _spread((low == high) & (low != np.median(low)), among)
+            stuck = _spread(np.logical_and(low == high, low != np.median(low)), among)
             stuck &= self.may_be_flat[:, channel]
             if where and stuck.any() and 2 * (low == high).sum() < len(low):
                 yield self.warning("flat", f"it does not change{where}", _FLAT, stuck), stuck
@@ -245,6 +245,8 @@ class _Arrays(_Judge):
             return
         peaks = np.fmax.reduce(np.maximum(self.high, -self.low), 1)[self.left]
         odd = far_smaller(peaks, SMALLER_ARRAY)
+        if self.field.spec.boxes and np.median(peaks) > SMALLER_SCALAR:
+            odd |= peaks <= 1  # normalised, among pixels
         if not odd.any():
             odd = far_smaller(np.where(peaks > 0, 1 / peaks, 0), SMALLER_ARRAY)
         if odd.any():

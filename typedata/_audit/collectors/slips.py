@@ -8,6 +8,8 @@ from itertools import takewhile
 
 from typedata._audit.infer.consensus import RARE
 
+OUTNUMBERED = 0.5
+"""The most samples that a typing error has, for each one with the right name."""
 LEAST_WORD = 5
 """The fewest letters of a word in which one wrong letter is a slip. "Iran" is no "Iraq"."""
 
@@ -23,8 +25,10 @@ def slips_in(counts: Mapping[str, int]) -> dict[str, str]:
         plain = _plain(name)
         meant = by_plain.get(plain)
         for other in by_start[plain[:1]] if meant is None else ():
-            common = counts[by_plain[other]]
-            if common > counts[name] and _is_typo(plain, other, counts[name] <= RARE * common):
+            ratio = counts[name] / counts[by_plain[other]]
+            # Abbreviations are often a letter apart, as PRON and PROPN are.
+            is_outnumbered = ratio <= (RARE if name.isupper() else OUTNUMBERED)
+            if is_outnumbered and _is_typo(plain, other, ratio <= RARE):
                 meant = by_plain[other]
                 break
         if meant is not None:

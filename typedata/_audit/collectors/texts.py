@@ -29,7 +29,7 @@ LEAST_REPEATS = 3
 LEAST_EXCESS = 100
 """The characters by which a text's length must differ from all others."""
 PLACEHOLDERS = frozenset(
-    {"n/a", "N/A", "#N/A", "NA", "<NA>", "nan", "NaN", "null", "NULL", "None", "undefined", "?"}
+    {"n/a", "N/A", "#N/A", "NA", "<NA>", "nan", "NaN", "null", "NULL", "None", "undefined"}
 )
 
 # The replacement character, NUL, and the starts of UTF-8 that was read as Windows-1252.
@@ -152,6 +152,9 @@ class OddTexts(LedgerCollector[tuple[str, str]], CaseCollector):
             entries = self.ledger[field.name, "name"]
             return entries.positions(np.isin(entries.values, _checksums(names)))
 
+        if 0 < counts["?"] < counts.total() / 2 and field.spec.type == "str":  # else it is a word
+            seen, hint = _SEEN["sentinel"], _HINTS["sentinel"]
+            yield scan.warning(field.name, "sentinel", seen, hint, positions_of(["?"]))
         if slips := slips_in(counts):
             pairs = [f"{brief(slip)} for {brief(meant)}" for slip, meant in sorted(slips.items())]
             hint = "Each spelling would be a class of its own. Correct them to the common one."

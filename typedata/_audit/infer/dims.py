@@ -76,8 +76,7 @@ def name_axes(drafts: list[Draft], outliers: Outliers) -> list[RaggedDim]:
     for draft in drafts:
         if not draft.fields and len(set(draft.lengths.values())) > 1:
             _join_list(draft, dims, outliers)
-    # A list of text that shares its length with nothing needs no dim.
-    dims = [dim for dim in dims if dim.members or len(dim.lists) > 1 or dim.lists[0].fields]
+    dims = list(filter(_is_needed, dims))
     keys = {draft.path[-1] for draft in drafts if len(draft.path) == 1}
     taken: set[str] = set()
     for dim in dims:
@@ -89,6 +88,13 @@ def name_axes(drafts: list[Draft], outliers: Outliers) -> list[RaggedDim]:
         for draft in dim.lists:
             draft.options["along"] = dim.name
     return dims
+
+
+def _is_needed(dim: RaggedDim) -> bool:
+    """A list of text that shares no length needs no dim, unless edges may index it."""
+    if dim.members or len(dim.lists) > 1 or dim.lists[0].fields:
+        return True
+    return _name_by_words(dim.lists[0]) in ("atoms", "nodes")
 
 
 def _join_list(draft: Draft, dims: list[RaggedDim], outliers: Outliers) -> None:

@@ -131,8 +131,10 @@ class _Evidence:
         axes = self.draft.own_axes
         if not self.words & {"edge", "edges"} or len(axes) != 2 or "2" not in axes:
             return {}
-        beside = [each for each in drafts if each.path[:-1] == self.draft.path[:-1] and each.axes]
-        counts = {each.axes[0] for each in beside if each.words & _NODES} - {"_", *axes}
+        beside = [each for each in drafts if each.path[:-1] == self.draft.path[:-1]]
+        of_nodes = [each for each in beside if each.words & _NODES]
+        counts = {each.options.get("along") or "".join(each.axes[:1]) for each in of_nodes}
+        counts -= {"", "_", *axes}
         if len(counts) != 1:
             return {}
         [nodes] = counts

@@ -3,7 +3,6 @@
 import abc
 import json
 import os
-import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, pairwise
 from pathlib import Path
@@ -61,11 +60,9 @@ class Outcome(abc.ABC):
 
     def __str__(self) -> str:
         preface = "\n".join(map(printable, self._preface()))
-        findings = [
-            f"{title}\n{textwrap.indent(text, '  ')}" for _, title, text in self._findings()
-        ]
+        findings = ["\n  ".join([each.title, *each.lines()]) for each in self._findings()]
         ending = "\n".join([*self._notes(), self._verdict()])
-        return "\n\n".join(filter(None, [preface, *findings, ending]))
+        return "\n\n".join(filter(None, [*findings, preface, ending]))
 
     def _verdict(self) -> str:
         result = self._result()
@@ -76,14 +73,17 @@ class Outcome(abc.ABC):
         return printable(f"{self._subject()}: {result}")
 
     def _findings(self) -> list[Finding]:
-        warnings = [Finding("warning", f"warning: {w.kind}", str(w)) for w in self.warnings]
+        warnings = [
+            Finding("warning", f"warning: {each.kind}", str(each), each.excerpts)
+            for each in self.warnings
+        ]
         return self._errors() + warnings
 
     def _html(self) -> str:
-        sections = [page.findings(self._findings()), *self._figures()]
+        notes = page.notes(self._preface() + self._notes())
+        sections = [page.findings(self._findings()), notes, *self._figures()]
         sections += map(page.table, self._tables())
-        notes = self._preface() + self._notes()
-        return page.render(self._subject(), self._verdict(), self.ok, notes, sections)
+        return page.render(self._subject(), self._verdict(), self.ok, sections)
 
     def _repr_html_(self) -> str:
         return page.framed(self._html())

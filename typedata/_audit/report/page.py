@@ -1,14 +1,17 @@
 """A report as one HTML page, with no script and nothing to fetch."""
 
 import base64
+from collections.abc import Sequence
 from html import escape
 from importlib import resources
 from typing import NamedTuple
 
 import numpy as np
 
+from typedata._audit.report.excerpts import Excerpt
 from typedata._audit.report.pictures import Picture
 from typedata._audit.report.summary import Summary, TextTable
+from typedata._schema.errors import key_text
 from typedata._schema.text import printable
 
 BINS = 32
@@ -23,7 +26,7 @@ _PAGE = """\
       content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <title>typedata: {title}</title>
 <style>{style}</style>
-<header><p>typedata</p><h1 class="{level}">{verdict}</h1>{notes}</header>
+<header><p>typedata</p><h1 class="{level}">{verdict}</h1></header>
 {sections}
 </html>
 """
@@ -40,15 +43,21 @@ class Finding(NamedTuple):
     """How grave the finding is: `"error"` or `"warning"`."""
     title: str
     text: str
+    excerpts: Sequence[Excerpt] = ()
+
+    def lines(self) -> list[str]:
+        """The text, and then a line for each sample that is shown."""
+        shown = [each for each in self.excerpts if each.text]
+        samples = [printable(f"[{key_text(each.index)}] {each.text}") for each in shown]
+        return [*self.text.splitlines(), *samples]
 
 
-def render(title: str, verdict: str, ok: bool, notes: list[str], sections: list[str]) -> str:
+def render(title: str, verdict: str, ok: bool, sections: list[str]) -> str:
     return _PAGE.format(
         title=_text(title),
         style=resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8"),
         level="ok" if ok else "error",
         verdict=_text(verdict),
-        notes="".join(f"<p>{_text(note)}</p>" for note in notes),
         sections="\n".join(filter(None, sections)),
     )
 
@@ -60,6 +69,10 @@ def framed(page: str) -> str:
 
 def findings(found: list[Finding]) -> str:
     return _section("Findings", "findings", [_finding(*each) for each in found])
+
+
+def notes(lines: list[str]) -> str:
+    return _section("Notes", "notes", [f"<p>{_text(line)}</p>" for line in lines])
 
 
 def pictures(title: str, shown: list[Picture]) -> str:
@@ -89,8 +102,33 @@ def _section(title: str, kind: str, items: list[str]) -> str:
     return f'<section><h2>{escape(title)}</h2><div class="{kind}">\n{body}\n</div></section>'
 
 
-def _finding(level: str, title: str, text: str) -> str:
-    return f'<article class="{level}"><h3>{escape(title)}</h3><pre>{escape(text)}</pre></article>'
+def _finding(level: str, title: str, text: str, excerpts: Sequence[Excerpt]) -> str:
+    body = f"<h3>{escape(title)}</h3><pre>{escape(text)}</pre>"
+    if excerpts:
+        body += f'<div class="grid">{"".join(map(_excerpt, excerpts))}</div>'
+    return f'<article class="{level}">{body}</article>'
+
+
+def _excerpt(excerpt: Excerpt) -> str:
+    title = f"Sample {key_text(excerpt.index)}"
+    if (picture := excerpt.picture) is not None:
+        return _figure(picture._replace(title=title, caption=excerpt.text or picture.caption))
+    drawn = "" if excerpt.curve is None else _curve(*excerpt.curve)
+    return f"<figure>{drawn}{_caption(title, excerpt.text)}</figure>"
+
+
+def _caption(title: str, text: str) -> str:
+    return f"<figcaption><b>{_text(title)}</b><br>{_text(text)}</figcaption>"
+
+
+def _curve(low: np.ndarray, high: np.ndarray) -> str:
+    """The band between the least and the greatest values, on a scale of its own."""
+    steps = np.arange(len(low))
+    x, y = np.concatenate([steps, steps[::-1]]), np.concatenate([high, low[::-1]]) / 2
+    y = (y.max() - y) / np.ptp(y) if np.ptp(y) else np.full(len(y), 0.5)
+    path = "L".join(f"{each} {height:.3f}" for each, height in zip(x, y, strict=True))
+    frame = f'viewBox="0 -0.05 {len(low) - 1} 1.1" preserveAspectRatio="none"'
+    return f'<svg class="curve" {frame} role="img"><path d="M{path}Z"/></svg>'
 
 
 def _table(table: TextTable) -> str:
@@ -116,7 +154,7 @@ def _figure(picture: Picture) -> str:
     return (
         f'<figure><svg viewBox="{frame}" role="img"><image width="{width}" height="{height}" '
         f'preserveAspectRatio="none" href="data:image/png;base64,{data}"/>{"".join(shapes)}</svg>'
-        f"<figcaption><b>{_text(picture.title)}</b><br>{_text(picture.caption)}</figcaption></figure>"
+        f"{_caption(picture.title, picture.caption)}</figure>"
     )
 
 

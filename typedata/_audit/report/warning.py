@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from typedata._audit.report.pictures import Picture
+from typedata._audit.report.excerpts import Excerpt
 from typedata._schema.errors import Problem
 
 
@@ -19,7 +19,8 @@ class DataWarning(Problem):
     indices: list[Any] = field(default_factory=list, hash=False)
     positions: Sequence[int] = field(default=(), repr=False, compare=False)
     """Where the same samples lie in the scan."""
-    pictures: Sequence[Picture] = field(default=(), repr=False, compare=False)
+    excerpts: Sequence[Excerpt] = field(default=(), repr=False, compare=False)
+    """The first few of them, as a report shows them."""
 
     @classmethod
     def of(cls, problem: Problem) -> "DataWarning":

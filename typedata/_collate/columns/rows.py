@@ -49,7 +49,7 @@ def _from_bytes(content: bytes, dtype: str, bound: float) -> Indices:
     return Indices(np.frombuffer(content, dtype), bound)
 
 
-def as_array(indices: Sequence[int]) -> np.ndarray:
+def as_array(indices: Sequence[int] | np.ndarray) -> np.ndarray:
     if type(indices) is range:  # numpy would read it number by number
         return np.arange(indices.start, indices.stop, indices.step)
     return np.asarray(indices, np.int64)
