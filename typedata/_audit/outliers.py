@@ -82,6 +82,8 @@ def _is_wide(rest: np.ndarray, end: np.ndarray, base: float, spans: float) -> bo
         return False
     is_large = len(end) > max(1, LARGE_SHARE * (len(rest) + len(end)))
     has_few = np.count_nonzero(np.diff(rest)) + 1 < FEW_DISTINCT
+    if is_large and (len(rest) < FEW_DISTINCT or rest[len(rest) // 2] == base):
+        spans *= WIDER  # so few values, or so many zeros, say little about the rest's span
     return not (is_large or has_few) or end[0] - rest[-1] > WIDER * spans * span
 
 

@@ -17,6 +17,10 @@ from typedata._collate.columns.reader import Columns
 from typedata._collate.columns.rows import as_array
 from typedata._schema.errors import Problem
 from typedata._schema.spec.layout import Field
+from typedata._schema.text import first_few
+
+MOST_WARNINGS = 6
+"""The most fields that get a warning each. More share one."""
 
 _WORDS = {
     "missing": (
@@ -65,11 +69,15 @@ class MissingValues(CaseCollector):
                 self._add_absent(column.columns, as_array(positions)[column.owners])
 
     def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
-        for field in scan.plan.all_fields:
-            for kind, (seen, hint) in _WORDS.items():
-                positions = np.unique(self.cases.get((field.name, kind), ()))
-                if 0 < len(positions) < scan.samples / 2:
-                    yield scan.warning(field.name, kind, seen, hint, positions)
+        for kind, (seen, hint) in _WORDS.items():
+            names = [field.name for field in scan.plan.all_fields]
+            having = {name: np.unique(self.cases.get((name, kind), ())) for name in names}
+            having = {name: at for name, at in having.items() if 0 < len(at) < scan.samples / 2}
+            if len(having) > MOST_WARNINGS:
+                everywhere = f"{seen} in some of {len(having)} fields ({first_few(list(having))})"
+                yield scan.warning(None, kind, everywhere, hint, np.concatenate([*having.values()]))
+            else:
+                yield from (scan.warning(name, kind, seen, hint, at) for name, at in having.items())
 
 
 def _record_around(field: Field, columns: Columns) -> Column | None:

@@ -30,7 +30,10 @@ LEAST_FLAT = 16
 RARER_CLASS = 20
 """How many times rarer than all other classes one must be, to be taken for a mistake."""
 
-_NAMES = {"id", "uid", "idx", "code", "zip", "zipcode", "hash", "seed", "key", "status", "port"}
+_NAMES = {
+    *("id", "uid", "idx", "identifier", "key", "hash", "seed"),
+    *("code", "zip", "zipcode", "status", "port"),
+}
 """The last words of keys whose numbers are names, and have no order."""
 _SETTINGS = {"sr", "samplerate", "fps", "hz", "sampling"}
 _FACTORS = {
