@@ -5,7 +5,12 @@ numbers are sorted, and an end is odd if a gap parts it from the rest that is wi
 whole span. That works for one sample as for two in five.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
+
+from typedata._audit.infer.consensus import is_rare
 
 LEAST_VALUES = 8
 DRAWN = 2048
@@ -22,69 +27,98 @@ TAIL_VALUES, SURPRISE = 30, 6
 
 Incomes and prices then pass for odd in about one column of `exp(SURPRISE)`.
 """
+RARER_CLASS = 20
+"""How many times rarer than all other classes one must be, to be taken for a mistake."""
+
+Number = float | np.floating
+
+
+class _Scale(NamedTuple):
+    """A way to measure how far out a value lies. The rest begins at 0."""
+
+    distances: Callable[[np.ndarray], np.ndarray]
+    spans: float = 1
+    """How many times the rest's span a gap must exceed."""
+    least_gap: Number = 0
+    """With a least gap, the rest may have a single value."""
 
 
 def apart(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Marks the samples whose least or greatest number lies apart. For scalars, both are one."""
     if len(low) < LEAST_VALUES:
         return np.zeros(len(low), bool)
-    middle_low, middle_high = np.median(_drawn(low)), np.median(_drawn(high))
-    middle = (middle_low + middle_high) / 2
-    above = far_end(high, min(high.min(), middle_low))
-    below = far_end(-low, -max(low.max(), middle_high))
+    middle_low, middle_high = np.median(drawn(low)), np.median(drawn(high))
+    floor, ceiling = min(high.min(), middle_low), max(low.max(), middle_high)
+    marked = _far_end(high, _Scale(lambda values: values - floor))
+    marked |= _far_end(low, _Scale(lambda values: ceiling - values))
     # Odd values on both sides widen each other's rest.
-    around = far_end(np.maximum(high - middle, middle - low), 0, spans=2)
-    return above | below | around
+    middle = (middle_low + middle_high) / 2
+    farthest = high if low is high else np.where(high - middle > middle - low, high, low)
+    return marked | _far_end(farthest, _Scale(lambda values: abs(values - middle), spans=2))
 
 
-def far_smaller(sizes: np.ndarray, ratio: float) -> np.ndarray:
+def far_larger(sizes: np.ndarray, least_gap: Number) -> np.ndarray:
+    """Marks the sizes that lie apart, and at least `least_gap` above all the rest."""
+    floor = sizes.min()
+    return _far_end(sizes, _Scale(lambda values: values - floor, least_gap=least_gap))
+
+
+def far_smaller(sizes: np.ndarray, ratio: float, spans: float = 1) -> np.ndarray:
     """Marks the positive sizes that lie apart on a log scale, `ratio` times below all the rest."""
     marked = np.zeros(len(sizes), bool)
-    if not len(sizes) or sizes.min() < 0 or np.ptp(sizes) == 0:
+    if len(sizes) < LEAST_VALUES or (least := sizes.min()) < 0 or (greatest := sizes.max()) == 0:
         return marked
-    is_positive = sizes > 0
-    if is_positive.sum() >= LEAST_VALUES:
-        logs = -np.log(sizes[is_positive])
-        marked[is_positive] = far_end(logs, logs.min(), least_gap=np.log(ratio))
-    return marked
+    if least == 0:
+        marked[sizes > 0] = far_smaller(sizes[sizes > 0], ratio, spans)
+        return marked
+    logs = _Scale(lambda values: np.log(greatest) - np.log(values), spans, np.log(ratio))
+    return _far_end(sizes, logs)
 
 
-def far_end(values: np.ndarray, base: float, spans: float = 1, least_gap: float = 0) -> np.ndarray:
-    """Marks the greatest values, if they lie apart from a rest that reaches down to `base`.
-
-    With a `least_gap`, the rest may have a single value.
-    """
-    drawn = np.sort(np.append(_drawn(values), values.max()))
-    if len(_gaps(drawn, base, spans, least_gap, len(drawn) // 4)):
-        ordered = np.sort(values)
-        for count in _gaps(ordered, base, spans, least_gap, len(ordered) // 2) + 1:
-            rest, end = ordered[:count], ordered[count:]
-            if (least_gap or _is_wide(rest, end, base, spans)) and _is_surprising(rest, end):
-                return values >= end[0]
-    return np.zeros(len(values), bool)
+def far_rarer(counts: np.ndarray) -> np.ndarray:
+    """Marks the counts of classes that are rare, and far rarer than two or more other classes."""
+    ordered = np.sort(counts)
+    steps = np.flatnonzero(ordered[1:-1] >= RARER_CLASS * ordered[:-2])
+    if not len(steps) or not is_rare(int(ordered[: steps[0] + 1].sum()), int(counts.sum())):
+        return np.zeros(len(counts), bool)
+    return counts <= ordered[steps[0]]
 
 
-def _drawn(values: np.ndarray) -> np.ndarray:
+def drawn(values: np.ndarray) -> np.ndarray:
+    """The values, or a random draw if they are many."""
     if len(values) <= 2 * DRAWN:
         return values
     return values[np.random.default_rng(0).integers(len(values), size=DRAWN)]
 
 
-def _gaps(ordered: np.ndarray, base: float, spans: float, least: float, start: int) -> np.ndarray:
+def _far_end(values: np.ndarray, scale: _Scale) -> np.ndarray:
+    # A gap among all values is one among some too, if those include both ends.
+    some = np.sort(scale.distances(np.append(drawn(values), [values.min(), values.max()])))
+    if len(_gaps(some, scale, start=len(some) // 4)):
+        distances = scale.distances(values)
+        ordered = np.sort(distances)
+        for count in _gaps(ordered, scale, start=len(ordered) // 2) + 1:
+            rest, end = ordered[:count], ordered[count:]
+            if (scale.least_gap or _is_wide(rest, end, scale.spans)) and _is_surprising(rest, end):
+                return distances >= end[0]
+    return np.zeros(len(values), bool)
+
+
+def _gaps(ordered: np.ndarray, scale: _Scale, start: int) -> np.ndarray:
     """The places from `start` on, after which comes a gap that is wider than all before it."""
-    gaps = np.diff(ordered[start:])
-    return start + np.flatnonzero(gaps > np.maximum(spans * (ordered[start:-1] - base), least))
+    least = np.maximum(scale.spans * ordered[start:-1], scale.least_gap)
+    return start + np.flatnonzero(np.diff(ordered[start:]) > least)
 
 
-def _is_wide(rest: np.ndarray, end: np.ndarray, base: float, spans: float) -> bool:
-    span = rest[-1] - base
+def _is_wide(rest: np.ndarray, end: np.ndarray, spans: float) -> bool:
+    span = rest[-1]
     if span <= 0:  # a flag, or an amount that is mostly zero
         return False
     is_large = len(end) > max(1, LARGE_SHARE * (len(rest) + len(end)))
     has_few = np.count_nonzero(np.diff(rest)) + 1 < FEW_DISTINCT
-    if is_large and (len(rest) < FEW_DISTINCT or rest[len(rest) // 2] == base):
+    if is_large and (len(rest) < FEW_DISTINCT or rest[len(rest) // 2] == 0):
         spans *= WIDER  # so few values, or so many zeros, say little about the rest's span
-    return not (is_large or has_few) or end[0] - rest[-1] > WIDER * spans * span
+    return bool(not (is_large or has_few) or end[0] - rest[-1] > WIDER * spans * span)
 
 
 def _is_surprising(rest: np.ndarray, end: np.ndarray) -> bool:

@@ -10,7 +10,7 @@ from typedata._audit.infer.consensus import LABELS, words_of
 from typedata._audit.infer.coordinates import BOXES, MASKS
 from typedata._audit.infer.dims import POINTS
 from typedata._audit.ledger import Entries
-from typedata._audit.outliers import LEAST_VALUES, far_end, far_smaller
+from typedata._audit.outliers import LEAST_VALUES, drawn, far_larger, far_smaller
 from typedata._audit.report.numbers import span
 from typedata._audit.report.summary import Summary
 from typedata._schema.errors import Problem
@@ -76,7 +76,7 @@ def _warnings(
     scan: Scan, name: str, size: str, entries: Entries, may_be_empty: bool
 ) -> Iterator[Problem]:
     sizes = entries.values
-    if not may_be_empty and np.median(sizes) >= NEVER_EMPTY and not sizes.all():
+    if not may_be_empty and not sizes.all() and np.median(sizes) >= NEVER_EMPTY:
         yield scan.warning(
             name, "empty sample", f"{size} is 0", _EMPTY, entries.positions(sizes == 0)
         )
@@ -91,9 +91,9 @@ def odd_lengths(
     if len(sizes) < LEAST_VALUES:
         return
     # Twice the usual length, so that a frame more is no finding here.
-    longer = far_end(sizes, sizes.min(), least_gap=max(least_excess, np.median(sizes)))
+    longer = far_larger(sizes, max(least_excess, np.median(drawn(sizes))))
     for odd, hint in [(longer, _LONG), (far_smaller(sizes, SHORTER), _SHORT)]:
-        others = sizes[~odd & (sizes > 0)]
-        if odd.any() and len(others) and abs(np.median(sizes[odd]) - others.min()) >= least_excess:
+        others = sizes[~odd & (sizes > 0)] if odd.any() else sizes[:0]
+        if len(others) and abs(np.median(sizes[odd]) - others.min()) >= least_excess:
             seen = f"{size} is {span(others)} in all other samples, but {span(sizes[odd])}"
             yield scan.warning(name, "length", seen, hint, entries.positions(odd))

@@ -13,22 +13,20 @@ from typedata._audit.infer.consensus import LABELS, is_rare, words_of
 from typedata._audit.infer.coordinates import MASKS
 from typedata._audit.infer.dims import AUDIO
 from typedata._audit.ledger import Entries
-from typedata._audit.outliers import LARGE_SHARE, LEAST_VALUES, apart, far_smaller
+from typedata._audit.outliers import LARGE_SHARE, LEAST_VALUES, apart, drawn, far_rarer, far_smaller
 from typedata._audit.report.numbers import number, span
-from typedata._audit.report.pictures import class_name, is_image
+from typedata._audit.report.pictures import is_image
 from typedata._audit.report.summary import Summary
 from typedata._check.rules.rule import kinds_of
 from typedata._collate.columns.rows import as_array
 from typedata._schema.errors import Problem
 from typedata._schema.spec.layout import Field
-from typedata._schema.text import brief, first_few
+from typedata._schema.text import first_few
 
 SMALLER_SCALAR, SMALLER_ARRAY = 10, 4
 """How many times smaller than all others a number, or an array's peak, must be to be odd."""
 LEAST_FLAT = 16
 """The fewest elements that are called flat if they are equal."""
-RARER_CLASS = 20
-"""How many times rarer than all other classes one must be, to be taken for a mistake."""
 
 _NAMES = {
     *("id", "uid", "idx", "identifier", "key", "hash", "seed"),
@@ -48,7 +46,7 @@ _MISSING = (
 )
 _FLAT = "A file that failed to decode, silence or a stuck sensor? Mend or exclude them."
 _CONSTANT = "Did they come from another source? If it is a sample rate, resample them."
-_RARE_CLASS = "If it is no class, mend them. If it is one, declare the classes in a schema."
+RARE_CLASS = "If it is no class, mend them. If it is one, declare the classes in a schema."
 
 
 class OddValues(LedgerCollector[str]):
@@ -81,7 +79,8 @@ class OddValues(LedgerCollector[str]):
 def _is_measured(field: Field, chunk: Chunk) -> bool:
     if not holds_numbers(field) or not kinds_of(field.spec) <= {"integer", "float"}:
         return False
-    is_guessed = chunk.inferred is not None and field.name in chunk.inferred.guesses
+    # Declared classes are known to be right, and the ids of names have no order.
+    is_guessed = chunk.inferred is not None and isinstance(field.spec.classes, int)
     return field.spec.index_into is None and (field.spec.classes is None or is_guessed)
 
 
@@ -132,9 +131,6 @@ class _Scalars(_Judge):
 
     def warnings(self) -> Iterator[Problem]:
         values = self.entries.values
-        if isinstance(self.field.spec.classes, tuple):  # the ids of names, which have no order
-            yield from self._rare_classes(values)
-            return
         left = ~np.isnan(values)
         counted = values if left.all() else values[left]
         if len(counted) < LEAST_VALUES or counted.min() == counted.max():
@@ -149,17 +145,22 @@ class _Scalars(_Judge):
         if (odd := self._exceptions(counted)) is not None:
             seen = f"it is {number(counted[~odd][0])} in most samples, but {span(counted[odd])}"
             yield self.warning("nearly constant", seen, _CONSTANT, _spread(odd, left))
-        elif (odd := apart(counted, counted) | far_smaller(counted, SMALLER_SCALAR)).any():
+        elif (odd := apart(counted, counted) | far_smaller(counted, SMALLER_SCALAR, 2)).any():
             seen = f"all other values are {span(counted[~odd])}, but it is {span(counted[odd])}"
             hint = _hint_for(abs(counted[odd]), abs(counted[~odd]))
             yield self.warning("outliers", seen, hint, _spread(odd, left))
-        elif self.field.spec.classes is not None and left.all():
-            yield from self._rare_classes(values)
+        elif self.field.spec.type.startswith("int") and self._holds_classes():
+            yield from self._rare_classes(counted, left)
+
+    def _holds_classes(self) -> bool:
+        return self.field.spec.classes is not None or not LABELS.isdisjoint(self.words)
 
     def _exceptions(self, values: np.ndarray) -> np.ndarray | None:
         """Marks the few values of a field that is otherwise constant."""
-        usual = np.median(values[:: len(values) // 999 + 1])
-        if usual in (0, 1) or self.field.spec.classes is not None:  # a flag, or a count
+        usual = np.median(drawn(values))
+        if usual in (0, 1) or self._holds_classes():  # a flag, or a count
+            return None
+        if np.mean(drawn(values) == usual) < 0.25:
             return None
         odd = values != usual
         count, words = int(odd.sum()), set(self.words)
@@ -167,17 +168,16 @@ class _Scalars(_Judge):
         is_few = is_rare(count, len(values)) or count <= round(LARGE_SHARE * len(values))
         return odd if count and (is_few or (is_setting and 2 * count < len(values))) else None
 
-    def _rare_classes(self, ids: np.ndarray) -> Iterator[Problem]:
-        """The classes that a guess has taken in, though all others have far more samples."""
-        found, counts = np.unique(ids[ids >= 0], return_counts=True)
-        ordered = np.sort(counts)
-        steps = np.flatnonzero(ordered[1:-1] >= RARER_CLASS * ordered[:-2])
-        if not len(steps) or not is_rare(ordered[: steps[0] + 1].sum(), len(ids)):
-            return
-        rare = found[counts <= ordered[steps[0]]]
-        names = first_few([brief(class_name(self.field, int(each))) for each in rare])
-        seen = f"every other class has {ordered[steps[0] + 1]:,} samples or more, but it is {names}"
-        yield self.warning("rare class", seen, _RARE_CLASS, np.isin(ids, rare))
+    def _rare_classes(self, ids: np.ndarray, among: np.ndarray) -> Iterator[Problem]:
+        found, counts = np.unique(ids, return_counts=True)
+        if (are_rare := far_rarer(counts)).any():
+            seen = rare_classes(list(map(number, found[are_rare])), int(counts[~are_rare].min()))
+            marked = _spread(np.isin(ids, found[are_rare]), among)
+            yield self.warning("rare class", seen, RARE_CLASS, marked)
+
+
+def rare_classes(names: list[str], others: int) -> str:
+    return f"every other class has {others:,} samples or more, but it is {first_few(names)}"
 
 
 class _Arrays(_Judge):
@@ -195,7 +195,7 @@ class _Arrays(_Judge):
         self.is_signal = not self.are_ids and (
             "float" in spec.type or is_image(self.field) or not AUDIO.isdisjoint(self.words)
         )
-        if isinstance(spec.classes, tuple) or self.left.sum() < LEAST_VALUES:
+        if self.left.sum() < LEAST_VALUES:
             return
         for find in (self._sentinels, self._flat, self._scales, self._outliers):
             for problem, marked in find():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from typedata._audit.outliers import DRAWN, FEW_DISTINCT, LEAST_VALUES, WIDER
+from typedata._audit.outliers import FEW_DISTINCT, LEAST_VALUES, WIDER, drawn
 
 _NINES = [10**digits - 1 + tenths for digits in range(1, 10) for tenths in (0, 0.9, 0.99)]
 _LIMITS = [2**15 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1, 2**63 - 1, 1e20, 9.96921e36, 3.4028235e38]
@@ -18,23 +18,34 @@ NARROW = 3
 
 def sentinels_in(values: np.ndarray, *, are_scalars: bool) -> list[float]:
     """The least and the greatest of `values`, where those are sentinels."""
-    low, high = values.min(), values.max()
+    low, high = float(values.min()), float(values.max())
+    some = drawn(values)
+    if len(values) > len(some) and _is_continuous(np.append(some, [low, high])):
+        return []
     with np.errstate(over="ignore"):
         suspects = [each for each in {low, high} if np.float32(each) in SENTINELS]
     if not suspects and are_scalars and low == 0 and _zero_is_missing(values):
         return [0.0]
     if not suspects or len(values) < LEAST_VALUES:
         return []
-    others = values[~np.isin(values, suspects)]
+    others = values[(values != suspects[0]) & (values != suspects[-1])]
     if not len(others) or _are_prices(others):
         return []
     return sorted(each for each in suspects if _stands_apart(each, others))
 
 
+def _is_continuous(values: np.ndarray) -> bool:
+    """Whether neither end of the values stands apart at all, which spares a look at all of them."""
+    distinct = np.unique(values)
+    if len(distinct) < FEW_DISTINCT or distinct[0] < 0 <= distinct[1]:
+        return False
+    return bool(np.diff(distinct)[[0, -1]].max() < (distinct[-2] - distinct[1]) / LEAST_VALUES)
+
+
 def _stands_apart(value: float, others: np.ndarray) -> bool:
     low, high = others.min(), others.max()
     if value < 0 <= low:
-        return bool(value < -1 or len(np.unique(others[:DRAWN])) >= FEW_DISTINCT)
+        return bool(value < -1 or len(np.unique(drawn(others))) >= FEW_DISTINCT)
     gap = max(low - value, value - high)
     if abs(value) < PLAUSIBLE:
         return bool(high > low and gap > WIDER * (high - low))
@@ -42,15 +53,13 @@ def _stands_apart(value: float, others: np.ndarray) -> bool:
 
 
 def _are_prices(values: np.ndarray) -> bool:
-    return bool(np.mean(np.floor(values[:DRAWN]) % 10 == 9) > 0.5)
+    return bool(np.mean(np.floor(drawn(values)) % 10 == 9) > 0.5)
 
 
 def _zero_is_missing(values: np.ndarray) -> bool:
     """Whether the others gather far from 0, as blood pressures do."""
-    if np.median(values[:: len(values) // DRAWN + 1]) == 0:
+    some = drawn(values)
+    if np.median(some) == 0 or len(np.unique(some)) <= FEW_DISTINCT:
         return False
-    others = values[values != 0]
-    drawn = others[:: len(others) // DRAWN + 1]
-    first, median, third = np.percentile(drawn, [25, 50, 75])
-    is_narrow = median > NARROW * (third - first) and others.min() > third - first
-    return bool(is_narrow and len(np.unique(drawn)) >= FEW_DISTINCT)
+    first, median, third = np.percentile(some[some != 0], [25, 50, 75])
+    return bool(median > NARROW * (third - first) and values[values != 0].min() > third - first)

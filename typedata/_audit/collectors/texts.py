@@ -12,8 +12,10 @@ import numpy as np
 from typedata._audit.collector import CaseCollector, Chunk, LedgerCollector, Positions, Scan
 from typedata._audit.collectors.column_values import blocks_of, located_columns, runs_of
 from typedata._audit.collectors.lengths import odd_lengths
+from typedata._audit.collectors.odd_values import RARE_CLASS, rare_classes
 from typedata._audit.collectors.slips import slips_in
 from typedata._audit.infer.consensus import LABELS, is_rare, words_of
+from typedata._audit.outliers import far_rarer
 from typedata._audit.report.summary import Summary
 from typedata._collate.columns.column import Column
 from typedata._collate.columns.rows import as_array
@@ -160,9 +162,15 @@ class OddTexts(LedgerCollector[tuple[str, str]], CaseCollector):
             hint = "Each spelling would be a class of its own. Correct them to the common one."
             seen = f"it has {first_few(pairs)}"
             yield scan.warning(field.name, "misspelt", seen, hint, positions_of(list(slips)))
+        names, numbers = np.array(list(counts), object), np.array(list(counts.values()))
+        is_class = field.spec.classes is not None or not LABELS.isdisjoint(words_of(field.key))
+        if is_class and not field.axes and (are_rare := far_rarer(numbers)).any():
+            rare = sorted(names[are_rare])
+            seen = rare_classes(list(map(brief, rare)), int(numbers[~are_rare].min()))
+            yield scan.warning(field.name, "rare class", seen, RARE_CLASS, positions_of(rare))
         [(usual, count)] = counts.most_common(1)
         others = sorted(counts.keys() - {usual, *slips})
-        is_label = not LABELS.isdisjoint(words_of(field.key)) or usual.lower() in _ANSWERS
+        is_label = is_class or usual.lower() in _ANSWERS
         is_exception = others and is_rare(counts.total() - count, counts.total())
         if is_exception and field.spec.type == "str" and not is_label:
             seen = (

@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def number(value: float) -> str:
+def number(value: float | np.number) -> str:
     """A number with all its digits if it is whole, so that it can be searched for."""
     value = float(value)
     if value.is_integer() and abs(value) < 2**53:
