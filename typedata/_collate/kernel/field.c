@@ -135,19 +135,18 @@ bool parse_field(PyObject *args, PyObject *keywords, Field *field, Libraries *li
     static char *names[] = {"dtype",       "axes",          "pad",         "bounds",
                             "array_dtypes", "takes_numbers", "takes_empty", "class_ids",
                             "tensor_type", "array_types",   NULL};
-    const char *pad;
-    Py_ssize_t pad_bytes;
-    PyObject *bounds;
+    /* No format has a '#': built with the headers of Python 3.13, those fail on 3.11 and 3.12. */
+    PyObject *pad, *bounds;
     int takes_numbers, takes_empty;
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O&O&y#OO&ppO&O&O&", names, parse_dtype, &field->dtype, parse_axes,
-            field, &pad, &pad_bytes, &bounds, parse_array_dtypes, &field->array_dtypes,
+            args, keywords, "O&O&SOO&ppO&O&O&", names, parse_dtype, &field->dtype, parse_axes,
+            field, &pad, &bounds, parse_array_dtypes, &field->array_dtypes,
             &takes_numbers, &takes_empty, parse_class_ids, &field->class_ids, parse_tensor_type,
             libraries, parse_array_types, libraries))
         return false;
-    if (pad_bytes != width_of(field->dtype))
+    if (PyBytes_Size(pad) != width_of(field->dtype))
         return fail(PyExc_ValueError, "pad must be the bytes of one number");
-    memcpy(field->pad, pad, (size_t)pad_bytes);
+    memcpy(field->pad, PyBytes_AsString(pad), (size_t)width_of(field->dtype));
     field->takes_numbers = takes_numbers;
     field->takes_empty = takes_empty;
     return read_bounds(bounds, field->dtype, &field->bounds);
