@@ -8,6 +8,7 @@ from torch import Tensor
 
 from typedata._check.diagnosis.diagnosis import Diagnosis
 from typedata._check.generated import generate_check, generate_measure
+from typedata._check.ids import id_in
 from typedata._check.plan import CheckPlan
 from typedata._schema.adjustments import Adjustments, summed
 from typedata._schema.errors import (
@@ -90,7 +91,7 @@ class Checker:
         if not same(before, _copy_of_values(self._diagnosed(again, sample_id))):
             message = "__post_init__ changes a sample each time, and this one is checked twice"
             hint = "Make that change in the dataset, or as typed's transform."
-            raise self.refusal(sample_id, [Problem(None, "rule", message, hint)])
+            raise self.refusal(sample_id, [Problem(None, "rule", message, hint)], sample)
 
     def _diagnosed(self, raw: object, sample_id: SampleId | None) -> Sample:
         try:
@@ -98,22 +99,33 @@ class Checker:
         except Exception as error:  # from a container's own code
             raise read_error(sample_id or UNKNOWN_SAMPLE, error) from error
         if diagnosis.cause is not None:
-            raise sample_error(sample_id, UNREADABLE, diagnosis.problems) from diagnosis.cause
+            named = id_in(self.plan, raw)
+            raise sample_error(sample_id, UNREADABLE, diagnosis.problems, named) from diagnosis.cause
         if diagnosis.problems:
-            raise self.refusal(sample_id, diagnosis.problems)
+            raise self.refusal(sample_id, diagnosis.problems, raw)
         vars(diagnosis.sample)["_adjusted"] = frozenset(
             [*diagnosis.adjusted, *summed(diagnosis.dropped)]
         )
         return diagnosis.sample
 
-    def refusal(self, sample_id: SampleId | None, problems: list[Problem]) -> SampleError:
-        return sample_error(sample_id, f"does not match {self.layout.name}", problems)
+    def refusal(
+        self, sample_id: SampleId | None, problems: list[Problem], raw: object = None
+    ) -> SampleError:
+        """The error for a sample that does not match. It has the id of `raw`, if that is given."""
+        verdict = f"does not match {self.layout.name}"
+        return sample_error(sample_id, verdict, problems, id_in(self.plan, raw))
 
     def _post_init(
-        self, record: Record, sample: Sample, sample_id: SampleId | None, name: str
+        self,
+        record: Record,
+        sample: Sample,
+        sample_id: SampleId | None,
+        name: str,
+        whole: Sample | None = None,
     ) -> None:
+        whole = sample if whole is None else whole
         for step, inner, nested in _records_in(record, sample):
-            self._post_init(inner, nested, sample_id, f"{name}.{step}" if name else step)
+            self._post_init(inner, nested, sample_id, f"{name}.{step}" if name else step, whole)
         if not hasattr(record.factory, "__post_init__"):
             return
         try:
@@ -123,7 +135,7 @@ class Checker:
             if isinstance(error, ValueError):  # which is how a rule says no
                 message = exception_text(error)
             problem = Problem(name or None, "rule", message, quote_frames(error))
-            raise self.refusal(sample_id, [problem]) from error
+            raise self.refusal(sample_id, [problem], whole) from error
 
     def is_checked(self, sample: Any, record: Record | None = None) -> bool:
         """Whether `sample` passed this check, and no key of it or its records was set since."""

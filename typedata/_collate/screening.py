@@ -211,7 +211,8 @@ class Screening:
         for number, problem in conflicts:
             if (position := self.positions[number]) not in gone:
                 gone.add(position)
-                error = self.screen.checker.refusal(self.rows.ids[position], [problem])
+                raw = self.samples[position]
+                error = self.screen.checker.refusal(self.rows.ids[position], [problem], raw)
                 self.bad.append(BadSample(position, error))
                 self.conflicts += 1
         self._drop(gone)

@@ -11,7 +11,7 @@ from typedata._check.convert.tuples import as_tuple
 from typedata._collate.samples import checked_samples
 from typedata._datasets.base import TypedBase, unwrapped, wrap
 from typedata._datasets.sources.indexed import CheckedSource, TypedSource
-from typedata._datasets.sources.source import Key, MakesSource
+from typedata._datasets.sources.source import IndexedSource, Key, MakesSource
 from typedata._datasets.unmoved_annotations import watched
 
 S = TypeVar("S", covariant=True)
@@ -62,7 +62,7 @@ class TypedDataset(TypedBase[S], MakesSource, Dataset[S]):
         def __getitem__(self, index: Key) -> S: ...
         def __iter__(self) -> Iterator[S]: ...
 
-    def _make_source(self, name: str | None = None, schema: type | None = None) -> TypedSource:
+    def _make_source(self, name: str | None = None, schema: type | None = None) -> IndexedSource:
         kind = self._source_type if schema in (None, self.schema) else CheckedSource
         return kind(cast(Any, self), name)  # a subclass gives it a length
 
@@ -94,8 +94,7 @@ class TypedDataset(TypedBase[S], MakesSource, Dataset[S]):
 
 
 def _get_item(dataset: TypedDataset[Any], _: object, key: Key) -> object:
-    source = dataset._make_source()
-    index = source.locate(key)[1]
+    source, index = dataset._make_source().locate(key)
     [raw] = source.read_each([index])
     return dataset._checked_item(raw, source.id_at(index))
 

@@ -16,7 +16,7 @@ from torch.utils.data import ConcatDataset, IterableDataset, Subset
 
 from typedata._datasets import hugging_face
 from typedata._datasets.holdings import ENTRIES, Holding, entries_of, holdings, is_path, outline_of
-from typedata._workers.fingerprints import PortableFingerprints
+from typedata._workers.fingerprints import PortableFingerprints, attributes_of
 
 NAMES_PER_ENTRY = 16
 ENTRIES_PER_FILE = 32
@@ -150,6 +150,9 @@ def _joined(numbers: Sequence[int]) -> int:
 def _add_composition(identity: Identity, held: Holding) -> None:
     dataset, selection = held.value, f"the Subset or the parts of {held.name}"
     checksum, _ = identity.setdefault(selection, (0, EXACT))
+    if (exclusion := attributes_of(dataset).get("_typedata_exclusion")) is not None:
+        checksum = _joined([checksum, _of_indices(exclusion.kept)]) if exclusion.count else checksum
+        identity[selection] = checksum, EXACT
     if isinstance(dataset, Subset):
         identity[selection] = _joined([checksum, _of_indices(dataset.indices)]), EXACT
     elif isinstance(dataset, ConcatDataset):

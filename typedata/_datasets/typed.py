@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 from torch.utils.data import DataLoader, IterableDataset
 
 from typedata._datasets import hugging_face
+from typedata._datasets.excluding.exclusion import NO_STREAMS, exclusion_of
+from typedata._schema.errors import TypedataError
 from typedata._datasets.meaning import meaning_kept
 from typedata._datasets.options import DatasetOptions
 from typedata._datasets.sources.agreement import refuse_masks
@@ -54,6 +56,7 @@ if TYPE_CHECKING:
         transform: Transform | None = None,
         *,
         name: str | None = None,
+        exclude: str | os.PathLike[str] | None = None,
     ) -> "Wrapped[Row]": ...
     @overload
     def typed(
@@ -76,6 +79,7 @@ if TYPE_CHECKING:
         output: Literal["sample", "tuple"] = "sample",
         many: bool = False,
         name: str | None = None,
+        exclude: str | os.PathLike[str] | None = None,
     ) -> Any: ...
 
 
@@ -89,6 +93,7 @@ def typed(
     output: str = "sample",
     many: bool = False,
     name: str | None = None,
+    exclude: str | os.PathLike[str] | None = None,
 ) -> Any:
     """Check every sample of a dataset, table, data file or stream that exists already.
 
@@ -119,14 +124,29 @@ def typed(
         many: True if an item is a list of samples, such as the crops of one scan. All go into the
             batch, and `batch_size` counts items.
         name: What errors and `batch.sample_sources` call this dataset, in place of its class.
+        exclude: An exclude file, as `typedata check --write-exclude` writes. Its samples are left
+            out. Errors and `batch.sample_indices` keep the indices of the whole dataset.
     """
-    options = DatasetOptions(output, many, name)
+    if schema is not None:
+        schema = find_schema(schema, next(user_frames()).f_globals.get("__name__"))
+    wrapped = _wrapped(dataset, schema, transform, DatasetOptions(output, many, name))
+    if isinstance(wrapped, WrappedStream):
+        if exclude is not None:
+            raise TypedataError(NO_STREAMS)
+        wrapped._set_splitting(splits_workers, splits_ranks)
+    elif exclude is not None:
+        wrapped._typedata_exclusion = exclusion_of(wrapped, exclude, wrapped.schema)
+    return wrapped
+
+
+def _wrapped(
+    dataset: Any, schema: type | None, transform: Transform | None, options: DatasetOptions
+) -> Wrapped[Any] | WrappedStream[Any]:
     if schema is None and is_path(dataset):
         require_schema(dataset)
         return open_path(dataset, None, transform, options)
     if schema is None:
         raise TypeError("typed needs a schema. infer_schema(dataset) makes one to start from.")
-    schema = find_schema(schema, next(user_frames()).f_globals.get("__name__"))
     if is_path(dataset):
         return open_path(dataset, schema, transform, options)
     refuse_masks(dataset)
@@ -149,6 +169,4 @@ def typed(
             f"typed takes a dataset, a list or a stream, not a {type(dataset).__name__}."
         )
     kind = HuggingFaceStream if hugging_face.is_stream(dataset) else WrappedStream
-    stream: WrappedStream[Any] = kind(dataset, schema, transform, options)
-    stream._set_splitting(splits_workers, splits_ranks)
-    return stream
+    return kind(dataset, schema, transform, options)

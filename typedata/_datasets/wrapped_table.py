@@ -31,6 +31,8 @@ class OpenedTable(NamedTuple):
     table: Table | FileRows | None
     rows: Any
     """What gives one raw sample for an index: the table, or the dataset if that does so itself."""
+    stored: Table | FileRows | None
+    """The table before its ids and boxes were mapped to a schema's."""
 
 
 class WrappedTable(Wrapped[S]):
@@ -67,8 +69,8 @@ class WrappedTable(Wrapped[S]):
             table = tables.table_of(dataset)
             rows = dataset if table is None else table
         if self.schema is None:
-            return OpenedTable(dataset, table, rows)
-        return self._translated_for(OpenedTable(dataset, table, rows), self._typedata_schema)
+            return OpenedTable(dataset, table, rows, table)
+        return self._translated_for(OpenedTable(dataset, table, rows, table), self._typedata_schema)
 
     def _translated_for(self, opened: OpenedTable, schema: type) -> OpenedTable:
         """The table with ids and boxes as the schema means them.
@@ -79,7 +81,7 @@ class WrappedTable(Wrapped[S]):
         if not isinstance(table, Table):
             return opened
         if self.transform is None and (meant := translated(table, schema, name)) is not table:
-            return OpenedTable(opened.dataset, meant, meant)
+            return opened._replace(table=meant, rows=meant)
         if self.transform is not None and tables.is_path(self.dataset):
             for path in sorted(named_columns(table)):  # it cannot tell one shard from another
                 class_names(table, path, name)
@@ -90,8 +92,10 @@ class WrappedTable(Wrapped[S]):
         self._opened = self._translated_for(self._opened, schema)
 
     def _current(self) -> OpenedTable:
-        dataset, table, _ = self._opened
+        dataset, table, _, _ = self._opened
         if dataset is not self.dataset or table is None or not table.is_current():
+            if self._typedata_exclusion is not None and table is not None:
+                raise self._typedata_exclusion.changed(self._typedata_name)
             self._opened = self._open()
         return self._opened
 
@@ -111,7 +115,7 @@ class WrappedTable(Wrapped[S]):
     def __repr__(self) -> str:
         return f"typed({self._typedata_name}, {getattr(self.schema, '__name__', None)})"
 
-    def __len__(self) -> int:
+    def _whole_length(self) -> int:
         return len(self._current().rows)
 
     if not TYPE_CHECKING:
@@ -130,7 +134,7 @@ class WrappedTable(Wrapped[S]):
 
         Raises for a single index that a list would refuse. A library may round it instead.
         """
-        _, table, rows = self._current()
+        _, table, rows, _ = self._current()
         if isinstance(table, Table) and table is not rows:
             for index in indices:
                 if not isinstance(index, list | tuple) and not getattr(index, "ndim", 0):
@@ -167,7 +171,7 @@ class WrappedTable(Wrapped[S]):
         return [key for field in fields for key in (field.key, *field.spec.source_keys)]
 
     def _open_columns(self) -> None:
-        _, table, rows = self._current()
+        _, table, rows, _ = self._current()
         if isinstance(table, Table) and (table is rows or table is self._columns()):
             table.prepare(self._keys_read(table))
 

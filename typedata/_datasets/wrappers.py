@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
 
@@ -14,7 +15,9 @@ from typedata._datasets.options import DEFAULTS, DatasetOptions
 from typedata._datasets.protocols import Stateful
 from typedata._datasets.sources.buffers import BufferWatch
 from typedata._datasets.sources.composed import typed_parts
-from typedata._datasets.sources.source import Key, name_of
+from typedata._datasets.sources.source import IndexedSource, Key, name_of
+from typedata._datasets.sources.excluding import ExcludingSource, Exclusion
+from typedata._datasets.holdings import FEW_ENTRIES
 from typedata._datasets.streams import torch_datapipes, webdataset
 from typedata._datasets.streams.stream import TypedIterableDataset, as_stateful, worker_place
 from typedata._datasets.tables import is_path, returned_table
@@ -26,6 +29,9 @@ from typedata._workers.seeds import mix
 
 S = TypeVar("S", covariant=True)
 Transform = Callable[[Any], object]
+
+_OF_ALL_SAMPLES = ("classes", "class_to_idx", "features", "columns", "column_names")
+"""Attributes that have no entry for each sample, even if they are as long as the dataset."""
 
 
 class _Wrapper:
@@ -55,7 +61,11 @@ class _Wrapper:
             raise AttributeError(
                 f"{self!r} hides {name}, which would give unchecked data. Use .dataset.{name}."
             )
+        self._require_shown(name, value)
         return value
+
+    def _require_shown(self, name: str, value: object) -> None:
+        """Raise an `AttributeError` if this data of the wrapped dataset would mislead."""
 
     def __dir__(self) -> list[str]:
         shown = [name for name in getattr(self.dataset, "__dict__", ()) if hasattr(self, name)]
@@ -112,6 +122,46 @@ class _Wrapper:
 
 
 class Wrapped(_Wrapper, TypedDataset[S]):
+    """A typed map-style dataset around another.
+
+    With an exclusion, only its length and its source count the samples that stay. Its raw readers
+    take the whole dataset's indices.
+    """
+
+    _typedata_exclusion: Exclusion | None = None
+
+    def __len__(self) -> int:
+        exclusion, length = self._typedata_exclusion, self._whole_length()
+        if exclusion is None:
+            return length
+        if length != exclusion.length:
+            raise exclusion.changed(self._typedata_name)
+        return len(exclusion.kept)
+
+    def _whole_length(self) -> int:
+        return len(self.dataset)
+
+    def _make_source(self, name: str | None = None, schema: type | None = None) -> IndexedSource:
+        whole = super()._make_source(name, schema)
+        if self._typedata_exclusion is None:
+            return whole
+        return ExcludingSource(whole, self._typedata_exclusion)
+
+    def _follow_epoch(self) -> None:
+        super()._follow_epoch()
+        if self._typedata_exclusion is not None:
+            len(self)  # which raises if the dataset has another length now
+            self._typedata_exclusion.verify(self._typedata_epoch.get()[1])
+
+    def _require_shown(self, name: str, value: object) -> None:
+        exclusion = self._typedata_exclusion
+        if exclusion and name not in _OF_ALL_SAMPLES and _is_per_sample(value, exclusion.length):
+            raise AttributeError(
+                f"{self!r} hides {name}, which has an entry for each sample, also for those that "
+                f"{exclusion.path} leaves out. .dataset.{name} goes by the indices that errors "
+                "and sample_indices have."
+            )
+
     if TYPE_CHECKING:
 
         def __getitem__(self, index: Key) -> S: ...
@@ -128,6 +178,18 @@ class Wrapped(_Wrapper, TypedDataset[S]):
         if self.transform is None and not self._typedata_options.many:
             return watched(self, self.dataset.__getitem__)  # spares a Python call for each sample
         return read
+
+
+def _is_per_sample(value: Any, length: int) -> bool:
+    """Whether a value has an entry for each sample, or is a few columns that have."""
+    columns = [value]
+    if isinstance(value, tuple | list | dict) and len(value) <= FEW_ENTRIES:
+        columns += value.values() if isinstance(value, dict) else value
+    for column in columns:
+        with suppress(TypeError):  # it has no length
+            if not isinstance(column, str | bytes) and len(column) == length:
+                return True
+    return False
 
 
 class WrappedBatches(Wrapped[S]):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from typedata._schema.files_in_frames import files_being_read
 from typedata._schema.text import brief, printable
 
 PACKAGE_FOLDER = str(Path(__file__).parent.parent)
@@ -83,6 +84,16 @@ def key_text(key: object) -> str:
 UNKNOWN_SAMPLE = SampleId("The sample", None)
 
 
+class IdValue(NamedTuple):
+    """What a sample holds in its field with `id=True`."""
+
+    field: str
+    value: str | int
+
+    def __str__(self) -> str:
+        return f"{self.field}={key_text(self.value)}"
+
+
 @dataclass(frozen=True)
 class Problem:
     """One thing that is wrong with a sample.
@@ -126,10 +137,13 @@ class SampleError(TypedataError):
 
     Attributes:
         field: The first bad field, or `None` if the sample is bad as a whole.
+        id: The value of the field with `id=True`, or `None` if there is none or it was not read.
     """
 
     __module__ = "typedata"
 
+    id: str | int | None = None
+    _id: IdValue | None = None
     _sample: SampleId = UNKNOWN_SAMPLE
     _verdict: str = "is bad"
     """What the first line says of the sample, such as "does not match Scene"."""
@@ -159,13 +173,17 @@ class SampleError(TypedataError):
         return type(self), self.args, {**vars(self), "__cause__": cause}
 
 
-def sample_error(sample: SampleId | None, verdict: str, problems: Sequence[Problem]) -> SampleError:
+def sample_error(
+    sample: SampleId | None, verdict: str, problems: Sequence[Problem], named: IdValue | None = None
+) -> SampleError:
     sample = sample or UNKNOWN_SAMPLE
-    lines = [printable(f"{sample} {verdict}")]
+    lines = [printable(f"{sample} ({named}) {verdict}" if named else f"{sample} {verdict}")]
     for problem in problems:
         lines += str(problem).splitlines()
     error = SampleError("\n  ".join(lines), index=sample.index, problems=problems)
     error._sample, error._verdict = sample, verdict
+    if named is not None:
+        error._id, error.id = named, named.value
     return error
 
 
@@ -176,10 +194,10 @@ def read_error(sample: SampleId, error: BaseException) -> SampleError:
     if not isinstance(error, SampleError) or not error.problems:
         named = sample_error(sample, UNREADABLE, [_problem_of(error, sample)])
     elif error._sample == UNKNOWN_SAMPLE:  # from the user's own `Scene(...)`
-        named = sample_error(sample, error._verdict, error.problems)
+        named = sample_error(sample, error._verdict, error.problems, error._id)
     else:  # from an inner dataset
         root = error._root or f"{error._sample} {error._verdict}"
-        named = sample_error(sample, f"<- {root}", error.problems)
+        named = sample_error(sample, f"<- {root}", error.problems, error._id)
         named._root = root
     named.__cause__ = error
     return named
@@ -191,7 +209,10 @@ def _problem_of(error: BaseException, sample: SampleId) -> Problem:
         key = error.args[0]
         if hasattr(key, "__index__") and key.__index__() == sample.index and _is_from_pandas(error):
             hint += f"\n{_ILOC}"
-    return Problem(None, type(error).__name__, describe_exception(error), hint)
+    message, files = describe_exception(error), files_being_read(error, PACKAGE_FOLDER)
+    if files and not any(file in message for file in files):
+        message += f" (in {' or '.join(files)})"
+    return Problem(None, type(error).__name__, message, hint)
 
 
 def _is_from_pandas(error: BaseException) -> bool:

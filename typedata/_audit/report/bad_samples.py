@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, overload
 
 from typedata._check.diagnosis.state import without_numbers
-from typedata._schema.errors import Problem, SampleError, SampleId, sample_error
+from typedata._schema.errors import IdValue, Problem, SampleError, SampleId, sample_error
 from typedata._schema.text import FIRST_INDICES
 
 LISTED_GROUPS = 50
@@ -30,12 +30,13 @@ class Fault(NamedTuple):
     sample: SampleId
     verdict: str
     problem: Problem
+    named: IdValue | None = None
 
 
 def faults_of(position: int, sample: SampleId, error: SampleError) -> list[Fault]:
     if error._sample.remark.startswith("["):  # one of an item's samples
         sample = error._sample
-    return [Fault(position, sample, error._verdict, problem) for problem in error.problems]
+    return [Fault(position, sample, error._verdict, problem, error._id) for problem in error.problems]
 
 
 class Group(NamedTuple):
@@ -60,8 +61,8 @@ class BadSamples(Sequence[SampleError]):
         """Store faults. `part` names a worker's or rank's part of a stream that splits itself."""
         self._length = None
         rows = []
-        for position, (name, index, remark), verdict, problem in faults:
-            fault = pickle.dumps(((name, index, remark + part), verdict, problem))
+        for position, (name, index, remark), verdict, problem, named in faults:
+            fault = pickle.dumps(((name, index, remark + part), verdict, named, problem))
             rows.append((part, position, _likeness(problem), fault))
         self._db.executemany("INSERT INTO problems VALUES (?, ?, ?, ?)", rows)
 
@@ -118,6 +119,11 @@ class BadSamples(Sequence[SampleError]):
     def __iter__(self) -> Iterator[SampleError]:
         return self._from("", 0)
 
+    def with_positions(self) -> Iterator[tuple[int, SampleError]]:
+        """Each error, after its position in the scan."""
+        query = "SELECT DISTINCT part, position FROM problems ORDER BY 1, 2"
+        return zip((position for _, position in self._db.execute(query)), self, strict=True)
+
     def _from(self, part: str, position: int) -> Iterator[SampleError]:
         rows = self._db.execute(
             "SELECT fault, part, position FROM problems WHERE (part, position) >= (?, ?) "
@@ -162,5 +168,5 @@ def _likeness(problem: Problem) -> str:
 
 def _error(rows: Iterable[Any]) -> SampleError:
     faults = [pickle.loads(row[0]) for row in rows]
-    origin, verdict, _ = faults[0]
-    return sample_error(SampleId(*origin), verdict, [problem for *_, problem in faults])
+    origin, verdict, named, _ = faults[0]
+    return sample_error(SampleId(*origin), verdict, [problem for *_, problem in faults], named)

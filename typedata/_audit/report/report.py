@@ -107,4 +107,5 @@ class Report(Outcome):
 
 def _as_data(error: SampleError) -> dict[str, object]:
     kind = error.problems[0].kind
-    return {"index": error.index, "field": error.field, "kind": kind, "message": str(error)}
+    named = {} if error.id is None else {"id": error.id}
+    return {"index": error.index, **named, "field": error.field, "kind": kind, "message": str(error)}

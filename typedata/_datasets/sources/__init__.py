@@ -4,6 +4,7 @@
 - `indexed`, `table` and `stream` read a dataset, a table and a stream.
 - `composed` reads through a `Subset` or a `ConcatDataset`. `agreement` refuses parts that mean
   different things, as by the names that `class_names` finds.
+- `excluding` reads what an exclude file leaves of a dataset.
 - `many` flattens items that are lists of samples.
 - `buffers` copies the samples of a dataset that reuses its buffers.
 """

@@ -38,13 +38,15 @@ class TypedSource(Part):
     def __init__(self, dataset: RawReadable, name: str | None = None) -> None:
         super().__init__(dataset, name)
         self.is_sized = hasattr(type(dataset), "__len__")
+        self._length = getattr(type(dataset), "_whole_length", len)
+        """Gives the dataset's length, with any excluded samples: keys here count those too."""
         self.reads_batches = getattr(type(dataset), "_read_many", None) is not None
 
     def reader(self) -> Callable[[Key], object]:
         read, buffers = self.dataset._raw_reader(), self.dataset._typedata_buffers
         if buffers.is_idle:
             return read
-        return buffers.around(read, len(self.dataset) if self.is_sized else WATCHED_SAMPLES)
+        return buffers.around(read, self._length(self.dataset) if self.is_sized else WATCHED_SAMPLES)
 
     def read(self, keys: Sequence[Key]) -> Rows:
         indices = self._indices(keys)
@@ -74,7 +76,7 @@ class TypedSource(Part):
     def _indices(self, keys: Sequence[Key]) -> Sequence[Key]:
         if not self.is_sized:
             return list(keys)
-        count = len(self.dataset)
+        count = self._length(self.dataset)
         if type(keys) is Indices and keys.bound <= count:
             return keys.array.tolist()
         return _plain_indices(keys, count) or [self.locate(key)[1] for key in keys]
@@ -86,7 +88,7 @@ class TypedSource(Part):
         """
         if not self.is_sized:
             return self, key
-        size = len(self.dataset)
+        size = self._length(self.dataset)
         if type(key) is int and 0 <= key < size:
             return self, key
         if isinstance(key, slice):
@@ -96,7 +98,7 @@ class TypedSource(Part):
         index = int(operator.index(key))
         if not -size <= index < size:
             self.dataset._follow_epoch()  # it may grow in an epoch that this process has not seen
-            size = len(self.dataset)
+            size = self._length(self.dataset)
         if not -size <= index < size:
             raise IndexError(f"{self.name} has {size} samples, so it has no index {index}")
         return self, index % size

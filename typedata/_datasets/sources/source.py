@@ -81,7 +81,7 @@ class MakesSource(HasSchema):
 
     __slots__ = ()
 
-    def _make_source(self, name: str | None = None, schema: type | None = None) -> Part:
+    def _make_source(self, name: str | None = None, schema: type | None = None) -> IndexedSource:
         """A source of its samples, for a caller that checks them by `schema`."""
         raise NotImplementedError
 

@@ -15,7 +15,8 @@ from typedata._datasets.composites import shares_of
 from typedata._datasets.tables.arrow_columns import column_of
 from typedata._datasets.tables.concat import Concatenated
 from typedata._datasets.tables.paths import DataFiles, Partition, partitions_of
-from typedata._datasets.tables.table import Table
+from typedata._datasets.tables.stamps import Stamp
+from typedata._datasets.tables.table import ShardFile, Table
 
 
 @runtime_checkable
@@ -44,6 +45,8 @@ class Shards(Table):
         opened = list(map(open_file, found.paths))
         files = [file for file in opened if file.rows] or opened[:1]
         self._names = [file.path.relative_to(found.base) for file in files]
+        self._paths = [file.path for file in files]
+        self._stamps = [getattr(file, "stamp", None) for file in files]
         counts = np.array([file.rows for file in files])
         self._file_starts = starts_of(counts)
         alike: dict[object, list[int]] = {}
@@ -80,6 +83,14 @@ class Shards(Table):
     def values(self, rows: np.ndarray) -> list[Any]:
         shares, places = self._shares(rows)
         return Concatenated(shares).values(places)
+
+    def shard_files(self) -> Sequence[ShardFile]:
+        counts = np.diff(self._file_starts, append=self.length).tolist()
+        files = zip(self._names, self._paths, self._stamps, counts, strict=True)
+        return [
+            ShardFile(name.as_posix(), stamp or Stamp.of(path), count)
+            for name, path, stamp, count in files
+        ]
 
     def remark(self, row: int) -> str:
         if len(self._names) == 1:

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from typedata._check.convert.meaning import NO_MEANING, Meaning
 from typedata._collate.columns.table_values import ColumnSlice, TableColumn
+from typedata._datasets.tables.stamps import Stamp
 
 NO_MASK = "Subset takes indices, and no mask: pass numpy.flatnonzero(mask)."
 EXCERPT_ROWS = 16
@@ -26,6 +27,15 @@ def scanning() -> Iterator[None]:
         yield
     finally:
         SCANNING.reset(token)
+
+
+class ShardFile(NamedTuple):
+    """One file of a table."""
+
+    name: str
+    """Its path from the folder in which the files were sought."""
+    stamp: Stamp
+    rows: int
 
 
 class Table(TableColumn):
@@ -117,6 +127,10 @@ class Table(TableColumn):
         """Where a row lies, if its number alone would not find it."""
         return ""
 
+    def shard_files(self) -> Sequence[ShardFile]:
+        """The data files that hold its rows, in order, if it is read from any."""
+        return ()
+
 
 class FileRows(abc.ABC):
     """Files that are read row by row, since their format has no columns."""
@@ -137,6 +151,10 @@ class FileRows(abc.ABC):
     def remark(self, row: int) -> str:
         """Where a row lies, if its number alone would not find it."""
         return ""
+
+    def shard_files(self) -> Sequence[ShardFile]:
+        """The data files that hold its rows, in order, if it is read from any."""
+        return ()
 
 
 class _SharedColumns(dict[str, list[Any]]):

@@ -201,7 +201,7 @@ class StreamFetcher(Fetcher):
         rows.samples = samples = list(rows.samples)
         for row in buckets.too_large(sizes).tolist():  # it fails in its batch, as bad samples do
             problem = buckets.too_large_problem(sizes[row])
-            samples[row], sizes[row] = checker.refusal(rows.ids[row], [problem]), 0
+            samples[row], sizes[row] = checker.refusal(rows.ids[row], [problem], samples[row]), 0
         rng = np.random.default_rng([*(READING.get() or ()), request.part, request.window])
         order = rng.permutation(len(sizes))
         order, bounds = buckets.cut(order, sizes, self.batch_size, rng, JITTER)

@@ -58,6 +58,9 @@ class Document:
     It is built from the parser's events, so that a file past a limit is refused at that point.
     """
 
+    kind = "a schema file"
+    max_bytes, max_values = MAX_BYTES, MAX_VALUES
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.data: Any = None
@@ -67,11 +70,11 @@ class Document:
         self._deepest = 0
         try:
             with path.open("rb") as file:
-                content = file.read(MAX_BYTES + 1)
+                content = file.read(self.max_bytes + 1)
         except OSError as error:
             raise SchemaError(printable(f"{path}: cannot read it: {error.strerror}")) from error
-        if len(content) > MAX_BYTES:
-            raise self._refuse(1, "a schema file is at most 1 MiB")
+        if len(content) > self.max_bytes:
+            raise self._refuse(1, f"{self.kind} is at most {self.max_bytes >> 20} MiB")
         self._yaml = YAML(typ="safe", pure=True)
         self._events = self._yaml.parse(content)
         try:
@@ -91,7 +94,7 @@ class Document:
             self.data = self._value(next(self._events), level=1)
         for start in starts:  # a trailing "---" begins an empty one
             if self._value(next(self._events), level=1) is not None:
-                raise self._refuse(_line(start), "a schema file holds one document")
+                raise self._refuse(_line(start), f"{self.kind} holds one document")
 
     def _syntax_error(self, error: MarkedYAMLError, content: bytes) -> SchemaError:
         details = ", ".join(filter(None, [error.context, error.problem]))
@@ -131,11 +134,11 @@ class Document:
         self._fields += fields
         self._deepest = max(self._deepest, level)
         if level > MAX_LEVELS:
-            raise self._refuse(line, f"a schema file is at most {MAX_LEVELS} levels deep")
-        if self._fields > MAX_FIELDS or self._values > MAX_VALUES:
-            limits = f"{MAX_FIELDS:,} fields and {MAX_VALUES:,} values"
+            raise self._refuse(line, f"{self.kind} is at most {MAX_LEVELS} levels deep")
+        if self._fields > MAX_FIELDS or self._values > self.max_values:
+            limits = f"{MAX_FIELDS:,} fields and {self.max_values:,} values"
             raise self._refuse(
-                line, f"a schema file has at most {limits}, once aliases are expanded"
+                line, f"{self.kind} has at most {limits}, once aliases are expanded"
             )
 
     def _value(self, event: Event, level: int, lists_fields: bool = False) -> object:

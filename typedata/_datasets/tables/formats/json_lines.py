@@ -6,13 +6,13 @@ from array import array
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from typedata._datasets.tables.paths import DataFiles, partitions_of
 from typedata._datasets.tables.stamps import Stamp
-from typedata._datasets.tables.table import FileRows
+from typedata._datasets.tables.table import FileRows, ShardFile
 from typedata._schema.errors import Problem, SampleError, TypedataError, sample_error
 
 LONGEST_LINE = 64 * 1024 * 1024
@@ -71,6 +71,12 @@ class JsonLines(FileRows):
 
     def _file_of(self, row: int) -> int:
         return bisect_right(self._starts, row) - 1
+
+    def shard_files(self) -> Sequence[ShardFile]:
+        return [
+            ShardFile(stamp.path.relative_to(self._base).as_posix(), stamp, end - start)
+            for stamp, (start, end) in zip(self._stamps, pairwise(self._starts), strict=True)
+        ]
 
     def remark(self, row: int) -> str:
         name = self._stamps[self._file_of(row)].path.relative_to(self._base)
