@@ -46,6 +46,7 @@ nav:
   - Checking data:
       - checking.md
       - comparing.md
+      - excluding.md
       - errors.md
       - command-line.md
   - Declaring:

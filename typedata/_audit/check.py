@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from typedata._audit import collectors
 from typedata._audit.choice import declared_schema, inferred_schema, reader_of_items
 from typedata._audit.collectors.own_collate import has_own_collate
+from typedata._audit.exclude import ExcludeWriter
 from typedata._audit.held_objects import HeldObjects
 from typedata._audit.reader import Reader, reader_of
 from typedata._audit.report.report import Report
@@ -25,6 +27,7 @@ def check(
     workers: int = 0,
     *,
     schema: type | str | os.PathLike[str] | None = None,
+    exclude: str | os.PathLike[str] | None = None,
     limit: int | None = None,
     batch_size: int = 32,
     distributed: bool = False,
@@ -43,6 +46,7 @@ def check(
         workers: Read in so many processes. A sample that crashes one is then named too.
         schema: A class or a schema file, for an untyped dataset or in place of a typed one's own.
             Where there is neither, one is inferred, as by `infer_schema(dataset, adopt=True)`.
+        exclude: An exclude file, as `Report.write_exclude` writes. Its samples are left out.
         limit: Stop after so many samples.
         batch_size: The batch size that padding is estimated for.
         distributed: Share the scan among the ranks of `torch.distributed`. All must call this, and
@@ -60,10 +64,12 @@ def check(
     if workers < 0 or batch_size < 1 or (limit is not None and limit < 1):
         raise TypedataError("workers is at least 0, and limit and batch_size are at least 1.")
     source = reader_of(dataset)
-    extent = min(source.size, limit or source.size)
     place = ranks.place() if distributed else ranks.ALONE
     held = HeldObjects(source.given)
     chosen, inferred = declared_schema(schema, [source]), None
+    if exclude is not None:
+        source.exclude(exclude, chosen)
+    extent = min(source.size, limit or source.size)
     if chosen is None:
         inferred = inferred_schema([source], workers, place, progress, extent)
         chosen = inferred.schema
@@ -86,4 +92,5 @@ def check(
         again = scanned(items)
         if again.bad < totals.bad:  # a list may also be one sample, whose fields are records
             totals, summary.preface = again, [READ_AS_ITEMS]
-    return totals.report(summary)
+    writer = ExcludeWriter(source, chosen)
+    return replace(totals.report(summary), excluded=source.excluded_count(), _writer=writer)

@@ -6,6 +6,7 @@ knows how its positions are dealt to workers and ranks, so that a scan need not 
 
 import abc
 import multiprocessing
+import os
 import random
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,8 +20,11 @@ from torch.utils.data import BatchSampler, DataLoader, IterableDataset, Subset
 from typedata._check.convert.many import as_item
 from typedata._collate.columns.rows import Rows
 from typedata._datasets import sources, tables
+from typedata._datasets.excluding.exclusion import NO_STREAMS, exclusion_of
+from typedata._datasets.excluding.leaves import exclusions_in
 from typedata._datasets.sources.buffers import unwatched
-from typedata._datasets.sources.source import name_of
+from typedata._datasets.sources.excluding import ExcludingSource, Exclusion
+from typedata._datasets.sources.source import IndexedSource, name_of
 from typedata._datasets.sources.stream import StreamSource, Transform
 from typedata._datasets.streams.checksums import RunningChecksum
 from typedata._datasets.streams.randomness import StreamRandomness
@@ -92,6 +96,8 @@ class Reader(abc.ABC):
     """The loader that stood for the dataset, if one did."""
     copies_among: str | None = None
     """"workers" or "ranks", if after `deal` each of those reads a copy of one stream."""
+    exclusion: Exclusion | None = None
+    """What `exclude` has left out. Positions then count the samples that stay."""
 
     @abc.abstractmethod
     def read(self, position: int, mark: Mark | None = None) -> Any:
@@ -144,6 +150,19 @@ class Reader(abc.ABC):
         """Give the ids and boxes of a path or an untyped table as `typed` would, with `schema`."""
         return
 
+    def exclude(self, path: str | os.PathLike[str], schema: type | None) -> None:
+        """Leave out the samples that an exclude file lists."""
+        raise TypedataError(NO_STREAMS)
+
+    def excluded_count(self) -> int:
+        """How many samples are left out, by `exclude` or by the dataset's own exclude files."""
+        own = [each for each, _ in exclusions_in(self.dataset)]
+        return sum(each.count for each in {*own, self.exclusion} if each is not None)
+
+    def in_whole(self, position: int) -> int:
+        """The position that a sample would have without `exclude`."""
+        return position if self.exclusion is None else self.exclusion.kept.item(position)
+
     def check_parts_unlike(self, schema: type) -> None:
         """Have each part that has another schema check its samples by that, as in a loader."""
         return
@@ -176,8 +195,25 @@ class IndexedReader(Reader):
             self.dataset = WrappedTable(dataset, None)
         self.name = name_of(self.dataset)
         self._samples = self.dataset if keys is None else Subset(self.dataset, keys)
-        self._source = sources.source_of(self._samples)
-        self.size = len(self._samples)
+        self._length = len(self._samples)
+        self._read_from(sources.source_of(self._samples))
+
+    def _read_from(self, whole: IndexedSource) -> None:
+        self._whole = self._source = whole
+        self.size = self._length
+        if self.exclusion is not None:
+            self._source = ExcludingSource(whole, self.exclusion)
+            self.size -= self.exclusion.count
+
+    def exclude(self, path: str | os.PathLike[str], schema: type | None) -> None:
+        self.exclusion = exclusion_of(self._samples, path, schema)
+        self._read_from(self._whole)
+
+    def whole(self) -> Any:
+        """The dataset that `in_whole` gives indices of. Raises if its length has changed."""
+        if len(self._samples) != self._length:
+            raise TypedataError(f"{self.name} has another length than when it was read.")
+        return self._samples
 
     def is_columnar(self) -> bool:
         return self._source.is_columnar()
@@ -189,7 +225,7 @@ class IndexedReader(Reader):
         return self._source.read(positions)
 
     def check_parts_unlike(self, schema: type) -> None:
-        self._source = sources.source_of(self._samples, schema)
+        self._read_from(sources.source_of(self._samples, schema))
 
     def deal(self, extent: int, workers: int, place: Share) -> list[Lane]:
         return [Lane(range(extent)[place.number :: place.count])] * max(workers, 1)
@@ -199,6 +235,8 @@ class IndexedReader(Reader):
         return part.dataset, part.id_at(index)
 
     def read(self, position: int, mark: Mark | None = None) -> Any:
+        if self.exclusion is not None:
+            self.exclusion.verify(0)
         if mark is not None:
             mark.set(position, position)
         try:

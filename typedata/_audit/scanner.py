@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from typedata._audit.choice import Inferred
 from typedata._audit.collector import Chunk, Collector, ReadWatcher, Rereader
+from typedata._audit.collectors.repeated_ids import chunk_ids
 from typedata._audit.held_objects import HeldObjects
 from typedata._audit.parallel import Reading, TaskResult
 from typedata._audit.reader import Ended, Mark, Reader, auditing
@@ -18,7 +19,7 @@ from typedata._collate.columns.rows import Rows, SampleIds
 from typedata._collate.columns.table_values import selected
 from typedata._collate.unknown import count_unknown
 from typedata._datasets.sources.many import flattened
-from typedata._schema.errors import Problem, SampleError, SampleId
+from typedata._schema.errors import IdValue, Problem, SampleError, SampleId
 from typedata._schema.sample import Sample
 
 REREAD_SAMPLES = 1024
@@ -43,6 +44,8 @@ class ScanResult(TaskResult):
     pictures: list[tuple[int, Picture]] = field(default_factory=list)
     sizes: dict[tuple[str, object], list[int]] = field(default_factory=dict)
     """The positions of the samples, by the size that they give each dim that is not ragged."""
+    ids: dict[int, IdValue] = field(default_factory=dict)
+    """The ids of the samples in `sizes`, for the errors of those whose size proves odd."""
     checksum: int | None = None
     """The checksum of all the items of a stream that is dealt out, once it has ended."""
 
@@ -209,6 +212,8 @@ class Scanner(Reading[ScanResult]):
     def _collect(self, result: ScanResult, chunk: Chunk) -> None:
         for collector in result.collectors:
             collector.add(chunk)
+        if any(dim.must_agree for dim in chunk.columns.sizes):
+            result.ids |= chunk_ids(chunk)
         for dim, sizes in chunk.columns.sizes.items():
             if not dim.must_agree:
                 continue

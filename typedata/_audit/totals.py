@@ -43,7 +43,7 @@ class Totals:
             self.samples += result.samples
             self.bad += len({fault.position for fault in result.faults})
             self.errors.add(result.part, result.faults)
-            self.errors.add_sizes(result.part, result.sizes)
+            self.errors.add_sizes(result.part, result.sizes, result.ids)
             for ours, theirs in zip(self.collectors, result.collectors, strict=False):
                 ours.merge(theirs)
             self.pictures = sorted(self.pictures + result.pictures, key=lambda p: p[0])[:PICTURES]
@@ -66,8 +66,8 @@ class Totals:
             for part, positions, size, usual in self.errors.odd_sizes(dim.name):
                 problem = disagreement(self.layout, dim, size, usual)
                 faults = (
-                    Fault(p, self.source.origin(p), verdict, problem)
-                    for p in dict.fromkeys(positions)
+                    Fault(p, self.source.origin(p), verdict, problem, named)
+                    for p, named in positions.items()
                 )
                 self.errors.add(part, faults)
 

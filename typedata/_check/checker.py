@@ -100,7 +100,9 @@ class Checker:
             raise read_error(sample_id or UNKNOWN_SAMPLE, error) from error
         if diagnosis.cause is not None:
             named = id_in(self.plan, raw)
-            raise sample_error(sample_id, UNREADABLE, diagnosis.problems, named) from diagnosis.cause
+            raise sample_error(
+                sample_id, UNREADABLE, diagnosis.problems, named
+            ) from diagnosis.cause
         if diagnosis.problems:
             raise self.refusal(sample_id, diagnosis.problems, raw)
         vars(diagnosis.sample)["_adjusted"] = frozenset(

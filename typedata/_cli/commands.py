@@ -12,8 +12,9 @@ import click
 
 from typedata._audit.check import check as check_dataset
 from typedata._audit.compare.compare import compare as compare_splits
+from typedata._audit.exclude import ExcludeWriter
 from typedata._audit.infer.infer import DEFAULT_LIMIT, Inference
-from typedata._audit.reader import reader_of
+from typedata._audit.reader import Reader, reader_of
 from typedata._audit.report.outcome import Outcome
 from typedata._batch.memory import libc
 from typedata._cli import terminal
@@ -22,6 +23,7 @@ from typedata._cli.tools.codegen import generate
 from typedata._cli.tools.describe import describe
 from typedata._cli.tools.diff import diff as diff_schemas
 from typedata._collate import kernel
+from typedata._datasets.excluding.exclusion import require_extendable
 from typedata._datasets.sources.composed import typed_parts
 from typedata._datasets.typed import typed
 from typedata._loader.save import save_dataset
@@ -38,6 +40,7 @@ INTERRUPTED = 130
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _POSITIVE = click.IntRange(min=1)
 _SCHEMA_HELP = "A schema file. Without it, the dataset's own is used, or else one is inferred."
+_STRICT = click.option("--strict", is_flag=True, help="End with status 1 for warnings too.")
 
 
 class _Commands(click.Group):
@@ -65,6 +68,25 @@ def _require_writable(page: Path | None) -> None:
     """Raise if the page cannot be written: better now than after the scan."""
     if page is not None and not os.access(page.parent, os.W_OK):
         raise TypedataError(f"{page}: its folder does not exist, or cannot be written to")
+
+
+def _require_exclude_writable(path: Path | None, source: Reader, schema: type | None) -> None:
+    """Raise if an exclude file cannot be written or added to: better now than after the scan."""
+    if path is not None:
+        _require_writable(path)
+        require_extendable(path, ExcludeWriter(source).require_possible().whole(), schema)
+
+
+def _write_exclude(outcome: Any, path: Path | None, rank: int) -> None:
+    if path is not None and rank == 0 and not outcome.interrupted:
+        with prints_to_stderr():
+            count = outcome.write_exclude(path)
+        _complain(f"{path} now lists {counted(count, 'sample')}.")
+
+
+def _exit_with_verdict(context: click.Context, outcome: Outcome, rank: int, strict: bool) -> None:
+    if rank == 0 and (not outcome.ok or (strict and outcome.warnings)):
+        context.exit(ERRORS)
 
 
 def _present(
@@ -129,6 +151,9 @@ def main() -> None:
     metavar="N",
     help="Estimate padding for batches of N.",
 )
+@click.option("--exclude", type=_FILE, help="Leave out the samples in this exclude file.")
+@click.option("--write-exclude", type=_FILE, help="Add the bad samples to this exclude file.")
+@_STRICT
 @click.pass_context
 def check(
     context: click.Context,
@@ -140,6 +165,9 @@ def check(
     workers: int,
     limit: int | None,
     batch_size: int,
+    exclude: Path | None,
+    write_exclude: Path | None,
+    strict: bool,
 ) -> None:
     """Read every sample of TARGET, and report what is wrong."""
     _require_writable(page)
@@ -147,6 +175,7 @@ def check(
     declared = _schema_file(schema)
     with prints_to_stderr():
         dataset = reader_of(load_target(target))
+        _require_exclude_writable(write_exclude, dataset, declared)
     with joined_ranks() as rank:
         total = dataset.known_count(limit) or limit
         with prints_to_stderr(), terminal.progress_bar(total, shown=rank == 0) as advance:
@@ -154,14 +183,15 @@ def check(
                 dataset,
                 workers,
                 schema=declared,
+                exclude=exclude,
                 limit=limit,
                 batch_size=batch_size,
                 distributed=True,
                 progress=advance,
             )
         _present(context, report, rank, page, as_json)
-    if rank == 0 and not report.ok:
-        context.exit(ERRORS)
+        _write_exclude(report, write_exclude, rank)
+    _exit_with_verdict(context, report, rank, strict)
 
 
 @main.command()
@@ -185,6 +215,9 @@ def check(
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with every leak.")
 @click.option("--report", "page", type=_FILE, help="Write an HTML page too.")
+@click.option("--exclude", type=_FILE, help="Leave out of B the samples in this exclude file.")
+@click.option("--write-exclude", type=_FILE, help="Add B's leaked samples to this exclude file.")
+@_STRICT
 @click.pass_context
 def compare(
     context: click.Context,
@@ -197,6 +230,9 @@ def compare(
     workers: int,
     as_json: bool,
     page: Path | None,
+    exclude: Path | None,
+    write_exclude: Path | None,
+    strict: bool,
 ) -> None:
     """Find what the splits A and B share, and how they differ. Status 1 if they leak.
 
@@ -207,6 +243,9 @@ def compare(
     declared = _schema_file(schema)
     with prints_to_stderr():
         splits = [reader_of(load_target(target)) for target in (a, b)]
+        _require_exclude_writable(write_exclude, splits[1], declared)
+        if exclude is not None:
+            splits[1].exclude(exclude, declared)
     sizes = [split.known_count() for split in splits]
     total = None if None in sizes else sum(filter(None, sizes))
     with joined_ranks() as rank:
@@ -221,8 +260,8 @@ def compare(
                 progress=advance,
             )
         _present(context, replace(comparison, a=a, b=b), rank, page, as_json)
-    if rank == 0 and not comparison.ok:
-        context.exit(ERRORS)
+        _write_exclude(comparison, write_exclude, rank)
+    _exit_with_verdict(context, comparison, rank, strict)
 
 
 @main.command()

@@ -6,6 +6,7 @@
   its class ids and boxes right.
 - `sources` reads any dataset by key, `tables` reads by column, and `saved` is the format of
   `save_dataset`. `composites` maps the indices of a `Subset` or a `ConcatDataset` for them.
+- `excluding` reads and writes exclude files.
 - `identity` tells one dataset from another, by the lists and files that `holdings` finds.
 - `transform_seeds` seeds the transforms that `reachable` finds.
 - `unmoved_annotations` catches a transform that moves an image without its mask or boxes.

@@ -8,7 +8,6 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from typedata._datasets import hugging_face
 from typedata._datasets.excluding.exclusion import NO_STREAMS, exclusion_of
-from typedata._schema.errors import TypedataError
 from typedata._datasets.meaning import meaning_kept
 from typedata._datasets.options import DatasetOptions
 from typedata._datasets.sources.agreement import refuse_masks
@@ -23,6 +22,7 @@ from typedata._datasets.wrapped_table import (
 )
 from typedata._datasets.wrappers import Transform, Wrapped, WrappedBatches, WrappedStream
 from typedata._schema.call_stack import user_frames
+from typedata._schema.errors import TypedataError
 from typedata._schema.files.load import find_schema
 from typedata._schema.schema import Schema
 
@@ -141,7 +141,7 @@ def typed(
 
 def _wrapped(
     dataset: Any, schema: type | None, transform: Transform | None, options: DatasetOptions
-) -> Wrapped[Any] | WrappedStream[Any]:
+) -> Any:
     if schema is None and is_path(dataset):
         require_schema(dataset)
         return open_path(dataset, None, transform, options)

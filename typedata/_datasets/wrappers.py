@@ -11,13 +11,13 @@ from torch.utils.data import IterableDataset, get_worker_info
 from typedata._batch.memory.shared import in_worker_process
 from typedata._datasets.dataset import TypedDataset
 from typedata._datasets.epoch import READING, STREAM_READING
+from typedata._datasets.holdings import FEW_ENTRIES
 from typedata._datasets.options import DEFAULTS, DatasetOptions
 from typedata._datasets.protocols import Stateful
 from typedata._datasets.sources.buffers import BufferWatch
 from typedata._datasets.sources.composed import typed_parts
-from typedata._datasets.sources.source import IndexedSource, Key, name_of
 from typedata._datasets.sources.excluding import ExcludingSource, Exclusion
-from typedata._datasets.holdings import FEW_ENTRIES
+from typedata._datasets.sources.source import IndexedSource, Key, name_of
 from typedata._datasets.streams import torch_datapipes, webdataset
 from typedata._datasets.streams.stream import TypedIterableDataset, as_stateful, worker_place
 from typedata._datasets.tables import is_path, returned_table

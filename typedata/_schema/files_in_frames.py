@@ -10,7 +10,7 @@ import traceback
 from pathlib import PurePath
 from types import FrameType
 
-from typedata._schema.libraries import is_instance
+from typedata._schema.libraries import imported
 
 LONGEST_PATH = 1024
 NAMED_FILES = 3
@@ -42,6 +42,6 @@ def _path_of(value: object) -> str | None:
     """The path that a value is, or that an open file or a PIL image has. It runs no user's code."""
     if type(value) in (io.BufferedReader, io.FileIO):
         value = value.name  # type: ignore[attr-defined]
-    elif is_instance(value, "PIL.Image", "Image"):
+    elif issubclass(type(value), imported("PIL.Image", "Image") or ()):
         value = vars(value).get("filename")
     return str(value) if issubclass(type(value), str | PurePath) else None

@@ -19,6 +19,7 @@ from typedata._audit.collectors.minorities import Minorities
 from typedata._audit.collectors.missing import MissingValues
 from typedata._audit.collectors.odd_values import OddValues
 from typedata._audit.collectors.own_collate import OwnCollate
+from typedata._audit.collectors.repeated_ids import RepeatedIds
 from typedata._audit.collectors.rereading import Drift, Overwritten
 from typedata._audit.collectors.rounded import Rounded
 from typedata._audit.collectors.sizes import DimSizeStatistics, PaddedViews
@@ -58,6 +59,7 @@ def for_check(extent: int | None, samples_before: int, tries_collate: bool) -> l
         Rounded(),
         Unpicklable(),
         Inputs(),
+        RepeatedIds(),
         Duplicates(),
         Gallery(extent),
     ]

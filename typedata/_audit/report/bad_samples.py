@@ -36,7 +36,9 @@ class Fault(NamedTuple):
 def faults_of(position: int, sample: SampleId, error: SampleError) -> list[Fault]:
     if error._sample.remark.startswith("["):  # one of an item's samples
         sample = error._sample
-    return [Fault(position, sample, error._verdict, problem, error._id) for problem in error.problems]
+    return [
+        Fault(position, sample, error._verdict, problem, error._id) for problem in error.problems
+    ]
 
 
 class Group(NamedTuple):
@@ -70,16 +72,18 @@ class BadSamples(Sequence[SampleError]):
         query = "SELECT 1 FROM problems WHERE part = '' AND position = ?"
         return self._db.execute(query, (position,)).fetchone() is not None
 
-    def add_sizes(self, part: str, sizes: dict[tuple[str, Any], list[int]]) -> None:
+    def add_sizes(
+        self, part: str, sizes: dict[tuple[str, Any], list[int]], ids: dict[int, IdValue]
+    ) -> None:
         """Store which samples give a dim which size. The odd ones are known only at the end."""
         rows = (
-            (dim, pickle.dumps(size), len(positions), part, pickle.dumps(positions))
+            (dim, pickle.dumps(size), len(positions), part, _with_ids(positions, ids))
             for (dim, size), positions in sizes.items()
         )
         self._db.executemany("INSERT INTO sizes VALUES (?, ?, ?, ?, ?)", rows)
 
-    def odd_sizes(self, dim: str) -> Iterator[tuple[str, list[int], Any, Any]]:
-        """The part, the positions, their size and the usual size, wherever these two differ."""
+    def odd_sizes(self, dim: str) -> Iterator[tuple[str, dict[int, IdValue | None], Any, Any]]:
+        """The part, the ids by position, their size and the usual size, where these two differ."""
         usual = self._db.execute(
             "SELECT size FROM sizes WHERE dim = ? GROUP BY size "
             "ORDER BY sum(count) DESC, min(rowid) LIMIT 1",
@@ -89,8 +93,9 @@ class BadSamples(Sequence[SampleError]):
             return
         query = "SELECT part, positions, size FROM sizes WHERE dim = ? AND size != ?"
         for part, *pickled in self._db.execute(query, (dim, *usual)):
-            positions, size, expected = map(pickle.loads, (*pickled, *usual))
-            yield part, positions, size, expected
+            (positions, name, ids), size, expected = map(pickle.loads, (*pickled, *usual))
+            named = (None if each is None else IdValue(name, each) for each in ids)
+            yield part, dict(itertools.zip_longest(positions, named)), size, expected
 
     def groups(self) -> list[Group]:
         """The largest groups of like problems."""
@@ -155,6 +160,14 @@ class BadSamples(Sequence[SampleError]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)
+
+
+def _with_ids(positions: list[int], ids: dict[int, IdValue]) -> bytes:
+    """Some positions, the name of the id field, and their ids if there are any, in one blob."""
+    if not ids:
+        return pickle.dumps((positions, "", []))
+    values = [named and named.value for named in map(ids.get, positions)]
+    return pickle.dumps((positions, next(iter(ids.values())).field, values))
 
 
 def _likeness(problem: Problem) -> str:

@@ -1,10 +1,12 @@
 """`Report`: what `check` found."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from typedata._audit.exclude import ExcludeWriter
 from typedata._audit.report import page
-from typedata._audit.report.bad_samples import Group
+from typedata._audit.report.bad_samples import BadSamples, Group
 from typedata._audit.report.outcome import Outcome, json_lines
 from typedata._audit.report.page import Finding
 from typedata._audit.report.pictures import Picture
@@ -31,6 +33,7 @@ class Report(Outcome):
         warnings: Doubts about data that fits the schema, each with the `indices` of its samples.
         unchecked: What the scan passed over, such as duplicates far into a large dataset.
         interrupted: Whether Ctrl-C ended the scan early.
+        excluded: How many samples an exclude file left out. `samples` does not count them.
     """
 
     __module__ = "typedata"
@@ -45,11 +48,28 @@ class Report(Outcome):
     _groups: list[Group] = field(compare=False)
     _summary: Summary = field(compare=False)
     _pictures: list[Picture] = field(compare=False)
+    excluded: int = 0
+    _writer: ExcludeWriter = field(default_factory=ExcludeWriter, compare=False)
 
     @property
     def ok(self) -> bool:
         """Whether the scan ran to its end and found samples, and no bad one among them."""
         return not (self.errors or self.interrupted or self._is_incomplete())
+
+    def write_exclude(self, path: str | os.PathLike[str]) -> int:
+        """Write the bad samples to an exclude file, for `typed` and `check` to leave out.
+
+        Those that the file lists already stay, and so do those that this check left out.
+
+        Args:
+            path: The file to write, or to add to.
+
+        Returns:
+            How many samples the file lists now.
+        """
+        self._writer.require_possible()
+        assert isinstance(self.errors, BadSamples)
+        return self._writer.write_errors(path, self.errors.with_positions())
 
     def _is_incomplete(self) -> bool:
         return any(warning.kind in ("incomplete", "empty") for warning in self.warnings)
@@ -59,11 +79,12 @@ class Report(Outcome):
 
     def _result(self) -> str:
         bad, total = len(self.errors), counted(self.samples, "sample")
+        left_out = f", {self.excluded:,} excluded" if self.excluded else ""
         if bad:
-            return f"{bad:,} of {total} {'is' if bad == 1 else 'are'} bad"
+            return f"{bad:,} of {total} {'is' if bad == 1 else 'are'} bad{left_out}"
         if self._is_incomplete():
-            return f"errors cannot be ruled out after {total}"
-        return f"no errors in {total}"
+            return f"errors cannot be ruled out after {total}{left_out}"
+        return f"no errors in {total}{left_out}"
 
     def _errors(self) -> list[Finding]:
         return [
@@ -98,6 +119,7 @@ class Report(Outcome):
             "ok": self.ok,
             "interrupted": self.interrupted,
             "samples": self.samples,
+            "excluded": self.excluded,
             "warnings": [each.as_data() for each in self.warnings],
             "unchecked": self.unchecked,
             **self._summary.as_data(),
@@ -108,4 +130,10 @@ class Report(Outcome):
 def _as_data(error: SampleError) -> dict[str, object]:
     kind = error.problems[0].kind
     named = {} if error.id is None else {"id": error.id}
-    return {"index": error.index, **named, "field": error.field, "kind": kind, "message": str(error)}
+    return {
+        "index": error.index,
+        **named,
+        "field": error.field,
+        "kind": kind,
+        "message": str(error),
+    }

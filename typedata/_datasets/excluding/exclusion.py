@@ -16,6 +16,7 @@ from typedata._datasets.sources.composed import typed_parts
 from typedata._datasets.sources.excluding import Exclusion
 from typedata._datasets.tables.table import scanning
 from typedata._schema.errors import TypedataError, UnreadableFileError
+from typedata._schema.spec.layout import Field
 from typedata._schema.text import brief, counted, printable
 from typedata._workers.seeds import seeded
 
@@ -53,7 +54,7 @@ class _Found(NamedTuple):
 def exclusion_of(dataset: Any, path: str | os.PathLike[str], schema: Any) -> Exclusion:
     """What a file leaves out of a map-style dataset. Raises if an entry may mean another sample."""
     listing, leaves = read_listing(path), leaves_in(dataset)
-    id_key = listing.id_key or id_key_of(schema)
+    id_key = listing.id_key or _id_key_in(leaves, schema)
     found = _found(listing.entries, leaves, id_key)
     rows: dict[Leaf, list[int]] = defaultdict(list)
     for each in found:
@@ -138,18 +139,24 @@ def _stale_message(stale: Sequence[tuple[str, Stale]]) -> str:
     return "\n".join(map(printable, [*lines, _WHAT_TO_DO]))
 
 
-def id_key_of(schema: Any) -> tuple[str, ...]:
+def _id_field_of(schema: Any) -> Field | None:
+    return None if schema is None else schema.__compiled__.layout.id_field
+
+
+def _id_key_in(leaves: Sequence[Leaf], schema: Any) -> tuple[str, ...]:
     """The keys that lead from a raw sample to a schema's id. Empty if it has none."""
-    field = None if schema is None else schema.__compiled__.layout.id_field
+    field = _id_field_of(schema)
     if field is None:
         return ()
+    if field.path[0] in getattr(leaves[0].table, "sources_read", ()):  # as in a saved dataset
+        return field.path
     steps = zip(field.path, field.parent.lineage, strict=True)
     return tuple((*record.spec.fields[key].source_keys, key)[0] for key, record in steps)
 
 
 def _schemas_of(dataset: Any, schema: Any) -> list[Any]:
     own = [part._typedata_schema for part in typed_parts(dataset) if part.schema is not None]
-    return [each for each in dict.fromkeys([schema, *own]) if id_key_of(each)]
+    return [each for each in dict.fromkeys([schema, *own]) if _id_field_of(each)]
 
 
 def write_exclude_file(
@@ -163,10 +170,11 @@ def write_exclude_file(
 
     Those that are excluded already stay: by the file itself, by `applied`, or by a typed dataset.
     """
-    leaves, old = leaves_in(dataset), existing_listing(path)
+    leaves, old = leaves_in(dataset), _existing_listing(path)
     earlier = [each.samples for each, _ in exclusions_in(dataset)]
     earlier += [applied.samples] if applied else []
-    id_key = _one_id_key(path, [old.id_key, *(each.id_key for each in earlier), id_key_of(schema)])
+    keys = [old.id_key, *(each.id_key for each in earlier if each.found)]
+    id_key = _one_id_key(path, [*keys, _id_key_in(leaves, schema)])
     samples: dict[Leaf, dict[int, tuple[Id | None, str]]] = {leaf: {} for leaf in leaves}
     positions = np.array([each.position for each in marked], np.int64)
     for leaf, (which, rows) in zip(leaves, traced(dataset, positions), strict=True):
@@ -174,10 +182,16 @@ def write_exclude_file(
             if 0 <= row < leaf.length:  # else a Subset's index is at fault, and no sample
                 samples[leaf].setdefault(row, (marked[at].id, marked[at].reason))
     kept = [found for each in earlier for found in each.found]
-    for _, entry, own, row in [*kept, *_found(old.entries, leaves, id_key)]:
+    listed = ExcludedSamples(
+        _found(old.entries, leaves, id_key), id_key, _schemas_of(dataset, schema)
+    )
+    listed.verify_ids(listed.named)
+    for _, entry, own, row in [*kept, *listed.found]:
         for leaf in leaves:
             if leaf is own or _is_inside(own, leaf):
-                _keep(samples[leaf], row, entry)
+                new_id, new_reason = samples[leaf].get(row, (None, ""))
+                own_id = new_id if entry.id is None else entry.id
+                samples[leaf][row] = own_id, entry.reason or new_reason
     entries: list[Entry] = []
     for leaf in filter(samples.get, leaves):
         with scanning():
@@ -186,20 +200,19 @@ def write_exclude_file(
     return len(entries)
 
 
+def require_extendable(path: str | os.PathLike[str], dataset: Any, schema: Any) -> None:
+    """Raise if a file that is about to be written has entries that could not stay in it."""
+    leaves, old = leaves_in(dataset), _existing_listing(path)
+    _found(old.entries, leaves, old.id_key or _id_key_in(leaves, schema))
+
+
 def _is_inside(own: Leaf, leaf: Leaf) -> bool:
     """Whether `leaf` is `own`, as a dataset further out sees it."""
     is_same = own.dataset is leaf.dataset and f".{leaf.part}".endswith(f".{own.part}".rstrip("."))
     return is_same and all(a is b for a, b in zip(own.around, leaf.around, strict=False))
 
 
-def _keep(samples: dict[int, tuple[Id | None, str]], row: int, entry: Entry) -> None:
-    """Add an earlier entry. Its reason stays, unless its place now has a sample with another id."""
-    own, _ = samples.get(row, (None, ""))
-    if own is None or entry.id in (None, own):
-        samples[row] = (entry.id if own is None else own), entry.reason
-
-
-def existing_listing(path: str | os.PathLike[str]) -> Listing:
+def _existing_listing(path: str | os.PathLike[str]) -> Listing:
     """What a file lists that is about to be written. One that is no exclude file is refused."""
     file = Path(path).expanduser()
     if not file.exists() or (file.is_file() and not file.stat().st_size):

@@ -55,10 +55,7 @@ class Leaf:
 
     def stages(self, row: int) -> Iterator[object]:
         """A row's raw sample, and then what each transform around it makes of that."""
-        if is_typed(self.dataset):
-            raw = self.dataset._lasting_reader()(row)
-        else:
-            raw = self.dataset[row]
+        raw = self.dataset._lasting_reader()(row) if is_typed(self.dataset) else self.dataset[row]
         yield raw
         for wrapper in self.wrappers:
             if wrapper.transform is not None:
@@ -66,7 +63,9 @@ class Leaf:
                 yield raw
 
 
-def leaves_in(dataset: Any, place: tuple[int, ...] = (), around: tuple[Any, ...] = ()) -> list[Leaf]:
+def leaves_in(
+    dataset: Any, place: tuple[int, ...] = (), around: tuple[Any, ...] = ()
+) -> list[Leaf]:
     if type(dataset) is ConcatDataset:
         parts = enumerate(dataset.datasets)
         inside = (dataset, *around)
@@ -133,7 +132,7 @@ def id_under(raw: object, keys: Sequence[str]) -> str | int | None:
 
 
 def ids_in(raw: object, keys: Sequence[str], schemas: Sequence[Any]) -> set[str | int]:
-    """The id of a raw sample, under `keys` or by one of `schemas`. A list of samples has several."""
+    """The id of a raw sample, under `keys` or by one of `schemas`. An item may have several."""
     named = [id_in(schema.__compiled__.checker.plan, raw) for schema in schemas]
     ids = {id_under(raw, keys), *(each.value for each in named if each)} - {None}
     if type(raw) is Item or (not ids and isinstance(raw, list | tuple)):

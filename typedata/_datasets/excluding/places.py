@@ -112,10 +112,12 @@ class Places:
         name, checksum = entry.shard or "", entry.checksum or ""
         digits = checksum.partition("-")[0]
         size = int(digits) if digits.isdecimal() and len(digits) < 20 else 0
-        if name in self._by_name:
-            if self._shard_checksum(self._by_name[name], size) != checksum:
+        if (own := self._by_name.get(name)) is not None:
+            if isinstance(self.table, Table):  # only a file of lines keeps its rows as it grows
+                size = self.shards[own].stamp.size
+            if self._shard_checksum(own, size) != checksum:
                 raise Stale(f"{name} was rewritten")
-            return self._by_name[name]
+            return own
         renamed = [
             number
             for number, shard in enumerate(self.shards)

@@ -46,7 +46,9 @@ class TypedSource(Part):
         read, buffers = self.dataset._raw_reader(), self.dataset._typedata_buffers
         if buffers.is_idle:
             return read
-        return buffers.around(read, self._length(self.dataset) if self.is_sized else WATCHED_SAMPLES)
+        return buffers.around(
+            read, self._length(self.dataset) if self.is_sized else WATCHED_SAMPLES
+        )
 
     def read(self, keys: Sequence[Key]) -> Rows:
         indices = self._indices(keys)

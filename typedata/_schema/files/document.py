@@ -137,9 +137,7 @@ class Document:
             raise self._refuse(line, f"{self.kind} is at most {MAX_LEVELS} levels deep")
         if self._fields > MAX_FIELDS or self._values > self.max_values:
             limits = f"{MAX_FIELDS:,} fields and {self.max_values:,} values"
-            raise self._refuse(
-                line, f"{self.kind} has at most {limits}, once aliases are expanded"
-            )
+            raise self._refuse(line, f"{self.kind} has at most {limits}, once aliases are expanded")
 
     def _value(self, event: Event, level: int, lists_fields: bool = False) -> object:
         """Read the value that `event` begins, `level` collections deep."""
