@@ -22,6 +22,7 @@ from typedata._collate.columns.rows import Rows
 from typedata._datasets import sources, tables
 from typedata._datasets.excluding.exclusion import NO_STREAMS, exclusion_of
 from typedata._datasets.excluding.leaves import exclusions_in
+from typedata._datasets.mistaken import refuse_mistaken
 from typedata._datasets.sources.buffers import unwatched
 from typedata._datasets.sources.excluding import ExcludingSource, Exclusion
 from typedata._datasets.sources.source import IndexedSource, name_of
@@ -364,6 +365,7 @@ def reader_of(dataset: Any) -> Reader:
         )
         reader.loader = dataset
         return reader
+    refuse_mistaken(dataset)
     if tables.is_path(dataset) or is_untyped_table(dataset):
         return IndexedReader(dataset)
     if not is_dataset(dataset):

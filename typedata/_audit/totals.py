@@ -16,6 +16,7 @@ from typedata._audit.report.report import Report
 from typedata._audit.report.summary import Summary
 from typedata._audit.report.warning import DataWarning
 from typedata._audit.scanner import PICTURES, REREAD_SAMPLES, Scanner, ScanResult
+from typedata._check.rules.classes import FROM_ONE_OR_GAPS, HAS_ZERO
 from typedata._collate.conflicts import disagreement
 
 Progress = Callable[[int, int], object]
@@ -109,6 +110,9 @@ class Totals:
         self._blame_odd_sizes()
         self._blame_by_collectors(summary)
         warnings = ranked(self.warnings(summary), self.layout, self.errors.has)
+        for name, figures in summary.fields.items():
+            if "classes" in figures and figures.get("min") == 0:
+                self.errors.replace_hint(name, FROM_ONE_OR_GAPS, HAS_ZERO)
         if self.inferred is not None:
             warnings = list(map(self.inferred.marked_warning, warnings))
             summary.unchecked += self.inferred.unchecked()

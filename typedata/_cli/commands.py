@@ -319,7 +319,7 @@ def save(
         dataset = load_target(target)
     if declared is not None:
         dataset = typed(dataset, declared)
-    elif isinstance(dataset, Path):
+    elif isinstance(dataset, Path | str):
         dataset = reader_of(dataset).given
     if not any(True for _ in typed_parts(dataset)):
         raise TypedataError(

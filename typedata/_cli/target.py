@@ -15,6 +15,7 @@ import torch.distributed as dist
 
 from typedata._audit.reader import is_dataset, is_untyped_table
 from typedata._batch.memory import libc
+from typedata._datasets.mistaken import refuse_mistaken
 from typedata._datasets.saved.manifest import location_of
 from typedata._schema.errors import PACKAGE_FOLDER, QUOTED_FRAMES, TypedataError, describe_exception
 from typedata._schema.schema import Schema
@@ -28,6 +29,8 @@ _NO_ARGUMENTS = "Name a variable that holds the dataset, or a function that take
 
 def load_target(target: str) -> Any:
     """The dataset that `file.py:name` or `module:name` names, or the path of data files."""
+    if "://" in target:
+        return target  # a URL, which is refused as any other path is
     if _is_data_path(target):
         return Path(target)
     where, name = _parts_of(target)
@@ -38,6 +41,7 @@ def load_target(target: str) -> Any:
         raise TypedataError(f"{name} is a schema. TARGET names a dataset.")
     if callable(value) and not is_dataset(value):
         return _call(value, name)
+    refuse_mistaken(value)
     has_names = isinstance(value, Mapping) and value and all(isinstance(k, str) for k in value)
     if has_names and not is_untyped_table(value):
         raise TypedataError(

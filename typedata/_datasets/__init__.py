@@ -3,7 +3,7 @@
 - `dataset` has `TypedDataset`, and `streams` has `TypedIterableDataset`. They share `base`,
   `options` and `epoch`, and the loader knows them through `protocols`.
 - `typed` wraps what exists already, in a class from `wrappers` or `wrapped_table`. `meaning` keeps
-  its class ids and boxes right.
+  its class ids and boxes right, and `mistaken` refuses what only looks like a dataset.
 - `sources` reads any dataset by key, `tables` reads by column, and `saved` is the format of
   `save_dataset`. `composites` maps the indices of a `Subset` or a `ConcatDataset` for them.
 - `excluding` reads and writes exclude files.

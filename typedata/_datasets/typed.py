@@ -9,6 +9,7 @@ from torch.utils.data import DataLoader, IterableDataset
 from typedata._datasets import hugging_face
 from typedata._datasets.excluding.exclusion import NO_STREAMS, exclusion_of
 from typedata._datasets.meaning import meaning_kept
+from typedata._datasets.mistaken import refuse_mistaken
 from typedata._datasets.options import DatasetOptions
 from typedata._datasets.sources.agreement import refuse_masks
 from typedata._datasets.streams.wrapped_hugging_face import HuggingFaceStream
@@ -149,6 +150,7 @@ def _wrapped(
         raise TypeError("typed needs a schema. infer_schema(dataset) makes one to start from.")
     if is_path(dataset):
         return open_path(dataset, schema, transform, options)
+    refuse_mistaken(dataset, has_transform=transform is not None)
     refuse_masks(dataset)
     if is_table(dataset, schema):
         return WrappedTable(dataset, schema, transform, options)

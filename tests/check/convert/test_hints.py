@@ -97,3 +97,100 @@ def test_a_long_key_is_cut_short(caplog):
 
 def test_a_pil_mask_is_not_told_to_unsqueeze():
     assert "Declare image_mode, or drop the 1" in hint_for(ints("1 h w"), Image.new("P", (9, 9)))
+
+
+def followed(annotation, value, said, mend):
+    """The hint for `value` has `said`, and the sample passes once `mend` has done what it says."""
+    hint = hint_for(annotation, value)
+    assert said in hint
+    schema(x=annotation).validate({"x": mend(value)})
+    return hint
+
+
+@pytest.mark.parametrize("ids", [[0, 1, 2, 4], [0, 1, 4, 7], [4, 9, 0, 1], [1, 4, 9]])
+def test_renumbering_mends_ids_with_gaps(ids):
+    def renumbered(ids):
+        return np.unique(ids, return_inverse=True)[1]
+
+    hint = followed((ints("n"), field(classes=4)), ids, "renumber them", renumbered)
+    assert "ubtract" not in hint
+
+
+@pytest.mark.parametrize(
+    ("ids", "said", "unsaid", "mend"),
+    [
+        ([0, 1, 2, 4], "renumber", "ubtract", lambda y: np.unique(y, return_inverse=True)[1]),
+        ([1, 2, 3, 4], "subtract 1", "np.unique", lambda y: np.array(y) - 1),
+    ],
+)
+def test_check_tells_gaps_from_counting_from_one_by_all_samples(ids, said, unsaid, mend):
+    made = schema(y=(int, field(classes=4)))
+    report = check({"y": ids}, schema=made)
+    for text_of_it in (str(report), report.errors[0].problems[0].hint):
+        assert said in text_of_it and unsaid not in text_of_it
+    assert check({"y": mend(ids)}, schema=made).ok
+
+
+@pytest.mark.parametrize(
+    ("dtype", "options"), [(np.int16, {}), (np.int16, {"cast": True}), (np.float32, {})]
+)
+def test_dividing_mends_pcm_audio(dtype, options):
+    audio = (floats("time"), field(min=-1, max=1, **options))
+    pcm = np.array([0, -32768, 20000], dtype)
+    assert "cast" not in followed(audio, pcm, "Divide by 32768", lambda x: x / 32768)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.uint8, torch.int64])
+@pytest.mark.parametrize("shape", ["3 h w", "t 3 h w", "1 d h w", "d h w"])
+def test_dividing_mends_an_image_a_video_or_a_volume(shape, dtype):
+    sizes = [int(axis) if axis.isdigit() else 8 for axis in shape.split()]
+    pixels = torch.randint(2, 256, sizes).to(dtype)
+    unit = (floats(shape), field(min=0, max=1))
+    assert "cast" not in followed(unit, pixels, "Divide by 255", lambda x: x / 255)
+
+
+@pytest.mark.parametrize(
+    ("due", "given", "order"),
+    [
+        ("t 3 h w", (3, 8, 20, 24), (1, 0, 2, 3)),
+        ("t 3 h w", (8, 20, 24, 3), (0, 3, 1, 2)),
+        ("3 t h w", (8, 3, 20, 24), (1, 0, 2, 3)),
+        ("3 t h w", (8, 20, 24, 3), (3, 0, 1, 2)),
+    ],
+)
+def test_the_permute_mends_a_video(due, given, order):
+    followed(floats(due), torch.zeros(given), f"permute{order}", lambda x: x.permute(order))
+
+
+@pytest.mark.parametrize("first", [1, "cat"])
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_list_of_records_mends_a_list_for_a_record(first, count):
+    one, objects = schema(label=type(first)), [{"label": first}] * count
+    hint = hint_for(one, objects)
+    assert 'list[Made] = field(along="n")' in hint and "many" not in hint
+    mended = schema("n", x=(list[one], field(along="n")))
+    assert len(mended.validate({"x": objects}).x) == count
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [[1, 2], [3, torch.tensor([1])]],
+        [[1.0, 2.0], [3, torch.tensor([1.0])]],
+        [[1, 2], [torch.tensor([1]), 3]],
+        [[1, 2], [3, torch.tensor([1, 1])]],
+    ],
+)
+@pytest.mark.parametrize("annotation", [ints("2 2"), floats("2 2")])
+def test_validate_and_the_collate_give_one_verdict(rows, annotation):
+    made = schema(x=annotation)
+
+    def verdict(read):
+        try:
+            return read().tolist()
+        except SampleError as error:
+            return error.problems
+
+    alone = verdict(lambda: made.validate({"x": rows}).x)
+    for others in ([], [{"x": [[0, 0], [0, 0]]}], [{"x": [[0.0, 0.0], [0.0, 0.0]]}]):
+        assert verdict(lambda others=others: made.collate([*others, {"x": rows}]).x[-1]) == alone

@@ -6,6 +6,7 @@ import re
 import sqlite3
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, overload
 
 from typedata._check.diagnosis.state import without_numbers
@@ -58,6 +59,7 @@ class BadSamples(Sequence[SampleError]):
         weakref.finalize(self, self._db.close)
         self._db.executescript(_TABLES)
         self._length: int | None = None
+        self._hints: dict[str, tuple[str, str]] = {}
 
     def add(self, part: str, faults: Iterable[Fault]) -> None:
         """Store faults. `part` names a worker's or rank's part of a stream that splits itself."""
@@ -67,6 +69,19 @@ class BadSamples(Sequence[SampleError]):
             fault = pickle.dumps(((name, index, remark + part), verdict, named, problem))
             rows.append((part, position, _likeness(problem), fault))
         self._db.executemany("INSERT INTO problems VALUES (?, ?, ?, ?)", rows)
+
+    def replace_hint(self, field: str, old: str, new: str) -> None:
+        """Change the hint of a field's problems, once the whole dataset has shown a better one."""
+        self._hints[field] = old, new
+
+    def _error(self, rows: Iterable[Any]) -> SampleError:
+        faults = [pickle.loads(row[0]) for row in rows]
+        origin, verdict, named, _ = faults[0]
+        problems = [problem for *_, problem in faults]
+        for at, problem in enumerate(problems):
+            if change := self._hints.get(without_numbers(problem.field or "")):
+                problems[at] = replace(problem, hint=problem.hint.replace(*change))
+        return sample_error(SampleId(*origin), verdict, problems, named)
 
     def has(self, position: int) -> bool:
         query = "SELECT 1 FROM problems WHERE part = '' AND position = ?"
@@ -111,7 +126,9 @@ class BadSamples(Sequence[SampleError]):
         )
         groups = []
         for likeness, count in largest.fetchall():
-            errors = [_error([row]) for row in self._db.execute(first, (likeness, FIRST_INDICES))]
+            errors = [
+                self._error([row]) for row in self._db.execute(first, (likeness, FIRST_INDICES))
+            ]
             groups.append(Group(count, [error.index for error in errors], errors[0]))
         return groups
 
@@ -136,7 +153,7 @@ class BadSamples(Sequence[SampleError]):
             (part, position),
         )
         for _, of_one_sample in itertools.groupby(rows, key=lambda row: row[1:]):
-            yield _error(of_one_sample)
+            yield self._error(of_one_sample)
 
     @overload
     def __getitem__(self, index: int) -> SampleError: ...
@@ -177,9 +194,3 @@ def _likeness(problem: Problem) -> str:
     """
     field = without_numbers(problem.field or "")
     return ascii((field, problem.kind, re.sub(r"\d+", "", problem.hint)))
-
-
-def _error(rows: Iterable[Any]) -> SampleError:
-    faults = [pickle.loads(row[0]) for row in rows]
-    origin, verdict, named, _ = faults[0]
-    return sample_error(SampleId(*origin), verdict, [problem for *_, problem in faults], named)

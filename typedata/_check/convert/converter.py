@@ -4,6 +4,7 @@ import operator
 import struct
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -245,6 +246,9 @@ class Converter:
         try:
             array = np.array(value)
         except ValueError:
+            with suppress(ValueError, TypeError, RuntimeError):
+                if (array := np.array(_with_items_of_tensors(value))).dtype.kind in _KINDS:
+                    return array
             got = f"rows of different lengths: {brief(value)}"
             raise self._refuse("shape", got, hints.UNEVEN) from None
         except (TypeError, RuntimeError) as error:
@@ -306,6 +310,18 @@ def _empty_shape(field: Field) -> tuple[int, ...] | None:
     if len(rest) < len(axes) - 1:
         return None
     return 0, *rest
+
+
+def _with_items_of_tensors(value: object, depth: int = 0) -> object:
+    """Lists in which each tensor of one element that follows a number is that element.
+
+    `_packed` reads it so, and the collate gives that the numbers of many lists at once.
+    """
+    if not isinstance(value, list | tuple) or not value or depth > MAX_AXES:
+        return value
+    if not isinstance(value[0], int | float | np.number):
+        return [_with_items_of_tensors(each, depth + 1) for each in value]
+    return [e.item() if isinstance(e, Tensor) and e.numel() == 1 else e for e in value]
 
 
 def _packed(values: object) -> np.ndarray | None:

@@ -26,6 +26,8 @@ MISSING = (
 CUT_OFF = "The sample was truncated first. Give ignore_index for what points into the part cut off."
 OPTIONAL = "If it can be missing, declare it optional: X | None, or optional: true in a file."
 FILL = f"This marks a missing value. Fill it, as with fillna(). {OPTIONAL}"
+NOT_SCALED = "The values look like 0..255 and are not scaled for you. Divide by 255."
+PCM = "PCM audio is not scaled for you. Divide by 32768."
 DECODE = "Decode it first, with .decode(). h5py reads text with dataset.asstr()[...]."
 
 _BY_KIND = {
@@ -115,10 +117,12 @@ def for_dtype(spec: FieldSpec, array: np.ndarray) -> str:
         return _BY_KIND.get(array.dtype.kind, "Convert it to real numbers first.")
     if dtypes.kind_of(spec.dtypes[0]) != "float":
         return "Convert it yourself, or declare cast=True if it holds only whole values that fit."
+    is_unit = spec.max is not None and spec.max <= 1
     if array.dtype == np.uint8:
-        return (
-            "A uint8 image is not scaled for you. Divide by 255, or declare cast=True for 0..255."
-        )
-    if array.dtype == np.int16:
-        return "PCM audio is not scaled for you. Divide by 32768, or declare cast=True."
+        hint = "A uint8 image is not scaled for you. Divide by 255"
+        return f"{hint}." if is_unit else f"{hint}, or declare cast=True for 0..255."
+    if array.dtype == np.int16 and array.ndim <= 2:
+        return PCM
+    if is_unit and array.size and array.min() >= 0 and 2 <= array.max() <= 255:
+        return NOT_SCALED
     return "Convert it yourself, or declare cast=True. Values are not scaled."

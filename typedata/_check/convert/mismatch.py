@@ -29,14 +29,14 @@ def unreadable(value: object, error: BaseException, key: str | None = None) -> M
     if isinstance(error, UnreadableFileError):
         raise error
     message, hint = describe_exception(error), quote_frames(error)
-    if file := _file_of(value):
+    if file := file_of(value):
         message += f" (in {file})"
     mismatch = Mismatch(type(error).__name__, message, hint, key)
     mismatch.__cause__ = error
     return mismatch
 
 
-def _file_of(value: object) -> str | None:
+def file_of(value: object) -> str | None:
     """The file behind a lazy value, as Pillow, h5py, numpy's archives and nibabel name theirs."""
     for path in ("filename", "file.filename", "zip.filename", "file_like"):
         with suppress(Exception):  # it may be closed

@@ -115,6 +115,13 @@ class RecordReader:
         """The keys of an ordered record: its own names if they mean fields, else those in order."""
         if self._goes_by_name(raw):
             return list(containers.names_in_order(raw))
+        if self._holds_samples(raw) and self.record.path:
+            name = self.record.spec.name
+            hint = (
+                f'For a list of records, declare list[{name}] = field(along="n") and ragged="n", '
+                "or along: n in a file."
+            )
+            raise Mismatch("sample", f"expected one record, got a list of {len(raw)}", hint)
         if self._holds_samples(raw):
             message = f"expected one sample, got a list of {len(raw)}"
             raise Mismatch(
@@ -128,10 +135,12 @@ class RecordReader:
         return list(keys[:count])
 
     def _holds_samples(self, raw: object) -> bool:
-        """Whether `raw` is a list that has a mapping where the first field has numbers."""
-        if not isinstance(raw, list) or not raw or self.given[0].kind not in ("tensor", "scalar"):
+        """Whether `raw` is a list that has a mapping where the first field has numbers or text."""
+        if not isinstance(raw, list) or not raw:
             return False
-        return isinstance(raw[0], Mapping)
+        first = self.given[0]
+        is_plain = first.kind in ("tensor", "scalar") or first.spec.type in ("str", "Path")
+        return is_plain and isinstance(raw[0], Mapping)
 
     def _goes_by_name(self, raw: object) -> bool:
         ordered = containers.names_in_order(raw)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import torch
@@ -81,6 +82,20 @@ def _channels_elsewhere(case: _Case) -> str | None:
     if is_due_last:
         return f"This is channels first. Use {permute}."
     return f"This is channels last. Use {permute}, or declare image_mode for PIL images."
+
+
+def _channels_of_frames(case: _Case) -> str | None:
+    """The hint for a video or a volume whose channels are on another axis, as in `3 t h w`."""
+    shape, axes = case.shape, case.field.axes
+    if not len(shape) == len(case.due) == len(axes) >= 4:
+        return None
+    fixed = [place for place, axis in enumerate(axes) if axis.size in CHANNELS]
+    for due, given in product(fixed, (0, len(shape) - 3, len(shape) - 1)):
+        order = list(range(len(shape)))
+        order.insert(due, order.pop(given))
+        if shape[due] != case.due[due] and case.allows([shape[axis] for axis in order]):
+            return f"The channels are on axis {given}. Use permute({', '.join(map(str, order))})."
+    return None
 
 
 def _other_channels(case: _Case) -> str | None:
@@ -195,6 +210,7 @@ def _other_size(case: _Case) -> str | None:
 _CAUSES = (
     _uninitialised,
     _channels_elsewhere,
+    _channels_of_frames,
     _other_channels,
     _colour_for_grey,
     _plane_of_pil,

@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from typedata._check.convert import hints
-from typedata._check.convert.mismatch import Mismatch
+from typedata._check.convert.images import is_pil_image
+from typedata._check.convert.mismatch import Mismatch, file_of
 from typedata._check.plan import CheckPlan, FieldCheck
 from typedata._check.rules.rule import DimSizes
 from typedata._schema.adjustments import Dropped
@@ -77,7 +78,10 @@ class DiagnosisState:
             self.outer.note_cause(mismatch)
 
     def report(self, field: Field, mismatch: Mismatch) -> None:
-        self.problems.append(mismatch.of(self.name_of(field.path)))
+        problem, value = mismatch.of(self.name_of(field.path)), self.given.get(field)
+        if is_pil_image(value) and (file := file_of(value)) and file not in problem.message:
+            problem = replace(problem, message=f"{problem.message} (in {file})")
+        self.problems.append(problem)
         self.reported.add(field)
 
     def usable(self, *kinds: str) -> list[Field]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from typedata._check.convert.mismatch import Mismatch
-from typedata._check.rules.interval import Interval, first_of, hint_for_id, remap_hint
+from typedata._check.rules.interval import FROM_ONE, Interval, first_of, hint_for_id, remap_hint
 from typedata._check.rules.rule import DimSizes, Limits, kinds_of, require_to_fit
 from typedata._schema.errors import DeclarationError
 from typedata._schema.spec.layout import Field
@@ -16,6 +16,10 @@ ADDED_TOKEN = (
     "A token was probably added to the vocabulary, as for padding. Declare "
     "classes=len(tokenizer), and resize the model's embeddings to match."
 )
+RENUMBER = "If the ids have gaps, renumber them all: np.unique(ids, return_inverse=True)."
+FROM_ONE_OR_GAPS = f"{FROM_ONE}\nIf other samples have a 0, the ids may have gaps: renumber them."
+HAS_ZERO = f"Other samples have a 0, so there may be one class more. {RENUMBER}"
+"""What takes the place of `FROM_ONE_OR_GAPS` where the whole dataset is known to have a 0."""
 SMALLEST_VOCABULARY, MOST_LABELS = 256, 4096
 """The counts of classes between which ids may be either tokens or labels."""
 
@@ -77,12 +81,17 @@ class Classes(Interval):
                 return f"{ADDED_TOKEN} If they are labels that are counted from 1, subtract 1."
             return ADDED_TOKEN
         if first == count and not values.all():
-            return f"It has a 0 too, so there may be {count + 1} classes. Is the background one?"
-        if hint := hint_for_id(first, count):
-            return hint
+            hint = f"It has a 0 too, so there may be {count + 1} classes. Is the background one?"
+            return f"{hint}\n{RENUMBER}"
+        if first == count:
+            ids = values if self.ignored is None else values[values != self.ignored]
+            if ids.max() == count:  # else subtracting 1 would not do
+                return FROM_ONE_OR_GAPS
+        elif usual := hint_for_id(first, count):
+            return usual
         if is_mask:
             return f"{remap_hint(count)} {BLURRED_MASK}"
-        return remap_hint(count)
+        return f"{remap_hint(count)} {RENUMBER}"
 
     def doubts(self, low: float, high: float) -> list[Mismatch]:
         if self.count == 2 and self.ignored == 255 and high == 0 and len(self.field.axes) >= 2:

@@ -11,6 +11,8 @@ from typedata._check.rules.rule import DimSizes, Example, Rule
 from typedata._schema.spec import dtypes
 from typedata._schema.spec.layout import Field
 
+FROM_ONE = "Are these counted from 1? They count from 0: subtract 1."
+
 
 class Interval(Rule):
     """The rule that `low <= value <= high`, unless the value is `ignore_index`."""
@@ -76,7 +78,7 @@ def first_of(values: np.ndarray, faults: np.ndarray) -> str:
 def hint_for_id(first: int, count: int) -> str | None:
     """The usual reasons for which an id lies outside `range(count)`."""
     if first == count:
-        return "Are these counted from 1? They count from 0: subtract 1."
+        return FROM_ONE
     if first in (-1, -100, 255):
         return f"If {first} means 'no label', declare ignore_index={first}."
     return None

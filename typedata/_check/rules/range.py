@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from typedata._check.convert.hints import NOT_SCALED, PCM
 from typedata._check.convert.mismatch import Mismatch
 from typedata._check.rules.interval import Interval, first_of
 from typedata._check.rules.rule import DimSizes, Limits, Rule, kinds_of, require_to_fit
@@ -15,7 +16,6 @@ NON_FINITE = (
     "NaN often comes from 0/0, as in normalising silence or a flat image, and inf from log(0).\n"
     "If such values are meant, declare finite=False."
 )
-NOT_SCALED = "The values look like 0..255 and are not scaled for you. Divide by 255."
 
 
 class Range(Interval):
@@ -97,4 +97,8 @@ class Range(Interval):
     def _hint(self, values: np.ndarray) -> str:
         if self.high <= 1 and values.min() >= 0 and 2 <= values.max() <= 255:
             return NOT_SCALED
+        is_audio = (self.low, self.high) == (-1, 1) and values.ndim in (1, 2)
+        is_whole = values.dtype.kind == "f" and (values == np.trunc(values)).all()
+        if is_audio and is_whole and 2**7 < np.abs(values).max() <= 2**15:
+            return PCM
         return "Clamp or rescale them, or widen the bounds."

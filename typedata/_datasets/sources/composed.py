@@ -1,5 +1,6 @@
 """Sources for torch's `Subset` and `ConcatDataset`, and finding the datasets that one wraps."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -218,10 +219,16 @@ def positional_names(dataset: object) -> PartNames:
         leaves.setdefault(id(leaf), (place, leaf))
     counts = Counter(name_of(leaf) for _, leaf in leaves.values())
     return {
-        key: (f"part {place}: {name_of(leaf)}", leaf)
+        key: (f"part {place}: {_path_of(leaf) or name_of(leaf)}", leaf)
         for key, (place, leaf) in leaves.items()
         if counts[name_of(leaf)] > 1 and options_of(leaf).name is None
     }
+
+
+def _path_of(dataset: object) -> str | None:
+    """The path that a typed dataset was given, whose folders tell it from others of its name."""
+    path = vars(dataset).get("_path") if hasattr(type(dataset), "_open_columns") else None
+    return os.fspath(path) if isinstance(path, str | os.PathLike) else None
 
 
 def typed_parts(dataset: object) -> Iterator[Any]:

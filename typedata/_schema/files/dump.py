@@ -169,4 +169,14 @@ def yaml_text(document: CommentedMap) -> str:
     yaml.width = LINE_WIDTH
     text = io.StringIO()
     yaml.dump(document, text)
-    return text.getvalue()
+    return "".join(map(_escaped_in_yaml, text.getvalue()))
+
+
+def _escaped_in_yaml(character: str) -> str:
+    """A character, escaped if it is one that ruamel leaves although it can reorder or hide text.
+
+    Text that has one is in double quotes, where the escape means the same.
+    """
+    if character.isprintable() or character == "\n":
+        return character
+    return f"\\u{ord(character):04X}" if ord(character) <= 0xFFFF else f"\\U{ord(character):08X}"
