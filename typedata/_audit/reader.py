@@ -220,6 +220,7 @@ class IndexedReader(Reader):
         return self._source.is_columnar()
 
     def key_at(self, position: int) -> Any:
+        position = self.in_whole(position)
         return position if self._keys is None else self._keys[position]
 
     def read_columns(self, positions: Sequence[int]) -> Rows:

@@ -228,3 +228,13 @@ def test_a_pickled_report_says_why_it_cannot_write(file):
     assert report.errors[0].id == "t1"
     with pytest.raises(TypedataError, match="was pickled"):
         report.write_exclude(file)
+
+
+def test_a_loaders_own_collate_is_not_tried_on_excluded_samples(file):
+    def collate(samples):
+        if any(sample["number"] == 0 for sample in samples):
+            raise ValueError("sample 0")
+
+    loader = DataLoader(texts(range(8), [0]), 4, collate_fn=collate)
+    check(loader, schema=Text).write_exclude(file)
+    assert "sample 0" not in str(check(loader, schema=Text, exclude=file))

@@ -79,8 +79,8 @@ class ExcludedSamples:
         self.named = [e for e in found if e.entry.id is not None and e.leaf.table is None]
 
     def verify(self) -> None:
-        """Verify this process's share of the ids that only the user's code gives."""
-        named = [each for each in self.named if each.leaf.runs_code]
+        """Verify this process's share of the ids that are in no table."""
+        named = self.named
         if (worker := get_worker_info()) is not None and len(named) > SPREAD_IDS:
             named = named[:: len(named) // SPREAD_IDS] + named[worker.id :: worker.num_workers]
         if named:
