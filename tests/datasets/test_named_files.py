@@ -1,5 +1,7 @@
 """An error names the sample's file, and what is no dataset is refused with what to pass."""
 
+from contextlib import ExitStack
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -22,6 +24,20 @@ Pair = schema(x=floats("3"), y=int)
 def load_now(path):
     with open(path, "rb") as file:
         return Image.open(file).convert("RGB")
+
+
+OPENED = ExitStack()
+"""The lazy images. Pillow leaves the file of one that it cannot decode open."""
+
+
+def load_later(path):
+    return OPENED.enter_context(Image.open(path))
+
+
+@pytest.fixture(autouse=True)
+def closing_images():
+    with OPENED:
+        yield
 
 
 class Folder:
@@ -47,10 +63,8 @@ def photos(tmp_path):
     return tmp_path
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning")
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("workers", [0, pytest.param(1, marks=pytest.mark.long)])
-@pytest.mark.parametrize("loader", [load_now, Image.open])
+@pytest.mark.parametrize("loader", [load_now, load_later])
 def test_a_cut_jpeg_is_named(photos, loader, workers):
     data = typed(Folder(photos, loader), Photo)
     with pytest.raises(SampleError) as raised:
@@ -91,7 +105,7 @@ def test_a_file_is_named_once_and_only_if_there_is_one(photos):
 def test_an_image_of_the_wrong_size_has_its_file(tmp_path):
     Image.new("RGB", (8, 8)).save(tmp_path / "small.png")
     with pytest.raises(SampleError, match=r"got .*\(in .*small.png\)"):
-        typed(Folder(tmp_path, Image.open), Photo)[0]
+        typed(Folder(tmp_path, load_later), Photo)[0]
 
 
 def test_two_shards_of_one_name_are_told_apart(tmp_path, monkeypatch):

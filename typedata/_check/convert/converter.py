@@ -317,8 +317,10 @@ def _with_items_of_tensors(value: object, depth: int = 0) -> object:
 
     `_packed` reads it so, and the collate gives that the numbers of many lists at once.
     """
-    if not isinstance(value, list | tuple) or not value or depth > MAX_AXES:
+    if not isinstance(value, list | tuple) or not value:
         return value
+    if depth > MAX_AXES:  # raised, since a list that holds itself twice doubles at each depth
+        raise ValueError("the lists are too deep")
     if not isinstance(value[0], int | float | np.number):
         return [_with_items_of_tensors(each, depth + 1) for each in value]
     return [e.item() if isinstance(e, Tensor) and e.numel() == 1 else e for e in value]
