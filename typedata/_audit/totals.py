@@ -127,5 +127,5 @@ class Totals:
             summary.unchecked,
             self.errors.groups(),
             summary,
-            [picture for _, picture in self.pictures],
+            dict(self.pictures),
         )

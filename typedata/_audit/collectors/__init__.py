@@ -1,9 +1,8 @@
 """The audit's statistics and warnings. To add one, write a `Collector` and list it here.
 
 `for_check` lists the collectors of `check`. `compare` also uses `identities` and `distributions`.
-Some modules only help the others: `column_values` reads columns, `padding` serves `sizes`, `slips`
-serves `texts`, `extremes` and `sentinels` serve `odd_values`, and `losses` and `own_names` serve
-`inputs`.
+Some modules only help the others: `column_values` reads columns, `padding` serves `sizes`, and
+`losses` and `own_names` serve `inputs`. The folder `odd` finds samples that are unlike all others.
 """
 
 from typedata._audit.collector import Collector
@@ -14,17 +13,17 @@ from typedata._audit.collectors.gallery import Gallery
 from typedata._audit.collectors.inputs import Inputs
 from typedata._audit.collectors.jpeg_masks import JpegMasks
 from typedata._audit.collectors.labels import NoLabels, PaddedAsLabels
-from typedata._audit.collectors.lengths import OddLengths
 from typedata._audit.collectors.minorities import Minorities
 from typedata._audit.collectors.missing import MissingValues
-from typedata._audit.collectors.odd_values import OddValues
+from typedata._audit.collectors.odd.lengths import OddLengths
+from typedata._audit.collectors.odd.numbers import OddNumbers
+from typedata._audit.collectors.odd.texts import OddTexts
 from typedata._audit.collectors.own_collate import OwnCollate
 from typedata._audit.collectors.repeated_ids import RepeatedIds
 from typedata._audit.collectors.rereading import Drift, Overwritten
 from typedata._audit.collectors.rounded import Rounded
 from typedata._audit.collectors.sizes import DimSizeStatistics, PaddedViews
 from typedata._audit.collectors.substitutes import Substitutes
-from typedata._audit.collectors.texts import OddTexts
 from typedata._audit.collectors.unpicklable import Unpicklable
 from typedata._audit.collectors.values import FieldValues
 from typedata._audit.collectors.whole_scan import IncompleteScan, OpenFiles
@@ -46,7 +45,7 @@ def for_check(extent: int | None, samples_before: int, tries_collate: bool) -> l
         FieldValues(),
         MissingValues(),
         Minorities(),
-        OddValues(),
+        OddNumbers(),
         OddLengths(),
         OddTexts(),
         JpegMasks(),

@@ -49,6 +49,8 @@ class Group(NamedTuple):
     first: list[Any]
     """The indices of the first few."""
     example: SampleError
+    positions: list[int]
+    """Where those few lie in the scan."""
 
 
 class BadSamples(Sequence[SampleError]):
@@ -121,15 +123,14 @@ class BadSamples(Sequence[SampleError]):
             (LISTED_GROUPS,),
         )
         first = (
-            "SELECT fault FROM problems WHERE likeness = ? "
+            "SELECT fault, position FROM problems WHERE likeness = ? "
             "GROUP BY part, position ORDER BY part, position LIMIT ?"
         )
         groups = []
         for likeness, count in largest.fetchall():
-            errors = [
-                self._error([row]) for row in self._db.execute(first, (likeness, FIRST_INDICES))
-            ]
-            groups.append(Group(count, [error.index for error in errors], errors[0]))
+            rows = self._db.execute(first, (likeness, FIRST_INDICES)).fetchall()
+            errors, positions = [self._error([row]) for row in rows], [row[1] for row in rows]
+            groups.append(Group(count, [error.index for error in errors], errors[0], positions))
         return groups
 
     def __len__(self) -> int:

@@ -112,7 +112,8 @@ def _finding(level: str, title: str, text: str, excerpts: Sequence[Excerpt]) -> 
 def _excerpt(excerpt: Excerpt) -> str:
     title = f"Sample {key_text(excerpt.index)}"
     if (picture := excerpt.picture) is not None:
-        return _figure(picture._replace(title=title, caption=excerpt.text or picture.caption))
+        title, caption = picture.title or title, excerpt.text or picture.caption
+        return _figure(picture._replace(title=title, caption=caption))
     drawn = "" if excerpt.curve is None else _curve(*excerpt.curve)
     return f"<figure>{drawn}{_caption(title, excerpt.text)}</figure>"
 

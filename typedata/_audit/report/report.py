@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typedata._audit.exclude import ExcludeWriter
 from typedata._audit.report import page
 from typedata._audit.report.bad_samples import BadSamples, Group
+from typedata._audit.report.excerpts import Excerpt
 from typedata._audit.report.outcome import Outcome, json_lines
 from typedata._audit.report.page import Finding
 from typedata._audit.report.pictures import Picture
@@ -47,7 +48,8 @@ class Report(Outcome):
     unchecked: list[str] = field(compare=False)
     _groups: list[Group] = field(compare=False)
     _summary: Summary = field(compare=False)
-    _pictures: list[Picture] = field(compare=False)
+    _pictures: dict[int, Picture] = field(compare=False)
+    """Some of the bad images, by their positions in the scan."""
     excluded: int = 0
     _writer: ExcludeWriter = field(default_factory=ExcludeWriter, compare=False)
 
@@ -87,12 +89,13 @@ class Report(Outcome):
         return f"no errors in {total}{left_out}"
 
     def _errors(self) -> list[Finding]:
-        return [
-            Finding(
-                "error", f"error in {counted(count, 'sample')}: {listed(first, count)}", str(one)
-            )
-            for count, first, one in self._groups
-        ]
+        findings = []
+        for count, first, example, positions in self._groups:
+            title = f"error in {counted(count, 'sample')}: {listed(first, count)}"
+            drawn = zip(first, map(self._pictures.get, positions), strict=True)
+            excerpts = [Excerpt(index, "", picture) for index, picture in drawn if picture]
+            findings.append(Finding("error", title, str(example), excerpts))
+        return findings
 
     def _preface(self) -> list[str]:
         return self._summary.preface
@@ -106,8 +109,10 @@ class Report(Outcome):
         return self._summary.tables()
 
     def _figures(self) -> list[str]:
+        shown = {position for group in self._groups for position in group.positions}
+        others = [picture for position, picture in self._pictures.items() if position not in shown]
         return [
-            page.pictures("Bad images", self._pictures),
+            page.pictures("More bad images", others),
             page.pictures("Good samples", self._summary.pictures),
             page.charts(self._summary),
         ]

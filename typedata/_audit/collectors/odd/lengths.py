@@ -6,11 +6,11 @@ import numpy as np
 
 from typedata._audit.collector import Chunk, LedgerCollector, Scan
 from typedata._audit.collectors.column_values import located_columns
+from typedata._audit.collectors.odd.outliers import LEAST_VALUES, drawn, far_larger, far_smaller
 from typedata._audit.infer.consensus import LABELS, words_of
 from typedata._audit.infer.coordinates import BOXES, MASKS
 from typedata._audit.infer.dims import POINTS
 from typedata._audit.ledger import Entries
-from typedata._audit.outliers import LEAST_VALUES, drawn, far_larger, far_smaller
 from typedata._audit.report.numbers import span
 from typedata._audit.report.summary import Summary
 from typedata._schema.errors import Problem

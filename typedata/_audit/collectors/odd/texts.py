@@ -11,11 +11,11 @@ import numpy as np
 
 from typedata._audit.collector import CaseCollector, Chunk, LedgerCollector, Positions, Scan
 from typedata._audit.collectors.column_values import blocks_of, located_columns, runs_of
-from typedata._audit.collectors.lengths import odd_lengths
-from typedata._audit.collectors.odd_values import RARE_CLASS, rare_classes
-from typedata._audit.collectors.slips import slips_in
+from typedata._audit.collectors.odd.lengths import odd_lengths
+from typedata._audit.collectors.odd.outliers import far_rarer
+from typedata._audit.collectors.odd.scalars import RARE_CLASS, rare_classes
+from typedata._audit.collectors.odd.slips import slips_in
 from typedata._audit.infer.consensus import LABELS, is_rare, words_of
-from typedata._audit.outliers import far_rarer
 from typedata._audit.report.summary import Summary
 from typedata._collate.columns.column import Column
 from typedata._collate.columns.rows import as_array

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from typedata._audit.outliers import FEW_DISTINCT, LEAST_VALUES, WIDER, drawn
+from typedata._audit.collectors.odd.outliers import FEW_DISTINCT, LEAST_VALUES, WIDER, drawn
 
 _NINES = [10**digits - 1 + tenths for digits in range(1, 10) for tenths in (0, 0.9, 0.99)]
 _LIMITS = [2**15 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1, 2**63 - 1, 1e20, 9.96921e36, 3.4028235e38]
