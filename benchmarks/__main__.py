@@ -19,6 +19,7 @@ NAMES = (
     "growth",
     "long_runs",
     "audit",
+    "near_duplicates",
 )
 
 

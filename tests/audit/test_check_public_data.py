@@ -103,4 +103,4 @@ def test_two_halves_of_the_treebank_share_exactly_their_common_sentences(public_
     assert {a[leak.a[0]]["text"] for leak in result.leaks} == set(texts[::2]) & set(texts[1::2])
     for leak in result.leaks:
         assert leak.b == [index for index, row in enumerate(b) if row == a[leak.a[0]]]
-    assert result.leaks and result.warnings == []
+    assert result.leaks and {each.kind for each in result.warnings} == {"near duplicates"}

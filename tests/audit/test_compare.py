@@ -1,16 +1,18 @@
 """`compare` finds what was planted, and nothing between fair halves."""
 
 import json
+import pickle
 import random
 import tracemalloc
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 import torch
-from jaxtyping import Float32, UInt8
+from jaxtyping import Float32, Float64, UInt8
 from torch import Tensor
 from torch.utils.data import Subset
 
@@ -178,7 +180,7 @@ def test_fair_halves_warn_of_nothing(count):
 def test_a_split_without_labels_lacks_no_class():
     made = schema(x=int, label=(int | None, field(classes=2)))
     a, b = [(2 * i, i % 2) for i in range(99)], [(2 * i + 1, None) for i in range(99)]
-    assert [each.kind for each in compare(a, b, schema=made).warnings] == ["field in one split"]
+    assert [each.kind for each in compare(a, b, schema=made).warnings] == ["nulls"]
 
 
 def test_bad_samples_are_told_of():
@@ -266,7 +268,7 @@ def test_ranks_share_the_work():
 @pytest.mark.parametrize(
     ("ours", "theirs", "message"),
     [
-        (7, "7", "int in A and str in B"),
+        (7, "seven", "numbers in A and str in B"),
         (datetime(2020, 1, 2), "2020-01-02", "datetime in A and str in B"),
     ],
 )
@@ -295,21 +297,153 @@ def test_equal_times_leak_whoever_made_them(ours, theirs):
     assert not result.warnings
 
 
-def test_a_test_set_without_labels_is_not_passed_in_silence():
-    train = [{"x": i, "label": i % 2} for i in range(50)]
-    test = [{"x": row["x"]} for row in train]
-    [warning] = compare(train, test).warnings
-    assert (warning.field, warning.kind) == ("label", "field in one split")
-    assert not compare(train, test).ok
-    result = compare(train, test, on="x")
-    assert (len(result.leaks), result.warnings) == (50, [])
+def labelled(count, seed):
+    rng = np.random.default_rng(seed)
+    return [{"x": rng.random(), "n": int(rng.integers(999)), "label": i % 2} for i in range(count)]
 
 
-def test_a_rounded_copy_is_named_and_is_no_shift():
-    a = pd.DataFrame({"common": [0.1, 0.7] * 200, "round": [2.5, 1e9] * 200})
-    warnings = compare(a, a.astype("float32")).warnings
-    assert [(each.field, each.kind) for each in warnings] == [("common", "types differ")]
-    assert "float64 in A and float32 in B" in warnings[0].message
+def unlabelled(rows):
+    return [{"x": row["x"], "n": row["n"]} for row in rows]
+
+
+@pytest.mark.parametrize("made", [None, schema(x=float, n=int, label=(int, field(classes=2)))])
+@pytest.mark.parametrize("counts", [(40, 40), (300, 3)])
+def test_the_fields_that_both_splits_have_are_compared(made, counts):
+    train, test = labelled(counts[0], 1), unlabelled(labelled(counts[1], 2))
+    assert compare(train, test, schema=made).ok
+    test[2] = unlabelled(train)[7]
+    result = compare(train, test, schema=made)
+    assert leaks(result) == [(None, [7], [2])] and "label, which B lacks" in result.unchecked
+    assert leaks(compare(test, train, schema=made)) == [(None, [2], [7])]
+
+
+def test_a_field_that_must_be_compared_and_cannot_is_no_pass():
+    made = schema(x=float, n=int, label=int | None)
+    train, test = labelled(40, 1), unlabelled(labelled(40, 2))
+    for result in (
+        compare(train, test, schema=made, key="label"),
+        compare(test, iter(train), schema=made),
+    ):
+        assert not result.ok and ("label", "field in one split") in kinds(result)
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, lambda frame: frame.to_dict("records")])
+def test_values_count_and_not_their_storage(form):
+    a, b = (pd.DataFrame(labelled(50, seed)).assign(zero=0.0) for seed in (1, 2))
+    a["wide"], b["wide"] = a.x / 3, b.x / 3
+    b.loc[4] = a.loc[9]
+    b = b.astype({"x": "float32", "n": "int32"}).assign(zero=-0.0)
+    result = compare(form(a), form(b))
+    assert (leaks(result), result.warnings) == ([(None, [9], [4])], [])
+
+
+def test_one_float32_copy_leaks_and_a_close_float64_does_not():
+    made, values = schema(x=Float64[Tensor, "4"]), np.random.default_rng(0).random((20, 4))
+    b = [(values[1] + 1e-13,), (values[2].astype("f4"),), *zip(values[10:])]
+    assert leaks(compare(list(zip(values[:10])), b, schema=made)) == [(None, [2], [1])]
+
+
+@pytest.mark.parametrize(("scale", "dtype"), [(1, "float16"), (1e9, "float32")])
+def test_a_precision_that_loses_copies_is_no_pass(scale, dtype):
+    a = pd.DataFrame({"x": np.random.default_rng(0).random(50) * scale})
+    result = compare(a, a.astype(dtype), schema=schema(x=float))
+    assert not result.ok and kinds(result) == [("x", "types differ")]
+
+
+@pytest.mark.parametrize("theirs", ["7", 7.0, np.int32(7)])
+def test_a_key_is_its_value_and_nan_is_none(theirs):
+    made = schema(x=int, patient=Any)
+    a, b = [(1, 7), (2, float("nan")), (3, "08")], [(4, float("nan")), (5, theirs), (6, 8)]
+    assert leaks(compare(a, b, schema=made, key="patient")) == [("patient", [0], [1])]
+
+
+def test_nan_is_no_key_in_a_table():
+    a, b = ({"x": np.array([n, n + 1]), "patient": np.array([np.nan, n])} for n in (1, 5))
+    made = schema(x=int, patient=(float, field(finite=False)))
+    assert compare(a, b, schema=made, key="patient").ok
+
+
+@pytest.mark.parametrize("form", [list, pa.Table.from_pylist])
+def test_the_keys_of_bad_samples_are_compared(form):
+    train, test = visits(30, 1), visits(30, 2)
+    test[4] |= {"label": 7, "patient": train[10]["patient"]}
+    result = compare(train, form(test), schema=Visit, key="patient")
+    assert leaks(result) == [("patient", [10, 11], [4])]
+    assert [(each.kind, each.indices) for each in result.warnings] == [("bad samples", [4])]
+
+
+@pytest.mark.parametrize(
+    ("annotation", "shape"), [(UInt8[Tensor, "3 9 9"], (3, 9, 9)), (floats("1200"), (1200,))]
+)
+def test_an_image_or_a_recording_leaks_whatever_its_label_unless_it_is_flat(annotation, shape):
+    made = schema(x=annotation, label=(int, field(classes=2)))
+    values = np.random.default_rng(0).integers(0, 99, (8, *shape)).tolist()
+    flat = np.zeros(shape, int).tolist()
+    a = [(each, 0) for each in [*values[:4], flat]]
+    b = [(each, 1) for each in [*values[4:], flat, values[1]]] + [a[2]]
+    result = compare(a, b, schema=made)
+    assert leaks(result) == [(None, [1], [5]), (None, [2], [6])]
+    [unlike] = [each for each in result.warnings if each.kind == "labels differ"]
+    assert unlike.indices == [5]
+
+
+def test_an_id_hides_no_copy_and_names_it():
+    made = schema(name=(str, field(id=True)), x=int)
+    result = compare([("a", 1), ("b\x1b", 2)], [("c", 3), ("d", 2)], schema=made)
+    [leak] = result.leaks
+    assert (leak.a_ids, leak.b_ids) == (["b\x1b"], ["d"])
+    assert "A[1] ('b\\x1b') and B[1] ('d')" in str(result)
+    assert json.loads("".join(result._json_lines()))["leaks"][0]["b_ids"] == ["d"]
+    assert pickle.loads(pickle.dumps(result)) == result
+
+
+def test_without_a_schema_a_row_number_hides_no_copy_and_makes_none():
+    a, b = (pd.DataFrame(labelled(200, seed)) for seed in (1, 2))
+    b.loc[5] = a.loc[17]
+    a["id"], b["id"] = range(200), range(200, 400)
+    result = compare(a, b)
+    assert (leaks(result), result.warnings) == ([(None, [17], [5])], [])
+    assert compare(a[["id", "label"]], b[["id", "label"]]).ok
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("workers", [0, 2])
+def test_categories_and_nulls_differ_in_any_column(workers):
+    def table(seed, sites, gaps):
+        rng = np.random.default_rng(seed)
+        is_null = rng.random(300) < gaps
+        return pd.DataFrame(
+            {
+                "site": rng.choice(sites, 300),
+                "weight": np.where(is_null, np.nan, rng.random(300)),
+                "note": [None if null else f"seen {rng.random()}" for null in is_null],
+                "height": rng.random(300),
+            }
+        )
+
+    a, b = table(1, ["Oslo", "Rome"], 0), table(2, ["Oslo", "Rome", "Lima"], 0.5)
+    result = compare(a, b, workers=workers)
+    assert result.ok and kinds(result) == [
+        ("site", "only one split"),
+        ("note", "nulls"),
+        ("weight", "nulls"),
+        ("site", "class shares"),
+    ]
+    assert result.warnings[0].indices == b.index[b.site == "Lima"].tolist()
+    assert compare(table(3, ["Oslo", "Rome", "Lima"], 0.5), b).warnings == []
+
+
+def test_a_stream_that_goes_on_where_it_left_off_is_no_pass():
+    class GoesOn:
+        def __init__(self, passes):
+            self.passes = iter(passes)
+
+        def __iter__(self):
+            return iter(next(self.passes))
+
+    rows = labelled(40, 2)
+    result = compare(labelled(40, 1), GoesOn([rows[:30], rows[30:]]))
+    assert not result.ok and kinds(result) == [(None, "incomplete")]
 
 
 def flipped_at_random(row):
@@ -329,8 +463,7 @@ def test_random_augmentation_is_no_pass(workers):
 def test_the_result_says_what_was_not_sought():
     result = compare(visits(9, 1), Stream(visits(9, 2)), schema=Visit, on=["age", "signal"])
     assert result.ok and result.unchecked == [
-        "copies that differ at all in signal, age",
-        "shifts in patient, since only numbers and classes count",
+        "copies that differ in signal, age, other than near duplicates",
         "shifts in only a part of signal, such as one column",
         "random augmentation, which hides copies, since a stream is read only once",
     ]

@@ -49,6 +49,8 @@ class Chunk(NamedTuple):
     """The samples as the dataset gave them."""
     inferred: Inferred | None
     """What inference made of the dataset, if nobody has declared its schema."""
+    fingerprints: dict[object, np.ndarray]
+    """The fingerprints that some collector has found already."""
 
     @property
     def plan(self) -> CheckPlan:
@@ -100,6 +102,10 @@ class Collector(abc.ABC):
     def excuses(self, position: int, problems: Sequence[Problem], inferred: Inferred) -> bool:
         """Whether to make a warning of a sample that only an inferred schema calls bad."""
         return False
+
+    def add_bad(self, reader: ColumnReader, position: int, raw: object) -> None:
+        """Look at a bad sample as the dataset gave it, or at the error that reading it raised."""
+        return
 
     @abc.abstractmethod
     def merge(self, other: Self) -> None:

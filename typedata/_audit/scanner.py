@@ -172,6 +172,8 @@ class Scanner(Reading[ScanResult]):
         screening = self.schema.__compiled__.screen.check(rows)
         named = set()
         for number, error in sorted(screening.bad):
+            for collector in result.collectors:
+                collector.add_bad(screening.reader, owners[number], rows.samples[number])
             if owners[number] not in named:  # an item's first bad sample stands for it
                 named.add(owners[number])
                 if self.inferred is not None and type(rows.samples[number]) is not SampleError:
@@ -191,7 +193,9 @@ class Scanner(Reading[ScanResult]):
             unknown = count_unknown(screening)
             raws = selected(rows.samples, screening.positions)
             columns, inferred = screening.columns, self.inferred
-            good = Chunk(reader, columns, positions, indices, adjustments, unknown, raws, inferred)
+            good = Chunk(
+                reader, columns, positions, indices, adjustments, unknown, raws, inferred, {}
+            )
             self._collect(result, good)
 
     def _record(

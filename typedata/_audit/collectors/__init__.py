@@ -15,6 +15,7 @@ from typedata._audit.collectors.jpeg_masks import JpegMasks
 from typedata._audit.collectors.labels import NoLabels, PaddedAsLabels
 from typedata._audit.collectors.minorities import Minorities
 from typedata._audit.collectors.missing import MissingValues
+from typedata._audit.collectors.near_duplicates import NearDuplicates
 from typedata._audit.collectors.odd.lengths import OddLengths
 from typedata._audit.collectors.odd.numbers import OddNumbers
 from typedata._audit.collectors.odd.texts import OddTexts
@@ -60,5 +61,6 @@ def for_check(extent: int | None, samples_before: int, tries_collate: bool) -> l
         Inputs(),
         RepeatedIds(),
         Duplicates(),
+        NearDuplicates(),
         Gallery(extent),
     ]

@@ -1,6 +1,6 @@
-"""A bounded draw of each field's values and each dim's sizes, and which classes occur."""
+"""A bounded draw of each field's values and each dim's sizes."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,7 +21,7 @@ class Subject(NamedTuple):
     """The field or dim that a distribution describes."""
 
     kind: str
-    """What is drawn: `"values"`, `"class shares"` or `"sizes"`."""
+    """What is compared: `"values"`, `"class shares"`, `"nulls"` or `"sizes"`."""
     name: str
 
 
@@ -35,18 +35,13 @@ class Draw(NamedTuple):
 
 
 class Distributions(Collector):
-    """Collects a `Draw` for each field and dim, and counts the samples with each class."""
+    """Collects a `Draw` for each field and dim."""
 
     def __init__(self) -> None:
         self.draws: defaultdict[Subject, list[Draw]] = defaultdict(list)
-        self.with_class: defaultdict[str, Counter[int]] = defaultdict(Counter)
-        """For each field, how many samples have each class."""
-        self.with_any: Counter[str] = Counter()
-        """For each field, how many samples have any class."""
 
     def add(self, chunk: Chunk) -> None:
-        positions = as_array(chunk.positions)
-        hashes = mixed(positions)
+        hashes = mixed(as_array(chunk.positions))
         for dim in chunk.plan.layout.ragged:
             sizes = chunk.columns.sizes[dim]
             if dim.outer is not None:
@@ -59,16 +54,8 @@ class Distributions(Collector):
                 continue
             is_single = not field.axes and field in chunk.plan.fields
             draw = _drawn(column, owners, hashes, 1 if is_single else VALUES_OF_A_SAMPLE)
-            if field.spec.classes is None:
-                self.draws[Subject("values", field.name)].append(draw)
-            else:
-                self.draws[Subject("class shares", field.name)].append(draw)
-                self._add_classes(field.name, *_classes(column, positions[owners]))
-
-    def _add_classes(self, name: str, positions: np.ndarray, ids: np.ndarray) -> None:
-        found, samples = np.unique(ids, return_counts=True)
-        self.with_class[name].update(dict(zip(found.tolist(), samples.tolist(), strict=True)))
-        self.with_any[name] += len(np.unique(positions))
+            kind = "values" if field.spec.classes is None else "class shares"
+            self.draws[Subject(kind, field.name)].append(draw)
 
     def merge(self, other: Self) -> None:
         for subject, draws in other.draws.items():
@@ -76,9 +63,6 @@ class Distributions(Collector):
             # Of one item's samples, which are alike, the first stands for all.
             kept = np.unique(hashes, return_index=True)[1][:KEPT_SAMPLES]
             self.draws[subject] = [Draw(hashes[kept], values[kept])]
-        for name, counts in other.with_class.items():
-            self.with_class[name].update(counts)
-        self.with_any += other.with_any
 
 
 def _drawn(column: Column, owners: np.ndarray, hashes: np.ndarray, width: int) -> Draw:
@@ -97,20 +81,3 @@ def _drawn(column: Column, owners: np.ndarray, hashes: np.ndarray, width: int) -
         start += array.size
     values[np.isinf(values) | (values == column.field.spec.ignore_index)] = np.nan
     return Draw(hashes[samples], values.reshape(-1, width))
-
-
-def _classes(column: Column, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct pairs of a sample and a class in it. `positions` says whose each value is."""
-    count, done = column.field.spec.class_count or 0, 0
-    pairs = []
-    for array, sizes in runs_of(column):
-        ids, holders = array.ravel(), positions[done : done + len(sizes)]
-        done += len(sizes)
-        # A mask has long runs of one class, of which the first elements are enough.
-        is_first = np.ones(len(ids), bool)
-        is_first[1:] = ids[1:] != ids[:-1]
-        is_first[starts_of(sizes)[sizes > 0]] = True
-        places = np.flatnonzero(is_first & (ids != column.field.spec.ignore_index))
-        holders = holders[sizes.cumsum().searchsorted(places, side="right")]
-        pairs.append(holders * count + ids[places].astype(np.int64))
-    return np.divmod(np.unique(np.concatenate(pairs)), count)

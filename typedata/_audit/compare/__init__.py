@@ -1,5 +1,6 @@
 """`compare`: what two splits share, and how they differ.
 
-`compare` scans both splits and finds the leaks. `shifts` compares their distributions,
-`blind_spots` warns of what may hide a leak, and `comparison` holds the result.
+`criteria` says which fields make two samples the same, and `splits` scans both by those. `leaks`
+matches them, `shifts` compares their distributions, and `blind_spots` warns of what may hide a
+leak. `comparison` holds the result.
 """

@@ -9,7 +9,7 @@ import numpy as np
 from typedata._audit.collector import Rereader
 from typedata._audit.collectors.distributions import Distributions
 from typedata._audit.collectors.identities import Identities
-from typedata._audit.fingerprints import of_field
+from typedata._audit.fingerprints import LARGEST_ROUNDED, Fingerprints
 from typedata._audit.held_objects import HeldObjects
 from typedata._audit.reader import Reader
 from typedata._collate.columns.rows import Rows, SampleIds
@@ -24,16 +24,8 @@ READ_TWICE = 24
 _HIDES = "which can hide every leak"
 _LAST_BITS = 0xFF
 """The last bits of a float32. They are 0 in round numbers like 2.5, which any precision holds."""
-
-
-def one_sided_fields(a: Identities, b: Identities) -> Iterator[Problem]:
-    """Warnings for fields that only one split has, such as the label that a test set lacks."""
-    for having, lacking, ours, theirs in [("A", "B", a, b), ("B", "A", b, a)]:
-        for name, count in ours.present.items():
-            if count == ours.count and not theirs.present[name]:
-                message = f"all of {having} has this field and none of {lacking}, {_HIDES}"
-                hint = "Compare by the fields that both have, with --on or on=."
-                yield Problem(name, "field in one split", message, hint)
+_BEYOND_HALF, _LAST_HALF_BITS = 0x1FFF, 0x7E000
+"""The bits of a float32 that float16 lacks, and the last that float16 or bfloat16 has."""
 
 
 class RandomFields(Rereader):
@@ -41,7 +33,7 @@ class RandomFields(Rereader):
 
     looks_for = "random augmentation, which hides copies"
 
-    def __init__(self, letter: str, names: Set[str]) -> None:
+    def __init__(self, letter: str, names: frozenset[str]) -> None:
         super().__init__()
         self.letter, self.names = letter, names
 
@@ -56,7 +48,8 @@ class RandomFields(Rereader):
             screening = screen.check(flattened(rows)[0])
             if screening.bad:
                 return None
-            return [of_field(screening.columns, plan, field, names).tobytes() for field in fields]
+            prints = Fingerprints(screening.columns, plan, {})
+            return [prints.of(field, names).tobytes() for field in fields]
 
         differing: set[Field] = set()
         for position in positions[:READ_TWICE]:
@@ -76,11 +69,23 @@ def unlike_types(a: Identities, b: Identities) -> Iterator[Problem]:
             yield _types_differ(name, " or ".join(sorted(ours)), " or ".join(sorted(theirs)))
 
 
-def unlike_precisions(a: Distributions, b: Distributions) -> Iterator[Problem]:
+def unlike_precisions(
+    a: Distributions, b: Distributions, floats: Set[str]
+) -> dict[str, Problem | None]:
+    """The fields that the splits hold in other precisions, with a warning if that hides copies.
+
+    A float32 copy is found, unless its numbers are so large that neighbours have become equal.
+    """
+    found: dict[str, Problem | None] = {}
     for subject in sorted(a.draws.keys() & b.draws.keys()):
-        ours, theirs = (_precision(each.draws[subject][0].values) for each in (a, b))
+        if subject.name not in floats:
+            continue
+        values = [each.draws[subject][0].values for each in (a, b)]
+        ours, theirs = map(_precision, values)
         if ours and theirs and ours != theirs:
-            yield _types_differ(subject.name, ours, theirs)
+            is_lost = "half" in ours + theirs or (np.abs(values[0]) >= LARGEST_ROUNDED).any()
+            found[subject.name] = _types_differ(subject.name, ours, theirs) if is_lost else None
+    return found
 
 
 def in_one_precision(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -96,12 +101,16 @@ def in_one_precision(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 def _precision(values: np.ndarray) -> str | None:
     """The float dtype that the values need, or `None` if they are too round to tell."""
-    fractions = values[values % 1 > 0]
-    narrowed = fractions.astype(np.float32)
+    fractions = values[(values % 1 > 0) | (np.abs(values) >= LARGEST_ROUNDED)]
+    with np.errstate(over="ignore"):
+        narrowed = fractions.astype(np.float32)
     if (narrowed != fractions).any():
         return "float64"
-    if (narrowed.view(np.uint32) & _LAST_BITS).any():
+    bits = narrowed.view(np.uint32)
+    if (bits & _LAST_BITS).any():
         return "float32"
+    if (bits & _LAST_HALF_BITS).any() and not (bits & _BEYOND_HALF).any():
+        return "half precision"
     return None
 
 

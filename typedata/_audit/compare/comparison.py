@@ -1,5 +1,6 @@
 """`Comparison`: what `compare` found."""
 
+import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -9,7 +10,7 @@ from typedata._audit.report.outcome import Outcome, json_lines
 from typedata._audit.report.page import Finding
 from typedata._audit.report.summary import TextTable
 from typedata._audit.report.warning import DataWarning
-from typedata._schema.text import FIRST_INDICES, counted, listed, printable
+from typedata._schema.text import FIRST_INDICES, brief, counted, listed, printable
 
 HIDING = {"bad samples", "incomplete", "field in one split", "types differ", "ids differ", "random"}
 """The kinds of warning after which a copy may have gone unseen."""
@@ -23,15 +24,29 @@ class Leak:
         field: The key, or `None` for a whole sample.
         a: The indices in the first split that have it.
         b: The indices in the second split that have it.
+        a_ids: The id of each of `a`. Empty if the schema has no field with `id=True`.
+        b_ids: The id of each of `b`.
     """
 
     field: str | None
     a: list[int]
     b: list[int]
+    a_ids: list[str | int | None] = dataclasses.field(default_factory=list, compare=False)
+    b_ids: list[str | int | None] = dataclasses.field(default_factory=list, compare=False)
 
     def __str__(self) -> str:
-        a, b = (listed(each[:FIRST_INDICES], len(each)) for each in (self.a, self.b))
-        return f"A[{a}] and B[{b}]"
+        return f"{_named('A', self.a, self.a_ids)} and {_named('B', self.b, self.b_ids)}"
+
+    def _as_data(self) -> dict[str, object]:
+        ids = {"a_ids": self.a_ids, "b_ids": self.b_ids} if self.a_ids else {}
+        return {"field": self.field, "a": self.a, "b": self.b, **ids}
+
+
+def _named(letter: str, indices: list[int], ids: list[str | int | None]) -> str:
+    named = f"{letter}[{listed(indices[:FIRST_INDICES], len(indices))}]"
+    if ids:
+        named += printable(f" ({listed(list(map(brief, ids[:FIRST_INDICES])), len(ids))})")
+    return named
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,7 +60,7 @@ class Comparison(Outcome):
         samples: How many were read of each.
         leaks: Every leak: first the whole samples, and then each key's values.
         warnings: The ways in which the splits differ, and whatever may hide a leak.
-        unchecked: What was not sought, such as copies that are not exact.
+        unchecked: What was not sought, such as copies that were cropped.
         interrupted: Whether Ctrl-C ended a scan early.
     """
 
@@ -112,5 +127,5 @@ class Comparison(Outcome):
         head = {name: getattr(self, name) for name in names}
         head["warnings"] = [each.as_data() for each in self.warnings]
         head["distances"] = [{**g.subject._asdict(), "distance": g.distance} for g in self._gaps]
-        leaks = ({"field": leak.field, "a": leak.a, "b": leak.b} for leak in self.leaks)
+        leaks = map(Leak._as_data, self.leaks)
         return json_lines(head, "leaks", leaks)

@@ -21,6 +21,8 @@ from typedata._schema.schema import Schema
 from typedata._schema.text import FIRST_INDICES, brief, counted, listed, printable
 
 DEFAULT_LIMIT = 10_000
+LEAST_SAY = 0.05
+"""About the least share of the votes that a split has, where a schema must fit several."""
 _CONTAINERS = ("Subset", "Concat", "Iterable", "Tensor", "DataFrame", "Table")
 
 _TO_ADOPT = "Guesses are not checked. To adopt one, put it in place of the field's type."
@@ -94,6 +96,8 @@ class Inference:
                     progress(self.samples, 0)
             self.is_whole &= self.samples - before < limit or due <= limit
         self._require_records()
+        if others:
+            self._give_small_splits_a_say()
         self._lenient = self._drafted(Tolerance(takes_nulls=_is_table(self.source)))
         if not self._lenient.root.fields:
             raise TypedataError(
@@ -123,6 +127,15 @@ class Inference:
                 self._outliers["", f"could not be read ({seen.problems[0].kind})"].append(number)
             else:
                 self._outliers["", "no mapping, dataclass or tuple"].append(number)
+
+    def _give_small_splits_a_say(self) -> None:
+        """Count a small split's samples several times, or all that it does would be a fault."""
+        total = len(self._records)
+        for source in dict.fromkeys(source for source, _ in self._origins):
+            own = [number for number in self._records if self._origins[number][0] is source]
+            for number in own * int(LEAST_SAY * total / max(len(own), 1)):
+                self._records[len(self._origins)] = self._records[number]
+                self._origins.append(self._origins[number])
 
     def _require_records(self) -> None:
         if self._records:
