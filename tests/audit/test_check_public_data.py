@@ -50,7 +50,7 @@ def test_the_others_are_clean_by_a_written_and_an_inferred_schema(
     for schema in (None, load_schema(tmp_path / "inferred.yaml")):
         report = check(dataset, schema=schema)
         assert (report.samples, report.errors) == (samples, [])
-        assert {warning.kind for warning in report.warnings} <= {"duplicates"}
+        assert {warning.kind for warning in report.warnings} <= {"duplicates", "near duplicates"}
 
 
 class Raw:

@@ -306,6 +306,7 @@ def unlabelled(rows):
     return [{"x": row["x"], "n": row["n"]} for row in rows]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("made", [None, schema(x=float, n=int, label=(int, field(classes=2)))])
 @pytest.mark.parametrize("counts", [(40, 40), (300, 3)])
 def test_the_fields_that_both_splits_have_are_compared(made, counts):
@@ -395,6 +396,16 @@ def test_an_id_hides_no_copy_and_names_it():
     assert "A[1] ('b\\x1b') and B[1] ('d')" in str(result)
     assert json.loads("".join(result._json_lines()))["leaks"][0]["b_ids"] == ["d"]
     assert pickle.loads(pickle.dumps(result)) == result
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("form", [list, pa.Table.from_pylist])
+def test_b_leaks_nothing_without_the_samples_that_were_written(form, tmp_path):
+    (train, test), path = leaking(), tmp_path / "exclude.yaml"
+    assert compare(train, form(test), schema=Visit, key="patient").write_exclude(path) == 3
+    assert "the same patient as list[100]" in path.read_text("utf-8")
+    result = compare(train, typed(form(test), Visit, exclude=path), key="patient")
+    assert result.ok and result.samples == (300, 197)
 
 
 def test_without_a_schema_a_row_number_hides_no_copy_and_makes_none():

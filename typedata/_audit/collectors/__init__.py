@@ -1,6 +1,7 @@
 """The audit's statistics and warnings. To add one, write a `Collector` and list it here.
 
-`for_check` lists the collectors of `check`. `compare` also uses `identities` and `distributions`.
+`for_check` lists the collectors of `check`. `compare` also uses `identities`, `distributions` and
+`categories`. The folder `similar` tells which samples are alike.
 Some modules only help the others: `column_values` reads columns, `padding` serves `sizes`, and
 `losses` and `own_names` serve `inputs`. The folder `odd` finds samples that are unlike all others.
 """

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from typedata._audit.compare.comparison import Comparison, Leak
 from typedata._audit.compare.leaks import leaks_between, unlike_labels
 from typedata._audit.compare.shifts import counted_gaps, gaps, one_sided_classes, shifts
 from typedata._audit.compare.splits import Split, SplitScanner, one_sided_fields
+from typedata._audit.exclude import ExcludeWriter
 from typedata._audit.reader import reader_of
 from typedata._audit.report.warning import DataWarning
 from typedata._check.rules.rule import kinds_of
@@ -76,7 +78,8 @@ def compare(
     keys = [key] if isinstance(key, str) else list(key)
     names = None if on is None else [on] if isinstance(on, str) else list(on)
     scanner = SplitScanner(sources, inferred, keys, names, workers, place, progress)
-    return _comparison(*scanner.splits(chosen), inferred, has_on=on is not None)
+    found = _comparison(*scanner.splits(chosen), inferred, has_on=on is not None)
+    return replace(found, _writer=ExcludeWriter(sources[1], chosen))
 
 
 def _comparison(a: Split, b: Split, inferred: Inferred | None, *, has_on: bool) -> Comparison:

@@ -1,11 +1,13 @@
 """`Comparison`: what `compare` found."""
 
 import dataclasses
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
 from typedata._audit.compare.shifts import Gap
+from typedata._audit.exclude import ExcludeWriter
 from typedata._audit.report.outcome import Outcome, json_lines
 from typedata._audit.report.page import Finding
 from typedata._audit.report.summary import TextTable
@@ -74,11 +76,29 @@ class Comparison(Outcome):
     unchecked: list[str] = field(compare=False)
     _gaps: list[Gap] = field(compare=False)
     _on_schema: list[str] = field(compare=False)
+    _writer: ExcludeWriter = field(default_factory=ExcludeWriter, compare=False)
 
     @property
     def ok(self) -> bool:
         """Whether all of both splits was compared, and nothing leaks."""
         return not (self.leaks or self.interrupted or self._may_hide_leaks())
+
+    def write_exclude(self, path: str | os.PathLike[str]) -> int:
+        """Write B's leaked samples to an exclude file, for `typed` to leave out of that split.
+
+        Those that the file lists already stay.
+
+        Args:
+            path: The file to write, or to add to.
+
+        Returns:
+            How many samples the file lists now.
+        """
+        reasons: dict[int, str] = {}
+        for leak in reversed(self.leaks):  # so that a sample's first leak gives its reason
+            what = "the same sample" if leak.field is None else f"the same {leak.field}"
+            reasons |= dict.fromkeys(leak.b, printable(f"leak: {what} as {self.a}[{leak.a[0]}]"))
+        return self._writer.write_good(path, reasons)
 
     def _may_hide_leaks(self) -> bool:
         return any(warning.kind in HIDING for warning in self.warnings)
