@@ -35,9 +35,9 @@ class Window(Schema):
 
 
 def named(values: Sequence[Any], schema: type) -> set[int]:
-    """The samples that `check` names as duplicates, near or exact."""
+    """The samples that `check` names as near duplicates."""
     report = check([(value,) for value in values], schema=schema)
-    return {at for each in report.warnings if "duplicates" in each.kind for at in each.indices}
+    return {at for each in report.warnings if each.kind == "near duplicates" for at in each.indices}
 
 
 def recall(title: str, values: list[Any], copies: list[Any], schema: type) -> None:

@@ -26,6 +26,8 @@ REREAD_SAMPLES = 1024
 """The most samples that are read a second time."""
 PICTURES = 12
 CHUNK_SECONDS = 0.03
+OVERHEADS = 4
+"""A table's chunk may take so many times as long as its fastest: a wide one is slow at any size."""
 LARGEST_CHUNK = 128
 """The most samples that are screened together.
 
@@ -83,7 +85,7 @@ class Scanner(Reading[ScanResult]):
         self.held = held or HeldObjects(None)
         self.pictures_left = PICTURES if has_images(self.checker.plan) else 0
         self.by_column = source.is_columnar() and not self.checker.runs_user_code
-        self.chunk_size = 1
+        self.chunk_size, self.least_seconds = 1, float("inf")
 
     @property
     def checker(self) -> Checker:
@@ -229,7 +231,10 @@ class Scanner(Reading[ScanResult]):
                     result.sizes.setdefault((dim.name, size), []).append(position)
 
     def _adapt(self, samples: int, started: float, largest: int) -> None:
-        in_time = samples * CHUNK_SECONDS / (time.perf_counter() - started)
+        seconds = time.perf_counter() - started
+        self.least_seconds = min(self.least_seconds, seconds)
+        due = max(CHUNK_SECONDS, OVERHEADS * self.least_seconds * self.by_column)
+        in_time = samples * due / seconds
         self.chunk_size = max(1, min(int(in_time), 2 * self.chunk_size, largest))
 
     def reread(self, positions: list[int]) -> ScanResult:
