@@ -22,6 +22,8 @@ from typedata._workers.processes import Processes, WorkerDiedError
 TASK_SECONDS = 0.2
 FIRST_TASK, LARGEST_TASK = 8, 2048
 LARGEST_TABLE_TASK = 1 << 19
+TABLE_OVERHEADS = 8
+"""A table's task may take so many times as long as its fastest: a wide one is slow at any size."""
 TASKS_AHEAD = 2
 
 
@@ -71,7 +73,8 @@ class Backlog:
     def __init__(self, positions: Sequence[int], *, by_column: bool) -> None:
         self.positions = positions
         self.largest_task = LARGEST_TABLE_TASK if by_column else LARGEST_TASK
-        self.task_size = FIRST_TASK
+        self.task_size, self.least_seconds = FIRST_TASK, float("inf")
+        self.overheads = TABLE_OVERHEADS * by_column
 
     def take(self) -> Sequence[int]:
         taken = self.positions[: self.task_size]
@@ -85,7 +88,9 @@ class Backlog:
         if result.ended:
             self.clear()
         if result.seconds:
-            in_time = int(result.samples * TASK_SECONDS / result.seconds)
+            self.least_seconds = min(self.least_seconds, result.seconds)
+            due = max(TASK_SECONDS, self.overheads * self.least_seconds)
+            in_time = int(result.samples * due / result.seconds)
             self.task_size = max(2, min(in_time, 8 * self.task_size, self.largest_task))
 
 

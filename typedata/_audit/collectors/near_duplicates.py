@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -161,8 +162,9 @@ class NearDuplicates(Collector):
 
 
 def _is_table(chunk: Chunk) -> bool:
-    numbers = [f for f in chunk.plan.fields if holds_numbers(f) and not (f.axes or f.spec.classes)]
-    return sum(not (is_named_id(f) or is_named_label(f)) for f in numbers) >= TABLE_COLUMNS
+    numbers = (f for f in chunk.plan.fields if holds_numbers(f) and not (f.axes or f.spec.classes))
+    measured = (f for f in numbers if not (is_named_id(f) or is_named_label(f)))
+    return len(list(islice(measured, TABLE_COLUMNS))) == TABLE_COLUMNS
 
 
 def _one_of_each(prints: np.ndarray) -> np.ndarray:
