@@ -16,7 +16,7 @@ from typedata._schema.text import FIRST_INDICES, counted, listed
 
 
 def leaks_between(a: Split, b: Split, rounded: Set[str]) -> tuple[list[Leak], list[str]]:
-    """Every leak, and the fields that were taken for ids. One split has `rounded` these fields."""
+    """Every leak, and the fields that are named like ids. One split has `rounded` these fields."""
     ours, theirs = a.identities, b.identities
 
     def leak(key: str | None, rows: tuple[np.ndarray, ...]) -> Leak:
@@ -48,7 +48,7 @@ def _same_samples(a: Split, b: Split, rounded: Set[str]) -> Iterator[tuple[np.nd
 
 
 def _behind_guessed_ids(a: Split, b: Split) -> tuple[list[str], list[Leak]]:
-    """With no schema: the fields that seem to be ids, and the copies that only those hide."""
+    """With no schema: the ids that are named so, and the copies that any seeming id hides."""
     ours, theirs = a.duplicates.repeats(), b.duplicates.repeats()
     if ours is None or theirs is None:
         return [], []
@@ -70,7 +70,8 @@ def _behind_guessed_ids(a: Split, b: Split) -> tuple[list[str], list[Leak]]:
         )
         for each in found
     ]
-    return ids, [each for each in leaks if each.a and each.b]
+    named = [name for name in ids if name in ours.roles.named_ids]
+    return named, [each for each in leaks if each.a and each.b]
 
 
 def _merged(leaks: list[Leak]) -> list[Leak]:
