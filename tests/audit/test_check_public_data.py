@@ -50,7 +50,9 @@ def test_the_others_are_clean_by_a_written_and_an_inferred_schema(
     for schema in (None, load_schema(tmp_path / "inferred.yaml")):
         report = check(dataset, schema=schema)
         assert (report.samples, report.errors) == (samples, [])
-        assert {warning.kind for warning in report.warnings} <= {"duplicates", "near duplicates"}
+        others = [each for each in report.warnings if "duplicates" not in each.kind]
+        long_recordings = [("length", 2)] * (reader is all_digits)
+        assert [(each.kind, len(each.indices)) for each in others] == long_recordings
 
 
 class Raw:
@@ -91,7 +93,8 @@ def test_with_no_schema_the_others_are_clean(public_data, reader, path):
 
 def test_with_no_schema_the_penguins_without_measurements_are_named(public_data):
     report = check(pd.read_csv(public_data / "table_penguins" / "penguins.csv"))
-    assert [error.index for error in report.errors] == [3, 271]
+    sex, measurements = report.warnings
+    assert report.ok and (len(sex.indices), measurements.indices) == (11, [3, 271])
 
 
 def test_two_halves_of_the_treebank_share_exactly_their_common_sentences(public_data):

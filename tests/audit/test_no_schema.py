@@ -34,7 +34,7 @@ def test_faults_are_found_and_only_those_of_a_guess_are_marked(workers):
     assert found(report) == [(3, "boxes"), (50, "image"), (90, "embedding"), (120, "boxes")]
     assert [MARK in str(error) for error in report.errors] == [True, False, False, True]
     assert f"{MARK}: boxes='xyxy', within='h w'." in str(report.errors[0])
-    assert str(report).startswith("No schema was given, so one was inferred from 200 samples.")
+    assert "\n\nNo schema was given, so one was inferred from 200 samples." in str(report)
     assert "\n  labels: classes=5\n" in str(report)
 
 

@@ -47,7 +47,7 @@ def test_findings_come_first_and_nothing_is_fetched(tmp_path):
     page = Page(check(Scenes(40, {5: "box area"}), schema=Scene), tmp_path)
     headings = [
         "Findings",
-        "Bad images",
+        "does not match Scene",
         "Good samples",
         "Sizes and classes",
         "Image channels",
@@ -62,7 +62,7 @@ def test_findings_come_first_and_nothing_is_fetched(tmp_path):
 @pytest.mark.parametrize("workers", [0, 1])
 def test_the_image_is_drawn_and_only_the_bad_box_is_marked(tmp_path, workers):
     sample = {**scene(0), "boxes": [[1, 1, 6, 6], [2, 3, 2, 9]]}
-    page = Page(check([scene(1), sample], workers, schema=Scene), tmp_path, "Bad images")
+    page = Page(check([scene(1), sample], workers, schema=Scene), tmp_path, "Findings")
     assert [(path["class"], path["d"]) for path in page.all("path")] == [
         ("good", "M1 1H6V6H1Z"),
         ("bad", "M2 3H2V9H2Z"),

@@ -109,11 +109,11 @@ def test_json_lists_every_bad_sample():
     assert "at least 0, got -1" in report["errors"][0]["message"]
 
 
-def test_a_warning_leaves_the_status_at_zero():
+def test_an_empty_dataset_is_not_ok():
     write("data.py", "rows = []")
     result = run("check data.py:rows --schema number.yaml --json")
     report = json.loads(result.stdout)
-    assert (result.exit_code, report["errors"], report["warnings"][0]["kind"]) == (0, [], "empty")
+    assert (result.exit_code, report["errors"], report["warnings"][0]["kind"]) == (1, [], "empty")
 
 
 @pytest.mark.parametrize(

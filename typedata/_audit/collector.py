@@ -77,10 +77,14 @@ class Scan(NamedTuple):
         self, field: str | None, kind: str, seen: str, hint: str, positions: Positions
     ) -> DataWarning:
         """A warning about the samples at `positions`. Its message ends with the first few."""
-        warning = self.about(Problem(field, kind, seen, hint), positions)
-        count, first = len(warning.indices), warning.indices[:FIRST_INDICES]
-        which = f"{counted(count, 'sample')} ({listed(first, count)})"
-        return replace(warning, message=f"{seen}, in {which}")
+        message = f"{seen}, in {self.which(positions)}"
+        return self.about(Problem(field, kind, message, hint), positions)
+
+    def which(self, positions: Positions) -> str:
+        """The count of some samples and their first indices, as in "2 samples (4, 17)"."""
+        distinct = np.unique(np.asarray(positions, np.int64))
+        first = list(map(self.index_at, distinct[:FIRST_INDICES].tolist()))
+        return f"{counted(len(distinct), 'sample')} ({listed(first, len(distinct))})"
 
     def about(self, problem: Problem, positions: Positions) -> DataWarning:
         """A warning about the samples at `positions`, whose message names them already."""

@@ -29,9 +29,9 @@ class Entries(NamedTuple):
     owners: list[Sequence[int] | np.ndarray]
     """The positions of their samples, in pieces that are mostly ranges."""
 
-    def positions(self, marked: np.ndarray) -> np.ndarray:
-        """The positions of the samples that the marked values belong to."""
-        return np.concatenate(list(map(as_array, self.owners)))[marked]
+    def positions(self) -> np.ndarray:
+        """The position of each value's sample."""
+        return np.concatenate(list(map(as_array, self.owners)))
 
 
 class Ledger(Generic[Key]):
@@ -44,8 +44,8 @@ class Ledger(Generic[Key]):
 
     def add(self, key: Key, positions: Sequence[int] | np.ndarray, values: np.ndarray) -> None:
         """Note values, each with the position of its sample."""
-        if len(values):
-            self._blocks[key].append((positions, values))
+        if len(values):  # a view would keep its batch alive, or change with a reused buffer
+            self._blocks[key].append((positions, values if values.flags.owndata else values.copy()))
 
     def merge(self, other: "Ledger[Key]") -> None:
         for key, blocks in other._blocks.items():

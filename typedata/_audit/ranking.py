@@ -28,7 +28,8 @@ def ranked(
     kept: list[DataWarning] = []
     for warning in sorted(warnings, key=_rank):
         if warning.kind not in _OF_VALUES:
-            kept.append(warning)
+            if not any(_are_copies_for(warning, each) for each in kept):
+                kept.append(warning)
             continue
         earlier = [each for each in kept if each.kind in _OF_VALUES]
         twin = next((each for each in earlier if _are_twins(each, warning)), None)
@@ -45,6 +46,15 @@ def _rank(warning: DataWarning) -> tuple[int, int]:
     if warning.kind not in order:
         return order.index(None), 0
     return order.index(warning.kind), -len(warning.indices)
+
+
+def _are_copies_for(copies: DataWarning, cause: DataWarning) -> bool:
+    """Whether some duplicates are just the samples of another warning, such as rows of NaN."""
+    if copies.kind != "duplicates" or not set(cause.positions) <= set(copies.positions):
+        return False
+    if cause.kind == "repeated id":  # which names only the later of each pair
+        return len(copies.indices) <= 2 * len(cause.indices)
+    return cause.kind in _OF_VALUES and len(copies.indices) == len(cause.indices)
 
 
 def _are_twins(first: DataWarning, second: DataWarning) -> bool:

@@ -91,8 +91,10 @@ def _is_float(field: Field) -> bool:
 
 
 def _as_floats(column: Column) -> np.ndarray:
-    """A column of Python floats with every digit, which the batch's float32 has not."""
+    """A column of Python floats with every digit, which the batch's float32 may not have."""
     values = column.values
     if type(values) is ColumnSlice and (found := values.numbers()) is not None:
+        if found.store.dtype == "float32" and isinstance(column, Joined):
+            return column.array
         return numbers(found.read()).astype(np.float64, copy=False)
     return np.array(values if column.converted else list(map(float, values)), np.float64)

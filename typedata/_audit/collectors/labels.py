@@ -70,9 +70,8 @@ class NoLabels(CaseCollector):
                 everywhere = Problem(field.name, "no label", f"every label is {ignored}", hint)
                 yield scan.about(everywhere, cases)
             elif field.axes and field.spec.ignore_index is not None:
-                yield scan.warning(
-                    field.name, "no label", f"every label is {ignored}", _SOME, cases
-                )
+                message = f"every label is {ignored} in {scan.which(cases)}"
+                yield scan.about(Problem(field.name, "no label", message, _SOME), cases)
 
 
 def _all_ignored(column: Column, ignored: int) -> list[int]:

@@ -29,7 +29,8 @@ class Rounded(CaseCollector):
         for name, cases in sorted(self.cases.items()):
             if cases:
                 message = f"float32 rounds numbers above {FLOAT32_WHOLE:,}"
-                yield scan.warning(name, "precision", message, _HINT, cases)
+                message += f", and does so in {scan.which(cases)}"
+                yield scan.about(Problem(name, "precision", message, _HINT), cases)
 
 
 def _is_large(column: Column) -> bool:

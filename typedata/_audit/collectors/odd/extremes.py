@@ -11,17 +11,20 @@ from typedata._collate.columns.column import Column
 from typedata._schema.spec.layout import Field
 
 MOST_CHANNELS = 64
+LEAST_FLAT = 16
+"""The fewest elements that are called flat if they are equal."""
 
 
 class Extremes(NamedTuple):
-    """Arrays with an entry for each value of a column that has any elements."""
+    """An entry for each value of a column that has any elements."""
 
     numbers: np.ndarray
     """Each value's number in its column."""
-    bounds: np.ndarray
-    """`[values, 2, channels]`. It is NaN where a channel has no finite number that counts."""
-    sizes: np.ndarray
-    """The elements in each channel."""
+    notes: np.ndarray
+    """`[values, 3, channels]`: the least number, the greatest, and whether there are `LEAST_FLAT`.
+
+    The first two are NaN where no number counts. A vector's channels have only the first.
+    """
 
 
 def channel_axis(field: Field) -> int | None:
@@ -37,17 +40,20 @@ def channel_axis(field: Field) -> int | None:
     return sizes.index(min(small)) - len(sizes)
 
 
-def extremes_of(column: Column) -> Extremes:
-    field, axis = column.field, channel_axis(column.field)
+def extremes_of(column: Column, axis: int | None) -> Extremes:
+    """The extremes of whole values, or of each channel on `axis`."""
+    field = column.field
     channels = 1 if axis is None else field.axes[axis].size or 1
-    bounds, sizes = [np.empty((0, 2, channels), np.float32)], []
-    for array, own_sizes in runs_of(column):
-        sizes.append(own_sizes // channels)
-        if array.size:
-            bounds.append(_bounds(counted(array, field), sizes[-1], axis))
-    all_sizes = np.concatenate(sizes)
-    numbers = np.flatnonzero(all_sizes)
-    return Extremes(numbers, np.concatenate(bounds), all_sizes[numbers])
+    runs = [(counted(array, field), sizes // channels) for array, sizes in runs_of(column)]
+    sizes = np.concatenate([own for _, own in runs])
+    numbers = np.flatnonzero(sizes)
+    if not len(numbers):
+        return Extremes(numbers, np.empty((0, 3, channels)))
+    if axis is not None and len(field.axes) == 1:
+        return Extremes(numbers, np.concatenate([run.reshape(-1, 1, channels) for run, _ in runs]))
+    bounds = np.concatenate([_bounds(array, own, axis) for array, own in runs if array.size])
+    is_long = np.broadcast_to((sizes[numbers] >= LEAST_FLAT)[:, None, None], bounds[:, :1].shape)
+    return Extremes(numbers, np.concatenate([bounds, is_long], 1))
 
 
 def counted(array: np.ndarray, field: Field) -> np.ndarray:
@@ -66,7 +72,8 @@ def _bounds(array: np.ndarray, sizes: np.ndarray, axis: int | None) -> np.ndarra
     rows = array.reshape(-1, 1)
     if axis is not None:
         rows = np.moveaxis(array, axis, -1).reshape(-1, array.shape[axis])
-    if len(rows) == len(sizes) and sizes.all():
-        return np.stack([rows, rows], 1)
+    if axis is None and sizes.min() == sizes.max() <= MOST_CHANNELS:
+        columns = np.ascontiguousarray(rows.reshape(len(sizes), -1).T)  # a short axis is slow
+        return np.stack([least.reduce(columns), greatest.reduce(columns)], 1)[..., None]
     starts = starts_of(sizes[sizes > 0])
     return np.stack([least.reduceat(rows, starts), greatest.reduceat(rows, starts)], 1)

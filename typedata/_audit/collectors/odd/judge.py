@@ -1,12 +1,13 @@
 """What the judges of scalars and of arrays share."""
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from typedata._audit.collector import Scan
 from typedata._audit.infer.consensus import words_of
-from typedata._audit.ledger import Entries
 from typedata._audit.report.numbers import number
 from typedata._schema.errors import Problem
 from typedata._schema.spec.layout import Field
@@ -23,26 +24,47 @@ _MISSING = (
 )
 
 
+class Bounds(NamedTuple):
+    """The least and the greatest number of each value, or of one channel of each."""
+
+    low: np.ndarray
+    high: np.ndarray
+    """For single numbers, this is `low` itself."""
+    positions: Callable[[], np.ndarray]
+    """Gives the position of each value's sample. Only a warning needs them."""
+    is_long: np.ndarray | None = None
+    """Marks the values that have enough elements to be called flat."""
+    where: str = ""
+
+    def only(self, kept: np.ndarray) -> "Bounds":
+        if kept.all():
+            return self
+        low, is_long = self.low[kept], None if self.is_long is None else self.is_long[kept]
+        high = low if self.high is self.low else self.high[kept]
+        return Bounds(low, high, lambda: self.positions()[kept], is_long, self.where)
+
+
 class Judge:
-    """Judges one field. A value that one warning has named is left out of the next."""
+    """Judges one field. A sample that one warning has named is left out of the next."""
 
-    def __init__(self, scan: Scan, field: Field, entries: Entries) -> None:
-        self.scan, self.field, self.entries = scan, field, entries
-        self.words = words_of(field.key)
+    def __init__(self, scan: Scan, field: Field) -> None:
+        self.scan, self.field, self.words = scan, field, words_of(field.key)
+        self._named = np.empty(0, np.int64)
 
-    def warning(self, kind: str, seen: str, hint: str, marked: np.ndarray) -> Problem:
-        return self.scan.warning(self.field.name, kind, seen, hint, self.entries.positions(marked))
+    def left(self, bounds: Bounds) -> Bounds:
+        """The values that have a number, and whose samples no warning has named."""
+        kept = ~np.isnan(bounds.low)
+        if len(self._named):
+            kept &= ~np.isin(bounds.positions(), self._named)
+        return bounds.only(kept)
 
-    def sentinel(self, found: list[float], marked: np.ndarray, where: str = "") -> Problem:
-        seen = f"{' and '.join(map(number, found))}{where} looks like a mark for a missing value"
-        return self.warning("sentinel", seen, _MISSING, marked)
+    def warning(self, kind: str, seen: str, hint: str, positions: np.ndarray) -> Problem:
+        self._named = np.union1d(self._named, positions)
+        return self.scan.warning(self.field.name, kind, seen, hint, positions)
 
-
-def spread(marked: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """Marks for all values, from marks for those that `among` has chosen."""
-    spread = np.zeros(len(among), bool)
-    spread[among] = marked
-    return spread
+    def sentinel(self, found: list[float], positions: np.ndarray) -> Problem:
+        seen = f"{' and '.join(map(number, found))} looks like a mark for a missing value"
+        return self.warning("sentinel", seen, _MISSING, positions)
 
 
 def hint_for(odd: np.ndarray, rest: np.ndarray) -> str:
@@ -52,7 +74,7 @@ def hint_for(odd: np.ndarray, rest: np.ndarray) -> str:
         return LOOK
     factor = min(_FACTORS, key=lambda each: abs(abs(math.log(ratio)) - math.log(each)))
     restored = odd / factor if ratio > 1 else odd * factor
-    if np.mean((rest.min() / 2 <= restored) & (restored <= rest.max() * 1.01)) < 0.9:
+    if np.mean((rest.min() / 2 <= restored) & (restored <= rest.max() * 1.5)) < 0.9:
         return LOOK
     action = "Divided" if ratio > 1 else "Multiplied"
     return f"{action} by {factor}, they would be like the others: {_FACTORS[factor]}."

@@ -78,7 +78,7 @@ def _warnings(
     sizes = entries.values
     if not may_be_empty and not sizes.all() and np.median(sizes) >= NEVER_EMPTY:
         yield scan.warning(
-            name, "empty sample", f"{size} is 0", _EMPTY, entries.positions(sizes == 0)
+            name, "empty sample", f"{size} is 0", _EMPTY, entries.positions()[sizes == 0]
         )
     yield from odd_lengths(scan, name, size, entries, LEAST_EXCESS)
 
@@ -96,4 +96,4 @@ def odd_lengths(
         others = sizes[~odd & (sizes > 0)] if odd.any() else sizes[:0]
         if len(others) and abs(np.median(sizes[odd]) - others.min()) >= least_excess:
             seen = f"{size} is {span(others)} in all other samples, but {span(sizes[odd])}"
-            yield scan.warning(name, "length", seen, hint, entries.positions(odd))
+            yield scan.warning(name, "length", seen, hint, entries.positions()[odd])

@@ -1,23 +1,31 @@
 """Notes the numbers by which a sample may be odd: its scalars, and its arrays' extremes."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
-from typedata._audit.collector import Chunk, LedgerCollector, Scan
+from typedata._audit.collector import Chunk, LedgerCollector, Positions, Scan
 from typedata._audit.collectors.column_values import holds_numbers, located_columns, stacked
-from typedata._audit.collectors.odd.arrays import LEAST_FLAT, Arrays
-from typedata._audit.collectors.odd.extremes import counted, extremes_of
+from typedata._audit.collectors.odd.arrays import Arrays
+from typedata._audit.collectors.odd.extremes import channel_axis, counted, extremes_of
+from typedata._audit.collectors.odd.judge import Bounds
 from typedata._audit.collectors.odd.scalars import Scalars
 from typedata._audit.report.summary import Summary
 from typedata._check.rules.rule import kinds_of
+from typedata._collate.columns.column import Column
 from typedata._collate.columns.rows import as_array
 from typedata._schema.errors import Problem
 from typedata._schema.spec.layout import Field
 
+CHANNEL_NOTES = 1 << 21
+"""The most samples times channels that are noted of one field, channel by channel."""
 
-class OddNumbers(LedgerCollector[str]):
-    """Notes each scalar, and each array's least and greatest number in each channel."""
+_WHOLE, _CHANNELS = "whole", "channels"
+
+
+class OddNumbers(LedgerCollector[tuple[str, str]]):
+    """Notes each scalar, and the least and the greatest number of each array and its channels."""
 
     def add(self, chunk: Chunk) -> None:
         for column, positions in located_columns(chunk):
@@ -25,22 +33,54 @@ class OddNumbers(LedgerCollector[str]):
             if not len(positions) or not _is_measured(field, chunk):
                 continue
             if not field.axes and (values := stacked(column)) is not None:
-                self.ledger.add(field.name, positions, _compact(counted(values, field)))
+                self.ledger.add((field.name, _WHOLE), positions, counted(values, field))
                 continue
-            numbers, bounds, sizes = extremes_of(column)
-            if not field.axes:
-                self.ledger.add(field.name, positions, bounds[:, 0, 0])
-                continue
-            may_be_flat = np.broadcast_to((sizes >= LEAST_FLAT)[:, None], bounds[:, 0].shape)
-            notes = np.concatenate([bounds, may_be_flat[:, None]], 1)
-            self.ledger.add(field.name, as_array(positions)[numbers], notes)
+            self._add_extremes(_WHOLE, column, positions, None)
+            if positions[0] < _searched(field):
+                self._add_extremes(_CHANNELS, column, positions, channel_axis(field))
+
+    def _add_extremes(self, key: str, column: Column, at: Positions, axis: int | None) -> None:
+        numbers, notes = extremes_of(column, axis)
+        if len(numbers) < len(at):
+            at = as_array(at)[numbers]
+        if key == _CHANNELS:
+            count = int(np.searchsorted(as_array(at), _searched(column.field)))
+            at, notes = at[:count], notes[:count]
+        self.ledger.add(
+            (column.field.name, key), at, notes if column.field.axes else notes[:, 0, 0]
+        )
 
     def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
         for field in scan.plan.all_fields:
-            if field.name in self.ledger:
-                judge = Arrays if field.axes else Scalars
-                with np.errstate(all="ignore"):
-                    yield from list(judge(scan, field, self.ledger[field.name]).warnings())
+            if (field.name, _WHOLE) not in self.ledger:
+                continue
+            if 0 < (searched := _searched(field)) < scan.samples:
+                channels = f"single channels of {field.name}"
+                summary.unchecked.append(f"odd values in {channels}, beyond {searched:,} samples")
+            with np.errstate(all="ignore"):
+                yield from list(self._judged(scan, field))
+
+    def _judged(self, scan: Scan, field: Field) -> Iterator[Problem]:
+        [whole] = self._bounds(field, _WHOLE)
+        if not field.axes:
+            return Scalars(scan, field).warnings(whole)
+        return Arrays(scan, field).warnings(whole, list(self._bounds(field, _CHANNELS)))
+
+    def _bounds(self, field: Field, key: str) -> Iterator[Bounds]:
+        if (field.name, key) not in self.ledger:
+            return
+        entries = self.ledger[field.name, key]
+        notes, positions = entries.values, cache(entries.positions)
+        if notes.dtype not in (np.float32, np.float64):
+            notes = notes.astype(np.float64)
+        if notes.ndim == 1:
+            yield Bounds(notes, notes, positions)
+            return
+        for channel, own in enumerate(np.ascontiguousarray(notes.T)):
+            where = f" in channel {channel}" if key == _CHANNELS else ""
+            low, *others = own
+            high, is_long = (others[0], others[1] > 0) if others else (low, None)
+            yield Bounds(low, high, positions, is_long, where)
 
 
 def _is_measured(field: Field, chunk: Chunk) -> bool:
@@ -51,8 +91,7 @@ def _is_measured(field: Field, chunk: Chunk) -> bool:
     return field.spec.index_into is None and (field.spec.classes is None or is_guessed)
 
 
-def _compact(values: np.ndarray) -> np.ndarray:
-    """A copy of the values, as float32 if that holds them all."""
-    with np.errstate(over="ignore"):
-        narrow = values.astype(np.float32)
-    return narrow if (narrow == values).all() else values.astype(np.float64)
+def _searched(field: Field) -> int:
+    """The count of leading samples whose channels are noted. 0 for a field without any."""
+    axis = channel_axis(field)
+    return 0 if axis is None else CHANNEL_NOTES // (field.axes[axis].size or 1)

@@ -20,8 +20,10 @@ LARGE_SHARE, FEW_DISTINCT, WIDER = 0.05, 20, 3
 
 The first may be a second population, and the second may be codes.
 """
-HEAVY_TAIL = 4
-"""The interquartile ranges above the median from which the rest has a heavy tail."""
+FEW_LEVELS = 4
+"""The most distinct values of a rest that may be a short list, as of prices or settings."""
+HEAVY_TAIL, SKEWED = 4, 3
+"""A tail is heavy if it spans so many interquartile ranges, or so many times the lower half."""
 TAIL_VALUES, SURPRISE = 30, 6
 """In a heavy tail, a gap must be `SURPRISE` times what the last `TAIL_VALUES` lead one to expect.
 
@@ -115,16 +117,17 @@ def _is_wide(rest: np.ndarray, end: np.ndarray, spans: float) -> bool:
     if span <= 0:  # a flag, or an amount that is mostly zero
         return False
     is_large = len(end) > max(1, LARGE_SHARE * (len(rest) + len(end)))
-    has_few = np.count_nonzero(np.diff(rest)) + 1 < FEW_DISTINCT
-    if is_large and (len(rest) < FEW_DISTINCT or rest[len(rest) // 2] == 0):
-        spans *= WIDER  # so few values, or so many zeros, say little about the rest's span
+    distinct = np.count_nonzero(np.diff(rest)) + 1
+    has_few = distinct < FEW_DISTINCT
+    if is_large and (len(rest) < FEW_DISTINCT or distinct <= FEW_LEVELS or np.median(rest) == 0):
+        spans *= WIDER  # such a rest says little about its own span
     return bool(not (is_large or has_few) or end[0] - rest[-1] > WIDER * spans * span)
 
 
 def _is_surprising(rest: np.ndarray, end: np.ndarray) -> bool:
     """Whether a gap is more than the rest's own tail explains, by Hill's estimate of that."""
     first, median, third = rest[[len(rest) // 4, len(rest) // 2, 3 * len(rest) // 4]]
-    if rest[-1] - median <= HEAVY_TAIL * (third - first):
+    if rest[-1] - median <= min(HEAVY_TAIL * (third - first), SKEWED * (median - rest[0])):
         return True
     tail = rest[-min(TAIL_VALUES, len(rest) // 4 + 2) :] - median
     tail = tail[tail > 0]

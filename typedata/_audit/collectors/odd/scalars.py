@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from typedata._audit.collectors.odd.judge import Judge, hint_for, spread
+from typedata._audit.collectors.odd.judge import Bounds, Judge, hint_for
 from typedata._audit.collectors.odd.outliers import (
     LARGE_SHARE,
     LEAST_VALUES,
@@ -35,28 +35,28 @@ RARE_CLASS = "If it is no class, mend them. If it is one, declare the classes in
 class Scalars(Judge):
     """Judges a field that holds one number."""
 
-    def warnings(self) -> Iterator[Problem]:
-        values = self.entries.values
-        left = ~np.isnan(values)
-        counted = values if left.all() else values[left]
-        if len(counted) < LEAST_VALUES or counted.min() == counted.max():
+    def warnings(self, numbers: Bounds) -> Iterator[Problem]:
+        values, _, positions, *_ = self.left(numbers)
+        if len(values) < LEAST_VALUES or values.min() == values.max():
             return
-        if found := sentinels_in(counted, are_scalars=True):
-            marked = np.isin(values, found)
-            yield self.sentinel(found, marked)
-            left &= ~marked
-            counted = values[left]
-        if self.field.spec.id or _NAMES.intersection(self.words[-1:]):
+        if found := sentinels_in(values, are_scalars=True):
+            yield self.sentinel(found, positions()[np.isin(values, found)])
+            values, _, positions, *_ = self.left(numbers)
+        if len(values) < LEAST_VALUES or self.field.spec.id or _NAMES.intersection(self.words[-1:]):
             return
-        if (odd := self._exceptions(counted)) is not None:
-            seen = f"it is {number(counted[~odd][0])} in most samples, but {span(counted[odd])}"
-            yield self.warning("nearly constant", seen, _CONSTANT, spread(odd, left))
-        elif (odd := apart(counted, counted) | far_smaller(counted, SMALLER, 2)).any():
-            seen = f"all other values are {span(counted[~odd])}, but it is {span(counted[odd])}"
-            hint = hint_for(abs(counted[odd]), abs(counted[~odd]))
-            yield self.warning("outliers", seen, hint, spread(odd, left))
+        if (odd := self._exceptions(values)) is not None:
+            seen = f"it is {number(values[~odd][0])} in most samples, but {span(values[odd])}"
+            yield self.warning("nearly constant", seen, _CONSTANT, positions()[odd])
+        elif (odd := apart(values, values) | far_smaller(values, SMALLER, spans=2)).any():
+            seen = f"all other values are {span(values[~odd])}, but it is {span(values[odd])}"
+            hint = hint_for(abs(values[odd]), abs(values[~odd]))
+            yield self.warning("outliers", seen, hint, positions()[odd])
         elif self.field.spec.type.startswith("int") and self._holds_classes():
-            yield from self._rare_classes(counted, left)
+            ids, counts = np.unique(values, return_counts=True)
+            if (are_rare := far_rarer(counts)).any():
+                seen = rare_classes(list(map(number, ids[are_rare])), int(counts[~are_rare].min()))
+                having = positions()[np.isin(values, ids[are_rare])]
+                yield self.warning("rare class", seen, RARE_CLASS, having)
 
     def _holds_classes(self) -> bool:
         return self.field.spec.classes is not None or not LABELS.isdisjoint(self.words)
@@ -73,13 +73,6 @@ class Scalars(Judge):
         is_setting = words & _SETTINGS or {"sample", "rate"} <= words or self.words == ["rate"]
         is_few = is_rare(count, len(values)) or count <= round(LARGE_SHARE * len(values))
         return odd if count and (is_few or (is_setting and 2 * count < len(values))) else None
-
-    def _rare_classes(self, ids: np.ndarray, among: np.ndarray) -> Iterator[Problem]:
-        found, counts = np.unique(ids, return_counts=True)
-        if (are_rare := far_rarer(counts)).any():
-            seen = rare_classes(list(map(number, found[are_rare])), int(counts[~are_rare].min()))
-            marked = spread(np.isin(ids, found[are_rare]), among)
-            yield self.warning("rare class", seen, RARE_CLASS, marked)
 
 
 def rare_classes(names: list[str], others: int) -> str:

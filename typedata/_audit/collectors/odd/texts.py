@@ -4,7 +4,7 @@ import re
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain, compress
+from itertools import chain, filterfalse
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -34,8 +34,9 @@ PLACEHOLDERS = frozenset(
     {"n/a", "N/A", "#N/A", "NA", "<NA>", "nan", "NaN", "null", "NULL", "None", "undefined"}
 )
 
-# The replacement character, NUL, and the starts of UTF-8 that was read as Windows-1252.
-_GARBLED = re.compile("[\ufffd\0]|[\xc2\xc3][\x80-\xbf]|\xe2\u20ac")
+# The replacement character, and the starts of UTF-8 that was read as Windows-1252.
+_GARBLED = re.compile("\ufffd|[\xc2\xc3][\x80-\xbf]|\xe2\u20ac")
+_GARBLED_STARTS = ("\ufffd", "\xc2", "\xc3", "\xe2\u20ac")
 _ANSWERS = {"yes", "no", "y", "n", "true", "false", "0", "1"}
 _HINTS = {
     "blank": "Did a read or a filter fail? Exclude them, or give None where there is no text.",
@@ -106,6 +107,9 @@ class OddTexts(LedgerCollector[tuple[str, str]], CaseCollector):
         if codes is None:
             places = {each: place for place, each in enumerate(dict.fromkeys(names))}
             names, codes = list(places), np.fromiter(map(places.__getitem__, names), np.intp)
+        if len(names) > MOST_CATEGORIES:
+            self.free_text.add(name)
+            return
         counts = np.bincount(codes, minlength=len(names)).tolist()
         for text, count in zip(names, counts, strict=True):
             if count:
@@ -152,7 +156,7 @@ class OddTexts(LedgerCollector[tuple[str, str]], CaseCollector):
 
         def positions_of(names: Sequence[str]) -> np.ndarray:
             entries = self.ledger[field.name, "name"]
-            return entries.positions(np.isin(entries.values, _checksums(names)))
+            return entries.positions()[np.isin(entries.values, _checksums(names))]
 
         if 0 < counts["?"] < counts.total() / 2 and field.spec.type == "str":  # else it is a word
             seen, hint = _SEEN["sentinel"], _HINTS["sentinel"]
@@ -191,16 +195,18 @@ def _faulty(
     field: Field, names: Sequence[str], lengths: np.ndarray
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Each kind of fault that some of the names have, with a mark for those."""
-    if not all(map(str.isascii, names)) or "\0" in "".join(names):
-        yield "garbled", np.array([bool(_GARBLED.search(name)) for name in names])
+    foreign = "".join(filterfalse(str.isascii, names))
+    if any(start in foreign for start in _GARBLED_STARTS):  # far faster than the search
+        is_garbled = [not name.isascii() and bool(_GARBLED.search(name)) for name in names]
+        yield "garbled", np.array(is_garbled)
     if field.spec.type == "list[str]" or field.axes:  # a space or a "?" is a token like any other
         if not lengths.all():
             yield "blank", lengths == 0
         return
     if not lengths.all() or any(map(str.isspace, names)):
         yield "blank", np.array([not name.strip() for name in names])
-    is_short = lengths <= max(map(len, PLACEHOLDERS))
-    if not PLACEHOLDERS.isdisjoint(compress(names, is_short.tolist())):
+    short = np.flatnonzero(lengths <= max(map(len, PLACEHOLDERS))).tolist()
+    if not PLACEHOLDERS.isdisjoint(map(names.__getitem__, short)):
         yield "sentinel", np.array([name in PLACEHOLDERS for name in names])
 
 
