@@ -102,6 +102,28 @@ def test_a_table_gives_what_its_rows_give(fault):
     assert warned(check(pa.Table.from_pylist(samples))) == [(kind, name, indices)]
 
 
+@pytest.mark.parametrize("count", [1, 8000])
+@pytest.mark.parametrize(
+    ("name", "value", "kind"),
+    [
+        ("mass", -9999, "sentinel"),
+        ("mass", 0, "sentinel"),
+        ("mass", 4.2, "outliers"),
+        ("mass", 4e5, "outliers"),
+        ("age", -1, "sentinel"),
+        ("age", 999, "sentinel"),
+        ("rate", 8000, "nearly constant"),
+    ],
+)
+def test_a_first_look_at_a_draw_of_a_large_column_misses_nothing(name, value, kind, count):
+    rng, rows = np.random.default_rng(0), 40_000
+    columns = {"mass": rng.normal(4000, 400, rows), "age": rng.integers(0, 90, rows)}
+    columns |= {"rate": np.full(rows, 16000), "noise": rng.random((rows, 3))}
+    schema = infer_schema(columns, limit=50)
+    columns[name][100 : 100 + count] = value
+    assert warned(check(columns, schema=schema)) == [(kind, name, list(range(100, 100 + count)))]
+
+
 @pytest.mark.parametrize(
     ("fault", "words"),
     [

@@ -5,7 +5,7 @@ import json
 import math
 import pickle
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import count
@@ -189,21 +189,30 @@ def _of_numbers(column: Column, rounded: bool) -> np.ndarray:
     field = column.field
     size = math.prod(axis.size or 0 for axis in field.axes)
     if not 0 < size <= SMALL_FIELD or len(field.spec.dtypes) > 1:
-        return _as_words(_digest(_parts(field, each, rounded)) for [each] in pieces_of(column))
+        return _as_words(_digest(_parts(field, each)) for each in _by_values(column, rounded))
     array = stacked(column)
     if array is None:
         array = np.stack([piece for [piece] in pieces_of(column)])
     rows = np.ascontiguousarray(_by_value(field, array, rounded)).reshape(len(array), -1)
-    words = rows.view(f"u{min(rows.itemsize, 8)}")
+    words = rows.view(f"u{math.gcd(rows[0].nbytes, 8)}")  # the fewer words, the faster
     if words.shape[1] == 1:
         return words[:, 0].astype(np.uint64)
     return mixed(words + mixed(np.arange(words.shape[1]))).sum(axis=1, dtype=np.uint64)
 
 
-def _parts(field: Field, array: np.ndarray, rounded: bool) -> tuple[bytes, np.ndarray]:
-    if field.spec.image_mode and array.ndim == 3:
+def _by_values(column: Column, rounded: bool) -> Iterator[np.ndarray]:
+    arrays = (each for [each] in pieces_of(column))
+    if (
+        len(dtypes := column.field.spec.dtypes) == 1 and "int" in dtypes[0]
+    ):  # whose bits are their values
+        return arrays
+    return (_by_value(column.field, each, rounded) for each in arrays)
+
+
+def _parts(field: Field, array: np.ndarray) -> tuple[bytes, np.ndarray]:
+    if array.ndim == 3 and field.spec.image_mode:
         array = array.transpose(1, 2, 0)  # as Pillow laid it out, which saves a copy
-    return repr(array.shape).encode(), np.ascontiguousarray(_by_value(field, array, rounded))
+    return repr(array.shape).encode(), np.ascontiguousarray(array)
 
 
 def _by_value(field: Field, array: np.ndarray, rounded: bool) -> np.ndarray:

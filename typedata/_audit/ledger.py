@@ -6,7 +6,7 @@ Which values are odd is known only when all have been seen.
 import pickle
 import tempfile
 import weakref
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
@@ -40,6 +40,8 @@ class Ledger(Generic[Key]):
     def __init__(self) -> None:
         self._blocks: defaultdict[Key, list[Block]] = defaultdict(list)
         self._offsets: defaultdict[Key, list[int]] = defaultdict(list)
+        self.counts: Counter[Key] = Counter()
+        """How many values have been merged under each key."""
         self._file: tempfile.SpooledTemporaryFile[bytes] | None = None
 
     def add(self, key: Key, positions: Sequence[int] | np.ndarray, values: np.ndarray) -> None:
@@ -52,6 +54,7 @@ class Ledger(Generic[Key]):
             if self._file is None:
                 self._file = tempfile.SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
                 weakref.finalize(self, self._file.close)
+            self.counts[key] += sum(len(values) for _, values in blocks)
             self._offsets[key].append(self._file.seek(0, 2))
             pickle.dump(blocks, self._file, pickle.HIGHEST_PROTOCOL)
 
@@ -62,9 +65,12 @@ class Ledger(Generic[Key]):
         return iter(self._offsets)
 
     def __getitem__(self, key: Key) -> Entries:
+        blocks = list(self.blocks(key))
+        return Entries(np.concatenate([values for _, values in blocks]), [at for at, _ in blocks])
+
+    def blocks(self, key: Key) -> Iterator[Block]:
+        """What was noted under a key, a little at a time."""
         assert self._file is not None
-        blocks: list[Block] = []
         for offset in self._offsets[key]:
             self._file.seek(offset)
-            blocks += pickle.load(self._file)
-        return Entries(np.concatenate([values for _, values in blocks]), [at for at, _ in blocks])
+            yield from pickle.load(self._file)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from typedata._audit.collectors.column_values import runs_of
 from typedata._audit.report.pictures import is_image
@@ -72,8 +73,10 @@ def _bounds(array: np.ndarray, sizes: np.ndarray, axis: int | None) -> np.ndarra
     rows = array.reshape(-1, 1)
     if axis is not None:
         rows = np.moveaxis(array, axis, -1).reshape(-1, array.shape[axis])
-    if axis is None and sizes.min() == sizes.max() <= MOST_CHANNELS:
-        columns = np.ascontiguousarray(rows.reshape(len(sizes), -1).T)  # a short axis is slow
-        return np.stack([least.reduce(columns), greatest.reduce(columns)], 1)[..., None]
+    if axis is None and array.dtype == np.float32 and sizes.min() == sizes.max():
+        table = torch.from_numpy(np.require(rows, requirements="CW")).view(len(sizes), -1)
+        bounds = torch.stack([table.amin(1), table.amax(1)], 1).numpy()  # fast on a short axis
+        if not np.isnan(bounds).any():
+            return bounds[..., None]
     starts = starts_of(sizes[sizes > 0])
     return np.stack([least.reduceat(rows, starts), greatest.reduceat(rows, starts)], 1)

@@ -10,7 +10,8 @@ from typedata._audit.collectors.column_values import holds_numbers, located_colu
 from typedata._audit.collectors.odd.arrays import Arrays
 from typedata._audit.collectors.odd.extremes import channel_axis, counted, extremes_of
 from typedata._audit.collectors.odd.judge import Bounds
-from typedata._audit.collectors.odd.scalars import Scalars
+from typedata._audit.collectors.odd.outliers import DRAWN
+from typedata._audit.collectors.odd.scalars import Scalars, draw_of, may_be_odd
 from typedata._audit.report.summary import Summary
 from typedata._check.rules.rule import kinds_of
 from typedata._collate.columns.column import Column
@@ -20,6 +21,8 @@ from typedata._schema.spec.layout import Field
 
 CHANNEL_NOTES = 1 << 21
 """The most samples times channels that are noted of one field, channel by channel."""
+LOADED = 1 << 14
+"""The most scalars that are judged without a first look at a draw of them."""
 
 _WHOLE, _CHANNELS = "whole", "channels"
 
@@ -61,10 +64,18 @@ class OddNumbers(LedgerCollector[tuple[str, str]]):
                 yield from list(self._judged(scan, field))
 
     def _judged(self, scan: Scan, field: Field) -> Iterator[Problem]:
-        [whole] = self._bounds(field, _WHOLE)
-        if not field.axes:
-            return Scalars(scan, field).warnings(whole)
-        return Arrays(scan, field).warnings(whole, list(self._bounds(field, _CHANNELS)))
+        if field.axes:
+            [whole] = self._bounds(field, _WHOLE)
+            yield from Arrays(scan, field).warnings(whole, list(self._bounds(field, _CHANNELS)))
+            return
+        judge, count = Scalars(scan, field), self.ledger.counts[field.name, _WHOLE]
+        if count > LOADED and not judge.holds_classes():
+            some = draw_of(
+                (values for _, values in self.ledger.blocks((field.name, _WHOLE))), count
+            )
+            if len(some) > DRAWN / 2 and not may_be_odd(some):
+                return
+        yield from judge.warnings(*self._bounds(field, _WHOLE))
 
     def _bounds(self, field: Field, key: str) -> Iterator[Bounds]:
         if (field.name, key) not in self.ledger:

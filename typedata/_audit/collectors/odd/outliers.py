@@ -49,14 +49,35 @@ def apart(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Marks the samples whose least or greatest number lies apart. For scalars, both are one."""
     if len(low) < LEAST_VALUES:
         return np.zeros(len(low), bool)
+    return np.logical_or.reduce([_far_end(*each) for each in _linear_scales(low, high)])
+
+
+def may_lie_apart(some: np.ndarray) -> bool:
+    """Whether `apart` or `far_smaller` may mark any of the values that these were drawn from.
+
+    They must include the least, the greatest and the least positive one.
+    """
+    scales = _linear_scales(some, some)
+    if some.min() >= 0 and some.any():
+        scales.append((some[some > 0], _log_scale(some.max(), ratio=1, spans=1)))
+    return any(_may_have_gap(*each) for each in scales)
+
+
+def _linear_scales(low: np.ndarray, high: np.ndarray) -> list[tuple[np.ndarray, _Scale]]:
     middle_low, middle_high = np.median(drawn(low)), np.median(drawn(high))
     floor, ceiling = min(high.min(), middle_low), max(low.max(), middle_high)
-    marked = _far_end(high, _Scale(lambda values: values - floor))
-    marked |= _far_end(low, _Scale(lambda values: ceiling - values))
-    # Odd values on both sides widen each other's rest.
     middle = (middle_low + middle_high) / 2
     farthest = high if low is high else np.where(high - middle > middle - low, high, low)
-    return marked | _far_end(farthest, _Scale(lambda values: abs(values - middle), spans=2))
+    return [
+        (high, _Scale(lambda values: values - floor)),
+        (low, _Scale(lambda values: ceiling - values)),
+        # Odd values on both sides widen each other's rest.
+        (farthest, _Scale(lambda values: abs(values - middle), spans=2)),
+    ]
+
+
+def _log_scale(greatest: Number, ratio: float, spans: float) -> _Scale:
+    return _Scale(lambda values: np.log(greatest) - np.log(values), spans, np.log(ratio))
 
 
 def far_larger(sizes: np.ndarray, least_gap: Number) -> np.ndarray:
@@ -73,8 +94,7 @@ def far_smaller(sizes: np.ndarray, ratio: float, spans: float = 1) -> np.ndarray
     if least == 0:
         marked[sizes > 0] = far_smaller(sizes[sizes > 0], ratio, spans)
         return marked
-    logs = _Scale(lambda values: np.log(greatest) - np.log(values), spans, np.log(ratio))
-    return _far_end(sizes, logs)
+    return _far_end(sizes, _log_scale(greatest, ratio, spans))
 
 
 def far_rarer(counts: np.ndarray) -> np.ndarray:
@@ -94,9 +114,7 @@ def drawn(values: np.ndarray) -> np.ndarray:
 
 
 def _far_end(values: np.ndarray, scale: _Scale) -> np.ndarray:
-    # A gap among all values is one among some too, if those include both ends.
-    some = np.sort(scale.distances(np.append(drawn(values), [values.min(), values.max()])))
-    if len(_gaps(some, scale, start=len(some) // 4)):
+    if _may_have_gap(np.append(drawn(values), [values.min(), values.max()]), scale):
         distances = scale.distances(values)
         ordered = np.sort(distances)
         for count in _gaps(ordered, scale, start=len(ordered) // 2) + 1:
@@ -104,6 +122,11 @@ def _far_end(values: np.ndarray, scale: _Scale) -> np.ndarray:
             if (scale.least_gap or _is_wide(rest, end, scale.spans)) and _is_surprising(rest, end):
                 return distances >= end[0]
     return np.zeros(len(values), bool)
+
+
+def _may_have_gap(some: np.ndarray, scale: _Scale) -> bool:
+    """A gap among all values is one among some too, if those include both ends."""
+    return len(_gaps(np.sort(scale.distances(some)), scale, start=len(some) // 4)) > 0
 
 
 def _gaps(ordered: np.ndarray, scale: _Scale, start: int) -> np.ndarray:

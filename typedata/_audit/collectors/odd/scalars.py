@@ -1,19 +1,21 @@
 """Single numbers that are sentinels, outliers, exceptions to a constant, or rare classes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from typedata._audit.collectors.odd.judge import Bounds, Judge, hint_for
 from typedata._audit.collectors.odd.outliers import (
+    DRAWN,
     LARGE_SHARE,
     LEAST_VALUES,
     apart,
     drawn,
     far_rarer,
     far_smaller,
+    may_lie_apart,
 )
-from typedata._audit.collectors.odd.sentinels import sentinels_in
+from typedata._audit.collectors.odd.sentinels import may_have_sentinels, sentinels_in
 from typedata._audit.infer.consensus import LABELS, is_rare
 from typedata._audit.report.numbers import number, span
 from typedata._schema.errors import Problem
@@ -30,6 +32,26 @@ _NAMES = {
 _SETTINGS = {"sr", "samplerate", "fps", "hz", "sampling"}
 _CONSTANT = "Did they come from another source? If it is a sample rate, resample them."
 RARE_CLASS = "If it is no class, mend them. If it is one, declare the classes in a schema."
+
+
+def may_be_odd(some: np.ndarray) -> bool:
+    """Whether to judge all the values of a field, from a draw of them that includes the ends."""
+    is_mostly_one = np.mean(some == np.median(some)) > 0.25
+    return bool(is_mostly_one) or may_have_sentinels(some) or may_lie_apart(some)
+
+
+def draw_of(blocks: Iterable[np.ndarray], count: int) -> np.ndarray:
+    """A draw of `count` values that come in blocks, with the ends that `may_be_odd` needs."""
+    rng, draws, ends = np.random.default_rng(0), [], []
+    for block in blocks:
+        draws.append(block[rng.integers(len(block), size=rng.binomial(len(block), DRAWN / count))])
+        ends += [low := np.fmin.reduce(block), np.fmax.reduce(block)]
+        if low == 0 and ends[-1] > 0:
+            ends.append(block.min(where=block > 0, initial=ends[-1]))
+    distinct = np.unique(np.array(ends, np.float64))
+    distinct = distinct[~np.isnan(distinct)]
+    some = np.concatenate([*draws, distinct[:2], distinct[-1:]])
+    return some[~np.isnan(some)]
 
 
 class Scalars(Judge):
@@ -51,20 +73,20 @@ class Scalars(Judge):
             seen = f"all other values are {span(values[~odd])}, but it is {span(values[odd])}"
             hint = hint_for(abs(values[odd]), abs(values[~odd]))
             yield self.warning("outliers", seen, hint, positions()[odd])
-        elif self.field.spec.type.startswith("int") and self._holds_classes():
+        elif self.field.spec.type.startswith("int") and self.holds_classes():
             ids, counts = np.unique(values, return_counts=True)
             if (are_rare := far_rarer(counts)).any():
                 seen = rare_classes(list(map(number, ids[are_rare])), int(counts[~are_rare].min()))
                 having = positions()[np.isin(values, ids[are_rare])]
                 yield self.warning("rare class", seen, RARE_CLASS, having)
 
-    def _holds_classes(self) -> bool:
+    def holds_classes(self) -> bool:
         return self.field.spec.classes is not None or not LABELS.isdisjoint(self.words)
 
     def _exceptions(self, values: np.ndarray) -> np.ndarray | None:
         """Marks the few values of a field that is otherwise constant."""
         usual = np.median(drawn(values))
-        if usual in (0, 1) or self._holds_classes():  # a flag, or a count
+        if usual in (0, 1) or self.holds_classes():  # a flag, or a count
             return None
         if np.mean(drawn(values) == usual) < 0.25:
             return None

@@ -19,9 +19,6 @@ NARROW = 3
 def sentinels_in(values: np.ndarray, *, are_scalars: bool) -> list[float]:
     """The least and the greatest of `values`, where those are sentinels."""
     low, high = float(values.min()), float(values.max())
-    some = drawn(values)
-    if len(values) > len(some) and _is_continuous(np.append(some, [low, high])):
-        return []
     with np.errstate(over="ignore"):
         suspects = [each for each in {low, high} if np.float32(each) in SENTINELS]
     if not suspects and are_scalars and low == 0 and _zero_is_missing(values):
@@ -34,12 +31,14 @@ def sentinels_in(values: np.ndarray, *, are_scalars: bool) -> list[float]:
     return sorted(each for each in suspects if _stands_apart(each, others))
 
 
-def _is_continuous(values: np.ndarray) -> bool:
-    """Whether neither end of the values stands apart at all, which spares a look at all of them."""
-    distinct = np.unique(values)
+def may_have_sentinels(some: np.ndarray) -> bool:
+    """Whether the values that these were drawn from may have any. They include both ends."""
+    distinct = np.unique(some)
     if len(distinct) < FEW_DISTINCT or distinct[0] < 0 <= distinct[1]:
-        return False
-    return bool(np.diff(distinct)[[0, -1]].max() < (distinct[-2] - distinct[1]) / LEAST_VALUES)
+        return True
+    ends, gaps = distinct[[0, -1]], np.diff(distinct)[[0, -1]]
+    is_apart = gaps > (distinct[-2] - distinct[1]) / 100
+    return bool((is_apart & np.isin(ends.astype(np.float32), [0, *SENTINELS])).any())
 
 
 def _stands_apart(value: float, others: np.ndarray) -> bool:

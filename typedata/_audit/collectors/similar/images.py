@@ -7,7 +7,7 @@ scans on one background, that all look alike.
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -111,10 +111,12 @@ def _grey(cosines: np.ndarray, bands: np.ndarray) -> np.ndarray:
     """The cosines down each column of the images' brightness, in the order of their memory."""
     count, height, width, channels = bands.shape
     weights = _LUMA if channels >= len(_LUMA) else np.ones(1, np.float32)
+    # Not with @, whose threads would spin on the cores that other workers decode on.
+    product = partial(np.einsum, "fh,...hw->...fw", cosines)
     if bands.flags.c_contiguous:
-        found = (cosines @ bands.reshape(count, height, -1)).reshape(count, -1, width, channels)
+        found = product(bands.reshape(count, height, -1)).reshape(count, -1, width, channels)
     else:
-        found = np.moveaxis(cosines @ np.ascontiguousarray(np.moveaxis(bands, -1, 1)), 1, -1)
+        found = np.moveaxis(product(np.ascontiguousarray(np.moveaxis(bands, -1, 1))), 1, -1)
     return np.sum([found[..., channel] * weight for channel, weight in enumerate(weights)], axis=0)
 
 
