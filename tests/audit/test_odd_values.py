@@ -2,6 +2,7 @@
 
 import io
 import json
+from datetime import datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +32,10 @@ def essay(rng):
 def chat(rng):
     turns = [("user", "assistant")[turn % 2] for turn in range(2 * rng.integers(1, 5))]
     return {"messages": [{"role": role, "content": essay(rng)["text"]} for role in turns]}
+
+
+def event(rng):
+    return {"time": datetime(2024, 1, 1) + timedelta(days=rng.uniform(0, 700)), "x": rng.random()}
 
 
 def misspelt(sample):
@@ -77,6 +82,7 @@ FAULTS = {
     "swap": (row, lambda s: {"city": s["city"][:4] + s["city"][:3:-1]}, "misspelt", "city"),
     "n/a": (row, lambda s: {"city": "n/a"}, "sentinel", "city"),
     "?": (row, lambda s: {"city": "?"}, "sentinel", "city"),
+    "1970": (event, lambda s: {"time": datetime(1970, 1, 1)}, "outliers", "time"),
     "role": (chat, misspelt, "misspelt", "messages.role"),
     "blank": (essay, lambda s: {"text": "\n"}, "blank", "text"),
     "document": (essay, lambda s: {"text": s["text"] * 250}, "length", "text"),
@@ -95,7 +101,7 @@ def test_one_warning_names_exactly_the_odd_samples(fault, is_written, share):
     assert report.ok and warned(report) == [(kind, name, indices)]
 
 
-@pytest.mark.parametrize("fault", ["-999", "unit", "case", "n/a", "role", "blank", "encoding"])
+@pytest.mark.parametrize("fault", ["-999", "unit", "case", "1970", "role", "blank", "encoding"])
 def test_a_table_gives_what_its_rows_give(fault):
     make, change, kind, name = FAULTS[fault]
     samples, indices = spoilt(made(make, 300), 0.05, change)

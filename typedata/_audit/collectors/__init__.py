@@ -17,6 +17,7 @@ from typedata._audit.collectors.labels import NoLabels, PaddedAsLabels
 from typedata._audit.collectors.minorities import Minorities
 from typedata._audit.collectors.missing import MissingValues
 from typedata._audit.collectors.near_duplicates import NearDuplicates
+from typedata._audit.collectors.odd.dates import OddDates
 from typedata._audit.collectors.odd.lengths import OddLengths
 from typedata._audit.collectors.odd.numbers import OddNumbers
 from typedata._audit.collectors.odd.texts import OddTexts
@@ -48,6 +49,7 @@ def for_check(extent: int | None, samples_before: int, tries_collate: bool) -> l
         MissingValues(),
         Minorities(),
         OddNumbers(),
+        OddDates(),
         OddLengths(),
         OddTexts(),
         JpegMasks(),

@@ -57,7 +57,7 @@ def blocks_of(column: Column) -> Iterator[np.ndarray]:
 def stacked(column: Column) -> np.ndarray | None:
     """A column's values along a first axis, if they lie so already."""
     if _is_float(column.field):
-        return _as_floats(column)
+        return _as_floats(column).astype(np.float64, copy=False)
     if isinstance(column, Joined) and column.lengths is None:
         return bits_as_numbers(column.array, column.dtype)
     return None

@@ -31,6 +31,8 @@ MOST_RICH, MOST_RICH_FLOATS = 8, 2
 
 With more single floats than these, the counts of their values show it.
 """
+MOST_PARTS = 16
+"""The most chunks whose arrays are kept apart. A chunk of images may have a single sample."""
 LOOKED_AT = 32
 """The number of leading samples whose texts show whether a field holds names of things."""
 
@@ -132,6 +134,8 @@ class Duplicates(Collector):
 
     def merge(self, other: Self) -> None:
         self.parts += other.parts
+        if len(self.parts) > MOST_PARTS:
+            self.parts = [in_one_part(self.parts)]
         self.roles = self.roles or other.roles
         self.arrays |= other.arrays
         self.prose |= other.prose

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from typedata._audit.collector import Chunk, LedgerCollector, Positions, Scan
-from typedata._audit.collectors.column_values import holds_numbers, located_columns, stacked
+from typedata._audit.collectors.column_values import blocks_of, holds_numbers, located_columns
 from typedata._audit.collectors.odd.arrays import Arrays
 from typedata._audit.collectors.odd.extremes import channel_axis, counted, extremes_of
 from typedata._audit.collectors.odd.judge import Bounds
@@ -35,7 +35,8 @@ class OddNumbers(LedgerCollector[tuple[str, str]]):
             field = column.field
             if not len(positions) or not _is_measured(field, chunk):
                 continue
-            if not field.axes and (values := stacked(column)) is not None:
+            if not field.axes:
+                values = np.concatenate([block.ravel() for block in blocks_of(column)])
                 self.ledger.add((field.name, _WHOLE), positions, counted(values, field))
                 continue
             self._add_extremes(_WHOLE, column, positions, None)
@@ -49,9 +50,7 @@ class OddNumbers(LedgerCollector[tuple[str, str]]):
         if key == _CHANNELS:
             count = int(np.searchsorted(as_array(at), _searched(column.field)))
             at, notes = at[:count], notes[:count]
-        self.ledger.add(
-            (column.field.name, key), at, notes if column.field.axes else notes[:, 0, 0]
-        )
+        self.ledger.add((column.field.name, key), at, notes)
 
     def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
         for field in scan.plan.all_fields:
