@@ -45,6 +45,7 @@ nav:
       - recipes.md
   - Checking data:
       - checking.md
+      - warnings.md
       - duplicates.md
       - comparing.md
       - excluding.md

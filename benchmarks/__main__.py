@@ -20,6 +20,7 @@ NAMES = (
     "long_runs",
     "audit",
     "near_duplicates",
+    "findings",
 )
 
 

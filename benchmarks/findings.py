@@ -155,7 +155,8 @@ def main(folder: Path, only: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
     warnings.simplefilter("ignore")
-    main(Path(sys.argv[1]), sys.argv[2:])
+    if len(sys.argv) > 1:
+        main(Path(sys.argv[1]), sys.argv[2:])
+    else:
+        print("The faults are planted in the public data sets, whose folder was not given.")

@@ -59,15 +59,15 @@ print(batch.sample_indices)
 
 def test_adding_a_finding(package):
     [collector] = snippets("Adding a finding")
-    (package / "_audit/collectors/blank.py").write_text(collector)
+    (package / "_audit/collectors/markup.py").write_text(collector)
     listed = package / "_audit/collectors/__init__.py"
-    insert(listed, "def for_check", "from typedata._audit.collectors.blank import BlankTexts\n")
-    insert(listed, "        Duplicates(),", "        BlankTexts(),\n")
+    insert(listed, "def for_check", "from typedata._audit.collectors.markup import Markup\n")
+    insert(listed, "        Duplicates(),", "        Markup(),\n")
     program = """
 from typedata import check
-print(check([{"text": " " * n if n % 20 == 7 else str(n)} for n in range(40)], workers=2))
+print(check([{"text": f"{n}<br>" if n % 20 == 7 else str(n)} for n in range(40)], workers=2))
 """
-    assert "text: is blank in 2 samples (7, 27)" in printed_by(program, package)
+    assert "text: it has HTML, in 2 samples (7, 27)" in printed_by(program, package)
 
 
 def test_adding_a_file_format(package):
