@@ -26,7 +26,7 @@ PROBED_ITEMS = 15
 
 _OF_OPTIONS = {
     *("tiny boxes", "tiny points", "no foreground", "no label", "class names"),
-    *("only one split", "class shares", "labels differ"),
+    *("only one split", "class shares"),
 }
 """The kinds of warning that only a declared option leads to."""
 

@@ -83,7 +83,8 @@ class Outcome(abc.ABC):
         notes = page.notes(self._preface() + self._notes())
         sections = [page.findings(self._findings()), notes, *self._figures()]
         sections += map(page.table, self._tables())
-        return page.render(self._subject(), self._verdict(), self.ok, sections)
+        level = "error" if not self.ok else "warning" if self.warnings else "ok"
+        return page.render(self._subject(), self._verdict(), level, sections)
 
     def _repr_html_(self) -> str:
         return page.framed(self._html())

@@ -52,11 +52,11 @@ class Finding(NamedTuple):
         return [*self.text.splitlines(), *samples]
 
 
-def render(title: str, verdict: str, ok: bool, sections: list[str]) -> str:
+def render(title: str, verdict: str, level: str, sections: list[str]) -> str:
     return _PAGE.format(
         title=_text(title),
         style=resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8"),
-        level="ok" if ok else "error",
+        level=level,
         verdict=_text(verdict),
         sections="\n".join(filter(None, sections)),
     )
