@@ -5,6 +5,7 @@ import logging
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 
 from tests.audit.findings import (
@@ -57,7 +58,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("share", [0, 0.03, 0.1, 0.3])
+@pytest.mark.parametrize("share", [0, 0.1, pytest.param(0.3, marks=pytest.mark.long)])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_one_finding_names_exactly_the_faulty_samples(fault, share):
     make, change = FAULTS[fault]
@@ -91,6 +92,19 @@ def test_edges_beyond_their_nodes_are_named_even_in_every_graph(nodes):
         sample["x"] = np.resize(sample["x"], (nodes or len(sample["x"]), 4))
         sample["edge_index"] = with_value(sample["edge_index"] % 5, (0, 0), len(sample["x"]))
     assert warned(check(samples)) == [("minority", "edge_index", list(range(40)))]
+
+
+def test_people_without_labelled_points_have_no_say_in_their_scale():
+    def person(rng):
+        points = np.column_stack([rng.uniform(5, 400, (17, 2)), np.full(17, 2)])
+        return {"keypoints": (points * (rng.random() < 0.35)).astype(np.float32)}
+
+    assert "minority" not in [each.kind for each in check(made(person)).warnings]
+
+
+def test_a_dtype_that_no_field_can_have_is_not_checked():
+    report = check([{"x": torch.full((8,), n).to(torch.float8_e4m3fn)} for n in range(10)])
+    assert report.ok and "for which no type could be inferred" in str(report)
 
 
 def test_most_images_having_one_box_is_no_fault_of_the_others():

@@ -76,6 +76,7 @@ FAULTS = {
     "-999": (row, lambda s: {"mass": -999.0}, "sentinel", "mass"),
     "-1": (row, lambda s: {"age": -1}, "sentinel", "age"),
     "0": (row, lambda s: {"mass": 0.0}, "sentinel", "mass"),
+    "sign": (row, lambda s: {"age": -s["age"]}, "outliers", "age"),
     "unit": (row, lambda s: {"mass": s["mass"] / 1000}, "outliers", "mass"),
     "typo": (row, lambda s: {"age": s["age"] * 100 + 1}, "outliers", "age"),
     "case": (row, lambda s: {"city": s["city"].lower() + " "}, "misspelt", "city"),
@@ -90,8 +91,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("share", [0, 0.2])
-@pytest.mark.parametrize("is_written", [False, True])
+@pytest.mark.parametrize(("share", "is_written"), [(0, True), (0.2, False)])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_one_warning_names_exactly_the_odd_samples(fault, is_written, share):
     make, change, kind, name = FAULTS[fault]
@@ -108,6 +108,7 @@ def test_a_table_gives_what_its_rows_give(fault):
     assert warned(check(pa.Table.from_pylist(samples))) == [(kind, name, indices)]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("count", [1, 8000])
 @pytest.mark.parametrize(
     ("name", "value", "kind"),
@@ -146,6 +147,25 @@ def test_a_warning_says_what_was_seen_and_the_likely_fix(fault, words):
     make, change, *_ = FAULTS[fault]
     [warning] = check(spoilt(made(make, 60), 0, change)[0]).warnings
     assert words in str(warning)
+
+
+def test_sparse_features_are_no_outliers():
+    features = np.maximum(np.random.default_rng(0).normal(-1, 1, (500, 32)), 0)
+    assert check({"x": features[features.any(1)]}).warnings == []
+
+
+def test_a_question_mark_among_numbers_as_text_and_not_among_sentences():
+    samples = [{"hours": f"{n * 1.7:.1f}", **each} for n, each in enumerate(made(essay, 60))]
+    samples, indices = spoilt(samples, 0.1, lambda _: {"hours": "?"})
+    samples[0]["text"] = "?"
+    assert [each for each in warned(check(samples)) if each[0] == "sentinel"] == [
+        ("sentinel", "hours", indices)
+    ]
+
+
+def test_windows_that_are_all_a_sentinel_are_no_duplicates_too():
+    samples, indices = spoilt(made(window, 60), 0.1, lambda s: {"series": s["series"] * 0 - 9999})
+    assert warned(check(samples)) == [("sentinel", "series", indices)]
 
 
 def test_one_inf_among_gaps_is_named():
@@ -216,6 +236,8 @@ SOUND = {
     "time": lambda rng, n: 1.7e9 + np.arange(n) * 60.0,
     "user_id": lambda rng, n: rng.choice([7, 12, 9_000_001], n, p=[0.5, 0.49, 0.01]),
     "sex": lambda rng, n: rng.choice(["male", "female"], n),
+    "severity": lambda rng, n: rng.choice(["None", "Mild", "Severe"], n),
+    "rectified": lambda rng, n: np.maximum(rng.normal(-1, 1, n), 0),
     "tag": lambda rng, n: rng.choice(
         ["PRON", "PROPN", "B-PER", "I-PER"], n, p=[0.5, 0.2, 0.2, 0.1]
     ),

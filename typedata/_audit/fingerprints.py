@@ -10,14 +10,14 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import PurePath
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 from torch import Tensor
 
 from typedata._audit.collector import Chunk
 from typedata._audit.collectors.column_values import holds_numbers, pieces_of, positions_of, stacked
-from typedata._check.arrays import numbers
+from typedata._check.arrays import NAMES, numbers
 from typedata._check.plan import CheckPlan
 from typedata._collate.columns.column import Column
 from typedata._collate.columns.lists import Items
@@ -265,7 +265,7 @@ def _plain(value: Any, rounded: bool, depth: int = DEEPEST) -> Any:
         return int(value) if value.is_integer() else float(value)
     if isinstance(value, PurePath):
         return str(value)
-    if isinstance(value, Tensor) and value.is_cpu and not value.is_sparse:
+    if _is_plain_tensor(value):
         value = numbers(plain(value.detach()))
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
         if value.size <= SMALL_FIELD and value.itemsize <= 8:
@@ -306,12 +306,18 @@ def _as_bytes(value: object) -> bytes:
         return _pickled(value)
 
 
+def _is_plain_tensor(value: object) -> TypeGuard[Tensor]:
+    if not isinstance(value, Tensor):
+        return False
+    return value.is_cpu and not value.is_sparse and value.dtype in NAMES
+
+
 def _as_text(value: object) -> str:
     if isinstance(value, datetime):  # pandas' and Python's are pickled differently, as are zones
         return (value.astimezone(UTC) if value.tzinfo else value).isoformat()
     if isinstance(value, timedelta):
         value = value.days, value.seconds, value.microseconds, getattr(value, "nanoseconds", 0)
-    if isinstance(value, Tensor) and value.is_cpu and not value.is_sparse:
+    if _is_plain_tensor(value):
         value = numbers(plain(value.detach()))
     if isinstance(value, set | frozenset):
         value = sorted(map(_as_bytes, value))

@@ -17,6 +17,7 @@ WORST_FIRST = (
 """Kinds of warning. Of two that see one fault, the one that names its cause comes first."""
 MILDEST_LAST = ("missing", "duplicates", "near duplicates")
 
+_WITHOUT_CONTENT = {"nan", "sentinel", "flat", "empty sample", "blank"}
 _OF_VALUES = {*WORST_FIRST[WORST_FIRST.index("inf") :], "missing"}
 """The kinds that may be symptoms of one fault."""
 
@@ -50,11 +51,12 @@ def _rank(warning: DataWarning) -> tuple[int, int]:
 
 def _are_copies_for(copies: DataWarning, cause: DataWarning) -> bool:
     """Whether some duplicates are just the samples of another warning, such as rows of NaN."""
-    if copies.kind != "duplicates" or not set(cause.positions) <= set(copies.positions):
+    if copies.kind not in ("duplicates", "labels differ"):
         return False
+    ours, theirs = set(copies.positions), set(cause.positions)
     if cause.kind == "repeated id":  # which names only the later of each pair
-        return len(copies.indices) <= 2 * len(cause.indices)
-    return cause.kind in _OF_VALUES and len(copies.indices) == len(cause.indices)
+        return copies.kind == "duplicates" and theirs <= ours and len(ours) <= 2 * len(theirs)
+    return cause.kind in _WITHOUT_CONTENT and ours <= theirs
 
 
 def _are_twins(first: DataWarning, second: DataWarning) -> bool:

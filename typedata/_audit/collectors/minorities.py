@@ -16,7 +16,7 @@ from typedata._schema.errors import Problem
 from typedata._schema.spec.layout import Field
 
 KIND = "minority"
-_TOO_MANY = "These are too many to be errors without a schema. With one, they would be."
+_TOO_MANY = "The inferred schema lets these pass. Write a schema to make them errors."
 _UNSEEN = "The classes were guessed from a part of the dataset. Declare them in a schema."
 _CONVERTED = "typedata converts them, but a stock DataLoader or a transform may fail on them."
 

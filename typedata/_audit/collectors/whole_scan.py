@@ -36,7 +36,7 @@ class IncompleteScan(ProblemCollector):
             yield _BROKE_OFF
         if scan.samples < self.samples_before and not scan.interrupted:
             yield _SHORT_PASS
-        if not scan.samples and not scan.interrupted:
+        elif not scan.samples and not scan.interrupted:
             yield _EMPTY
 
 

@@ -77,9 +77,9 @@ class _CoordinateColumn:
         self.place: dict[str, Any] = {}
         """The options that say where the coordinates lie."""
         in_pixels = sum(map(_is_in_pixels, rows.values()))
-        if kind_of(draft.options["type"]) == "float" and draft.tolerance.is_fault(
-            in_pixels, len(rows)
-        ):
+        voters = sum(bool(each.any()) for each in rows.values())  # zeros mark what is not labelled
+        is_float = kind_of(draft.options["type"]) == "float"
+        if is_float and draft.tolerance.is_fault(in_pixels, voters):
             self.canvases, self.place = dict.fromkeys(rows, (1, 1)), {"normalized": True}
         elif image is not None:
             self.canvases, self.place = image.sizes, {"within": image.within}

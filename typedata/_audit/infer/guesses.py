@@ -129,7 +129,8 @@ class _Evidence:
     def _into_nodes(self, drafts: list[Draft]) -> Options:
         """For a strict schema, the bounds of a graph's edges, however many graphs break them."""
         axes = self.draft.own_axes
-        if not self.words & {"edge", "edges"} or len(axes) != 2 or "2" not in axes:
+        is_named = self.words - {"index", "indices", "list"} in ({"edge"}, {"edges"})
+        if not is_named or len(axes) != 2 or "2" not in axes:
             return {}
         beside = [each for each in drafts if each.path[:-1] == self.draft.path[:-1]]
         of_nodes = [each for each in beside if each.words & _NODES]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from typedata._audit.collector import Scan
-from typedata._audit.collectors.odd.judge import LOOK, Bounds, Judge, hint_for
+from typedata._audit.collectors.odd.judge import FULL_SCALES, LOOK, Bounds, Judge, hint_for
 from typedata._audit.collectors.odd.outliers import LEAST_VALUES, apart, drawn, far_smaller
 from typedata._audit.collectors.odd.sentinels import sentinels_in
 from typedata._audit.infer.consensus import LABELS
@@ -93,7 +93,9 @@ class Arrays(Judge):
         if odd.any():
             usual, theirs = peaks[~odd], peaks[odd]
             seen = f"all other samples peak at {span(usual)}, but it peaks at {span(theirs)}"
-            yield self.warning("scale", seen, hint_for(theirs, usual), bounds.positions()[odd])
+            is_unit = min(usual.max(), theirs.max()) <= 1
+            hint = hint_for(theirs, usual, FULL_SCALES if is_unit else {})
+            yield self.warning("scale", seen, hint, bounds.positions()[odd])
 
     def _outliers(self, bounds: Bounds) -> Iterator[Problem]:
         low, high, positions, _, where = bounds

@@ -74,7 +74,7 @@ def _bounds(array: np.ndarray, sizes: np.ndarray, axis: int | None) -> np.ndarra
     if axis is not None:
         rows = np.moveaxis(array, axis, -1).reshape(-1, array.shape[axis])
     if axis is None and array.dtype == np.float32 and sizes.min() == sizes.max():
-        table = torch.from_numpy(np.require(rows, requirements="CW")).view(len(sizes), -1)
+        table = torch.from_numpy(np.require(rows, requirements=["C", "W"])).view(len(sizes), -1)
         bounds = torch.stack([table.amin(1), table.amax(1)], 1).numpy()  # fast on a short axis
         if not np.isnan(bounds).any():
             return bounds[..., None]

@@ -1,7 +1,7 @@
 """What the judges of scalars and of arrays share."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +12,11 @@ from typedata._audit.report.numbers import number
 from typedata._schema.errors import Problem
 from typedata._schema.spec.layout import Field
 
-_FACTORS = {
+FULL_SCALES = {
     255: "one of the two is 0..255, and the other 0..1",
     32768: "one of the two is 16-bit PCM, and the other -1..1",
-    1000: "they may be in another unit, such as grams for kilograms",
 }
+UNITS = {1000: "they may be in another unit, such as grams for kilograms"}
 LOOK = "Look at them: a typing error, another unit or a broken sensor? Mend or exclude them."
 _MISSING = (
     "A model would take it for a measurement. Give None and declare the field optional, give NaN "
@@ -67,14 +67,15 @@ class Judge:
         return self.warning("sentinel", seen, _MISSING, positions)
 
 
-def hint_for(odd: np.ndarray, rest: np.ndarray) -> str:
-    """The hint for odd sizes, which names their factor if that is a well-known one."""
+def hint_for(odd: np.ndarray, rest: np.ndarray, factors: Mapping[int, str]) -> str:
+    """The hint for odd sizes, which names one of the `factors` if that would mend them."""
     ratio = np.median(odd) / np.median(rest)
-    if not 0 < ratio < math.inf:
+    if not (factors and 0 < ratio < math.inf):
         return LOOK
-    factor = min(_FACTORS, key=lambda each: abs(abs(math.log(ratio)) - math.log(each)))
+    factor = min(factors, key=lambda each: abs(abs(math.log(ratio)) - math.log(each)))
     restored = odd / factor if ratio > 1 else odd * factor
-    if np.mean((rest.min() / 2 <= restored) & (restored <= rest.max() * 1.5)) < 0.9:
+    low, high = np.percentile(rest, [1, 100]) * [0.5, 1.5]
+    if np.mean((low <= restored) & (restored <= high)) < 0.9 or not low > 0:
         return LOOK
     action = "Divided" if ratio > 1 else "Multiplied"
-    return f"{action} by {factor}, they would be like the others: {_FACTORS[factor]}."
+    return f"{action} by {factor}, they would be like the others: {factors[factor]}."

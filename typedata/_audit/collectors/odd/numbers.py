@@ -72,7 +72,8 @@ class OddNumbers(LedgerCollector[tuple[str, str]]):
             some = draw_of(
                 (values for _, values in self.ledger.blocks((field.name, _WHOLE))), count
             )
-            if len(some) > DRAWN / 2 and not may_be_odd(some):
+            is_negative = judge.is_amount() and (some < 0).any()
+            if len(some) > DRAWN / 2 and not (is_negative or may_be_odd(some)):
                 return
         yield from judge.warnings(*self._bounds(field, _WHOLE))
 

@@ -137,7 +137,8 @@ def _gaps(ordered: np.ndarray, scale: _Scale, start: int) -> np.ndarray:
 
 def _is_wide(rest: np.ndarray, end: np.ndarray, spans: float) -> bool:
     span = rest[-1]
-    if span <= 0:  # a flag, or an amount that is mostly zero
+    # Of an amount that is mostly zero, a few small values say nothing about the large ones.
+    if np.count_nonzero(rest > 0) < min(len(rest) / 2, max(LEAST_VALUES, len(end))):
         return False
     is_large = len(end) > max(1, LARGE_SHARE * (len(rest) + len(end)))
     distinct = np.count_nonzero(np.diff(rest)) + 1

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from typedata._audit.collectors.odd.judge import Bounds, Judge, hint_for
+from typedata._audit.collectors.odd.judge import UNITS, Bounds, Judge, hint_for
 from typedata._audit.collectors.odd.outliers import (
     DRAWN,
     LARGE_SHARE,
@@ -21,6 +21,8 @@ from typedata._audit.report.numbers import number, span
 from typedata._schema.errors import Problem
 from typedata._schema.text import first_few
 
+MOST_NEGATIVE = 1 / 3
+"""The share of negative amounts from which they have rather been standardised."""
 SMALLER = 10
 """How many times smaller than all others a number must be, to be odd."""
 
@@ -30,6 +32,9 @@ _NAMES = {
 }
 """The last words of keys whose numbers are names, and have no order."""
 _SETTINGS = {"sr", "samplerate", "fps", "hz", "sampling"}
+_AMOUNTS = {"price", "fare", "salary", "age", "mass", "area", "length", "duration", "distance"}
+_DERIVED = {"log", "change", "diff", "delta", "error", "norm", "normalized", "scaled", "std", "z"}
+_NEGATIVE = "Is the sign wrong, or does it mark something, such as a refund or a missing value?"
 _CONSTANT = "Did they come from another source? If it is a sample rate, resample them."
 RARE_CLASS = "If it is no class, mend them. If it is one, declare the classes in a schema."
 
@@ -69,9 +74,14 @@ class Scalars(Judge):
         if (odd := self._exceptions(values)) is not None:
             seen = f"it is {number(values[~odd][0])} in most samples, but {span(values[odd])}"
             yield self.warning("nearly constant", seen, _CONSTANT, positions()[odd])
+        elif self.is_amount() and 0 < (odd := values < 0).mean() < MOST_NEGATIVE:
+            seen = f"such an amount is seldom below 0, but it is {span(values[odd])}"
+            yield self.warning("outliers", seen, _NEGATIVE, positions()[odd])
         elif (odd := apart(values, values) | far_smaller(values, SMALLER, spans=2)).any():
             seen = f"all other values are {span(values[~odd])}, but it is {span(values[odd])}"
-            hint = hint_for(abs(values[odd]), abs(values[~odd]))
+            theirs, usual = abs(values[odd]), abs(values[~odd])
+            digits = abs(np.log10(np.median(theirs) / np.median(usual)))
+            hint = hint_for(theirs, usual, UNITS if np.round(digits) == 3 else {})
             yield self.warning("outliers", seen, hint, positions()[odd])
         elif self.field.spec.type.startswith("int") and self.holds_classes():
             ids, counts = np.unique(values, return_counts=True)
@@ -79,6 +89,9 @@ class Scalars(Judge):
                 seen = rare_classes(list(map(number, ids[are_rare])), int(counts[~are_rare].min()))
                 having = positions()[np.isin(values, ids[are_rare])]
                 yield self.warning("rare class", seen, RARE_CLASS, having)
+
+    def is_amount(self) -> bool:
+        return not _AMOUNTS.isdisjoint(self.words) and _DERIVED.isdisjoint(self.words)
 
     def holds_classes(self) -> bool:
         return self.field.spec.classes is not None or not LABELS.isdisjoint(self.words)

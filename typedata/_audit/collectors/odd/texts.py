@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, filterfalse
@@ -12,7 +13,7 @@ import numpy as np
 from typedata._audit.collector import CaseCollector, Chunk, LedgerCollector, Positions, Scan
 from typedata._audit.collectors.column_values import blocks_of, located_columns, runs_of
 from typedata._audit.collectors.odd.lengths import odd_lengths
-from typedata._audit.collectors.odd.outliers import far_rarer
+from typedata._audit.collectors.odd.outliers import LARGE_SHARE, far_rarer
 from typedata._audit.collectors.odd.scalars import RARE_CLASS, rare_classes
 from typedata._audit.collectors.odd.slips import slips_in
 from typedata._audit.infer.consensus import LABELS, is_rare, words_of
@@ -30,9 +31,11 @@ LEAST_REPEATS = 3
 """How often a category's names come, on average."""
 LEAST_EXCESS = 100
 """The characters by which a text's length must differ from all others."""
-PLACEHOLDERS = frozenset(
-    {"n/a", "N/A", "#N/A", "NA", "<NA>", "nan", "NaN", "null", "NULL", "None", "undefined"}
-)
+PLACEHOLDERS = frozenset({"n/a", "N/A", "#N/A", "<NA>", "nan", "NaN", "null", "NULL", "undefined"})
+MAYBE_NAMES = frozenset({"None", "NA"})
+"""Placeholders that may also be categories, as a severity or a country. A few of them are not."""
+SHORT = 12
+"""The median length up to which texts are values and no sentences, so that "?" is a placeholder."""
 
 # The replacement character, and the starts of UTF-8 that was read as Windows-1252.
 _GARBLED = re.compile("\ufffd|[\xc2\xc3][\x80-\xbf]|\xe2\u20ac")
@@ -133,6 +136,7 @@ class OddTexts(LedgerCollector[tuple[str, str]], CaseCollector):
 
     def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
         for field in scan.plan.all_fields:
+            self._settle_placeholders(scan, field)
             for kind, seen in _SEEN.items():
                 positions = self.cases.get((field.name, kind), ())
                 if positions and (kind == "garbled" or 2 * len(set(positions)) < scan.samples):
@@ -142,6 +146,15 @@ class OddTexts(LedgerCollector[tuple[str, str]], CaseCollector):
             elif (key := (field.name, "length")) in self.ledger:
                 entries = self.ledger[key]
                 yield from odd_lengths(scan, field.name, "its length", entries, LEAST_EXCESS)
+
+    def _settle_placeholders(self, scan: Scan, field: Field) -> None:
+        """Count as placeholders the texts that are none in some fields, if they are here."""
+        name, is_category = field.name, self._is_category(field)
+        maybe, unknown = (self.cases.get((name, kind), array("q")) for kind in ("maybe", "?"))
+        if not is_category or len(maybe) <= LARGE_SHARE * scan.samples:
+            self.cases[name, "sentinel"] += maybe
+        if unknown and (is_category or np.median(self.ledger[name, "length"].values) <= SHORT):
+            self.cases[name, "sentinel"] += unknown
 
     def _is_category(self, field: Field) -> bool:
         counts = self.counts.get(field.name)
@@ -158,9 +171,6 @@ class OddTexts(LedgerCollector[tuple[str, str]], CaseCollector):
             entries = self.ledger[field.name, "name"]
             return entries.positions()[np.isin(entries.values, _checksums(names))]
 
-        if 0 < counts["?"] < counts.total() / 2 and field.spec.type == "str":  # else it is a word
-            seen, hint = _SEEN["sentinel"], _HINTS["sentinel"]
-            yield scan.warning(field.name, "sentinel", seen, hint, positions_of(["?"]))
         if slips := slips_in(counts):
             pairs = [f"{brief(slip)} for {brief(meant)}" for slip, meant in sorted(slips.items())]
             hint = "Each spelling would be a class of its own. Correct them to the common one."
@@ -206,8 +216,10 @@ def _faulty(
     if not lengths.all() or any(map(str.isspace, names)):
         yield "blank", np.array([not name.strip() for name in names])
     short = np.flatnonzero(lengths <= max(map(len, PLACEHOLDERS))).tolist()
-    if not PLACEHOLDERS.isdisjoint(map(names.__getitem__, short)):
-        yield "sentinel", np.array([name in PLACEHOLDERS for name in names])
+    found = set(map(names.__getitem__, short))
+    for kind, marks in [("sentinel", PLACEHOLDERS), ("maybe", MAYBE_NAMES), ("?", {"?"})]:
+        if not found.isdisjoint(marks):
+            yield kind, np.array([name in marks for name in names])
 
 
 def _checksums(names: Sequence[str]) -> np.ndarray:

@@ -14,6 +14,7 @@ import numpy as np
 from typedata._audit.collectors.column_values import pieces_of, stacked
 from typedata._audit.collectors.similar.pairs import Likeness, Sides, Sketches, joined
 from typedata._audit.collectors.similar.roles import LEAST_SIDE, may_be_image
+from typedata._audit.infer.consensus import words_of
 from typedata._audit.report.pictures import channels_last
 from typedata._collate.columns.column import Column
 from typedata._schema.spec.layout import Field
@@ -43,6 +44,8 @@ LEAF, TREES = 128, 4
 ONE_LEAF = 1024
 """The most images among which all pairs are tried."""
 
+_SPECTRA = {"spec", "spectrogram", "mel", "mfcc", "stft", "fbank"}
+"""The keys of spectrograms, whose coarse pattern is much the same for two takes of one word."""
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _SCALE = np.iinfo(np.int16).max
 
@@ -53,7 +56,7 @@ class Images(Likeness):
     hint = "Keep one of each, or keep them in one split."
 
     def applies_to(self, field: Field) -> bool:
-        return may_be_image(field)
+        return may_be_image(field) and _SPECTRA.isdisjoint(words_of(field.key))
 
     def sketch(self, column: Column, rows: np.ndarray) -> Sketches:
         if (images := stacked(column)) is not None:
