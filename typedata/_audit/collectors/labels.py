@@ -6,7 +6,12 @@ from typing import Self
 import numpy as np
 
 from typedata._audit.collector import CaseCollector, Chunk, Collector, Scan
-from typedata._audit.collectors.column_values import all_columns, blocks_of, holds_numbers, runs_of
+from typedata._audit.collectors.column_values import (
+    blocks_of,
+    holds_numbers,
+    located_columns,
+    runs_of,
+)
 from typedata._audit.infer.guesses import MOST_CLASSES_BESIDE_VOID
 from typedata._audit.infer.observe import VOID
 from typedata._audit.report.pictures import is_image
@@ -102,7 +107,7 @@ class PaddedAsLabels(Collector):
         """The fields whose other values show that the marker is a number like them."""
 
     def add(self, chunk: Chunk) -> None:
-        for column, _ in all_columns(chunk.columns):
+        for column, _ in located_columns(chunk):
             for marker in _possible_markers(column.field):
                 key = column.field.name, marker
                 for array in blocks_of(column):

@@ -2,11 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import compress
 
 import numpy as np
 
 from typedata._audit.collector import CaseCollector, Chunk, Scan
-from typedata._audit.collectors.column_values import all_columns, blocks_of, holds_numbers, stacked
+from typedata._audit.collectors.column_values import (
+    blocks_of,
+    holds_numbers,
+    located_columns,
+    stacked,
+)
 from typedata._audit.report.summary import Summary
 from typedata._check.convert.casts import FLOAT32_WHOLE, loses_units
 from typedata._collate.columns.column import Column, Pieces
@@ -19,11 +25,10 @@ class Rounded(CaseCollector):
     """Warns of samples with numbers that float32 rounds by more than their fractions."""
 
     def add(self, chunk: Chunk) -> None:
-        for column, owners in all_columns(chunk.columns):
+        for column, positions in located_columns(chunk):
             field = column.field
             if holds_numbers(field) and field.spec.dtypes == ("float32",) and _is_large(column):
-                samples = np.unique(owners[_rounded(column, chunk)]).tolist()
-                self.cases[field.name].extend(chunk.positions[number] for number in samples)
+                self.cases[field.name].extend(compress(positions, _rounded(column, chunk)))
 
     def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
         for name, cases in sorted(self.cases.items()):

@@ -36,8 +36,7 @@ class OddNumbers(LedgerCollector[tuple[str, str]]):
             if not len(positions) or not _is_measured(field, chunk):
                 continue
             if not field.axes:
-                values = np.concatenate([block.ravel() for block in blocks_of(column)])
-                self.ledger.add((field.name, _WHOLE), positions, counted(values, field))
+                self.ledger.add((field.name, _WHOLE), positions, _scalars(column))
                 continue
             self._add_extremes(_WHOLE, column, positions, None)
             if positions[0] < _searched(field):
@@ -100,6 +99,15 @@ def _is_measured(field: Field, chunk: Chunk) -> bool:
     # Declared classes are known to be right, and the ids of names have no order.
     is_guessed = chunk.inferred is not None and isinstance(field.spec.classes, int)
     return field.spec.index_into is None and (field.spec.classes is None or is_guessed)
+
+
+def _scalars(column: Column) -> np.ndarray:
+    """A column's single numbers, as int16 if they fit: most codes and counts do."""
+    blocks = [block.ravel() for block in blocks_of(column)]
+    values = counted(blocks[0] if len(blocks) == 1 else np.concatenate(blocks), column.field)
+    if values.dtype.kind == "i" and max(-int(values.min()), int(values.max())) < 2**15:
+        return values.astype(np.int16)
+    return values
 
 
 def _searched(field: Field) -> int:
