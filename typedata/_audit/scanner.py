@@ -179,12 +179,10 @@ class Scanner(Reading[ScanResult]):
             if owners[number] not in named:  # an item's first bad sample stands for it
                 named.add(owners[number])
                 if self.inferred is not None and type(rows.samples[number]) is not SampleError:
-                    raw, about = (
-                        rows.samples[number],
-                        (owners[number], error.problems, self.inferred),
-                    )
+                    about = owners[number], error.problems, self.inferred
                     if any(each.excuses(*about) for each in result.collectors):
                         continue
+                    raw = rows.samples[number]
                     error.problems = self.inferred.marked_problems(raw, error.problems)
                 self._record(result, owners[number], rows.ids[number], error)
                 self._draw(result, owners[number], rows.samples[number], error)

@@ -65,7 +65,8 @@ def _texts_of(column: Column, positions: Positions, chunk: Chunk) -> Texts | Non
     if isinstance(spec.classes, tuple) and chunk.inferred is not None:
         sizes = np.concatenate([own for _, own in runs_of(column)])
         ids = np.concatenate([block.ravel() for block in blocks_of(column)])
-        return Texts(spec.classes, ids, as_array(positions).repeat(sizes))
+        is_named = ids >= 0  # and not ignore_index
+        return Texts(spec.classes, ids[is_named], as_array(positions).repeat(sizes)[is_named])
     if spec.type == "list[str]":
         owners = as_array(positions).repeat(list(map(len, values)))
         return Texts(list(chain.from_iterable(values)), None, owners)
