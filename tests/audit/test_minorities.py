@@ -58,7 +58,8 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("share", [0, 0.1, pytest.param(0.3, marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("share", [0, 0.1, 0.3])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_one_finding_names_exactly_the_faulty_samples(fault, share):
     make, change = FAULTS[fault]

@@ -91,6 +91,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("share", "is_written"), [(0, True), (0.2, False)])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_one_warning_names_exactly_the_odd_samples(fault, is_written, share):
@@ -246,7 +247,8 @@ SOUND = {
 }
 
 
-@pytest.mark.parametrize("rows", [1000, pytest.param(20_000, marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("rows", [1000, 20_000])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_sound_table_stays_quiet(seed, rows):
     rng = np.random.default_rng(seed)
