@@ -67,7 +67,9 @@ class Arrays(Judge):
 
     def _flat(self, bounds: Bounds) -> Iterator[Problem]:
         low, high, positions, is_long, _ = bounds
-        if self.are_ids or not (self.is_signal or np.median(drawn(high - low)) >= LEAST_RANGE):
+        # Lists of lists are rather letters than tokens, and a line of dashes is ordinary text.
+        are_tokens = not self.field.depth and np.median(drawn(high - low)) >= LEAST_RANGE
+        if self.are_ids or not (self.is_signal or are_tokens):
             return
         if 0 < (is_flat := (low == high) & is_long).sum() < len(low) / 2:
             seen = f"it is {span(low[is_flat])} throughout"
