@@ -1,6 +1,7 @@
 """Checkpoints and seeds of each release keep giving the batches that they gave then."""
 
 import json
+from importlib import metadata
 
 import pytest
 
@@ -8,8 +9,13 @@ from tests.ranks import join, on_two_ranks
 from tests.release.loaders import ALONE, FIXTURES, ON_RANKS, contents, seed_everything, seeded_order
 
 STORED = {version: json.loads(file.read_text()) for version, file in FIXTURES.items()}
+# The states were recorded with datasets 5.2. Version 5.0 shuffles a stream in another order.
+SHUFFLES_OTHERWISE = metadata.version("datasets").startswith(("5.0.", "5.1."))
 RECORDED = [
-    (version, name) for version in STORED for name, run in ALONE.items() if run.since <= version
+    (version, name)
+    for version in STORED
+    for name, run in ALONE.items()
+    if run.since <= version and not (SHUFFLES_OTHERWISE and name == "Hugging Face stream, shuffled")
 ]
 
 

@@ -145,7 +145,8 @@ class NearDuplicates(Collector):
             if _are_categories(likeness, len(prints), [*self.values[name], *b.values[name]]):
                 continue
             held = (np.concatenate([each.prints for each in part]) for part in parts)
-            sides = Sides(*(np.isin(prints, each) for each in held))
+            # By a table, which it would choose for a single value, numpy 2.0 overflows on these.
+            sides = Sides(*(np.isin(prints, each, kind="sort") for each in held))
             same = np.flatnonzero(sides.a & sides.b & likeness.is_telling(sketches))
             pairs = joined([likeness.pairs(sketches, sides), np.stack([same, same], 1)])
             partners = np.full(len(prints), -1)
