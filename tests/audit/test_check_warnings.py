@@ -95,7 +95,7 @@ def test_a_cache_that_is_edited_in_place(read, workers):
     ],
 )
 def test_a_generator_of_the_datasets_own(generator, draw, workers):
-    dataset = Reader(lambda self, i: self.cache[i] * getattr(self.noise, draw)(), noise=generator)
+    dataset = Reader(lambda self, i: self.cache[i] + getattr(self.noise, draw)(), noise=generator)
     [(kind, text)] = warned(dataset, workers).items()
     assert kind == ("generator", None)
     assert "dataset.noise" in text and "repeat" in text and "self.rng(i)" in text
@@ -118,10 +118,10 @@ def test_a_generator_inside_a_transform():
 @pytest.mark.parametrize(
     "read",
     [
-        lambda self, i: self.cache[i] * random.random() + np.random.rand() + torch.rand(4),
+        lambda self, i: self.cache[i] + random.random() + np.random.rand() + torch.rand(4),
         lambda self, i: self.cache[i].flip(0) if random.random() < 0.5 else self.cache[i],
-        lambda self, i: self.cache[i] * self.rng(i).random(),
-        lambda self, i: self.cache[i] * np.random.default_rng().random(),
+        lambda self, i: self.cache[i] * self.rng(i).uniform(1, 2),
+        lambda self, i: self.cache[i] * np.random.default_rng().uniform(1, 2),
         lambda self, i: self.cache[i] * random.SystemRandom().choice([1, 2, 3, 3, 3]),
         lambda self, i: torch.rand(4, generator=self.held.manual_seed(i)),
         plain,

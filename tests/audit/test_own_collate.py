@@ -10,7 +10,10 @@ from torch.utils.data import DataLoader, IterableDataset
 from tests.audit.findings import clip, made, photo, spoilt
 from typedata import check
 
-CLIPS = [{"video": torch.rand(8 + (i % 5 == 0), 3, 4, 4), "label": i % 3} for i in range(50)]
+CLIPS = [
+    {"video": np.random.default_rng(i).random((8 + (i % 5 == 0), 3, 4, 4)), "label": i % 3}
+    for i in range(50)
+]
 
 
 class Stream(IterableDataset):
