@@ -1,3 +1,4 @@
+import gc
 import inspect
 import multiprocessing
 import os
@@ -52,3 +53,11 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("set TYPEDATA_DATA to the folder of public data sets")
     return folder
+
+
+@pytest.fixture
+def caplog(caplog):
+    """pytest's own, once earlier tests' loaders are gone: each logs its epoch when it is freed."""
+    gc.collect()
+    caplog.clear()
+    return caplog
