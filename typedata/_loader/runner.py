@@ -27,7 +27,7 @@ from typedata._loader.resuming import checkpoints
 from typedata._loader.resuming.progress import Progress, Settings
 from typedata._schema.errors import TypedataError
 from typedata._schema.schema import Schema
-from typedata._schema.text import FIRST_INDICES, listed
+from typedata._schema.text import first_few
 from typedata._workers import accelerate, ranks
 from typedata._workers.pools import Inline
 from typedata._workers.processes import Processes
@@ -171,7 +171,7 @@ class Runner(abc.ABC):
         if not (restored.strict and restored.data):
             return
         if names := differences(restored.data, self._data_identity()):
-            which = listed(names[:FIRST_INDICES], len(names))
+            which = first_few(names)
             cause = f"it was saved with other data (the difference is in {which})"
             fix = "Give it the same samples in the same order"
             raise checkpoints.state_mismatch(

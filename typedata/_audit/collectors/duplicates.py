@@ -20,7 +20,7 @@ from typedata._collate.columns.column import Column
 from typedata._collate.columns.rows import as_array
 from typedata._schema.errors import Problem
 from typedata._schema.spec.layout import Field
-from typedata._schema.text import FIRST_INDICES, counted, listed
+from typedata._schema.text import FIRST_INDICES, counted, first_few, listed
 
 SEARCHED_SAMPLES = 262_144
 """The number of leading samples that are searched, so that memory stays flat."""
@@ -179,7 +179,7 @@ class Duplicates(Collector):
             summary.unchecked.append(f"{count}, as chance gives among so few distinct values")
         labels = [name for name in repeats.roles.labels if name not in ids]
         if labels and len(pairs := repeats.unlike_labels(ids)):
-            which = "it" if len(labels) == 1 else listed(labels[:FIRST_INDICES], len(labels))
+            which = "it" if len(labels) == 1 else first_few(labels)
             seen = f"{counted(len(pairs), 'pair')} of samples with equal inputs"
             seen += f" {'differs' if len(pairs) == 1 else 'differ'} in {which}"
             name = labels[0] if len(labels) == 1 else None

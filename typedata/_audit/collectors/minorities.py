@@ -38,15 +38,14 @@ class Minorities(CaseCollector):
                 for problem in error.problems:
                     self._note(chunk.positions[number], problem, _TOO_MANY)
         if type(chunk.raw) is not ColumnSlice:  # a table's column has one dtype
-            for field in filter(holds_numbers, chunk.plan.fields):
-                self._add_converted(field, chunk)
+            for field in chunk.plan.fields:
+                if holds_numbers(field) and field.axes:
+                    self._add_converted(field, chunk)
 
     def _add_converted(self, field: Field, chunk: Chunk) -> None:
         """Note the images of another mode, and the arrays of another dtype."""
         usual = field.spec.image_mode or field.spec.type
         values, numbers = chunk.reader.raw_values(field, chunk.raw)
-        if not field.axes or all(_form(each) in (usual, None) for each in values):
-            return
         for number, value in zip(numbers, values, strict=True):
             if (form := _form(value)) not in (usual, None):
                 problem = Problem(

@@ -12,7 +12,7 @@ from typedata._audit.report.outcome import Outcome, json_lines
 from typedata._audit.report.page import Finding
 from typedata._audit.report.summary import TextTable
 from typedata._audit.report.warning import DataWarning
-from typedata._schema.text import FIRST_INDICES, brief, counted, listed, printable
+from typedata._schema.text import FIRST_INDICES, brief, counted, first_few, listed, printable
 
 HIDING = {"bad samples", "incomplete", "field in one split", "types differ", "ids differ", "random"}
 """The kinds of warning after which a copy may have gone unseen."""
@@ -45,7 +45,7 @@ class Leak:
 
 
 def _named(letter: str, indices: list[int], ids: list[str | int | None]) -> str:
-    named = f"{letter}[{listed(indices[:FIRST_INDICES], len(indices))}]"
+    named = f"{letter}[{first_few(indices)}]"
     if ids:
         named += printable(f" ({listed(list(map(brief, ids[:FIRST_INDICES])), len(ids))})")
     return named

@@ -13,7 +13,7 @@ from typedata._audit.report.pictures import class_name
 from typedata._audit.report.warning import DataWarning
 from typedata._schema.errors import Problem
 from typedata._schema.spec.layout import Field
-from typedata._schema.text import FIRST_INDICES, brief, counted, listed
+from typedata._schema.text import brief, counted, first_few
 
 LEAST_DISTANCE = 0.1
 FALSE_SHIFTS, FALSE_LACKS = 0.001, 0.005
@@ -153,7 +153,7 @@ def one_sided_classes(
                 and _all_on_one_side(min(count, size), size, total) * classes <= FALSE_LACKS
             }
             if alone:
-                which = listed(list(alone.values())[:FIRST_INDICES], len(alone))
+                which = first_few(list(alone.values()))
                 message = f"{having} has classes that {lacking} lacks: {which}"
                 hint = "Shuffle before you split, or split by class."
                 held = sorted({at for each in alone for at in ours.holders[name][each]})

@@ -18,7 +18,7 @@ from typedata._loader.resuming import checkpoints
 from typedata._loader.resuming.progress import Settings
 from typedata._schema.call_stack import user_frames
 from typedata._schema.errors import TypedataError
-from typedata._schema.text import FIRST_INDICES, listed
+from typedata._schema.text import first_few
 from typedata._workers.ranks import Group, all_offered, first_offer
 
 CALLERS = 4
@@ -88,7 +88,7 @@ def require_same_data(peers: Peers, identity: Identity) -> None:
     if names := differences(peers.earliest("data", identity), identity):
         raise TypedataError(
             "The ranks would each take a share of another dataset, and lose samples: they differ "
-            f"in {listed(names[:FIRST_INDICES], len(names))}. {_SAME_DATASET}"
+            f"in {first_few(names)}. {_SAME_DATASET}"
         )
 
 
