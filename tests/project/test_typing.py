@@ -2,13 +2,11 @@
 
 import inspect
 import re
-import subprocess
-import sys
 
 import pytest
 from torch.utils.data import DataLoader
 
-from tests.conftest import ROOT
+from tests.checkers import CHECKERS, assert_refuses
 from tests.samples import Stream, Texts
 from typedata import TypedDataset, TypedIterableDataset, TypedLoader, typed
 from typedata._loader.arguments import AllOptions
@@ -20,6 +18,7 @@ from typing import Any, assert_type
 from torch.utils.data import Subset
 
 from typedata import Batch, Schema, TypedDataset, TypedIterableDataset, TypedLoader, typed
+from typedata import infer_schema, load_schema
 
 
 class Row(Schema):
@@ -39,14 +38,26 @@ class Lines(TypedIterableDataset[Row], splits_workers=False):
         yield Row(label=0)
 
 
+class Dicts(TypedDataset[Row]):
+    def __getitem__(self, index: int) -> dict[str, int]:
+        return {"label": index}
+
+
+class DictLines(TypedIterableDataset[Row]):
+    def __iter__(self) -> Iterator[dict[str, int]]:
+        yield {"label": 0}
+
+
 class RowBatch(Batch[Row]):
     pass
 
 
 def any_dataset(dataset: TypedDataset[Row], stream: TypedIterableDataset[Row]) -> None:
-    assert_type(dataset[0], Row)
+    assert_type(dataset[0], Row | Any)
     assert_type(next(iter(dataset)), Row)
-    assert_type(next(iter(stream)), Row)
+    assert_type(next(iter(stream)), Row | Any)
+    dataset[0].lable  # refused
+    next(iter(stream)).lable  # refused
 
 
 data = typed([{"label": 0}], Row)
@@ -64,11 +75,19 @@ assert_type(data.dataloader(output="tuple"), TypedLoader[tuple[Any, ...]])
 assert_type(data.dataloader(output=RowBatch), TypedLoader[RowBatch])
 assert_type(data.dataloader(collate_fn=len), TypedLoader[Any])
 assert_type(data.dataloader(batch_size=None), TypedLoader[Any])
-assert_type(TypedLoader(Subset(data, [0]), 4), TypedLoader[Batch[Row]])
+assert_type(TypedLoader(Subset[Row](data, [0]), 4), TypedLoader[Batch[Row]])
+assert_type(TypedLoader(Dicts()), TypedLoader[Batch[Row | Any]])
 assert_type(TypedLoader(data, output="dict"), TypedLoader[dict[str, Any]])
 assert_type(TypedLoader(data, output=RowBatch), TypedLoader[RowBatch])
 assert_type(TypedLoader(data, batch_transform=len), TypedLoader[Any])
+assert_type(Dicts().dataloader(), TypedLoader[Batch[Row]])
+assert_type(Row.collate([]).label_present, Any)
+assert_type(load_schema("row.yaml").example().label, Any)
+assert_type(infer_schema([]).example().label, Any)
 
+data[0].lable  # refused
+data[0].lable = 1  # refused
+Row.example().lable  # refused
 data[0].label + ""  # refused
 data.dataloader(batch_sise=4)  # refused
 data.dataloader(on_error="skpi")  # refused
@@ -80,13 +99,9 @@ TypedLoader(data, worker_method="threads")  # refused
 
 
 @pytest.mark.slow
-def test_mypy_knows_samples_and_batches_and_refuses_slips(tmp_path):
-    (tmp_path / "program.py").write_text(PROGRAM)
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "program.py"]
-    output = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
-    refused = {int(line) for line in re.findall(r"program\.py:(\d+): error", output)}
-    lines = enumerate(PROGRAM.splitlines(), 1)
-    assert refused == {number for number, line in lines if line.endswith("# refused")}, output
+@pytest.mark.parametrize("checker", CHECKERS)
+def test_a_checker_knows_samples_and_batches_and_refuses_slips(tmp_path, checker):
+    assert_refuses(checker, tmp_path, PROGRAM)
 
 
 def explained(documented):

@@ -103,7 +103,12 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
             _attach(cls, BatchIndex(layout, layout.root))
         _register(cls)
 
-    if not TYPE_CHECKING:
+    if TYPE_CHECKING:  # only the classes of `typedata codegen` know a batch's keys
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __setattr__(self, name: str, value: object) -> None: ...
+
+    else:
 
         def __class_getitem__(cls, schema: object) -> Any:
             if cls is Batch and isinstance(schema, type) and issubclass(schema, Sample):

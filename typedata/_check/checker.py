@@ -131,7 +131,7 @@ class Checker:
         if not hasattr(record.factory, "__post_init__"):
             return
         try:
-            sample.__post_init__()
+            sample.__post_init__()  # type: ignore[attr-defined]
         except Exception as error:
             message = describe_exception(error)
             if isinstance(error, ValueError):  # which is how a rule says no

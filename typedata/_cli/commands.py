@@ -18,7 +18,13 @@ from typedata._audit.reader import Reader, reader_of
 from typedata._audit.report.outcome import Outcome
 from typedata._batch.memory import libc
 from typedata._cli import terminal
-from typedata._cli.target import failure, joined_ranks, load_target, prints_to_stderr
+from typedata._cli.target import (
+    failure,
+    joined_ranks,
+    load_schema_class,
+    load_target,
+    prints_to_stderr,
+)
 from typedata._cli.tools.codegen import generate
 from typedata._cli.tools.describe import describe
 from typedata._cli.tools.diff import diff as diff_schemas
@@ -381,7 +387,14 @@ def show(context: click.Context, files: tuple[str, ...], as_json: bool, quiet: b
 
 
 @main.command()
-@click.argument("file", type=_FILE)
-def codegen(file: Path) -> None:
-    """Print a typed Python module for a schema file."""
-    click.echo(generate(load_schema(file), file.name).encode(), nl=False)
+@click.argument("schema")
+def codegen(schema: str) -> None:
+    """Print a typed Python module for SCHEMA: a schema file, or a class as file.py:Name."""
+    file = Path(schema)
+    if file.suffix == ".py" or (":" in file.name and not file.exists()):
+        with prints_to_stderr():
+            found, defined = load_schema_class(schema)
+        module = generate(found, file.name, defined)
+    else:
+        module = generate(load_schema(file), file.name)
+    click.echo(module.encode(), nl=False)

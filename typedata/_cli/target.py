@@ -26,6 +26,9 @@ _FORMS = "TARGET is file.py:name or module:name"
 _OR_DATA = "It may also be a data file, or a folder or glob of them."
 _NO_ARGUMENTS = "Name a variable that holds the dataset, or a function that takes no arguments."
 
+_BY_PATH = "_target_"
+"""What a module's name begins with if its file's own name would import another module."""
+
 
 def load_target(target: str) -> Any:
     """The dataset that `file.py:name` or `module:name` names, or the path of data files."""
@@ -49,6 +52,22 @@ def load_target(target: str) -> Any:
             f"Choose one: {target}.{next(iter(value))}"
         )
     return value
+
+
+def load_schema_class(target: str) -> tuple[type[Schema], tuple[str, str]]:
+    """The schema that `file.py:Name` or `module:Name` names, and the module and name to import."""
+    where, _, name = target.rpartition(":")
+    if not where or not name.isidentifier():
+        raise TypedataError(f"A schema class is file.py:Name or module:Name, not {target!r}.")
+    with _users_code(f"Importing {where}"):
+        module = _import(where)
+    schema = _look_up(module, where, name)
+    if not (isinstance(schema, type) and issubclass(schema, Schema)):
+        raise TypedataError(f"{name} is no subclass of Schema: it is {brief(schema)}.")
+    steps = module.__name__.split(".")
+    if steps[0].startswith(_BY_PATH) or not all(map(str.isidentifier, steps)):
+        raise TypedataError(f"No import statement finds {where} by its name. Rename the file.")
+    return schema, (module.__name__, name)
 
 
 def _parts_of(target: str) -> tuple[str, str]:
@@ -119,7 +138,7 @@ def _import(where: str) -> Any:
     if "." not in path.stem and _is_free_for(name, path):
         return importlib.import_module(name)
     spec: Any = importlib.util.spec_from_file_location(
-        f"_target_{path.stem.replace('.', '_')}", path
+        f"{_BY_PATH}{path.stem.replace('.', '_')}", path
     )
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

@@ -20,7 +20,7 @@ FEW_SAMPLES = 8
 """The number of samples below which they are checked faster one by one than as columns."""
 
 
-class TypedDataset(TypedBase[S], MakesSource, Dataset[S]):
+class TypedDataset(TypedBase[S], MakesSource, Dataset[S | Any]):
     """Subclass this, and what `__getitem__` returns is checked against the schema.
 
     ```python
@@ -58,8 +58,8 @@ class TypedDataset(TypedBase[S], MakesSource, Dataset[S]):
         wrap(cls, "__iter__", _iterate)
 
     if TYPE_CHECKING:
-
-        def __getitem__(self, index: Key) -> S: ...
+        # With `Any`, a subclass may return a dict, and a misspelt field is still a type error.
+        def __getitem__(self, index: Key) -> S | Any: ...
         def __iter__(self) -> Iterator[S]: ...
 
     def _make_source(self, name: str | None = None, schema: type | None = None) -> IndexedSource:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from operator import attrgetter
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -43,16 +43,18 @@ class FieldMapping(MutableMapping[str, Any]):
     def __contains__(self, key: object) -> bool:
         return key in self._values
 
-    def __getattr__(self, name: str) -> Any:
-        if name == "_values":  # a half-built object, as while unpickling
-            raise AttributeError(name)
-        if name in self._values:
-            return self._values[name]
-        hint = "" if name.startswith("_") else f" {suggest(name, self._values)}"
-        raise AttributeError(f"{type(self).__name__} has no field {name!r}.{hint}")
+    if not TYPE_CHECKING:  # so that a misspelt field of a sample is a type error
 
-    def __setattr__(self, name: str, value: object) -> None:
-        self[name] = value
+        def __getattr__(self, name: str) -> Any:
+            if name == "_values":  # a half-built object, as while unpickling
+                raise AttributeError(name)
+            if name in self._values:
+                return self._values[name]
+            hint = "" if name.startswith("_") else f" {suggest(name, self._values)}"
+            raise AttributeError(f"{type(self).__name__} has no field {name!r}.{hint}")
+
+        def __setattr__(self, name: str, value: object) -> None:
+            self[name] = value
 
     def __delattr__(self, name: str) -> None:
         if name not in self:

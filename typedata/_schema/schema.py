@@ -5,7 +5,7 @@ import linecache
 import re
 from abc import ABCMeta
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from typedata._batch.batch import Batch, concatenated
 from typedata._batch.memory import handover
@@ -192,6 +192,18 @@ class Schema(Sample, metaclass=SchemaMeta):
         extra: Literal["forbid", "ignore"] = "forbid",
     ) -> None:
         super().__init_subclass__()
+
+
+if TYPE_CHECKING:
+
+    class RuntimeSchema(Schema):
+        """A schema that is made at run time, whose fields no type checker can know."""
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __setattr__(self, name: str, value: object) -> None: ...
+
+else:
+    RuntimeSchema = Schema
 
 
 def derive(base: type, spec: SchemaSpec) -> Any:

@@ -2,20 +2,20 @@
 
 import importlib
 import json
-import os
 import pickle
-import re
 import runpy
-import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
 import pytest
 import torch
+from click.testing import CliRunner
 
-from tests.conftest import ROOT
+from tests.checkers import CHECKERS, assert_refuses
 from tests.declaring import READY_SCHEMAS
 from typedata import Batch, load_schema, typed
+from typedata._cli import main
 from typedata._cli.tools.codegen import generate
 from typedata._cli.tools.diff import diff
 
@@ -165,46 +165,91 @@ def test_output_takes_the_generated_class(generated, tmp_path, options, typed_by
         _ = batches[0].imgae
 
 
+CLIP = """\
+from fractions import Fraction
+
+from jaxtyping import Float32
+from torch import Tensor
+
+from typedata import Schema
+
+
+class Clip(Schema, ragged="time"):
+    class Speaker(Schema):
+        age: int
+
+    audio: Float32[Tensor, "time"]
+    speaker: Speaker
+    speed: Fraction
+"""
 PROGRAM = """\
+from typing import Any, assert_type
+
+from torch import Tensor
+
+from clip_types import clip_loader
 from scene_types import Scene, scene_loader
 
 for batch in scene_loader([], batch_size=2):
-    reveal_type(batch.image)
-    reveal_type(batch.to("cpu").target.boxes)
-    reveal_type(batch.path)
-    reveal_type(batch.mask_of("n"))
-    batch.imgae
-    batch.target.bxoes
-Scene.example().imgae
+    assert_type(batch.image, Tensor)
+    assert_type(batch.to("cpu").target.boxes, Tensor)
+    assert_type(batch.path, list[str])
+    assert_type(batch.mask_of("n"), Tensor)
+    batch.imgae  # refused
+    batch.target.bxoes  # refused
+Scene.example().imgae  # refused
+
+for clips in clip_loader([]):
+    assert_type(clips.audio, Tensor)
+    assert_type(clips.speaker.age, Tensor)
+    assert_type(clips.speed, list[Any])
+    clips.adio  # refused
+    clips.unbatch()[0].adio  # refused
 """
 
 
+@pytest.fixture
+def codegen(tmp_path, monkeypatch):
+    """Runs the command in a folder that has `clips.py`."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "clips.py").write_text(CLIP)
+    yield lambda schema: CliRunner().invoke(main, ["codegen", schema])
+    sys.modules.pop("clips", None)
+
+
 @pytest.mark.slow
-def test_mypy_knows_the_fields_and_rejects_a_misspelling(tmp_path):
+@pytest.mark.parametrize("checker", CHECKERS)
+def test_a_checker_knows_the_fields_and_rejects_a_misspelling(tmp_path, codegen, checker):
     paths = [write(tmp_path, "scene", SCENE), write(tmp_path, "odd", ODD), *READY_SCHEMAS]
     modules = [emit(tmp_path, path).name for path in paths]
-    (tmp_path / "program.py").write_text(PROGRAM)
-    options = [
-        "--strict",
-        "--follow-imports=silent",
-        f"--cache-dir={ROOT / '.mypy_cache/generated'}",
-    ]
-    result = subprocess.run(
-        [sys.executable, "-m", "mypy", *options, "--no-error-summary", "program.py", *modules],
-        cwd=tmp_path,
-        env={**os.environ, "MYPYPATH": str(ROOT)},
-        capture_output=True,
-        text=True,
-    )
-    assert re.sub(r"builtins\.|; maybe .*\?", "", result.stdout).splitlines() == [
-        'program.py:4: note: Revealed type is "torch._tensor.Tensor"',
-        'program.py:5: note: Revealed type is "torch._tensor.Tensor"',
-        'program.py:6: note: Revealed type is "list[str]"',
-        'program.py:7: note: Revealed type is "torch._tensor.Tensor"',
-        'program.py:8: error: "SceneBatch" has no attribute "imgae"  [attr-defined]',
-        'program.py:9: error: "TargetBatch" has no attribute "bxoes"  [attr-defined]',
-        'program.py:10: error: "Scene" has no attribute "imgae"  [attr-defined]',
-    ]
+    (tmp_path / "clip_types.py").write_text(codegen("clips.py:Clip").stdout)
+    assert_refuses(checker, tmp_path, PROGRAM, "clip_types.py", *modules)
+
+
+@pytest.mark.parametrize("target", ["clips.py:Clip", "clips:Clip"])
+def test_a_class_is_imported_and_not_written_again(tmp_path, codegen, target):
+    (tmp_path / "clip_types.py").write_text(codegen(target).stdout)
+    module = runpy.run_path("clip_types.py")
+    assert module["Clip"] is sys.modules["clips"].Clip
+    [batch] = module["clip_loader"]([([0.5], {"age": 7}, Fraction(1, 2))])
+    assert isinstance(batch, module["ClipBatch"]) and batch.speed == [Fraction(1, 2)]
+    assert list(module["ClipBatch"].__annotations__) == list(batch)
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [
+        ("clips.py", "A schema class is file.py:Name"),
+        ("clips.py:Clpi", "Did you mean 'Clip'"),
+        ("clips.py:Fraction", "Fraction is no subclass of Schema"),
+        ("random.py:Clip", "No import statement finds random.py"),
+    ],
+)
+def test_what_names_no_class_to_import_is_refused(tmp_path, codegen, target, message):
+    (tmp_path / "random.py").write_text(CLIP)
+    result = codegen(target)
+    assert result.exit_code == 2 and message in result.stderr
 
 
 def test_a_field_may_have_the_name_of_its_time(tmp_path):

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from typedata._audit.infer.consensus import Outliers, Tolerance
 from typedata._audit.infer.drafted import Drafted
@@ -17,7 +17,7 @@ from typedata._datasets.sources.composed import leaves_of
 from typedata._datasets.wrapped_table import WrappedTable
 from typedata._schema.errors import DeclarationError, SampleError, TypedataError
 from typedata._schema.files.dump import as_data, styled, yaml_text
-from typedata._schema.schema import Schema
+from typedata._schema.schema import RuntimeSchema, Schema
 from typedata._schema.text import FIRST_INDICES, brief, counted, listed, printable
 
 DEFAULT_LIMIT = 10_000
@@ -32,7 +32,7 @@ _MANY = "Each item of the dataset is a list of such samples: pass many=True to t
 
 def infer_schema(
     dataset: Any, *, name: str | None = None, limit: int = DEFAULT_LIMIT, adopt: bool = False
-) -> type[Schema]:
+) -> type[RuntimeSchema]:
     """The schema of a dataset or stream, from up to `limit` samples. A few bad ones do not bend it.
 
     ```python
@@ -59,8 +59,8 @@ def infer_schema(
         lines = "\n  ".join(outliers)
         logging.getLogger("typedata").warning("Some samples differ from most:\n  %s", lines)
     if adopt:
-        return inference.adopted
-    return inference.schema
+        return cast(Any, inference.adopted)
+    return cast(Any, inference.schema)
 
 
 class Inference:

@@ -31,7 +31,7 @@ S = TypeVar("S", covariant=True)
 _END = object()
 
 
-class TypedIterableDataset(TypedBase[S], IterableDataset[S]):
+class TypedIterableDataset(TypedBase[S], IterableDataset[S | Any]):
     """Subclass this, and what `__iter__` yields is checked against the schema.
 
     ```python
@@ -86,7 +86,7 @@ class TypedIterableDataset(TypedBase[S], IterableDataset[S]):
 
     if TYPE_CHECKING:
 
-        def __iter__(self) -> Iterator[S]: ...
+        def __iter__(self) -> Iterator[S | Any]: ...
 
     def _share(self, place: Share, option: str, among: str) -> Share:
         """The items that are ours to keep, of those that the stream yields at `place`."""

@@ -11,7 +11,7 @@ from typing import Any
 from typedata._schema.errors import DeclarationError, SchemaError
 from typedata._schema.files import FORMAT_VERSION
 from typedata._schema.files.document import MAX_FIELDS, MAX_LEVELS, Document
-from typedata._schema.schema import Schema, derive
+from typedata._schema.schema import RuntimeSchema, Schema, derive
 from typedata._schema.spec.models import RECORD, FieldSpec, RaggedSpec, SchemaSpec, as_list
 from typedata._schema.text import brief, suggest
 from typedata._schema.variants import declared_inside, inherit
@@ -23,7 +23,7 @@ _RECORD_OPTIONS: tuple[str, ...] = ("name", "extra", "ignore")
 _CONTROL_CHARACTER = re.compile(r"[\0-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def load_schema(path: str | os.PathLike[str]) -> type[Schema]:
+def load_schema(path: str | os.PathLike[str]) -> type[RuntimeSchema]:
     """Read a schema file as a subclass of `Schema`. No code in it is run.
 
     ```python
@@ -48,7 +48,7 @@ def load_schema(path: str | os.PathLike[str]) -> type[Schema]:
             raise DeclarationError("a schema needs fields", "fields")
         if len(spec.fields) > MAX_FIELDS:
             raise DeclarationError(f"a schema has at most {MAX_FIELDS:,} fields", "fields")
-        schema: type[Schema] = derive(Schema, spec)
+        schema: type[RuntimeSchema] = derive(Schema, spec)
         schema.__compiled__.build()
     return schema
 
