@@ -283,7 +283,7 @@ def test_findings_come_worst_first_with_their_samples_in_print_and_json():
     assert str(report).endswith("no errors in 300 samples, 7 warnings")
     listed = json.loads("\n".join(report._json_lines()))["warnings"]
     assert listed[0]["indices"] == list(range(4, 300, 40))
-    assert report._html().count('class="curve"') == 4 * 7
+    assert report._html().count('class="curve"') == 4 * 7 + 8  # and the good samples
 
 
 @pytest.mark.long

@@ -12,7 +12,7 @@ from typedata._audit.held_objects import HeldObjects
 from typedata._audit.parallel import Reading, TaskResult
 from typedata._audit.reader import Ended, Mark, Reader, auditing
 from typedata._audit.report.bad_samples import Fault, faults_of
-from typedata._audit.report.pictures import Picture, has_images, picture_of
+from typedata._batch.display.pictures import Picture, has_pictures, picture_of
 from typedata._check.checker import Checker
 from typedata._check.convert.many import Item
 from typedata._collate.columns.rows import Rows, SampleIds
@@ -83,7 +83,7 @@ class Scanner(Reading[ScanResult]):
         self.source, self.schema, self.new_collectors = source, schema, new_collectors
         self.inferred = inferred
         self.held = held or HeldObjects(None)
-        self.pictures_left = PICTURES if has_images(self.checker.plan) else 0
+        self.pictures_left = PICTURES if has_pictures(self.checker.plan) else 0
         self.by_column = source.is_columnar() and not self.checker.runs_user_code
         self.chunk_size, self.least_seconds = 1, float("inf")
 

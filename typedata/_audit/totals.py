@@ -11,11 +11,11 @@ from typedata._audit.collector import Scan
 from typedata._audit.ranking import ranked
 from typedata._audit.report.bad_samples import BadSamples, Fault
 from typedata._audit.report.excerpts import excerpts_of
-from typedata._audit.report.pictures import Picture
 from typedata._audit.report.report import Report
 from typedata._audit.report.summary import Summary
 from typedata._audit.report.warning import DataWarning
 from typedata._audit.scanner import PICTURES, REREAD_SAMPLES, Scanner, ScanResult
+from typedata._batch.display.pictures import Picture
 from typedata._check.rules.classes import FROM_ONE_OR_GAPS, HAS_ZERO
 from typedata._collate.conflicts import disagreement
 

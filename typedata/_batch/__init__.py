@@ -5,6 +5,6 @@ them. `placement` says where a sample lies in a tensor, `index` under which key 
 and `geometry` makes masks and offsets from these.
 
 The methods' work is done in `unbatch`, `unpad`, `convert`, `transfer` and `selection`, which
-gathers each tensor with `relayout`. `labels` counts what a loss will see, and `memory` holds the
-bytes.
+gathers each tensor with `relayout`. `labels` counts what a loss will see, `display` draws
+samples, and `memory` holds the bytes.
 """

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from typedata._batch import convert, geometry, transfer
+from typedata._batch.display.notebook import batch_page
 from typedata._batch.index import BatchIndex, DimView, lookup
 from typedata._batch.memory import handover
 from typedata._batch.placement import Size
@@ -280,6 +281,9 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
         unbatcher = self._unbatcher()
         parts = np.split(np.arange(unbatcher.count), range(size, unbatcher.count, size))
         return [_gathered(type(self), [self], [Pick(unbatcher, part)]) for part in parts]
+
+    def _repr_html_(self) -> str | None:
+        return batch_page(self)
 
     def _unbatcher(self) -> Unbatcher:
         if self._views is None:

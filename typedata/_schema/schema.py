@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from typedata._batch.batch import Batch, concatenated
+from typedata._batch.display.notebook import sample_page
 from typedata._batch.memory import handover
 from typedata._check.example import make_example
 from typedata._collate.compiled import Compiled
@@ -18,6 +19,7 @@ from typedata._schema.declare import Ragged, ragged_specs
 from typedata._schema.errors import DeclarationError, UnresolvedError
 from typedata._schema.sample import Sample
 from typedata._schema.spec.models import SchemaSpec, spec_of
+from typedata._schema.text import printable
 from typedata._schema.torch_registries import register_collate
 from typedata._schema.variants import inherit, replaced
 
@@ -58,6 +60,15 @@ class SchemaMeta(ABCMeta):
         pickling.BY_FINGERPRINT[cls.__fingerprint__] = cls
         handover.register(cls)
         return cls
+
+    def __repr__(cls) -> str:
+        if not hasattr(cls, "__spec__"):  # Schema itself
+            return super().__repr__()
+        fields = [
+            f"{key}: {spec.notation}{' | None' if spec.optional else ''}"
+            for key, spec in cls.__spec__.fields.items()
+        ]
+        return printable(f"<schema {cls.__name__}({', '.join(fields)})>")
 
     def __dir__(cls) -> list[str]:
         return sorted({*super().__dir__(), *_METHODS})
@@ -192,6 +203,9 @@ class Schema(Sample, metaclass=SchemaMeta):
         extra: Literal["forbid", "ignore"] = "forbid",
     ) -> None:
         super().__init_subclass__()
+
+    def _repr_html_(self) -> str | None:
+        return sample_page(self)
 
 
 if TYPE_CHECKING:

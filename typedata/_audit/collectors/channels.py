@@ -7,8 +7,8 @@ import numpy as np
 
 from typedata._audit.collector import Chunk, Collector, Scan
 from typedata._audit.collectors.column_values import pieces_of, stacked
-from typedata._audit.report.pictures import channels_last, is_image
 from typedata._audit.report.summary import Summary
+from typedata._batch.display.frames import channels_last, is_image
 from typedata._schema.errors import Problem
 
 PIXELS = 4096

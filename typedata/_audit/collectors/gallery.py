@@ -3,8 +3,8 @@
 from typing import Self
 
 from typedata._audit.collector import Chunk, Collector, Scan
-from typedata._audit.report.pictures import Picture, has_images, picture_of
 from typedata._audit.report.summary import Summary
+from typedata._batch.display.pictures import Picture, has_pictures, picture_of
 from typedata._schema.errors import Problem
 
 SHOWN = 8
@@ -19,7 +19,7 @@ class Gallery(Collector):
         self.pictures: dict[int, Picture] = {}
 
     def add(self, chunk: Chunk) -> None:
-        if not has_images(chunk.plan):
+        if not has_pictures(chunk.plan):
             return
         for number, position in enumerate(chunk.positions):
             is_due = position in self.wanted and position not in self.pictures

@@ -14,8 +14,8 @@ from typedata._audit.collectors.column_values import (
 )
 from typedata._audit.infer.guesses import MOST_CLASSES_BESIDE_VOID
 from typedata._audit.infer.observe import VOID
-from typedata._audit.report.pictures import is_image
 from typedata._audit.report.summary import Summary
+from typedata._batch.display.frames import is_image
 from typedata._check.arrays import starts_of
 from typedata._check.rules.padded_labels import IGNORED, leaves_padding_open, padding_hint
 from typedata._check.rules.rule import kinds_of

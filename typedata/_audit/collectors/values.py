@@ -10,8 +10,8 @@ import numpy as np
 
 from typedata._audit.collector import Chunk, Collector, Scan
 from typedata._audit.collectors.column_values import blocks_of
-from typedata._audit.report.pictures import is_image
 from typedata._audit.report.summary import Summary
+from typedata._batch.display.frames import is_image
 from typedata._check.arrays import NAMES
 from typedata._check.plan import FieldCheck
 from typedata._collate.columns.lists import Items

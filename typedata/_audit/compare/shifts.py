@@ -9,8 +9,8 @@ import numpy as np
 from typedata._audit.collectors.categories import Categories, Category
 from typedata._audit.collectors.distributions import Distributions, Subject
 from typedata._audit.compare.blind_spots import in_one_precision
-from typedata._audit.report.pictures import class_name
 from typedata._audit.report.warning import DataWarning
+from typedata._batch.display.pictures import class_name
 from typedata._schema.errors import Problem
 from typedata._schema.spec.layout import Field
 from typedata._schema.text import brief, counted, first_few

@@ -1,23 +1,20 @@
-"""A sample in one line, with its picture or its curve, to show beside a finding."""
+"""A sample in one line, with its picture, to show beside a finding."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from torch import Tensor
 
 from typedata._audit.infer.observe import SeenNumbers, observe
 from typedata._audit.reader import Reader
 from typedata._audit.report.numbers import number, span
-from typedata._audit.report.pictures import Picture, picture_of
-from typedata._check.arrays import numbers
+from typedata._batch.display.pictures import Picture, picture_of
 from typedata._check.convert.many import Item
 from typedata._check.plan import CheckPlan
 from typedata._schema.text import brief
 
 SHOWN_FIELDS = 4
-LEAST_CURVE, CURVE_POINTS = 32, 160
 
 
 class Excerpt(NamedTuple):
@@ -26,8 +23,6 @@ class Excerpt(NamedTuple):
     index: Any
     text: str
     picture: Picture | None = None
-    curve: np.ndarray | None = None
-    """For a recording or a series, the least and the greatest value of each stretch."""
 
 
 def excerpts_of(
@@ -47,8 +42,7 @@ def _excerpt(source: Reader, plan: CheckPlan, position: int, name: str | None) -
         fields.sort(key=lambda each: (not each.spec.id, each.key != (name or "").partition(".")[0]))
         shown = {field.key: values.get(field.key) for field in fields[:SHOWN_FIELDS]}
         text = ", ".join(f"{key}={_described(value)}" for key, value in shown.items())
-        curve = next((each for each in map(_curve, shown.values()) if each is not None), None)
-        return Excerpt(source.origin(position).index, text, picture_of(plan, raw), curve)
+        return Excerpt(source.origin(position).index, text, picture_of(plan, raw, name))
     return None
 
 
@@ -65,16 +59,3 @@ def _described(value: object) -> str:
     shape = " ".join("_" if isinstance(size, tuple) else str(size) for size in seen.shape)
     bounds = "" if seen.low is None else f" ({span(np.array([seen.low, seen.high]))})"
     return f"{seen.dtype}[{shape}]{bounds}"
-
-
-def _curve(value: object) -> np.ndarray | None:
-    array = numbers(value) if isinstance(value, Tensor) else value
-    if not isinstance(array, np.ndarray) or array.dtype.kind != "f" or array.ndim not in (1, 2):
-        return None
-    if max(array.shape) < LEAST_CURVE or not array.size:
-        return None
-    steps = np.moveaxis(array, np.argmax(array.shape), 0).reshape(max(array.shape), -1)
-    steps = np.nan_to_num(steps.astype(np.float64), posinf=0, neginf=0)
-    starts = np.unique(np.linspace(0, len(steps), CURVE_POINTS, endpoint=False).astype(int))
-    low, high = np.minimum.reduceat(steps.min(1), starts), np.maximum.reduceat(steps.max(1), starts)
-    return np.stack([low, high])

@@ -11,6 +11,7 @@ from typedata._audit.report import page
 from typedata._audit.report.page import Finding
 from typedata._audit.report.summary import TextTable
 from typedata._audit.report.warning import DataWarning
+from typedata._batch.display import html
 from typedata._schema.text import counted, printable
 
 
@@ -87,7 +88,7 @@ class Outcome(abc.ABC):
         return page.render(self._subject(), self._verdict(), level, sections)
 
     def _repr_html_(self) -> str:
-        return page.framed(self._html())
+        return html.framed(self._html())
 
     def write_html(self, path: str | os.PathLike[str]) -> None:
         """Write it as one page that has no script and fetches nothing. A notebook shows the same.

@@ -10,9 +10,9 @@ from typedata._audit.report.bad_samples import BadSamples, Group
 from typedata._audit.report.excerpts import Excerpt
 from typedata._audit.report.outcome import Outcome, json_lines
 from typedata._audit.report.page import Finding
-from typedata._audit.report.pictures import Picture
 from typedata._audit.report.summary import Summary, TextTable
 from typedata._audit.report.warning import DataWarning
+from typedata._batch.display.pictures import Picture
 from typedata._schema.errors import SampleError
 from typedata._schema.text import counted, listed
 
@@ -112,7 +112,7 @@ class Report(Outcome):
         shown = {position for group in self._groups for position in group.positions}
         others = [picture for position, picture in self._pictures.items() if position not in shown]
         return [
-            page.pictures("More bad images", others),
+            page.pictures("More bad samples", others),
             page.pictures("Good samples", self._summary.pictures),
             page.charts(self._summary),
         ]

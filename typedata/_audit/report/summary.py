@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from typedata._audit.report.pictures import Picture
+from typedata._batch.display.pictures import Picture
 from typedata._schema.text import counted, printable
 
 PERCENTILES = (50, 90, 99)

@@ -13,7 +13,7 @@ from typedata._audit.infer.consensus import LABELS
 from typedata._audit.infer.coordinates import MASKS
 from typedata._audit.infer.dims import AUDIO
 from typedata._audit.report.numbers import span
-from typedata._audit.report.pictures import is_image
+from typedata._batch.display.frames import is_image
 from typedata._schema.errors import Problem
 from typedata._schema.spec.layout import Field
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from typedata._audit.collectors.column_values import runs_of
-from typedata._audit.report.pictures import is_image
+from typedata._batch.display.frames import is_image
 from typedata._check.arrays import starts_of
 from typedata._collate.columns.column import Column
 from typedata._schema.spec.layout import Field

@@ -4,7 +4,7 @@ import numpy as np
 
 from typedata._audit.collectors.column_values import holds_numbers, pieces_of, positions_of, stacked
 from typedata._audit.collectors.similar.roles import LEAST_SIDE, may_be_image, may_be_recording
-from typedata._audit.report.pictures import channels_last
+from typedata._batch.display.frames import channels_last
 from typedata._check.arrays import starts_of
 from typedata._collate.columns.column import Column, Joined
 from typedata._schema.spec.layout import Field

@@ -15,7 +15,7 @@ from typedata._audit.collectors.column_values import pieces_of, stacked
 from typedata._audit.collectors.similar.pairs import Likeness, Sides, Sketches, joined
 from typedata._audit.collectors.similar.roles import LEAST_SIDE, may_be_image
 from typedata._audit.infer.consensus import words_of
-from typedata._audit.report.pictures import channels_last
+from typedata._batch.display.frames import channels_last
 from typedata._collate.columns.column import Column
 from typedata._schema.spec.layout import Field
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from typedata._audit.infer.consensus import words_of
-from typedata._audit.report.pictures import is_image
+from typedata._batch.display.frames import is_image
 from typedata._check.rules.rule import kinds_of
 from typedata._schema.spec.layout import Field
 

@@ -1,23 +1,28 @@
-"""A small picture of a sample's image, with its masks, boxes, points and labels."""
+"""A small picture of a sample: its image with what is marked on it, its frames, or its lines."""
 
 import struct
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
+from typedata._batch.display.frames import frames_of, is_image, may_hold_frames
+from typedata._batch.display.lines import MOST_LINES, lines_of, may_be_series
 from typedata._check.arrays import numbers
 from typedata._check.diagnosis.diagnosis import Diagnosis
 from typedata._check.diagnosis.state import DiagnosisState
 from typedata._check.plan import CheckPlan
-from typedata._check.rules.rule import Outline, kinds_of
+from typedata._check.rules.rule import Outline
 from typedata._schema.spec.layout import Axis, Dim, Field
 from typedata._schema.text import brief
 
 LONGEST_SIDE = 320
+LONGEST_FRAME_SIDE = 160
+MOST_FRAMES = 4
 MOST_OUTLINES = 200
 MASK_OPACITY = 0.45
 MOST_IDS = 32
@@ -37,11 +42,9 @@ class LabelledOutline(NamedTuple):
     label: str
 
 
-class Picture(NamedTuple):
-    """A sample's image as a page shows it. `height` and `width` are the original's."""
+class Canvas(NamedTuple):
+    """An image as a page shows it. `height` and `width` are the original's."""
 
-    title: str
-    caption: str
     height: int
     width: int
     pixels: np.ndarray
@@ -62,25 +65,18 @@ class Picture(NamedTuple):
         )
 
 
-def is_image(field: Field) -> bool:
-    spec, sizes = field.spec, [axis.size for axis in field.axes]
-    if field.kind != "tensor" or field.depth or kinds_of(spec) & {"bool", "complex"}:
-        return False
-    if spec.boxes or spec.points or spec.classes or spec.array_type == "Mask":
-        return False
-    has_channels = len(sizes) == 3 and (sizes[0] in (1, 3, 4) or sizes[2] in (1, 3))
-    return bool(spec.image_mode or has_channels)
+class Picture(NamedTuple):
+    """What a page shows of one sample."""
+
+    title: str
+    caption: str
+    images: list[Canvas]
+    """One image, or a few frames."""
+    lines: list[np.ndarray]
 
 
-def has_images(plan: CheckPlan) -> bool:
-    return any(map(is_image, plan.all_fields))
-
-
-def channels_last(field: Field, images: np.ndarray) -> np.ndarray:
-    """One image, or a stack of them, with the channels last."""
-    if field.spec.image_mode or field.axes[0].size in (1, 3, 4):
-        return np.moveaxis(images, -3, -1)
-    return images
+def has_pictures(plan: CheckPlan) -> bool:
+    return any(may_hold_frames(field) or may_be_series(field) for field in plan.all_fields)
 
 
 class _Value(NamedTuple):
@@ -91,33 +87,66 @@ class _Value(NamedTuple):
     array: np.ndarray
 
 
-def picture_of(plan: CheckPlan, raw: object) -> Picture | None:
-    """The picture of a sample, or `None` if it has no image that is usable enough to draw."""
+def picture_of(plan: CheckPlan, raw: object, first: str | None = None) -> Picture | None:
+    """The picture of a sample, or `None` if nothing in it is usable enough to draw.
+
+    The lines of the field that is named `first` come before any others.
+    """
     try:
         diagnosis = Diagnosis(plan, raw)
     except Exception:  # a lazy value that cannot be read
         return None
+    held = [(each, field) for each in diagnosis.with_items() for field in each.usable("tensor")]
     values = [
-        _Value(holder, field, numbers(holder.values[field]))
-        for holder in diagnosis.with_items()
-        for field in holder.usable("tensor")
-        if not field.depth
+        _Value(each, field, numbers(each.values[field])) for each, field in held if not field.depth
     ]
-    images = [v for v in values if is_image(v.field) and v.array.ndim == 3 and v.array.size]
-    if not images:
+    frames: dict[Field, list[np.ndarray]] = defaultdict(list)
+    for each, field in held:
+        frames[field] += frames_of(field, each.values[field])
+    images, said = _canvases({field: found for field, found in frames.items() if found}, values)
+    series = sorted(values, key=lambda each: each.field.name != first)
+    every_line = (line for each in series for line in lines_of(each.field, each.array))
+    lines = list(islice(every_line, MOST_LINES))
+    if not images and not lines:
         return None
-    canvases = [_dims(each.field.within) for each in values if each.field.within]
-    image = min(images, key=lambda each: not any(c <= _dims(each.field.axes) for c in canvases))
-    pixels = channels_last(image.field, image.array)
+    return Picture("", ", ".join(filter(None, [said, _caption(diagnosis)])), images, lines)
+
+
+def _canvases(
+    frames: dict[Field, list[np.ndarray]], values: list[_Value]
+) -> tuple[list[Canvas], str]:
+    """What is drawn of the field that shows the sample best, and what to say if that is a part."""
+    if not frames:
+        return [], ""
+    marked = [_dims(each.field.within) for each in values if each.field.within]
+    field = min(
+        frames, key=lambda f: (not any(m <= _dims(f.axes) for m in marked), not is_image(f))
+    )
+    found = frames[field]
+    image = next((each for each in values if each.field is field and each.array.size), None)
+    if image is not None and image.array.ndim == 3 and is_image(field):
+        canvas = _marked(found[0], [each for each in values if each is not image])
+        if len(found) == 1 or canvas.outlines:
+            return [canvas], ""
+    count = min(len(found), MOST_FRAMES)
+    # The middle of each stretch, since the ends of a volume are mostly empty.
+    chosen = [found[(2 * number + 1) * len(found) // (2 * count)] for number in range(count)]
+    canvases = [
+        Canvas(each.shape[0], each.shape[1], _reduced(each, LONGEST_FRAME_SIDE), [])
+        for each in chosen
+    ]
+    return canvases, f"{field.name}: {count} of {len(found):,}" if count < len(found) else ""
+
+
+def _marked(pixels: np.ndarray, others: list[_Value]) -> Canvas:
+    """An image with the masks, boxes and points among the sample's other values."""
     height, width = pixels.shape[:2]
-    reduced = _reduced(pixels)
-    for colours in _masks([each for each in values if each is not image], height, width):
+    reduced = _reduced(pixels, LONGEST_SIDE)
+    for colours in _masks(others, height, width):
         painted = colours >= 0
         paint = _COLOURS[colours[painted] % len(_COLOURS)]
         reduced[painted] = (1 - MASK_OPACITY) * reduced[painted] + MASK_OPACITY * paint
-    return Picture(
-        "", _caption(diagnosis), height, width, reduced, _outlines(values, height, width)
-    )
+    return Canvas(height, width, reduced, _outlines(others, height, width))
 
 
 def _dims(axes: Sequence[Axis]) -> set[Dim | None]:
@@ -159,7 +188,7 @@ def class_name(field: Field, number: int) -> str:
 
 def _masks(values: list[_Value], height: int, width: int) -> Iterator[np.ndarray]:
     """For each mask on the image, the number of each reduced pixel's colour, or -1 for none."""
-    step = _step(height, width)
+    step = _step(height, width, LONGEST_SIDE)
     for number, (_, field, array) in enumerate(values):
         if array.ndim not in (2, 3) or array.shape[-2:] != (height, width) or not array.size:
             continue
@@ -190,12 +219,12 @@ def _caption(sample: DiagnosisState) -> str:
     return ", ".join(said[:4])
 
 
-def _step(height: int, width: int) -> int:
-    return -(-max(height, width) // LONGEST_SIDE)
+def _step(height: int, width: int, longest: int) -> int:
+    return -(-max(height, width) // longest)
 
 
-def _reduced(image: np.ndarray) -> np.ndarray:
-    step = _step(*image.shape[:2])
+def _reduced(image: np.ndarray, longest: int) -> np.ndarray:
+    step = _step(image.shape[0], image.shape[1], longest)
     image = image[::step, ::step, [0, 1, 2] if image.shape[2] >= 3 else [0, 0, 0]]
     if image.dtype == np.uint8:
         return image
