@@ -8,7 +8,7 @@ from torch import Tensor
 
 from typedata._check.diagnosis.diagnosis import Diagnosis
 from typedata._check.generated import generate_check, generate_measure
-from typedata._check.ids import id_in
+from typedata._check.ids import id_in, with_files
 from typedata._check.plan import CheckPlan
 from typedata._schema.adjustments import Adjustments, summed
 from typedata._schema.errors import (
@@ -115,6 +115,7 @@ class Checker:
     ) -> SampleError:
         """The error for a sample that does not match. It has the id of `raw`, if that is given."""
         verdict = f"does not match {self.layout.name}"
+        problems = with_files(self.plan, raw, problems)
         return sample_error(sample_id, verdict, problems, id_in(self.plan, raw))
 
     def _post_init(

@@ -16,6 +16,7 @@ import torch
 
 from typedata._check.arrays import TORCH
 from typedata._check.convert.converter import chosen_dtype
+from typedata._check.convert.files import is_file
 from typedata._check.convert.records import default_of
 from typedata._check.plan import CheckPlan
 from typedata._check.rules.rule import Limits
@@ -38,6 +39,11 @@ return sample"""
 _LIST_LENGTH = """\
 if type({v}) is list and (not {v} or type({v}[0]) in (int, float, bool)):
     {v} = Sized((len({v}),))
+else:
+{conversion}"""
+_FROM_HEADER = """\
+if is_file({v}):
+    {v} = Sized({check}.converter.decoder.shape_of({v}))
 else:
 {conversion}"""
 _RECORD = "if type({v}) is not dict: {v} = {reader}.as_dict({v})"
@@ -70,9 +76,9 @@ elif {size} is not None and {d} != {size}: return None"""
 
 
 class Sized(NamedTuple):
-    """Stands for a list of numbers that is measured and not read."""
+    """Stands for a list of numbers, or a file, that is measured and not read."""
 
-    shape: tuple[int]
+    shape: tuple[int, ...]
 
 
 def generate_check(plan: CheckPlan) -> Callable[[object], Any]:
@@ -146,6 +152,7 @@ class _CheckSource:
             "strided": torch.strided,
             "empty_size": empty_size,
             "Sized": Sized,
+            "is_file": is_file,
             "default_of": default_of,
             "chosen_dtype": chosen_dtype,
             "new": object.__new__,
@@ -349,13 +356,16 @@ class _CheckSource:
 
 
 class _MeasureSource(_CheckSource):
-    """Writes the source of `measure`, which takes a token list's length without converting it.
+    """Writes the source of `measure`, which converts no token list, and decodes no file.
 
     Which bad samples have a size must never change: the lengths' checksum is in checkpoints.
     """
 
     def _conversion(self, field: Field) -> str:
         conversion, spec = super()._conversion(field), field.spec
+        if spec.decodes_files and not field.depth and field.dtype_dim not in self.layout.shared:
+            v, check = f"v{field.slot}", f"check{field.slot}"
+            return _FROM_HEADER.format(v=v, check=check, conversion=_indent([conversion]))
         is_vector = len(field.axes) == 1 and field.variadic_place is None
         is_plain = spec.type in TORCH and spec.type != "bfloat16" and spec.boxes is None
         if is_vector and is_plain and not (field.may_be_absent or field.listed):

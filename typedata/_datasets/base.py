@@ -28,6 +28,7 @@ from typedata._check.convert.many import as_item
 from typedata._check.convert.tuples import as_tuple
 from typedata._datasets.epoch import DatasetEpoch
 from typedata._datasets.options import DEFAULTS, DatasetOptions
+from typedata._datasets.roots import Rooting
 from typedata._datasets.sources.buffers import BufferWatch
 from typedata._datasets.sources.many import checked_item
 from typedata._datasets.sources.source import HasSchema
@@ -90,6 +91,21 @@ class TypedBase(HasSchema, Generic[S]):
         if not isinstance(self.schema, type):
             self.schema = find_schema(self.schema, type(self).__module__)
         return self.schema
+
+    @property
+    def _typedata_root(self) -> str | None:
+        return self._typedata_options.root
+
+    def _rooting(self) -> Rooting | None:
+        """What gives the paths in its samples their root, if it has one and they name files."""
+        if self._typedata_root is None or (schema := self._read_by()) is None:
+            return None
+        plan = schema.__compiled__.checker.plan
+        return Rooting(self._typedata_root, plan) if plan.decodes_files else None
+
+    def _read_by(self) -> type[Schema] | None:
+        """The schema that its raw samples will be checked by, if that is known."""
+        return None if self.schema is None else self._typedata_schema
 
     def _checked_item(self, raw: object, sample_id: SampleId) -> Any:
         """What indexing gives for `raw`."""

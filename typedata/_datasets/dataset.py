@@ -10,7 +10,7 @@ from typedata._check.convert.many import as_item
 from typedata._check.convert.tuples import as_tuple
 from typedata._collate.samples import checked_samples
 from typedata._datasets.base import TypedBase, unwrapped, wrap
-from typedata._datasets.sources.indexed import CheckedSource, TypedSource
+from typedata._datasets.sources.indexed import CheckedSource, TypedSource, as_samples
 from typedata._datasets.sources.source import IndexedSource, Key, MakesSource
 from typedata._datasets.unmoved_annotations import watched
 
@@ -39,6 +39,8 @@ class TypedDataset(TypedBase[S], MakesSource, Dataset[S | Any]):
             loaders give tuples too.
         many: A class keyword. True if an item is a list of samples, which all go into the batch.
         name: A class keyword. What errors and `batch.sample_sources` call this dataset.
+        root: A class keyword. The folder from which the paths of images and audio are sought, and
+            which they may not leave. Without it, they are sought from the working folder.
     """
 
     __module__ = "typedata"
@@ -80,8 +82,8 @@ class TypedDataset(TypedBase[S], MakesSource, Dataset[S | Any]):
             raise NotImplementedError(f"{self._typedata_name} must define __getitem__")
         self._follow_epoch()
         if self._typedata_options.many:
-            return watched(self, lambda key: as_item(read(self, key)))
-        return watched(self, MethodType(read, self))
+            return self._reader_of(lambda key: as_item(read(self, key)))
+        return self._reader_of(MethodType(read, self))
 
     def _raw_batch_reader(self) -> Callable[[list[Key]], Sequence[object]] | None:
         read = type(self)._read_many
@@ -89,8 +91,17 @@ class TypedDataset(TypedBase[S], MakesSource, Dataset[S | Any]):
             return None
         self._follow_epoch()
         if self._typedata_options.many:
-            return watched(self, lambda keys: list(map(as_item, read(self, keys))), gives_list=True)
-        return watched(self, MethodType(read, self), gives_list=True)
+            return self._reader_of(lambda keys: list(map(as_item, read(self, keys))), many=True)
+        return self._reader_of(MethodType(read, self), many=True)
+
+    def _reader_of(self, read: Callable[[Any], Any], *, many: bool = False) -> Callable[[Any], Any]:
+        """`read`, with its transforms watched and its paths rooted. `many` is for a batch's."""
+        read = watched(self, read, gives_list=many)
+        if (rooting := self._rooting()) is None:
+            return read
+        if many:
+            return lambda keys: list(map(rooting.sample, as_samples(rooting.during(read, keys))))
+        return lambda key: rooting.sample(rooting.during(read, key))
 
 
 def _get_item(dataset: TypedDataset[Any], _: object, key: Key) -> object:

@@ -1,7 +1,9 @@
 """The options of a typed dataset, as `typed` and the class keywords give them."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from typedata._schema.errors import TypedataError
 from typedata._schema.text import brief
@@ -18,8 +20,12 @@ class DatasetOptions:
     output: str = "sample"
     many: bool = False
     name: str | None = None
+    root: Any = None
+    """The folder from which paths in samples are sought. It is kept as an absolute path."""
 
     def __post_init__(self) -> None:
+        if self.root is not None:
+            object.__setattr__(self, "root", _absolute(self.root))
         if self.output not in ("sample", "tuple"):
             raise TypedataError(
                 f"A dataset's output must be 'sample' or 'tuple', not {brief(self.output)}. "
@@ -29,6 +35,12 @@ class DatasetOptions:
             raise TypedataError(f"many must be False or True, not {brief(self.many)}.")
         if self.name is not None and not (isinstance(self.name, str) and self.name):
             raise TypedataError(f"name must be a string that is not empty, not {brief(self.name)}.")
+
+
+def _absolute(root: object) -> str:
+    if not isinstance(root, str | os.PathLike):
+        raise TypedataError(f"root must be the path of a folder, not {brief(root)}.")
+    return os.path.abspath(os.path.expanduser(root))
 
 
 DEFAULTS = DatasetOptions()

@@ -49,6 +49,7 @@ if TYPE_CHECKING:
         splits_workers: bool | None = None,
         splits_ranks: bool | None = None,
         name: str | None = None,
+        root: str | os.PathLike[str] | None = None,
     ) -> "WrappedStream[Row]": ...
     @overload
     def typed(
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
         transform: Transform | None = None,
         *,
         name: str | None = None,
+        root: str | os.PathLike[str] | None = None,
         exclude: str | os.PathLike[str] | None = None,
     ) -> "Wrapped[Row]": ...
     @overload
@@ -68,6 +70,7 @@ if TYPE_CHECKING:
         splits_workers: bool | None = None,
         splits_ranks: bool | None = None,
         name: str | None = None,
+        root: str | os.PathLike[str] | None = None,
     ) -> "WrappedStream[Row]": ...
     @overload
     def typed(
@@ -80,6 +83,7 @@ if TYPE_CHECKING:
         output: Literal["sample", "tuple"] = "sample",
         many: bool = False,
         name: str | None = None,
+        root: str | os.PathLike[str] | None = None,
         exclude: str | os.PathLike[str] | None = None,
     ) -> Any: ...
 
@@ -94,6 +98,7 @@ def typed(
     output: str = "sample",
     many: bool = False,
     name: str | None = None,
+    root: str | os.PathLike[str] | None = None,
     exclude: str | os.PathLike[str] | None = None,
 ) -> Any:
     """Check every sample of a dataset, table, data file or stream that exists already.
@@ -125,12 +130,15 @@ def typed(
         many: True if an item is a list of samples, such as the crops of one scan. All go into the
             batch, and `batch_size` counts items.
         name: What errors and `batch.sample_sources` call this dataset, in place of its class.
+        root: The folder from which the paths of images and audio are sought, and which they may
+            not leave. For a data file it is that file's folder. Without either, they are sought
+            from the working folder.
         exclude: An exclude file, as `typedata check --write-exclude` writes. Its samples are left
             out. Errors and `batch.sample_indices` keep the indices of the whole dataset.
     """
     if schema is not None:
         schema = find_schema(schema, next(user_frames()).f_globals.get("__name__"))
-    wrapped = _wrapped(dataset, schema, transform, DatasetOptions(output, many, name))
+    wrapped = _wrapped(dataset, schema, transform, DatasetOptions(output, many, name, root))
     if isinstance(wrapped, WrappedStream):
         if exclude is not None:
             raise TypedataError(NO_STREAMS)

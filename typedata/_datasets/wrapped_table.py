@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from functools import reduce
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -12,6 +12,7 @@ from torch.utils.data import Subset
 from typedata._datasets import hugging_face, tables
 from typedata._datasets.meaning import meaning_kept
 from typedata._datasets.options import DEFAULTS, DatasetOptions
+from typedata._datasets.roots import folder_of, names_files
 from typedata._datasets.saved import manifest
 from typedata._datasets.saved.opening import load_saved_schema, open_saved
 from typedata._datasets.sources.source import Key
@@ -42,6 +43,7 @@ class WrappedTable(Wrapped[S]):
     """
 
     _source_type = TableSource
+    _scanned_by: Any = None
 
     def __init__(
         self,
@@ -53,6 +55,7 @@ class WrappedTable(Wrapped[S]):
     ) -> None:
         super().__init__(dataset, schema, transform, options)
         self._path: object = dataset
+        self._has_files: bool | None = None
         self._opened = self._open(table)
         if self._opened.table is None and schema is not None:
             vars(self)["transform"] = meaning_kept(dataset, schema, transform)
@@ -89,14 +92,23 @@ class WrappedTable(Wrapped[S]):
 
     def _scan_by(self, schema: type) -> None:
         """Read by `schema` a table that `check` was given without a schema of its own."""
-        self._opened = self._translated_for(self._opened, schema)
+        self._opened, self._scanned_by = self._translated_for(self._opened, schema), schema
+
+    def _read_by(self) -> Any:
+        return super()._read_by() or self._scanned_by
+
+    @cached_property
+    def _typedata_root(self) -> str | None:
+        if self._typedata_options.root is None and tables.is_path(self._path):
+            return folder_of(self._path)  # type: ignore[arg-type]
+        return self._typedata_options.root
 
     def _current(self) -> OpenedTable:
         dataset, table, _, _ = self._opened
         if dataset is not self.dataset or table is None or not table.is_current():
             if self._typedata_exclusion is not None and table is not None:
                 raise self._typedata_exclusion.changed(self._typedata_name)
-            self._opened = self._open()
+            self._opened, self._has_files = self._open(), None
         return self._opened
 
     def _class_names(self, path: KeyPath) -> tuple[str, ...] | None:
@@ -162,7 +174,20 @@ class WrappedTable(Wrapped[S]):
             return None
         if table.rowwise_keys and not table.rowwise_keys.isdisjoint(self._keys_read(table)):
             return None
+        if self._may_hold_files(table):  # these are read a few at a time, and in workers
+            return None
         return table
+
+    def _may_hold_files(self, table: Table) -> bool:
+        """Whether a field that decodes files has a column of anything but numbers."""
+        schema = self._read_by()
+        if schema is None or not schema.__compiled__.checker.plan.decodes_files:
+            return False
+        if self._has_files is None:
+            fields = filter(names_files, _root_of(schema).fields)
+            keys = [key for field in fields for key in field.spec.source_keys or [field.key]]
+            self._has_files = not all(_holds_numbers(table, key) for key in keys)
+        return self._has_files
 
     def _keys_read(self, table: Table) -> list[str]:
         if self.schema is None or self.transform is not None or table.positional:
@@ -187,6 +212,15 @@ class WrappedTable(Wrapped[S]):
         if table is None or type(index) is not int:
             return ""
         return table.remark(index)
+
+
+def _file_fields(schema: Any) -> set[str]:
+    return {field.name for field in schema.__compiled__.layout.all_fields if names_files(field)}
+
+
+def _holds_numbers(table: Table, key: str) -> bool:
+    first = np.arange(min(len(table), 1))
+    return key in table.keys and table.column_slice(key, first).numbers() is not None
 
 
 def reads_batches(rows: object) -> bool:
@@ -233,7 +267,10 @@ def open_path(
             transform = meaning_kept(samples, schema, transform)
             return WrappedBatches(samples, schema, transform, options)
         table = open_saved(folder, own, schema or own)
-        return WrappedTable(Path(path), schema or own, None, options, table)
+        wrapped = WrappedTable(Path(path), schema or own, None, options, table)
+        if _file_fields(schema or own) <= _file_fields(own):
+            wrapped._has_files = False  # they were saved as numbers
+        return wrapped
     if not hugging_face.is_saved(folder):
         return WrappedTable(path, schema, transform, options)
     wrapped = WrappedTable(hugging_face.load_saved(folder), schema, transform, options)

@@ -102,6 +102,10 @@ class _Wrapper:
     def _typedata_name(self) -> str:
         return self._typedata_options.name or name_of(self.dataset)
 
+    @property
+    def _typedata_root(self) -> str | None:
+        return self._typedata_options.root or getattr(self.dataset, "_typedata_root", None)
+
     def __repr__(self) -> str:
         return f"typed({self._typedata_name}, {self.schema.__name__})"
 
@@ -176,7 +180,7 @@ class Wrapped(_Wrapper, TypedDataset[S]):
     def _raw_reader(self) -> Callable[[Key], object]:
         read = self._lasting_reader()
         if self.transform is None and not self._typedata_options.many:
-            return watched(self, self.dataset.__getitem__)  # spares a Python call for each sample
+            return self._reader_of(self.dataset.__getitem__)  # spares a call for each sample
         return read
 
 

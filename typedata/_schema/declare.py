@@ -29,6 +29,8 @@ class FieldOptions(TypedDict, total=False):
     finite: bool
     cast: bool
     image_mode: str | None
+    sample_rate: int | None
+    resample: bool
     boxes: BoxFormat | None
     points: Literal["xy", "xyv"] | None
     within: str | None
@@ -97,7 +99,11 @@ def field(**options: Unpack[FieldOptions]) -> Any:
             batch of plain text has no `pixel_values`.
         finite: `False` lets NaN and inf through.
         cast: Convert arrays from integer to float, and whole floats to integer. It never scales.
-        image_mode: Convert a PIL image to this mode, such as `"RGB"`, channels first and unscaled.
+        image_mode: Convert an image to this mode, such as `"RGB"`, channels first and unscaled. A
+            sample gives a PIL image, a path or a file's bytes, or lists of these for leading axes.
+        sample_rate: The field is audio at this rate, shaped `time` or `channels time`. A sample
+            gives floats, a path, a file's bytes or `{array, sampling_rate}`. Files give -1..1.
+        resample: Convert audio of another rate to `sample_rate`. Without this, it is an error.
         boxes: The last axis holds boxes in this format: `"xyxy"`, `"xywh"` or `"cxcywh"`. Each
             needs a positive width and height. Rotated boxes are `"xywhr"`, `"cxcywhr"` or
             `"xyxyxyxy"`, with `r` in degrees.

@@ -14,8 +14,11 @@ from torch import Tensor
 from typedata._check.arrays import NAMES, NUMPY, Array, as_tensor, flatten, numbers
 from typedata._check.convert import hints
 from typedata._check.convert.array_types import ClassWrapper
+from typedata._check.convert.audio import AudioDecoder
 from typedata._check.convert.casts import cast
-from typedata._check.convert.images import frames_of, is_pil_image, pixels_of
+from typedata._check.convert.files import Decoder
+from typedata._check.convert.image_files import ImageDecoder
+from typedata._check.convert.images import frame_of, frames_of, is_pil_image
 from typedata._check.convert.mismatch import Mismatch, describe
 from typedata._check.convert.near_types import EXACT_NUMBERS, plain_numbers, refuse_gaps
 from typedata._check.convert.records import Channels
@@ -47,6 +50,7 @@ class Converter:
         self.holds_coordinates = bool(self.spec.boxes or self.spec.points)
         self.wrapper = ClassWrapper(field)
         self.empty_shape = _empty_shape(field)
+        self.decoder = _decoder_of(field)
         self.class_ids: dict[str, int] = {}
         if isinstance(self.spec.classes, tuple):
             self.class_ids = {name: number for number, name in enumerate(self.spec.classes)}
@@ -74,7 +78,7 @@ class Converter:
         if isinstance(value, _PYTHON_VALUES):
             return self.from_python(value)
         if is_pil_image(value):
-            return self._from_array(pixels_of(value, self.field), value)
+            return self._from_array(frame_of(value, self.field), value)
         if hasattr(value, "__array__"):
             refuse_gaps(value, self.spec)
             return self.array(np.asarray(value))
@@ -108,7 +112,7 @@ class Converter:
     def arrays(self, value: Any, depth: int) -> Any:
         """`value` as an array, or with `per` as lists of them, `depth` deep. Subclasses stay."""
         if depth == 0:
-            array = self.array(value)
+            array = self.array(value if self.decoder is None else self.decoder.decoded(value))
             if self.empty_shape is not None and array.shape == (0,):
                 array = array.reshape(self.empty_shape)
             if type(value) is not Tensor and isinstance(value, Tensor) and is_subclassed(value):
@@ -299,6 +303,12 @@ class Converter:
             message = f"expected one of {len(self.class_ids)} class names, got {brief(str(value))}"
             raise Mismatch("classes", message, suggest(value, self.class_ids))
         return self.class_ids[value]
+
+
+def _decoder_of(field: Field) -> Decoder | None:
+    if field.kind != "tensor" or not field.spec.decodes_files:
+        return None
+    return ImageDecoder(field) if field.spec.image_mode else AudioDecoder(field)
 
 
 def _empty_shape(field: Field) -> tuple[int, ...] | None:

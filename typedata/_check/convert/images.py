@@ -26,24 +26,17 @@ def is_pil_image(value: object) -> bool:
     return is_instance(value, "PIL.Image", "Image")
 
 
-def pixels_of(image: Any, field: Field) -> np.ndarray:
-    """An image's pixels. With `image_mode`, they are in that mode and have their channels first."""
-    pixels = _frame(image, field)
-    if field.spec.image_mode and pixels.ndim == 2 and len(field.axes) == 3:
-        return pixels[None]
-    return pixels
-
-
 def frames_of(frames: object, field: Field) -> object:
     """Lists of images, with each image's pixels in its place."""
     if is_pil_image(frames):
-        return _frame(frames, field)
+        return frame_of(frames, field)
     if isinstance(frames, list | tuple):
         return [frames_of(frame, field) for frame in frames]
     return frames
 
 
-def _frame(image: Any, field: Field) -> np.ndarray:
+def frame_of(image: Any, field: Field) -> np.ndarray:
+    """An image's pixels. With `image_mode`, they are in that mode and have their channels first."""
     load(image)
     mode = field.spec.image_mode
     pixels = np.asarray(image) if mode in (None, image.mode) else _converted(image, mode, field)

@@ -2,8 +2,9 @@
 
 import typing
 
+from typedata._check.convert.image_files import CHANNELS
 from typedata._check.rules import RULES
-from typedata._check.rules.rule import require_to_fit
+from typedata._check.rules.rule import kinds_of, require_to_fit
 from typedata._schema.errors import DeclarationError
 from typedata._schema.spec.models import FieldSpec, SchemaSpec, require, spec_of
 from typedata._schema.spec.shapes import parse_shape
@@ -11,12 +12,6 @@ from typedata._schema.tensor_classes import ARRAY_TYPES
 from typedata._schema.text import suggest
 
 _ID_TYPES = ("str", "int", "Path")
-_CHANNELS = {
-    **dict.fromkeys(["1", "L", "P", "I", "F", "I;16"], 1),
-    "LA": 2,
-    **dict.fromkeys(["RGBA", "CMYK"], 4),
-    **dict.fromkeys(["RGB", "YCbCr", "HSV"], 3),
-}
 
 
 def check_options(schema: SchemaSpec) -> None:
@@ -55,6 +50,7 @@ def _check_field(spec: FieldSpec) -> None:
         rule.check_options(spec)
     if spec.image_mode is not None:
         _check_image_mode(spec, spec.image_mode)
+    require(spec.sample_rate or not spec.resample, "resample", "resample needs a sample_rate")
     if spec.array_type is not None:
         ARRAY_TYPES[spec.array_type].check_options(spec)
 
@@ -69,6 +65,8 @@ def _allowed_options(spec: FieldSpec) -> set[str]:
         allowed.update(name for rule in RULES for name in rule.options_for(spec))
     if spec.kind == "tensor":
         allowed |= {"ignore_first", "image_mode", "array_type", "views"}
+    if spec.kind == "tensor" and kinds_of(spec) == {"float"}:
+        allowed |= {"sample_rate", "resample"}
     if spec.kind == "record" or (spec.kind == "object" and _is_list(spec.python_type)):
         allowed.add("along")
     if spec.notation in _ID_TYPES:
@@ -97,8 +95,9 @@ def _check_vector(spec: FieldSpec, count: int) -> None:
 
 
 def _check_image_mode(spec: FieldSpec, mode: str) -> None:
-    require(mode in _CHANNELS, "image_mode", f"unknown image_mode. {suggest(mode, _CHANNELS)}")
-    channels = _CHANNELS[mode]
+    require(mode in CHANNELS, "image_mode", f"unknown image_mode. {suggest(mode, CHANNELS)}")
+    require(spec.sample_rate is None, "image_mode", "a field holds images or audio, not both")
+    channels = CHANNELS[mode]
     require(
         _takes_channels_first(spec.shape or "", channels),
         "image_mode",
@@ -108,12 +107,12 @@ def _check_image_mode(spec: FieldSpec, mode: str) -> None:
 
 def _takes_channels_first(shape: str, channels: int) -> bool:
     axes = parse_shape(shape)
-    if len(axes) == 3 and axes[0].formula == channels:
+    if len(axes) >= 3 and axes[-3].formula == channels:
         return True
     if len(axes) >= 3 and axes[-1].formula == channels:
         return False
     if any(axis.variadic for axis in axes):
         return True
-    if len(axes) == 3:
-        return not isinstance(axes[0].formula, int)
+    if len(axes) >= 3:
+        return not isinstance(axes[-3].formula, int) and axes[0].formula != channels
     return len(axes) == 2 and channels == 1

@@ -69,12 +69,14 @@ def by_field_option(option: str, old: FieldSpec, new: FieldSpec) -> Broken:
             return NOBODY
         case "unknown" if now is None:
             return DATA
-        case "cast" | "repair":
+        case "cast" | "repair" | "resample":
             return only_if(not now, DATA)
         case "within" | "boxes" | "points" | "min" | "max" if now is None:
             return NOBODY
         case "within" | "boxes" | "points" | "min" | "max" if was is None:
             return DATA
+        case "image_mode" | "sample_rate" if was is None:
+            return NOBODY
         case "min":
             return only_if(now > was, DATA)
         case "max":

@@ -55,7 +55,7 @@ class ObjectGatherer:
             return Column(self.field, values, positions)
         checked = self.check.many(list(values))
         if checked is None:
-            checked, positions = _each(self.check, values, positions, suspects)
+            checked, positions = each_of(self.check, values, positions, suspects)
         column = Column(self.field, checked, positions)
         for axis in self.field.axes:  # a list with `along`
             column.sizes[axis] = list(map(len, column.values))
@@ -96,15 +96,15 @@ class NumberGatherer:
         if type(values) is ColumnSlice:
             return self.gather(self.out_of_table(values), positions, memory, suspects)
         if self.field.kind == "scalar":
-            values, positions = _each(self.convert, values, positions, suspects)
+            values, positions = each_of(self.convert, values, positions, suspects)
             return self.joined(values, positions, memory) or Pieces(self.field, values, positions)
         if not self._are_final_tensors(values):
-            values, positions = _each(self.convert, values, positions, suspects)
+            values, positions = each_of(self.convert, values, positions, suspects)
             if column := self.joined(self._of_one_form(values), positions, memory):
                 return column
         if pieces := self._pieces(values, positions):
             return pieces
-        values, positions = _each(self.require_shape, values, positions, suspects)
+        values, positions = each_of(self.require_shape, values, positions, suspects)
         if column := self.joined(self._of_one_form(values), positions, memory):
             return column
         pieces = self._pieces(values, positions)
@@ -222,7 +222,7 @@ def _chosen_dtypes(column: Joined) -> list[str | None]:
     return [column.dtype if length else None for length in column.lengths]
 
 
-def _each(
+def each_of(
     step: Callable[[Any], Any], values: Sequence[Any], positions: Sequence[int], suspects: set[int]
 ) -> tuple[list[Any], list[int]]:
     """`step` of each value, and the positions where it worked. The others become suspects."""

@@ -12,7 +12,7 @@ from typedata._check.arrays import positions_within
 from typedata._check.plan import CheckPlan
 from typedata._check.provided import ProvidedCheck
 from typedata._collate.columns.column import Column, Pieces
-from typedata._collate.columns.gather import Gatherer, NumberGatherer
+from typedata._collate.columns.gather import Gatherer, NumberGatherer, each_of
 from typedata._collate.columns.join import Joiner
 from typedata._collate.columns.rows import Indices, as_array
 from typedata._collate.columns.sizes import Sizes, bind, fill_absent, out_of_bounds, truncate_sizes
@@ -37,6 +37,12 @@ class ColumnReader:
         self.plan, self.gatherers = plan, gatherers
         self.layout = layout = plan.layout
         self.transposers = {record: Transposer(reader) for record, reader in plan.records.items()}
+        self.decoders = {
+            field: check.converter.decoder
+            for field, check in plan.fields.items()
+            if check.converter.decoder is not None and not field.depth
+        }
+        """Files are decoded first, so that their arrays take the same ways as any others."""
         self.provided = list(map(ProvidedColumnCheck, plan.provided.values()))
         self.bounded = [
             dim
@@ -68,6 +74,8 @@ class ColumnReader:
             values, present = by_key.get(field.key, []), positions
             if field.may_be_none:
                 values, present = _without_none(values, positions)
+            if field in self.decoders and not _are_numbers(values):
+                values, present = each_of(self.decoders[field].decoded, values, present, suspects)
             if field in self.gatherers:
                 by_field[field] = self.gatherers[field].gather(values, present, memory, suspects)
             else:
@@ -128,6 +136,10 @@ class ColumnReader:
                 by_field[field] = gatherer.joined(column.values, column.positions, memory) or column
         sizes: Sizes = {dim: list(compress(each, stays)) for dim, each in columns.sizes.items()}
         return Columns(by_field, sizes, sum(stays))
+
+
+def _are_numbers(values: Sequence[Any]) -> bool:
+    return type(values) is ColumnSlice and len(values) > 0 and values.numbers() is not None
 
 
 def _without_none(

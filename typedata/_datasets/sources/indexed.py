@@ -62,7 +62,7 @@ class TypedSource(Part):
         self, read_batch: Callable[[list[Key]], Sequence[object]], indices: Sequence[Key]
     ) -> Sequence[object]:
         try:
-            samples = _as_samples(read_batch(list(indices)))
+            samples = as_samples(read_batch(list(indices)))
             if len(samples) != len(indices):
                 message = f"__getitems__ gave {len(samples)} samples for {len(indices)} indices"
                 raise ValueError(message)
@@ -117,7 +117,7 @@ def _plain_indices(keys: Sequence[Key], count: int) -> list[int] | None:
     return indices
 
 
-def _as_samples(returned: Any) -> Sequence[object]:
+def as_samples(returned: Any) -> Sequence[object]:
     """The samples that `__getitems__` has returned, which may be columns."""
     if type(returned) is not list and (table := returned_table(returned)) is not None:
         return table.whole()

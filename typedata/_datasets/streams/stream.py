@@ -54,6 +54,7 @@ class TypedIterableDataset(TypedBase[S], IterableDataset[S | Any]):
             loaders give tuples too.
         many: A class keyword. True if an item is a list of samples, which all go into the batch.
         name: A class keyword. What errors and `batch.sample_sources` call this dataset.
+        root: A class keyword. The folder from which the paths of images and audio are sought.
     """
 
     __module__ = "typedata"
@@ -144,6 +145,8 @@ class TypedIterableDataset(TypedBase[S], IterableDataset[S | Any]):
         if iterate is None:
             raise NotImplementedError(f"{self._typedata_name} must define __iter__")
         advance = unmoved_annotations.watched(self, next)
+        if (rooting := self._rooting()) is not None:
+            advance = partial(rooting.during, advance)
         advance_safely = self._typedata_buffers.around(advance)
         dealt = self.splits_workers is False and worker_place().count > 1 and in_worker_process()
         watched = dealt and not self._known_splitting()
@@ -190,17 +193,20 @@ class TypedIterableDataset(TypedBase[S], IterableDataset[S | Any]):
         `None` if the items are raw samples already.
         """
         transform = self._users_transform()
-        if transform is None and not self._typedata_options.many:
+        if transform is None and not self._typedata_options.many and self._rooting() is None:
             return None
         return partial(self._apply, transform)
 
     def _apply(
         self, transform: Callable[[Any], object] | None, item: object, position: int
     ) -> object:
+        rooting = self._rooting()
         try:
             if transform is not None:
-                item = transform(item)
-            return as_item(item) if self._typedata_options.many else item
+                item = transform(item) if rooting is None else rooting.during(transform, item)
+            if self._typedata_options.many:
+                item = as_item(item)
+            return item if rooting is None else rooting.sample(item)
         except Exception as error:
             return read_error(self._origin(position), error)
 

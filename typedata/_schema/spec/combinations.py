@@ -54,6 +54,12 @@ def check_field(field: Field) -> None:
     _check_packing(field)
     if field.kind == "computed":
         _check_computed(field)
+    if field.spec.sample_rate and field.kind == "tensor":
+        own = field.axes[field.depth :]
+        is_audio = len(own) in (1, 2) and field.variadic_place is None
+        message = "sample_rate is for the shape 'time' or 'channels time'"
+        is_time_first = len(own) == 2 and own[1].size in (1, 2)
+        require_of(is_audio and not is_time_first, field, "sample_rate", message)
     if field.spec.none_if_empty:
         _check_may_be_empty(field)
     if field.spec.collate == "pad" and field.parent.listed:

@@ -281,7 +281,11 @@ class FieldSpec(_Model):
     none_if_empty: bool = Field(False, description="A batch without any element holds None.")
     finite: bool = Field(True, description="False lets NaN and inf through.")
     cast: bool = Field(False, description="Allow conversion between kinds. Never scales.")
-    image_mode: str | None = Field(None, description="The mode that a PIL image is converted to.")
+    image_mode: str | None = Field(
+        None, description="The mode that an image, or an image file, is converted to."
+    )
+    sample_rate: Positive | None = Field(None, description="The rate of audio, or audio files.")
+    resample: bool = Field(False, description="Convert audio of another rate instead of raising.")
     boxes: BoxFormat | None = Field(None, description="The box format.")
     points: Literal["xy", "xyv"] | None = Field(None, description="The format of keypoints.")
     within: Words | None = Field(None, description="The image's height and width, such as 'h w'.")
@@ -341,6 +345,11 @@ class FieldSpec(_Model):
         if isinstance(self.source, str):
             return (self.source,)
         return self.source or ()
+
+    @property
+    def decodes_files(self) -> bool:
+        """Whether a sample may give a path or a file's bytes for it."""
+        return self.image_mode is not None or self.sample_rate is not None
 
     @property
     def class_count(self) -> int | None:

@@ -1,0 +1,125 @@
+"""Recordings as floats, for fields with `sample_rate`. soundfile decodes, and soxr resamples."""
+
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from typedata._check.convert.files import Decoder, File, file_for, is_file
+from typedata._check.convert.mismatch import Mismatch
+from typedata._schema.spec.layout import Field
+from typedata._schema.text import brief
+
+if TYPE_CHECKING:
+    from soundfile import SoundFile
+else:
+    SoundFile = Any
+
+SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".oga", ".aif", ".aiff", ".au", ".sph")
+"""The endings by which a path is taken for a recording's, where no schema says so."""
+MAX_SECONDS = 4 * 3600
+MAX_VALUES = 2**30
+"""The most numbers that one recording may have, over all its channels."""
+
+_SHORT_DATA = re.compile(r"^ *(?:data|SSND|Data Size) *: (\d+) \(should be (\d+)\)", re.MULTILINE)
+"""libsndfile reads a cut file as a shorter one, and says so only in its log."""
+_SHORT_STREAM = "lacks an end-of-stream bit"
+_UNKNOWN_SIZE = 0x7F000000
+"""A program that writes to a pipe cannot know the size, and claims about the greatest."""
+
+
+def open_recording(file: File) -> SoundFile:
+    """A recording of which only the header has been read."""
+    import soundfile
+
+    return soundfile.SoundFile(file.source)
+
+
+def is_rated_array(value: object) -> bool:
+    """Whether a value is Hugging Face's `{array, sampling_rate}`."""
+    return isinstance(value, Mapping) and "array" in value and "sampling_rate" in value
+
+
+class AudioDecoder(Decoder):
+    extra, packages, medium = "audio", ("soundfile", "soxr"), "audio"
+
+    def __init__(self, field: Field) -> None:
+        super().__init__(field)
+        self.rate = field.spec.sample_rate or 0
+        self.has_channels = len(field.axes) - field.depth == 2
+        self.dtype = "float64" if field.spec.dtypes == ("float64",) else "float32"
+
+    def decoded(self, value: Any) -> Any:
+        if is_file(value):
+            return self._of_file(file_for(value))
+        if is_rated_array(value):
+            return self._of_array(value["array"], value["sampling_rate"])
+        return value
+
+    def shape_of(self, value: object) -> tuple[int, ...]:
+        file = file_for(value)
+        with self.reading(file), open_recording(file) as recording:
+            self._check_header(recording)
+            # soxr rounds the length half up.
+            length = int(recording.frames * self.rate / recording.samplerate + 0.5)
+            return (recording.channels, length) if self.has_channels else (length,)
+
+    def _of_file(self, file: File) -> np.ndarray:
+        with self.reading(file), open_recording(file) as recording:
+            self._check_header(recording)
+            frames = recording.read(recording.frames, self.dtype, always_2d=self.has_channels)
+            if len(frames) < recording.frames or _is_cut(recording.extra_info):
+                message = f"the file is cut short, after {len(frames) / recording.samplerate:.3g} s"
+                raise Mismatch("undecodable", message, "Replace the file, or exclude it.")
+            return self._resampled(frames, recording.samplerate).T
+
+    def _of_array(self, array: Any, rate: Any) -> Any:
+        self._check_rate(rate)
+        if self.has_channels and np.ndim(array) == 1:
+            array = np.asarray(array)[None]
+        if rate == self.rate:
+            return array
+        array = np.asarray(array)
+        if array.dtype.kind != "f" or array.ndim != 1 + self.has_channels:
+            return array  # which the field then refuses
+        self._check_size(array.shape[-1] / rate, len(array) if self.has_channels else 1, rate)
+        self._require_packages()
+        return self._resampled(array.astype(self.dtype, copy=False).T, rate).T
+
+    def _resampled(self, frames: np.ndarray, rate: float) -> np.ndarray:
+        if rate == self.rate:
+            return frames
+        import soxr
+
+        return soxr.resample(frames, rate, self.rate)
+
+    def _check_header(self, recording: SoundFile) -> None:
+        rate, channels = recording.samplerate, recording.channels
+        self._check_rate(rate)
+        self._check_size(recording.frames / rate, channels, rate)
+        if channels > 1 and not self.has_channels:
+            message = f"expected {self.spec.notation}, got a recording with {channels} channels"
+            hint = "Declare the shape 'channels time', or mix the file down to mono."
+            raise Mismatch("shape", message, hint)
+
+    def _check_rate(self, rate: Any) -> None:
+        is_rate = isinstance(rate, int | float | np.number) and rate >= 1
+        if not is_rate or (rate != self.rate and not self.spec.resample):
+            message = f"expected a sample rate of {self.rate}, got {brief(rate)}"
+            hint = "Declare resample=True to convert it." if is_rate else ""
+            raise Mismatch("sample rate", message, hint)
+
+    def _check_size(self, seconds: float, channels: int, rate: float) -> None:
+        if seconds > MAX_SECONDS or seconds * max(rate, self.rate) * channels > MAX_VALUES:
+            limits = f"{MAX_SECONDS:,} seconds and {MAX_VALUES:,} numbers"
+            got = f"{seconds:,.0f} seconds of {channels} x {rate} Hz"
+            message = f"expected a recording of at most {limits}, got {got}"
+            raise Mismatch("too large", message, "Cut it into clips.")
+
+
+def _is_cut(log: str) -> bool:
+    if _SHORT_STREAM in log:
+        return True
+    sizes = _SHORT_DATA.search(log) if "should be" in log else None
+    return sizes is not None and int(sizes[2]) < int(sizes[1]) < _UNKNOWN_SIZE
