@@ -29,6 +29,7 @@ class Incomplete:
 
     got: str
     hint: str
+    kind: str = "missing"
 
 
 class Channels(list[Any]):

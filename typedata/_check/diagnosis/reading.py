@@ -80,7 +80,7 @@ def _name_unknown(state: DiagnosisState, record: Record, keys: list[Any]) -> Non
 def _convert(state: DiagnosisState, field: Field, value: Any) -> None:
     if isinstance(value, Incomplete):
         message = f"expected {field.spec.notation}, got {value.got}"
-        state.fail(field, Mismatch("missing", message, value.hint))
+        state.fail(field, Mismatch(value.kind, message, value.hint))
         return
     try:
         state.values[field] = state.plan.fields[field].convert(value)

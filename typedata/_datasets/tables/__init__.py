@@ -131,9 +131,9 @@ def returned_table(value: object) -> Table | None:
     return None
 
 
-def open_files(given: str) -> Table | FileRows:
+def open_files(given: str, split: str | None = None) -> Table | FileRows:
     """The rows of a file, or of all files in a folder or a glob."""
-    files = data_files(given)
+    files = data_files(given, split)
     rows = files.format.opener(given)(files)
     if not len(rows):
         raise TypedataError(f"{given} is empty: it has no rows.")

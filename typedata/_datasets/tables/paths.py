@@ -57,10 +57,11 @@ def is_url(given: str) -> bool:
     return re.match(r"[A-Za-z][A-Za-z0-9+.:-]+:/", given) is not None
 
 
-def data_files(given: str) -> DataFiles:
+def data_files(given: str, split: str | None = None) -> DataFiles:
+    """The files of a path. Of a folder, `split` chooses one of those in `files_by_split`."""
     path = Path(given).expanduser()
     if path.is_dir():
-        base, paths = path, _in_folder(path)
+        base, paths = path, _in_folder(path, split)
     elif path.exists():
         base, paths = path.parent, [path]
     elif is_url(given):
@@ -74,9 +75,9 @@ def data_files(given: str) -> DataFiles:
     return DataFiles(kind, [each.absolute() for each in paths], base.absolute())
 
 
-def _in_folder(folder: Path) -> list[Path]:
+def _in_folder(folder: Path, split: str | None) -> list[Path]:
     files = list(_walk(folder))
-    paths = list(filter(is_data, files))
+    paths = list(filter(is_data, files)) if split is None else files_by_split(folder)[split]
     _refuse_table_formats([*paths, folder / "any"])
     if not paths:
         entries = sorted(each.name for each in folder.iterdir())
@@ -188,6 +189,14 @@ def require_one_split(folder: Path, paths: Sequence[Path]) -> None:
     _require_all_shards(folder, paths)
 
 
+def files_by_split(folder: Path) -> dict[str, list[Path]]:
+    """A folder's data files, by the split that their names give, or under "" if they give none."""
+    found: dict[str, list[Path]] = {}
+    for path in filter(is_data, _walk(folder)):
+        found.setdefault(_split_of(path.relative_to(folder)), []).append(path)
+    return found
+
+
 def _split_of(path: Path) -> str:
     """The split that a path names, or an empty string if it names none."""
     for folder in path.parts[:-1]:
@@ -195,7 +204,12 @@ def _split_of(path: Path) -> str:
             return folder.removeprefix("split=")
     if numbered := _NUMBERED.match(path.name):
         return numbered["split"]
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", path.stem)
+    return split_in(path.stem)
+
+
+def split_in(name: str) -> str:
+    """The split that a word in a name stands for, such as "validation" for `val2017`."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)
     return " ".join(_SPLITS[word] for word in map(str.lower, words) if word in _SPLITS)
 
 
