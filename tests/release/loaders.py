@@ -28,6 +28,7 @@ from typedata import typed
 FIXTURES = {
     1: ROOT / "tests" / "fixtures" / "released_loaders.json",
     2: ROOT / "tests" / "fixtures" / "released_loaders_2.json",
+    3: ROOT / "tests" / "fixtures" / "released_loaders_3.json",
 }
 """By the format of their states."""
 Packed = Text.replace(ragged={"seq": {"pack": True}})
