@@ -1,4 +1,4 @@
-"""Run a function on two real gloo ranks, on loopback."""
+"""Run a function on real gloo ranks, on loopback."""
 
 import importlib
 import os
@@ -16,6 +16,10 @@ LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
 
 
 def on_two_ranks(function, *arguments):
+    return on_ranks(2, function, *arguments)
+
+
+def on_ranks(count, function, *arguments):
     """Each rank's result of `function(*arguments)`. It must start the process group itself."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -29,7 +33,7 @@ def on_two_ranks(function, *arguments):
                 env={
                     **os.environ,
                     **dict.fromkeys(("RANK", "LOCAL_RANK"), str(rank)),
-                    **dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE"), "2"),
+                    **dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE"), str(count)),
                     "MASTER_ADDR": "127.0.0.1",
                     "MASTER_PORT": str(port),
                     "GLOO_SOCKET_IFNAME": LOOPBACK,
@@ -37,21 +41,21 @@ def on_two_ranks(function, *arguments):
                     "TEST_STORE": f"{folder}/store",
                 },
             )
-            for rank in range(2)
+            for rank in range(count)
         ]
         try:
-            assert [rank.wait(240) for rank in ranks] == [0, 0]
+            assert [rank.wait(240) for rank in ranks] == [0] * count
         finally:
             for rank in ranks:
                 rank.kill()
-        return [pickle.loads(Path(folder, str(rank)).read_bytes()) for rank in range(2)]
+        return [pickle.loads(Path(folder, str(rank)).read_bytes()) for rank in range(count)]
 
 
 def join(**options):
     """Meet through a file: torch's TCP store would listen on every interface."""
-    rank = int(os.environ["RANK"])
+    rank, count = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     store = f"file://{os.environ['TEST_STORE']}"
-    dist.init_process_group("gloo", store, rank=rank, world_size=2, **options)
+    dist.init_process_group("gloo", store, rank=rank, world_size=count, **options)
     return rank
 
 

@@ -3,7 +3,7 @@ import os
 import pytest
 import torch
 import torch.distributed as dist
-from torch.utils.data import WeightedRandomSampler
+from torch.utils.data import DistributedSampler, WeightedRandomSampler
 
 from tests.loader.test_bucketing import longer_each_epoch
 from tests.loader.test_ranks import Uneven
@@ -112,6 +112,21 @@ def test_resume_from_a_checkpoint_is_exact(tmp_path, name, where):
     assert resumed.seen == whole.seen[step:]
     assert resumed.batches == whole.batches[step:]
     assert resumed.weight.item() == whole.weight.item()
+
+
+def test_it_resumes_on_other_ranks_only_with_the_same_global_batch(tmp_path):
+    def loader(batch_size, ranks):
+        return Texts(24).dataloader(batch_size, sampler=DistributedSampler(range(24), ranks, 0))
+
+    saver = ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=2, save_top_k=-1)
+    saving = {"enable_checkpointing": True, "callbacks": [saver]}
+    trainer(tmp_path, max_epochs=1, **saving).fit(Model(), loader(2, 2))
+    model, checkpoint = Model(), tmp_path / "step=2.ckpt"
+    trainer(tmp_path, max_epochs=2).fit(model, loader(4, 1), ckpt_path=checkpoint)
+    unbroken = loader(4, 1)
+    assert [model.epoch(0), model.epoch(1)] == [ids(unbroken)[2:], ids(unbroken)]
+    with pytest.raises(TypedataError, match="trainer finds its place in the epoch from its count"):
+        trainer(tmp_path, max_epochs=2).fit(Model(), loader(8, 1), ckpt_path=checkpoint)
 
 
 def test_a_stream_without_a_length_trains_whole_epochs(tmp_path):

@@ -114,14 +114,10 @@ def test_a_weighted_sampler_resumes():
     ("size", "options", "words"),
     [
         (11, {"batch_size": 2}, "dataset's length was 10 and is now 11"),
-        (10, {"batch_size": 3}, r"batch size \(batch_size\) was 2 and is now 3"),
+        (10, {"max_tokens": 30}, r"batch size \(batch_size\) was 2 and is now None"),
         (10, {"batch_size": 2, "shuffle": True}, "shuffle was False"),
         (10, {"batch_size": 2, "bucket_by": "seq"}, "bucket_by was None"),
-        (
-            10,
-            {"batch_size": 2, "sampler": DistributedSampler(range(10), 2, 0, shuffle=False)},
-            "world size was 1 and is now 2",
-        ),
+        (10, {"batch_size": 3, "drop_last": True}, "drop_last was False"),
     ],
 )
 def test_a_state_that_does_not_fit_is_refused_with_the_cause(size, options, words):
@@ -206,8 +202,8 @@ def test_without_strict_it_goes_on_by_the_count_and_can_be_saved_again():
         loader.load_state_dict(state, strict=steps > 1)
         batches, state = interrupted(loader, steps)
     assert flat(batches) == list(Private(1))[12:]
-    with pytest.raises(TypedataError, match="batch size"):
-        Texts(40).dataloader(5, sampler=Private(1)).load_state_dict(state, strict=False)
+    with pytest.raises(TypedataError, match="length was 40"):
+        Texts(41).dataloader(4, sampler=Private(1)).load_state_dict(state, strict=False)
 
 
 @pytest.mark.parametrize("key", [str, lambda i: (i, "a"), lambda i: f"/data/{i % 3}/{i}.jpg"])
@@ -251,7 +247,7 @@ def test_foreign_damaged_and_newer_states_are_refused():
     state = loader.state_dict()
     for wrong, words in [
         ({"_num_yielded": 3}, "not the state of a TypedLoader"),
-        ({**state, "typedata": 4}, "Upgrade typedata"),
+        ({**state, "typedata": 5}, "Upgrade typedata"),
         ({**state, "position": None}, "damaged: its 'position'"),
     ]:
         with pytest.raises(TypedataError, match=words):

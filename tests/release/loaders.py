@@ -251,4 +251,5 @@ if __name__ == "__main__":
     for rank, recorded in enumerate(on_two_ranks(loaders.record_on_ranks)):
         entries |= {f"{name}, on rank {rank} of 2": entry for name, entry in recorded.items()}
     lines = [f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in entries.items()]
-    FIXTURES[texts().state_dict()["typedata"]].write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    name = f"released_loaders_{texts().state_dict()['typedata']}.json"
+    FIXTURES[1].with_name(name).write_text("{\n" + ",\n".join(lines) + "\n}\n")

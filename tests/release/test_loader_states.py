@@ -7,6 +7,7 @@ import pytest
 
 from tests.ranks import join, on_two_ranks
 from tests.release.loaders import ALONE, FIXTURES, ON_RANKS, contents, seed_everything, seeded_order
+from tests.samples import flat
 
 STORED = {version: json.loads(file.read_text()) for version, file in FIXTURES.items()}
 # The states were recorded with datasets 5.2. Version 5.0 shuffles a stream in another order.
@@ -49,6 +50,14 @@ def test_a_released_state_can_be_saved_again_on_the_way(version, name):
 @pytest.mark.parametrize(("version", "name"), [e for e in RECORDED if ALONE[e[1]].pinned_order])
 def test_a_seed_keeps_its_released_order(version, name):
     assert seeded_order(ALONE[name]) == STORED[version][name]["seeded"]
+
+
+@pytest.mark.parametrize("version", STORED)
+@pytest.mark.parametrize("name", ["shuffled", "in order", "budgeted"])
+def test_the_released_state_of_two_ranks_resumes_on_one(version, name):
+    stored = [STORED[version][f"{name}, on rank {rank} of 2"] for rank in range(2)]
+    rest = resumed(ON_RANKS[name], stored[0]["state"])[0]
+    assert sorted(flat(rest)) == sorted({i for rank in stored for i in flat(rank["then"][0])})
 
 
 def run_on_ranks():

@@ -2,7 +2,8 @@
 
 Checkpoints: format 2 adds `sampler_seeds`, `deals_whole_batches` and a stream's checksums to format
 1. Format 3 adds the proofs: a checksum of the keys consumed, and what identifies the data. It also
-has other checksums for a stream. The keys keep the names that they were first stored under.
+has other checksums for a stream. Format 4 adds the `stages` of an epoch that was resumed with other
+sizes. The keys keep the names that they were first stored under.
 
 Saved datasets: format 2 adds checksums, and the `sources` that had been read, to format 1.
 """
@@ -26,6 +27,8 @@ def upgraded_checkpoint(state: dict[str, Any], version: int) -> dict[str, Any]:
         state = {"sampler_seeds": [], "deals_whole_batches": True, **state}
     if version <= 2:
         state = {"rank": None, "data": {}, "seeds_stream": False, "starts": [], **state}
+    if version <= 3:
+        state = {"stages": [], **state}
     return state
 
 

@@ -75,7 +75,7 @@ class BatchIterator(Generic[B]):
         runner, config = self._runner, self._config
         if self._progress is None:
             self._progress = self._begin()
-            self._whole_epoch = self._progress.position == 0
+            self._whole_epoch = not self._progress.has_begun
             self._summarize = weakref.finalize(
                 self, self._progress.log.summarize, self._progress.epoch
             )

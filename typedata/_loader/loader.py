@@ -427,8 +427,9 @@ class TypedLoader(DataLoader[B]):
         ```
 
         Args:
-            state: What `state_dict` gave, with any number of workers and on any rank. That of
-                other data, another batching or another world size is refused, with the cause.
+            state: What `state_dict` gave, with any number of workers and on any rank. A
+                map-style dataset may also have another number of ranks, `batch_size` or
+                `max_tokens`. Other data or another kind of batching is refused, with the cause.
                 Another order shows, and is refused, at the first batch.
             strict: False goes on by the count of batches, even if the data, the sampler's keys or
                 a stream's replay differ from what was read before. It is for augmentation inside a

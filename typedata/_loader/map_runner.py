@@ -24,7 +24,7 @@ from typedata._loader.order.plans import BucketPlan, GivenPlan, Plan, RowPlan, S
 from typedata._loader.order.samplers import Keys, Order, refuse_missing_weights
 from typedata._loader.passes.fetch import Fetcher
 from typedata._loader.passes.map_pass import MapPass, Schedule
-from typedata._loader.resuming import checkpoints
+from typedata._loader.resuming import checkpoints, resizing
 from typedata._loader.resuming.keys_checksum import KeysChecksum
 from typedata._loader.resuming.peers import (
     Peers,
@@ -149,8 +149,10 @@ class MapRunner(Runner):
         if isinstance(plan, BucketPlan):
             plan.refuses_surplus = config.stops_at_len
         settings = partial(_settings, plan, self.share(config), _length_of(self.dataset))
-        if progress.restored and progress.position:  # something may have changed since the load
+        if progress.restored and progress.has_begun:  # something may have changed since the load
             checkpoints.require_same(progress, settings())
+        layout = self.schema.__compiled__.layout
+        plan.earlier = resizing.earlier_plans(progress.stages, plan, config, layout)
         progress.settings = settings
         peers = self._peers(config, progress.name)
         if peers is not None:
@@ -303,8 +305,8 @@ class MapRunner(Runner):
 
     def _require_fit(self, config: Config, restored: Progress) -> None:
         plan = self._require_same_settings(config, restored)
-        is_under_way = restored.position > 0
-        if plan.order.sized and restored.position >= plan.count():
+        is_under_way = restored.has_begun
+        if plan.order.sized and restored.position >= plan.count() and not restored.stages:
             is_under_way = False
         is_own = restored.rank in (None, self.rank(config)) or self._is_alone(config)
         if is_under_way and restored.strict and not is_own and not config.even_batches:
@@ -331,8 +333,15 @@ class MapRunner(Runner):
             plan = self._uncounted_plan(config, restored)
         length = _length_of(self.dataset)
         ignored: tuple[str, ...] = ()
-        if restored.epoch and not restored.position:
+        if restored.epoch and not restored.has_begun:
             ignored = _FOLLOW_FROM_LENGTH
+        if resizing.is_resized(saved, _settings(plan, self.share(config), length)):
+            plan = self._plan(config, restored)
+            now = _settings(plan, self.share(config), length)
+            ignored += resizing.SIZES + resizing.FOLLOW_FROM_SIZES
+            checkpoints.require_same(restored, now, ignored)
+            resizing.close_stage(restored, now, plan, config)
+            return plan
         # A trial need not give the saved run's count if the sampler has a state, or an epoch.
         order, batches = plan.order, saved.get("batches")
         same_trial = order.plain or (order.stateless and not order.sharded)
@@ -413,7 +422,7 @@ class MapRunner(Runner):
 
     def _refuse_another_loaders_resume(self, config: Config) -> None:
         loaded = self._loaded
-        if loaded is not None and (loaded.position or loaded is not self.epochs.upcoming()):
+        if loaded is not None and (loaded.has_begun or loaded is not self.epochs.upcoming()):
             raise TypedataError(accelerate.STATE_IS_LOST)
         if not Order(self._sampler, batched=self._batched).random:
             return

@@ -137,7 +137,7 @@ class Runner(abc.ABC):
         """React to a pass having given its last batch."""
 
     def identify_data(self, progress: Progress) -> None:
-        if progress.position and progress.data is None:
+        if progress.has_begun and progress.data is None:
             own_state = progress.stream and progress.stream.parts[0].own.state
             progress.data = self._data_identity(own_state)
 

@@ -3,9 +3,10 @@
 import logging
 import math
 import statistics
+from collections import deque
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise, repeat, takewhile
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice, pairwise, repeat, takewhile
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from typedata._loader.order.best_fit import Pattern, count_rows
 from typedata._loader.order.buckets import JITTER, split_up_to
 from typedata._loader.order.lengths import SampleSizes
 from typedata._loader.order.packing import RowBuckets, SamplesByLength
-from typedata._loader.order.samplers import Keys, Order
+from typedata._loader.order.samplers import Keys, Listed, Order
 from typedata._loader.resuming.keys_checksum import KeysChecksum
 from typedata._schema.errors import TypedataError
 from typedata._workers import ranks
@@ -43,6 +44,8 @@ class Plan:
     share: Share
     even: bool
     """Whether all ranks take as many steps."""
+    earlier: "tuple[Plan, int] | None" = field(default=None, kw_only=True)
+    """The plan that the epoch followed before it was resumed with other sizes, and its steps."""
 
     def total(self) -> int:
         """The batches of an epoch, for all ranks together."""
@@ -56,10 +59,32 @@ class Plan:
 
     def batches(self, keys: Keys, seed: int, drawn: KeysChecksum) -> Iterator[Sequence[Key]]:
         """This rank's batches. When one comes, `drawn` has seen all ranks' up to its step."""
-        batches = self._summed(self._all_batches(keys, seed), drawn)
+        batches = self._summed(self._batches_left(keys, seed, drawn), drawn)
         if self.share.count == 1:
             return batches
         return ranks.deal(batches, self.share, even=self.even, may_split=self._may_split())
+
+    def _batches_left(self, keys: Keys, seed: int, drawn: KeysChecksum) -> Iterator[Sequence[Key]]:
+        """All ranks' batches of the samples that earlier plans have not given."""
+        if self.earlier is None:
+            return self._all_batches(keys, seed)
+        return self._regrouped(self._pass_over_earlier(keys, seed, drawn), keys, seed)
+
+    def _pass_over_earlier(
+        self, keys: Keys, seed: int, drawn: KeysChecksum
+    ) -> Iterator[Sequence[Key]]:
+        """Draw the batches that were taken by the earlier plan, and return its others."""
+        assert self.earlier is not None
+        plan, steps = self.earlier
+        batches = plan._batches_left(keys, seed, drawn)
+        deque(plan._summed(islice(batches, steps * plan.share.count), drawn), maxlen=0)
+        return batches
+
+    def _regrouped(
+        self, left: Iterator[Sequence[Key]], keys: Keys, seed: int
+    ) -> Iterator[Sequence[Key]]:
+        """Our batches of the samples in `left`. Here those are the keys that are not taken yet."""
+        return self._all_batches(keys, seed)
 
     @property
     def follows_from_seed(self) -> bool:
@@ -104,6 +129,8 @@ class StridedPlan(Plan):
 
     def batches(self, keys: Keys, seed: int, drawn: KeysChecksum) -> Iterator[Sequence[Key]]:
         assert self.batch_size is not None
+        if self.earlier is not None:
+            self._pass_over_earlier(keys, seed, drawn)
         rank, world = self.share
         first: list[Key] = []
         steps = takewhile(len, map(keys.take, repeat(self.batch_size * world)))
@@ -181,6 +208,21 @@ class BucketPlan(Plan):
                 shuffled = turns[:-1]  # other loaders take a short batch for the epoch's last
             np.random.default_rng([seed, 2]).shuffle(shuffled)
         return (indices[bounds.item(turn) : bounds.item(turn + 1)].tolist() for turn in turns)
+
+    def _regrouped(
+        self, left: Iterator[Sequence[Key]], keys: Keys, seed: int
+    ) -> Iterator[Sequence[Key]]:
+        """Batches that have our size are kept, and so are steps. Otherwise we bucket anew."""
+        then = self.earlier and self.earlier[0]
+        assert isinstance(then, BucketPlan)
+        size, budget = self.batch_size, self.sizes.buckets.max_tokens
+        if (then.batch_size, then.sizes.buckets.max_tokens) == (size, budget):
+            return left
+        rest = Listed(np.fromiter(chain.from_iterable(left), np.int64))
+        if size and size * self.share.count == (then.batch_size or 0) * then.share.count:
+            return Plan._all_batches(self, rest, seed)
+        total = self.count_by_trial(rest) if size is None else 0
+        return replace(self, budgeted_total=total, refuses_surplus=False)._all_batches(rest, seed)
 
     def _cut_to_total(self, keys: Keys, seed: int) -> tuple[np.ndarray, np.ndarray]:
         indices, bounds = self._cut(keys.array(), seed, JITTERS[0])

@@ -159,6 +159,23 @@ class Permutation(Keys):
         return _scattered(range(self._length), seed)
 
 
+class Listed(Keys):
+    """Keys that have been drawn already."""
+
+    def __init__(self, indices: np.ndarray) -> None:
+        self._indices, self._taken = indices, 0
+
+    def take(self, count: int) -> list[Key]:
+        self._taken += count
+        return self._indices[self._taken - count : self._taken].tolist()
+
+    def array(self, seed: int | None = None) -> np.ndarray:
+        return self._indices
+
+    def spares(self, seed: int, taken: int) -> Iterator[Key]:
+        return _scattered(self._indices.tolist(), seed)
+
+
 class Draws(Keys):
     """One iteration of a user's sampler or batch sampler, with its randomness fixed by seeds."""
 

@@ -87,8 +87,9 @@ class Schedule:
         count = self.position + len(self._under_way)
         deque(islice(batches, count), maxlen=0)
         due = self._under_way[-1][1] if self._under_way else self.checksum
-        if count and due not in (None, self._drawn.value):
-            cause = f"the first {count} batches of the epoch now have other samples than they had"
+        if due not in (None, self._drawn.value):
+            which = "the earlier" if self.plan.earlier else f"the first {count}"
+            cause = f"{which} batches of the epoch now have other samples than they had"
             fix = f"Use the same sampler. {_REPEATABLE}"
             raise checkpoints.state_mismatch(self._epoch, cause, fix, checkpoints.NOT_STRICT_HINT)
         return batches

@@ -12,6 +12,7 @@ from typedata._loader.resuming.progress import (
     PassStart,
     Progress,
     Settings,
+    Stage,
     StreamPosition,
 )
 from typedata._schema.errors import TypedataError
@@ -20,7 +21,8 @@ from typedata._workers.seeds import Seeds
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+WAS_AND_IS = "{} was {} and is now {}"
 NOT_STRICT_HINT = "To go on all the same, say load_state_dict(state, strict=False)."
 _WORDS = {
     "dataset_length": "the dataset's length",
@@ -42,6 +44,7 @@ def dump(progress: Progress) -> dict[str, Any]:
         "sampler_seeds": list(progress.seeds.sampler),
         "epoch": progress.epoch,
         "position": progress.position,
+        "stages": [stage._asdict() for stage in progress.stages],
         "rank": progress.rank,
         "checksum": progress.keys_checksum,
         "data": {name: list(entry) for name, entry in (progress.data or {}).items()},
@@ -100,6 +103,7 @@ def load(state: Any) -> Progress:
     progress = Progress(
         _number(state, "epoch"),
         _number(state, "position"),
+        tuple(map(stage_of, _dicts(state, "stages"))),
         _optional_number(state, "checksum"),
         starts=tuple(start and _load_start(start) for start in _dicts(state, "starts", None)),
         seeds=Seeds(order, rng, _numbers(state, "sampler_seeds")),
@@ -110,11 +114,27 @@ def load(state: Any) -> Progress:
         deals_whole_batches=_entry(state, "deals_whole_batches", bool),
         seeds_stream=_entry(state, "seeds_stream", bool),
     )
+    for stage in progress.stages:
+        if any(
+            (getattr(stage, key) is None) != (settings.get(key) is None)
+            for key in Stage._fields[1:]
+        ):
+            raise _damaged("stages", state)
     if len(progress.starts) not in (0, settings.get("lanes")):
         raise _damaged("starts", state)
     if state.get("stream") is not None:
         progress.stream = _load_stream(_entry(state, "stream", dict), settings.get("lanes"))
     return progress
+
+
+def stage_of(stored: dict[str, Any]) -> Stage:
+    return Stage(
+        _number(stored, "position"),
+        _number(stored, "world_size", least=1),
+        _optional_number(stored, "batch_size", least=1),
+        _optional_number(stored, "max_tokens", least=1),
+        _optional_number(stored, "batches"),
+    )
 
 
 def _load_identity(state: dict[str, Any]) -> Identity:
@@ -181,10 +201,10 @@ def _numbers(state: dict[str, Any], key: str, count: int | None = None) -> tuple
     return tuple(_number({key: number}, key) for number in numbers)
 
 
-def _optional_number(state: dict[str, Any], key: str) -> int | None:
+def _optional_number(state: dict[str, Any], key: str, least: int = 0) -> int | None:
     if state.get(key) is None:
         return None
-    return _number(state, key)
+    return _number(state, key, least)
 
 
 def _dicts(state: dict[str, Any], key: str, *allowed: None) -> list[Any]:
@@ -226,10 +246,10 @@ def require_same(progress: Progress, now: Settings, ignored: Collection[str] = (
     assert progress.settings is not None
     saved = progress.settings()
     now = {name: value for name, value in now.items() if name not in ignored}
-    if found := differences(saved, now, "{} was {} and is now {}"):
+    if found := differences(saved, now, WAS_AND_IS):
         raise state_mismatch(progress.epoch, "; ".join(found), "Build the loader as it was")
     batches = saved.get("batches")
-    if isinstance(batches, int) and progress.position > batches:
+    if isinstance(batches, int) and progress.position > batches and not progress.stages:
         raise TypedataError(
             f"The loader state is damaged: its 'position' is {progress.position}, and an epoch "
             f"has {batches} batches."

@@ -73,13 +73,26 @@ class PassStart(NamedTuple):
     reached_by: ReachedBy | None = None
 
 
+class Stage(NamedTuple):
+    """A part of an epoch that was taken with other sizes than the rest."""
+
+    position: int
+    """The steps that were taken in it."""
+    world_size: int
+    batch_size: int | None
+    max_tokens: int | None
+    batches: int | None
+    """The batches that a whole epoch has with these sizes, on all ranks."""
+
+
 @dataclass(eq=False)
 class Progress:
     """One pass's own record. Several passes of one loader may be under way at a time."""
 
     epoch: int = 0
     position: int = 0
-    """The batches consumed, not those prefetched."""
+    """The batches consumed since the last of `stages`, not those prefetched."""
+    stages: tuple[Stage, ...] = ()
     keys_checksum: int | None = None
     """The checksum of the keys in the consumed batches, on all ranks. `None` if unknown."""
     stream: StreamPosition | None = None
@@ -119,6 +132,11 @@ class Progress:
     """
     finished: bool = False
     log: ErrorLog = field(default_factory=ErrorLog)
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether any batch of the epoch has been consumed."""
+        return bool(self.position or self.stages)
 
     def step_back(self) -> None:
         """Take back the last batch, which the consumer has fetched and will never use."""
