@@ -178,7 +178,7 @@ def holder_of(raw, field):
 def corruptions(field, value, kept):
     """Values that `field` must refuse."""
     yield object()
-    if not field.optional:
+    if not field.optional and "missing" not in field.options:
         yield None
     if field.kind not in ("tensor", "scalar") or field.depth or not kept.size:
         return
@@ -188,7 +188,7 @@ def corruptions(field, value, kept):
     bad = [1e300] if field.dtype not in ("float64", "complex128") else []
     if "family" in field.options:
         return
-    bad += [np.nan] if "finite" not in field.options else []
+    bad += [np.nan] if field.options.keys().isdisjoint({"finite", "missing"}) else []
     bad += [0.5] if "float" not in field.dtype and "complex" not in field.dtype else []
     bad += [50] if field.options.keys() & {"classes", "max", "index_into"} else []
     placed = field.options.keys() & {"boxes", "points"}

@@ -98,7 +98,8 @@ def sizes_in(values):
 def gives_lengths(field, dim):
     inside = field.path[: len(dim.owner)] == dim.owner
     gives = "lengths_of" in field.options or ("mask_of" in field.options and not dim.fixed)
-    return gives and dim in field.of and inside
+    hides_sizes = field.depth and len(field.axes) > field.depth + 1
+    return gives and dim in field.of and inside and not hides_sizes
 
 
 def rounded(dim, size):
@@ -122,6 +123,12 @@ class Collate:
         batch = {}
         for field in record.fields:
             batch[field.key] = self.field(field)
+            if "missing" in field.options and not field.views:
+                gaps = self.tensor(field, np.nan)
+                gaps = np.isnan(gaps) | (gaps == field.options["missing"])
+                batch[f"{field.key}_observed"] = tensor(~gaps, "bool")
+                filled = np.where(gaps, fill(field), self.tensor(field))
+                batch[field.key] = tensor(filled, field.dtype)
             if field.optional:
                 batch[f"{field.key}_present"] = tensor([field in s for s in self.samples], "bool")
             if field.sparse:
@@ -139,6 +146,8 @@ class Collate:
             return [self.field(view) for view in field.fields if self.present(view)]
         if field.kind == "record":
             return self.record(field)
+        if "lengths_of" in field.options and field.formula:
+            return tensor(field.formula.formula(self.lengths(field.formula.dim)), field.dtype)
         if "lengths_of" in field.options:
             return tensor(self.lengths(field.of[0]), field.dtype)
         if "max_length_of" in field.options:
@@ -150,7 +159,7 @@ class Collate:
         if "positions_of" in field.options:
             return tensor(self.positions(field.of[0]), field.dtype)
         if field.kind == "computed":
-            axes = [(axis.dim, int) for axis in field.axes]
+            axes = [(axis.dim, axis.formula or int) for axis in field.axes]
             return tensor(self.lay_out(axes, 0, lambda row, at: 1), field.dtype)
         if field.options.get("none_if_empty") and not any(
             has_elements(v.get(field)) for v in self.samples
@@ -210,8 +219,8 @@ class Collate:
             documents.append(length)
         return [*documents, *filter(None, [self.segments(dim).size - sum(documents)])]
 
-    def tensor(self, field):
-        axes = []
+    def tensor(self, field, pad=None):
+        pad, axes = fill(field) if pad is None else pad, []
         for axis in field.axes:
             if axis.dim is None:
                 unknown = axis.text in ("_", "...") and not self.present(field)
@@ -223,7 +232,7 @@ class Collate:
 
         def element(row, at):
             if field not in self.samples[row]:
-                return fill(field)
+                return pad
             value = self.samples[row][field]
             for index in at:
                 value = value[index]
@@ -238,10 +247,10 @@ class Collate:
                 )
             return value
 
-        return self.lay_out(axes, fill(field), element)
+        return self.lay_out(axes, pad, element)
 
     def length(self, dim, formula, row, at):
-        return formula(self.sizes[row].get((dim, at if dim.outer else ()), 0))
+        return formula(self.sizes[row].get((dim, at[: len(dim.chain) - 1]), 0))
 
     def start(self, dim, formula, row, at):
         if dim.in_rows:

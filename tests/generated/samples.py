@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from tests.generated.files import as_file
 from tests.generated.schemas import CLASS_NAMES, OBJECTS
 
 STATIC_SIZE = 2
@@ -81,6 +82,8 @@ class Truth:
             array = np.where(
                 self.rng.random(shape) < (0.2 if high else 2), options["ignore_index"], array
             )
+        if "missing" in options:
+            array = np.where(self.rng.random(shape) < 0.3, options["missing"], array)
         if options.get("finite") is False:
             array = np.where(self.rng.random(shape) < 0.2, np.nan, array)
         return np.asarray(array)
@@ -154,6 +157,8 @@ def _in_some_form(field, value, rng):
     if isinstance(value, list):
         return [_in_some_form(field, item, rng) for item in value]
     exact = tensor(value, field.dtype)
+    if field.options.keys() & {"image_mode", "sample_rate"}:
+        return as_file(field, exact.numpy())
     forms = [exact, exact.as_subclass(Subclass)]
     if field.dtype != "bfloat16":
         array = exact.numpy()
@@ -169,7 +174,7 @@ def _in_some_form(field, value, rng):
     has_shape = value.size or (bare and len(value) == 0)
     if has_shape and field.options.get("family", field.dtype) == field.dtype:
         forms += [exact.tolist()] * 4
-        if field.options.get("classes") == CLASS_NAMES:
+        if field.options.get("classes") == CLASS_NAMES and "missing" not in field.options:
             forms += [np.array(CLASS_NAMES)[value.astype(int)].tolist()] * 2
     # The same form for most samples of a batch, or the paths for lists only would be rare.
     return pick(rng, forms) if rng.random() < 0.4 else forms[-(len(str(field.key)) % 2)]

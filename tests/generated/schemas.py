@@ -98,6 +98,8 @@ class Field:
     views: bool = False
     """A list of views is drawn as a record, with a field for each position."""
     in_list: bool = False
+    formula: Axis | None = None
+    """What a computed field describes, if that is a formula."""
     sparse: bool = False
     """An optional number in a list of records, which is absent wherever it would be 0."""
 
@@ -107,7 +109,7 @@ class Field:
 
     @property
     def depth(self):
-        return sum(bool(axis.dim and axis.dim.outer) for axis in self.axes)
+        return max((len(axis.dim.chain) - 1 for axis in self.axes if axis.dim), default=0)
 
     def walk(self):
         yield self
@@ -146,7 +148,7 @@ class Drawing:
         dim = Dim(self.name("d", "é"), path, {}, sure=not self.chance(4))
         options = dim.options
         if around and self.chance(2):
-            dim.outer = self.pick(*around)
+            dim.outer = self.pick(*around, *(each.outer for each in around if each.outer))
             options["per"] = dim.outer.name
         options |= self.pick(
             {},
@@ -184,8 +186,10 @@ class Drawing:
 
     def field(self, record, dims):
         kind = self.pick("tensor", "tensor", "tensor", "scalar", "object", "record", "on rows")
-        kind = self.pick(kind, kind, "on rows", "on rows", "views")
+        kind = self.pick(kind, kind, "on rows", "on rows", "views", "files")
         path = (*record.path, self.name("f", "items", "it's"))
+        if kind == "files":
+            return self.files(record, path, dims)
         if kind == "views":
             return self.views(record, path, dims)
         if kind == "record" and len(path) < 3:
@@ -195,7 +199,10 @@ class Drawing:
             made.optional = self.chance(3)
             return made
         if kind == "object":
-            return Field(path, kind, self.pick(*OBJECTS), optional=self.chance(3), listed=True)
+            made = Field(path, kind, self.pick(*OBJECTS), optional=self.chance(3), listed=True)
+            if made.annotation is str:
+                made.options = self.pick({}, {"max_length": 2}, {"pattern": "(no|é\\s)?"})
+            return made
         if kind == "scalar":
             annotation = self.pick(*SCALARS)
             made = Field(path, kind, annotation, SCALARS[annotation])
@@ -207,6 +214,34 @@ class Drawing:
             draw = self.pick(self.records, self.records, self.boxes, self.edges, self.words)
             return draw(record, path, self.pick(*rows), dims)
         return self.tensor(record, self.axes(dims), dims, False)
+
+    def files(self, record, path, dims):
+        """A recording, an image, a video, or a list of recordings or of images of several sizes."""
+        outer = self.pick(None, *(dim for dim in dims if dim.sure))
+        outer = None if outer and outer.outer else outer
+        own = []
+        for _ in range(self.pick(1, 2, 2)):
+            options = {"min_length": 1} | self.pick({}, {"padding_side": "left"})
+            options |= self.pick({}, {"max_length": 2, "truncate": "right"})
+            own.append(
+                Dim(self.name("s"), record.path, options | {"per": outer and outer.name}, outer)
+            )
+        record.dims += own
+        if len(own) == 1:
+            dtype, options = "float32", {"sample_rate": 8000}
+            lead = self.pick([], [Axis("2", sizes=(2,))])
+        else:
+            dtype, options = "uint8", {"image_mode": self.pick("RGB", "L")}
+            lead = [Axis("3", sizes=(3,))]
+            if options["image_mode"] == "L":
+                lead = self.pick([], [Axis("1", sizes=(1,))])
+            if lead and self.chance(3):
+                lead.insert(0, Axis("2", sizes=(2,)))
+        axes = [*map(plain, outer.chain if outer else []), *lead, *map(plain, own)]
+        annotation = NOTATION[dtype][Tensor, " ".join(axis.text for axis in axes)]
+        return Field(
+            path, "tensor", annotation, dtype, axes, options, self.chance(4), record.listed
+        )
 
     def words(self, record, path, rows, dims):
         made = Field(path, "object", list[str], axes=[plain(rows)], options={"along": rows.name})
@@ -226,6 +261,7 @@ class Drawing:
         axes = self.pick([], [Axis("1", sizes=(1,))], *shared)
         first = Field((*path, 0), "tensor", dtype=self.pick("int64", "float32", "bfloat16"))
         self.add_options(first, record, dims, True)
+        first.options.pop("missing", None)
         made = Field(path, "record", views=True, options=first.options, listed=first.listed)
         shape = " ".join([*(axis.text for axis in axes), "_"])
         made.annotation, made.optional = list[NOTATION[first.dtype][Tensor, shape]], self.chance(3)
@@ -276,7 +312,10 @@ class Drawing:
 
     def axes(self, dims):
         if (nested := [dim for dim in dims if dim.outer]) and self.chance(3):
-            return [*map(plain, self.pick(*nested).chain), *self.pick([], [Axis("2", sizes=(2,))])]
+            *outers, last = self.pick(*nested).chain
+            beside = [plain(dim) for dim in nested if dim.outer is last.outer and dim is not last]
+            own = [plain(last), *beside[:1], *self.pick([], [Axis("2", sizes=(2,))])]
+            return [*map(plain, outers), *self.draw(st.permutations(own))]
         axes = []
         for _ in range(self.pick(1, 2, 0, 3)):
             packed = any(axis.dim and axis.dim.option("pack") for axis in axes)
@@ -314,7 +353,7 @@ class Drawing:
             made.options |= self.pick({}, {"collate": "pad"})
         if "ignore_index" in made.options and not made.depth and self.chance(2):
             made.options["ignore_first"] = True
-        if made.optional and not made.listed and self.chance(3):
+        if made.optional and not made.listed and "missing" not in made.options and self.chance(3):
             made.options["none_if_empty"] = True
         return made
 
@@ -338,6 +377,10 @@ class Drawing:
         if not record.listed and self.chance(8):
             made.options["collate"] = "list"
         made.listed = record.listed or "collate" in made.options
+        is_plain = not made.options.keys() & {"family", "finite", "index_into", "ignore_index"}
+        is_real = not made.dtype.startswith(("bool", "complex"))
+        if is_plain and is_real and not made.listed and self.chance(3):
+            made.options["missing"] = self.pick(9, float("nan")) if "float" in made.dtype else 9
 
     def boxes(self, record, path, rows, dims):
         """Or points."""
@@ -367,6 +410,13 @@ class Drawing:
         if dim.fixed or not dim.option("pack"):
             options += ["mask_of", "mask_of"]
         option, of, path = self.pick(*options), [dim], (*record.path, self.name("c"))
+        if option in ("lengths_of", "mask_of") and not (dim.outer or dim.fixed) and self.chance(2):
+            text = self.pick(*FORMULAS)
+            axis = Axis(text.format(dim.name), dim, FORMULAS[text])
+            axes = [axis] * (option == "mask_of")
+            annotation = NOTATION["int32"][Tensor, axis.text * len(axes)]
+            options = {option: axis.text}
+            return Field(path, "computed", annotation, "int32", axes, options, formula=axis)
         if option == "max_length_of":
             return Field(path, "computed", int, options={option: dim.name}, of=of)
         if option == "offsets_of":
@@ -377,6 +427,11 @@ class Drawing:
         if option == "mask_of" and len(flat) > 1:
             of = flat[:2]
         shape = of if len(of) > 1 else dim.chain[:-1] if option == "lengths_of" else dim.chain
+        beside = [
+            each for each in dims if dim.outer and each.outer is dim.outer and each is not dim
+        ]
+        if option == "mask_of" and beside and len(of) == 1:
+            shape = of = [*dim.chain, beside[0]]
         dtype = self.pick("int64", "int32", *["bool", "bfloat16"] * (option == "mask_of"))
         return Field(
             path,
@@ -406,6 +461,7 @@ def declare(record):
         maker = typedata.computed if each.kind == "computed" else typedata.field
         body[each.key] = maker(**options)
     ragged = [typedata.Ragged(dim.name, **dim.options) for dim in record.dims]
-    return types.new_class(
-        "Drawn", (typedata.Schema,), {"ragged": ragged}, lambda n: n.update(body)
-    )
+    bounded = [dim for dim in record.dims if dim.option("max_length") and not dim.outer]
+    require = [f"2*{dim.name} < {2 * dim.option('max_length') + 1}" for dim in bounded[:1]]
+    keywords = {"ragged": ragged, "require": require}  # which holds only after truncation
+    return types.new_class("Drawn", (typedata.Schema,), keywords, lambda n: n.update(body))

@@ -173,15 +173,16 @@ class Batch(FieldMapping, Generic[S], metaclass=_BatchMeta):
         """Each sample's size on a ragged dim: int64 `[B]`, or `[B, outer]` with `per`.
 
         Args:
-            dim: The name of a ragged dim.
+            dim: The name of a ragged dim, or a formula such as `"time//320"`.
         """
-        return geometry.lengths(self._values, geometry.ragged_view(self._dims, dim))
+        return geometry.lengths_of(self._values, self._dims, dim)
 
     def mask_of(self, dims: str) -> Tensor:
         """True on data and False on padding: `"seq"` gives `[B, S]`, `"h w"` gives `[B, H, W]`.
 
         Args:
             dims: Names of padded dims, separated by spaces, or one that is packed to a fixed size.
+                A padded dim may stand in a formula, such as `"time//320"`.
         """
         return geometry.mask(self._values, self._dims, dims)
 

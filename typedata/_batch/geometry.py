@@ -11,7 +11,8 @@ from torch import Tensor
 
 from typedata._batch.index import DimView, Values, lookup
 from typedata._batch.placement import Packed, PackedInRows, Padded, crossed
-from typedata._schema.errors import TypedataError
+from typedata._schema.errors import DeclarationError, TypedataError
+from typedata._schema.spec.shapes import Formula, evaluate, leaves, parse_formula
 from typedata._schema.text import suggest
 
 Dims = dict[str, DimView]
@@ -79,20 +80,71 @@ def _steps(values: Values, view: DimView, like: Tensor) -> Tensor:
 
 
 def mask(values: Values, dims: Dims, names: str) -> Tensor:
-    views = [ragged_view(dims, name) for name in names.split() or [names]]
-    if len(views) == 1 and views[0].placement.packed and views[0].placement.pads:
+    texts = names.split() or [names]
+    views = [_view_of(dims, text) for text in texts]
+    if (
+        len(views) == 1
+        and texts[0] in dims
+        and views[0].placement.packed
+        and views[0].placement.pads
+    ):
         return segments(values, views[0]) >= 0
     outers = [outer for view in views for outer in view.outers]
     masks = []
-    for view in views:
-        if view.name in outers:  # the mask of a dim with per has its outer axes
+    for text, view in zip(texts, views, strict=True):
+        if text in outers:  # the mask of a dim with per has its outer axes
             continue
         if not isinstance(view.placement, Padded):
             lacks = "row for each sample" if view.placement.pads else "padding"
             raise TypedataError(f"{view.name!r} is packed and has no {lacks}. Use segments_of.")
-        sizes = lengths(values, view)
-        masks.append(view.placement.mask(sizes, _steps(values, view, sizes)))
-    return crossed(masks)
+        sizes = lengths_of(values, dims, text)
+        padded = evaluate(_formula_of(dims, text), lambda name: size(values, dims[name]))
+        steps = torch.arange(
+            torch.sym_max(padded, 0) if text not in dims else padded, device=sizes.device
+        )
+        masks.append(view.placement.mask(sizes, steps))
+    chains = [view.outers for view in views if view.name not in outers]
+    have_one_outer = all(chain == chains[0] for chain in chains)
+    return crossed(masks, masks[0].ndim - 1 if have_one_outer else 1)
+
+
+def lengths_of(values: Values, dims: Dims, text: str) -> Tensor:
+    """Each sample's size on a ragged dim, or the value of a formula such as `time//320`."""
+    view = _view_of(dims, text)
+    if text in dims:
+        return lengths(values, view)
+
+    def size_of(name: str) -> Any:
+        return lengths(values, dims[name]) if dims[name].ragged else size(values, dims[name])
+
+    sizes = evaluate(_formula_of(dims, text), size_of).clamp(min=0)
+    for outer in view.outers[-1:]:  # no formula gives a size to a list's padding
+        if dims[outer].placement.pads:
+            sizes = sizes * mask(values, dims, outer)
+    return sizes
+
+
+def _formula_of(dims: Dims, text: str) -> Formula:
+    return text if text in dims else _parsed(text)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _parsed(text: str) -> Formula:
+    try:
+        return parse_formula(text, text)
+    except DeclarationError:
+        return text  # which is then no dim either
+
+
+def _view_of(dims: Dims, text: str) -> DimView:
+    """The ragged dim that lays out a dim or a formula. Any others in it must be laid out alike."""
+    names = list(leaves(_formula_of(dims, text)))
+    varying = [name for name in names if name not in dims or dims[name].ragged]
+    views = [ragged_view(dims, name) for name in varying or names or [text]]
+    for view in views[1:]:
+        if view.outers != views[0].outers:
+            raise TypedataError(f"In {text!r}, the dims are not all per the same dim.")
+    return views[0]
 
 
 def offsets(sizes: Tensor) -> Tensor:

@@ -107,12 +107,12 @@ class Padded(Placement):
         return slice(0, length), slice(length, size)
 
 
-def crossed(masks: Sequence[A]) -> A:
-    """Masks combined over all their axes: `[B, H]` and `[B, W]` give `[B, H, W]`."""
+def crossed(masks: Sequence[A], shared: int = 1) -> A:
+    """Masks combined behind their `shared` first axes: `[B, H]` and `[B, W]` give `[B, H, W]`."""
     combined = masks[0]
     for mask in masks[1:]:
-        earlier = _with_axes(combined, combined.ndim, mask.ndim - 1)
-        combined = earlier & _with_axes(mask, 1, combined.ndim - 1)
+        earlier = _with_axes(combined, combined.ndim, mask.ndim - shared)
+        combined = earlier & _with_axes(mask, shared, combined.ndim - shared)
     return combined
 
 

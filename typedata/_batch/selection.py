@@ -226,6 +226,7 @@ def _follows_the_batch(field: Field) -> bool:
 def _generated_keys(record: Record) -> dict[str, tuple[Axis, ...]]:
     """The keys that the collate adds, each with its axes."""
     keys = {field.presence_key: record.lists for field in record.fields if field.presence_key}
+    keys |= {field.observed_key: field.axes for field in record.fields if field.observed_key}
     for dim in record.ragged.values():
         if dim.lengths_key:
             keys[dim.lengths_key[-1]] = axes_of(dim.outers)

@@ -78,10 +78,13 @@ class Unbatcher:
 
     def split(self, tensor: Tensor, axes: Sequence[Axis]) -> list[Any]:
         """Each sample's part of a batched tensor whose axes, less the batch axis, are `axes`."""
-        nested = [axis for axis in axes if axis.dim is not None and axis.dim.outer is not None]
+        nested = [place for place, axis in enumerate(axes) if axis.dim and axis.dim.outer]
         pieces = self._split(tensor, axes[:1] if nested else axes)
-        sizes = [self._split(self.lengths(axis), axes[:1]) for axis in nested]
-        return [_nest(piece, nested, rest) for piece, *rest in zip(pieces, *sizes, strict=True)]
+        sizes = [self._split(self.lengths(axes[place]), axes[:1]) for place in nested]
+        return [
+            _nest(piece, axes, dict(zip(nested, own, strict=True)))
+            for piece, *own in zip(pieces, *sizes, strict=True)
+        ]
 
     def _split(self, tensor: Tensor, axes: Sequence[Axis]) -> list[Tensor]:
         ragged = [(sample_axis(axes, k), axis) for k, axis in enumerate(axes) if axis.ragged]
@@ -172,7 +175,9 @@ class Unbatcher:
         return self._where_present(field, [[each[i] for each in views] for i in range(self.count)])
 
     def _unbatched(self, field: Field, batched: Tensor) -> list[Any]:
-        pieces = self._unshift(field, self.split(plain(batched), field.axes))
+        pieces = self._unshift(
+            field, self.split(self._with_gaps(field, plain(batched)), field.axes)
+        )
         depth = len(field.parent.lists)
         if field.kind == "scalar":
             return _each(Tensor.item, depth, pieces)
@@ -186,6 +191,15 @@ class Unbatcher:
         ]
         array_type.unbatch(batched, wrapped)
         return wrapped
+
+    def _with_gaps(self, field: Field, batched: Tensor) -> Tensor:
+        """A field's tensor with its `missing` value where that was."""
+        if field.observed_key is None:
+            return batched
+        path = (*self.views.path(field.path)[:-1], field.observed_key)
+        if (observed := lookup(self.values, path)) is None:
+            raise TypedataError(f"The key {'.'.join(path)!r} was removed from this batch.")
+        return torch.where(observed, batched, batched.new_full([], field.spec.written_fill))
 
     def parts(self, field: Field, value: Any) -> list[Any]:
         """Each sample's part of a field's `value`, as views, or `None` where it is absent."""
@@ -282,11 +296,22 @@ def _cut(piece: Tensor | None, length: int, place: int, axis: Axis) -> Any:
     return with_class_of(piece, piece[along(place, data)])
 
 
-def _nest(piece: Tensor, axes: Sequence[Axis], sizes: Sequence[Tensor]) -> Any:
-    """A padded piece as lists of lists. `sizes[k]` is laid out like its first `k + 1` axes."""
-    if not axes:
+def _nest(piece: Tensor, axes: Sequence[Axis], sizes: dict[int, Tensor], level: int = 0) -> Any:
+    """A padded piece as lists of lists. Its first axis is `axes[level]`, and has no padding.
+
+    `sizes` has the lengths on each later axis with `per`, laid out like that dim's outer dims.
+    """
+    if not sizes:
         return piece
-    return [
-        _nest(_cut(item, n, 0, axes[0]), axes[1:], [_cut(s[j], n, 0, axes[0]) for s in sizes[1:]])
-        for j, (item, n) in enumerate(zip(piece, sizes[0].tolist(), strict=True))
-    ]
+    own = {place: each.tolist() for place, each in sizes.items() if each.ndim == 1}
+    items = []
+    for number, item in enumerate(piece):
+        for place, lengths in own.items():
+            item = _cut(item, lengths[number], place - level - 1, axes[place])
+        deeper = {
+            place: _cut(each[number], len(item), 0, axes[level + 1])
+            for place, each in sizes.items()
+            if place not in own
+        }
+        items.append(_nest(item, axes, deeper, level + 1))
+    return items

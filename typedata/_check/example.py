@@ -4,6 +4,7 @@ import enum
 import math
 import types
 import typing
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Union
@@ -13,7 +14,9 @@ import torch
 
 from typedata._check.arrays import TORCH
 from typedata._check.checker import Checker
+from typedata._check.convert.mismatch import Mismatch
 from typedata._check.rules.rule import Example
+from typedata._check.rules.texts import example_text
 from typedata._schema.errors import SampleError, TypedataError
 from typedata._schema.spec import dtypes
 from typedata._schema.spec.layout import Axis, Dim, Field, Layout, Record
@@ -55,6 +58,7 @@ class _RandomSample:
         self, checker: Checker, rng: np.random.Generator, given: dict[str, int], grow: int
     ) -> None:
         self.checker, self.rng, self.given, self.grow = checker, rng, given, grow
+        self.has_requirements = any(scope.requirements for scope in checker.layout.scopes)
         self.sizes: dict[tuple[Dim, tuple[int, ...]], int] = {}
 
     def _between(self, low: int, high: int) -> int:
@@ -65,12 +69,15 @@ class _RandomSample:
             return self.given.get(dim.name, STATIC_SIZE)  # for every seed, so examples collate
         if (dim, place) not in self.sizes:
             longest = math.inf if dim.ragged.longest is None else dim.ragged.longest
-            low = int(min(max(dim.min_length, 2**self.grow), longest))
+            # Sizes that `require` compares may have to lie far apart.
+            grow = self._between(0, 2 * self.grow) if self.has_requirements else self.grow
+            low = int(min(max(dim.min_length, 2**grow), longest))
             self.sizes[dim, place] = self._between(low, int(min(low + SPREAD - 1, longest)))
         return self.sizes[dim, place]
 
-    def _axis(self, axis: Axis) -> int:
-        return int(max(0, evaluate(axis.formula, self._size)))
+    def _axis(self, axis: Axis, place: tuple[int, ...] = ()) -> int:
+        size = evaluate(axis.formula, lambda dim: self._size(dim, place[: len(dim.outers)]))
+        return int(max(0, size))
 
     def record(self, record: Record) -> dict[str, Any]:
         return {
@@ -87,11 +94,22 @@ class _RandomSample:
         if field.kind == "object" and field.axes:
             item = next(iter(typing.get_args(field.spec.python_type)), str)
             return [self._object(item, field) for _ in range(self._axis(field.axes[0]))]
+        if field.spec.limits_text:
+            return self._text(field)
         if field.kind == "object":
             return self._object(field.spec.python_type, field)
         if field.kind == "scalar":
             return self._values(field, []).item()
         return self._tensor(field, ())
+
+    def _text(self, field: Field) -> str:
+        """A text that passes, if one of many draws does. Then other fields need no new attempt."""
+        for _ in range(ATTEMPTS):
+            text = example_text(field.spec, self.rng)
+            with suppress(Mismatch):
+                return self.checker.plan.all_fields[field].convert(text)
+        message = f"Cannot make an example of {field.name} for its pattern. Give it a default."
+        raise TypedataError(message)
 
     def _item(self, field: Field, layout: Layout) -> Any:
         """One item of a list, whose own dims are drawn anew."""
@@ -101,10 +119,7 @@ class _RandomSample:
         return self.record(layout.root)
 
     def _tensor(self, field: Field, place: tuple[int, ...]) -> Any:
-        axes = field.axes[len(place) :]
-        shape = [self._axis(axis) for axis in axes[bool(place) :]]
-        if place and axes[0].dim is not None:
-            shape.insert(0, self._size(axes[0].dim, place))
+        shape = [self._axis(axis, place) for axis in field.axes[len(place) :]]
         if len(place) < field.depth:
             return [self._tensor(field, (*place, item)) for item in range(shape[0])]
         values = self._values(field, shape)
@@ -117,7 +132,12 @@ class _RandomSample:
             rule.shape_example(example)
         if example.values is not None:
             return example.values
-        return np.asarray(self._within_bounds(example, field.spec.dtypes[0]))
+        values = np.asarray(self._within_bounds(example, field.spec.dtypes[0]))
+        if example.gap is None:
+            return values
+        return np.where(self.rng.random(shape) < ABSENT_SHARE, example.gap, values).astype(
+            values.dtype
+        )
 
     def _within_bounds(self, example: Example, dtype: str) -> np.ndarray | np.generic:
         if dtype == "bool":

@@ -23,6 +23,7 @@ from typedata._check.rules.rule import Limits
 from typedata._schema.sample import new_sample, set_state
 from typedata._schema.spec import dtypes
 from typedata._schema.spec.layout import Axis, Dim, Field, Record, empty_size
+from typedata._schema.spec.requirements import Requirement
 from typedata._schema.spec.shapes import Formula
 
 _FUNCTION = """\
@@ -135,6 +136,8 @@ def _source_of(formula: Formula) -> str:
         return f"({_source_of(formula[1])} {formula[0]} {_source_of(formula[2])})"
     if isinstance(formula, Dim):
         return f"d{formula.slot}"
+    if isinstance(formula, Field):
+        return f"v{formula.slot}" if formula.kind == "scalar" else f"len(v{formula.slot} or ())"
     return str(formula)
 
 
@@ -312,7 +315,7 @@ class _CheckSource:
 
     def rules(self) -> list[str]:
         """The lines for rules and users' checks. A record's fields come before the record."""
-        lines = []
+        lines = list(map(self._requirement, self.layout.requirements))
         for field, check in reversed(self.plan.fields.items()):
             v, name, steps = f"v{field.slot}", f"check{field.slot}", []
             if field.record is not None:
@@ -328,6 +331,11 @@ class _CheckSource:
                 steps.append(f"{name}.user_check({v})")
             lines += _if_present(field, steps)
         return lines
+
+    def _requirement(self, requirement: Requirement) -> str:
+        """The line for one of `require`. A sample that lacks a number is left to the diagnosis."""
+        left, right = map(_source_of, requirement.sides)
+        return f"if not {left} {requirement.sign} {right}: return None"
 
     def _sizes(self, dims: list[Dim]) -> str:
         entries = [f"{self._share('dim', dim)}: d{dim.slot} or 0" for dim in dims]

@@ -16,6 +16,7 @@ from typedata._check.provided import ProvidedCheck
 from typedata._check.rules import rules_of
 from typedata._check.rules.interval import Interval
 from typedata._check.rules.rule import DimSizes, Piece, Rule, pieces_of
+from typedata._check.rules.texts import TextCheck
 from typedata._schema.errors import DeclarationError
 from typedata._schema.spec.layout import Field, Layout, declared_at
 from typedata._schema.tensor_classes.torchvision_transforms import may_lie_on_image
@@ -42,7 +43,9 @@ class FieldCheck:
 
         self.convert: Callable[[Any], Any] = self.converter.for_sample
         """Gives what a checked sample holds, or raises a `Mismatch`."""
-        if field.kind == "object":
+        if spec.limits_text:
+            self.convert = TextCheck(spec)
+        elif field.kind == "object":
             self.convert = ObjectCheck(spec.python_type, spec.notation)
         elif field.kind == "items":
             self.convert = partial(rows_of, field)

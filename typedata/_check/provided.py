@@ -3,6 +3,7 @@
 It must be what we would compute for that sample alone.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from typedata._check.arrays import flatten, numbers, positions_within
 from typedata._check.convert.converter import Converter
 from typedata._check.convert.mismatch import Mismatch
 from typedata._schema.spec.layout import Field
+from typedata._schema.spec.shapes import evaluate
 from typedata._schema.text import brief
 
 
@@ -25,7 +27,8 @@ class ProvidedCheck:
     def check(self, value: Any, sizes: Sequence[Any]) -> None:
         """Raise a `Mismatch` unless `value` fits the sample's `sizes` on the field's dims."""
         spec, depth = self.spec, self.field.depth
-        if spec.mask_of and type(value) is list and [len(value)] == [value.count(1)] == list(sizes):
+        is_plain_mask = spec.mask_of and not self.field.derived and type(value) is list
+        if is_plain_mask and [len(value)] == [value.count(1)] == list(sizes):
             return
         pieces = [numbers(piece) for piece in flatten(self.converter.arrays(value, depth), depth)]
         got = np.concatenate([[], *map(np.ravel, pieces)]) if depth else pieces[0]
@@ -41,6 +44,9 @@ class ProvidedCheck:
         raise Mismatch("computed", message, hint)
 
     def _due(self, sizes: Sequence[Any]) -> np.ndarray:
+        if self.field.derived:
+            size_of = dict(zip(self.field.of, sizes, strict=True)).get
+            sizes = [max(0, evaluate(axis.formula, size_of)) for axis in self.field.derived]
         lengths = sizes[-1] if isinstance(sizes[-1], tuple) else sizes[-1:]
         if self.spec.lengths_of:
             return np.array(sizes[-1])
@@ -53,7 +59,7 @@ class ProvidedCheck:
         if self.spec.max_length_of:
             return np.array(max(lengths, default=0))
         if self.field.depth:
-            return np.ones(sum(lengths), bool)
+            return np.ones(sum(map(math.prod, zip(*sizes[self.field.depth :], strict=True))), bool)
         return np.ones(sizes, bool)
 
 

@@ -22,6 +22,7 @@ from typedata._collate.kernel.columns import kernel_reader
 from typedata._collate.screening import BadSample, Conflict, Screen, Screening
 from typedata._collate.shapes import BatchShapes
 from typedata._collate.unknown import count_unknown
+from typedata._collate.writers.gaps import fill_gaps
 from typedata._collate.writers.records import RecordWriter
 from typedata._collate.writers.writer import Job
 from typedata._schema.adjustments import Dropped, dropped_in
@@ -67,6 +68,7 @@ class Collator:
         if not screen.checker.runs_user_code and goes_directly(self.reader, self.records):
             self.direct = DirectCollate(self.reader, self.records)
         self.may_conflict = [writer for writer in self.writers.values() if writer.may_conflict]
+        self.with_gaps = [field for field in layout.batched.fields if field.observed_key]
         self.must_agree = [dim for dim in layout.dims.values() if dim.must_agree]
         self.may_overflow = [dim for dim in layout.ragged if dim.ragged and dim.ragged.longest_run]
 
@@ -93,6 +95,14 @@ class Collator:
         others: OtherSamples | None = None,
     ) -> Collated:
         """The batch of the good samples, and the errors of the others."""
+        collated = self._written(rows, memory, budget, others)
+        for field in self.with_gaps if collated.batch is not None else ():
+            fill_gaps(collated.batch, field, memory)
+        return collated
+
+    def _written(
+        self, rows: Rows, memory: Allocator, budget: Budget | None, others: OtherSamples | None
+    ) -> Collated:
         suspects: list[int] = []
         if self.direct is not None and self._may_go_directly(rows.samples):
             shapes = BatchShapes({}, len(rows.samples))

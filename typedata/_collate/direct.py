@@ -43,7 +43,9 @@ def goes_directly(reader: ColumnReader, records: RecordWriter) -> bool:
         if isinstance(reader.gatherers.get(field), KernelGatherer):
             is_plain = all(axis.dim or axis.size is not None for axis in field.axes)
         elif field.kind == "object":
-            is_plain = field.spec.type == "str" and not field.spec.optional
+            is_plain = field.spec.type == "str" and not (
+                field.spec.optional or field.spec.limits_text
+            )
         else:
             is_plain = field.kind in ("record", "computed") and not field.spec.optional
         if not is_plain or (field.record is not None and field.listed):
@@ -83,7 +85,10 @@ class DirectCollate:
                 raise NotDirect
         if self.reader.provided:
             self._check_provided(values, dim_sizes)
-        return values, measures, self._fit(dim_sizes) if dim_sizes else 0
+        truncated = self._fit(dim_sizes) if dim_sizes else 0
+        if self.layout.requirements and self.reader.unmet(dim_sizes, values.__getitem__):
+            raise NotDirect
+        return values, measures, truncated
 
     def _split(self, record: Record, rows: Sequence[Any], values: Values) -> None:
         try:

@@ -114,6 +114,8 @@ class Screening:
         self.truncated, self.pending = set(), {}
         if columns.sizes:
             self._check_sizes(suspects)
+        if reader.layout.requirements:
+            suspects.update(self._unless_judged(reader.check_requirements(columns)))
         if len(self.judged) < columns.count:
             for field, rules in screen.rules.items():
                 column = columns.by_field[field]
@@ -281,6 +283,7 @@ def _with_suspect_items(items: Items, sizes: Sizes) -> set[int]:
     items.share(sizes, suspects)
     reader.check_bounds(columns, suspects)
     reader.check_provided(columns, columns.sizes, suspects)
+    suspects.update(reader.check_requirements(columns))
     for field, column in columns.by_field.items():
         check = reader.plan.fields[field]
         if isinstance(column, Items):

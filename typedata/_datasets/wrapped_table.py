@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 from torch.utils.data import Subset
 
+from typedata._check.convert.records import split_key
 from typedata._datasets import hugging_face, tables
 from typedata._datasets.meaning import meaning_kept
 from typedata._datasets.options import DEFAULTS, DatasetOptions
@@ -21,7 +22,7 @@ from typedata._datasets.tables.table import FileRows, Table
 from typedata._datasets.tables.translated import class_names, named_columns, translated
 from typedata._datasets.wrappers import Transform, Wrapped, WrappedBatches
 from typedata._schema.errors import TypedataError
-from typedata._schema.spec.layout import KeyPath, Record
+from typedata._schema.spec.layout import Field, KeyPath, Record
 from typedata._workers.fingerprints import PortableFingerprints, combined
 
 S = TypeVar("S", covariant=True)
@@ -193,7 +194,7 @@ class WrappedTable(Wrapped[S]):
         if self.schema is None or self.transform is not None or table.positional:
             return list(table.keys)
         fields = _root_of(self._typedata_schema).fields
-        return [key for field in fields for key in (field.key, *field.spec.source_keys)]
+        return [key for field in fields for key in (field.key, *field.spec.source_heads)]
 
     def _open_columns(self) -> None:
         _, table, rows, _ = self._current()
@@ -244,8 +245,14 @@ def is_table(value: object, schema: Any) -> bool:
         if reader.known.isdisjoint(value):
             return False
         fields = [field for field in reader.given if field.key in reader.required]
-        required = [([field.key], field.spec.source_keys or [field.key]) for field in fields]
+        required = [([field.key], _heads_among(value, field)) for field in fields]
     return tables.holds_columns(value, required)
+
+
+def _heads_among(columns: Any, field: Field) -> list[str]:
+    """The columns that a field reads, of which a dotted source needs only its start."""
+    keys = field.spec.source_keys or [field.key]
+    return [split_key(key, columns)[0] or key for key in keys]
 
 
 def open_path(

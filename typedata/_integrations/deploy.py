@@ -124,9 +124,12 @@ def flat_module(model: nn.Module, schema: type[Schema]) -> FlatModule:
 
 def _inputs_of(record: Record) -> Iterator[tuple[KeyPath, Axes]]:
     fields = {field.key: field for field in record.fields}
+    observed = {field.observed_key: field for field in record.fields}
     for key in record.keys:
         path, field = (*record.path, key), fields.get(key)
-        if field is None:
+        if key in observed:
+            yield path, _axes_of_field(observed[key])
+        elif field is None:
             yield path, _axes_of_added_key(record, path)
         elif field.kind != "object":
             _require_one_tensor(field)

@@ -27,10 +27,14 @@ class FieldOptions(TypedDict, total=False):
     min_labels: int | None
     none_if_empty: bool
     finite: bool
+    missing: float | None
     cast: bool
     image_mode: str | None
     sample_rate: int | None
     resample: bool
+    min_length: int | None
+    max_length: int | None
+    pattern: str | None
     boxes: BoxFormat | None
     points: Literal["xy", "xyv"] | None
     within: str | None
@@ -78,7 +82,7 @@ def field(**options: Unpack[FieldOptions]) -> Any:
         default: The value when a sample lacks the key. `weight: float = 1.0` is short for it.
         source: Read the field from this key, or stack these keys in this order. They go on the
             first axis, unless only the last has their count as its size, as in `"t 2"`. The
-            field's own name is read only where the source is absent.
+            field's own name is read only where the source is absent. `"a.b"` reaches into a record.
         pad: What padding and absent values hold. It is `ignore_index` if that is set, else 0.
             With neither, a sample whose only negative value is -100 is refused.
         collate: `"list"` gives a list of unpadded values in place of one tensor. Inside a record
@@ -98,12 +102,17 @@ def field(**options: Unpack[FieldOptions]) -> Any:
         none_if_empty: The batch holds `None` where no sample has an element of this field, as a
             batch of plain text has no `pixel_values`.
         finite: `False` lets NaN and inf through.
+        missing: The value that marks a gap, such as NaN or -9999. No other rule applies to it, and
+            `None` stands for it. The batch holds `pad` there, and gains the key `<field>_observed`.
         cast: Convert arrays from integer to float, and whole floats to integer. It never scales.
         image_mode: Convert an image to this mode, such as `"RGB"`, channels first and unscaled. A
             sample gives a PIL image, a path or a file's bytes, or lists of these for leading axes.
         sample_rate: The field is audio at this rate, shaped `time` or `channels time`. A sample
             gives floats, a path, a file's bytes or `{array, sampling_rate}`. Files give -1..1.
         resample: Convert audio of another rate to `sample_rate`. Without this, it is an error.
+        min_length: The fewest characters that a `str` may have.
+        max_length: The most characters that a `str` may have.
+        pattern: A regular expression that the whole `str` must match.
         boxes: The last axis holds boxes in this format: `"xyxy"`, `"xywh"` or `"cxcywh"`. Each
             needs a positive width and height. Rotated boxes are `"xywhr"`, `"cxcywhr"` or
             `"xyxyxyxy"`, with `r` in degrees.
@@ -146,7 +155,9 @@ def computed(
 
     Args:
         mask_of: One or more ragged dims, such as `"h w"`. The field is 1 on data and 0 on padding.
+            Each may be a formula, such as `"time//320"`.
         lengths_of: A ragged dim. The field holds each sample's size, in place of `<dim>_lengths`.
+            For a formula, such as `"time//320"`, it holds that formula's value.
         positions_of: A ragged dim. The field counts from 0 within each sample, also when packed.
         offsets_of: A ragged dim. The field holds where each sample starts when they are laid end to
             end, and then the total: FlashAttention's `cu_seqlens`. Annotate it with the shape `_`.
@@ -182,7 +193,7 @@ class Ragged:
         pad_to: One padded size, or ascending sizes, of which the smallest that holds the batch is
             taken. A longer sample is an error.
         per: An outer ragged dim along which the size varies inside a sample too, as letters do
-            from word to word. A sample then holds a list of tensors.
+            from word to word, or `"h w"` from image to image. A sample holds a list of tensors.
         pack: Concatenate the samples along this dim, instead of padding them. `True` gives no
             batch axis, and `"row"` gives one of size 1. `pad_to` or `pad_to_multiple_of` pads the
             tail. `"row"` with `pad_to` gives as many rows of that size as the samples need.

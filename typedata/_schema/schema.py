@@ -25,7 +25,7 @@ from typedata._schema.variants import inherit, replaced
 
 S = TypeVar("S")
 _METHODS = ("collate", "concat", "example", "replace", "validate")
-_CLASS_KEYWORDS = ("ragged", "extra")
+_CLASS_KEYWORDS = ("ragged", "extra", "require")
 _LINES_SEARCHED = 500
 
 
@@ -144,6 +144,7 @@ class SchemaMeta(ABCMeta):
         *,
         ragged: Mapping[str, Mapping[str, Any]] | None = None,
         fields: Mapping[str, Mapping[str, Any] | None] | None = None,
+        require: str | Sequence[str] | None = None,
     ) -> type[S]:
         """A subclass with other options, for settings that are known only at run time.
 
@@ -156,9 +157,11 @@ class SchemaMeta(ABCMeta):
         Args:
             ragged: Options of `Ragged`, by dim. A dim that was not ragged becomes so.
             fields: Options of `field`, by field. `None` drops the field, and its key is ignored.
+            require: Comparisons in place of the declared ones. An empty list leaves none.
         """
         try:
-            variant = derive(cls, replaced(spec_of(cls), ragged or {}, fields or {}, derive))
+            spec = replaced(spec_of(cls), ragged or {}, fields or {}, derive)
+            variant = derive(cls, spec if require is None else spec.merged({"require": require}))
             if not spec_of(variant).fields:
                 raise DeclarationError("replace would leave no field")
             variant.__compiled__.build()
@@ -187,6 +190,9 @@ class Schema(Sample, metaclass=SchemaMeta):
             names, a `Ragged` with options, or a list of both.
         extra: A class keyword. `"ignore"` lets a sample have keys that are no fields. With
             `"forbid"`, which is the default, they are errors.
+        require: A class keyword. A comparison that each sample must meet after truncation, such as
+            `"tokens <= time//320"`, or a list of them. It may name dims, `int` fields, and the
+            `len()` of a text or a list.
         *values: A sample's fields in order, or one mapping.
         **named: A sample's fields by name.
     """
@@ -201,6 +207,7 @@ class Schema(Sample, metaclass=SchemaMeta):
         *,
         ragged: str | Ragged | Sequence[str | Ragged] = (),
         extra: Literal["forbid", "ignore"] = "forbid",
+        require: str | Sequence[str] = (),
     ) -> None:
         super().__init_subclass__()
 
@@ -237,7 +244,7 @@ def _has_code(cls: type) -> bool:
 def _read_class(cls: type, options: dict[str, Any]) -> SchemaSpec:
     for keyword in options:
         if keyword not in _CLASS_KEYWORDS:
-            message = f"unknown class keyword {keyword!r}. A schema takes ragged and extra"
+            message = f"unknown class keyword {keyword!r}. A schema takes ragged, extra and require"
             raise DeclarationError(message)
     bases = [spec_of(base) for base in reversed(cls.__bases__) if hasattr(base, "__compiled__")]
     inherited = {key: spec for base in bases for key, spec in base.fields.items()}

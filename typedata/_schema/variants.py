@@ -7,6 +7,7 @@ from typing import Any
 
 from typedata._schema.errors import DeclarationError
 from typedata._schema.spec.models import FieldSpec, RaggedSpec, SchemaSpec, spec_of
+from typedata._schema.spec.requirements import LENGTH, parse_requirement
 from typedata._schema.spec.shapes import leaves, parse_shape
 from typedata._schema.text import suggest
 
@@ -29,7 +30,9 @@ def inherit(
     all_fields: dict[str, FieldSpec | None] = {}
     all_ragged: dict[str, RaggedSpec] = {}
     inherited: dict[str, Any] = {"ignore": ()}
+    required: list[str] = []
     for base in bases:
+        required += base.require
         all_fields |= base.fields
         all_ragged |= base.ragged
         inherited["ignore"] += base.ignore
@@ -38,6 +41,7 @@ def inherit(
     for key, spec in fields.items():
         if spec is None and key not in all_fields:
             raise DeclarationError("a field needs a type, such as float32[3 h w]", "fields", key)
+    names_before = _names_in(all_fields)
     all_fields |= fields
     kept = {key: spec for key, spec in all_fields.items() if spec is not None}
 
@@ -56,7 +60,23 @@ def inherit(
     header = SchemaSpec.of({"name": name, **inherited, **options})
     ever_known = dict.fromkeys([*inherited["ignore"], *header.ignore, *all_fields])
     ignore = [key for key in ever_known if key not in kept]
-    return header.merged({"fields": kept, "ragged": all_ragged, "ignore": ignore})
+    gone = names_before - _names_in(kept)  # and what is required of them leaves too
+    required = [text for text in required if gone.isdisjoint(_named_by(text))]
+    require = list(dict.fromkeys([*required, *header.require]))
+    return header.merged(
+        {"fields": kept, "ragged": all_ragged, "ignore": ignore, "require": require}
+    )
+
+
+def _names_in(fields: Mapping[str, FieldSpec | None]) -> set[str]:
+    """The names of these fields and of their dims."""
+    given = {key: spec for key, spec in fields.items() if spec is not None}
+    return {*given, *_dims_in(given.values())}
+
+
+def _named_by(text: str) -> set[str]:
+    terms = parse_requirement(text).terms
+    return {name.removeprefix(LENGTH).partition(".")[0] for name in terms}
 
 
 def _is_record(fields: Mapping[str, FieldSpec], key: str) -> bool:

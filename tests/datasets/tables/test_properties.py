@@ -1,6 +1,7 @@
 """For any schema, a table is the list of its rows, and a saved dataset is its source."""
 
 import tempfile
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -13,15 +14,18 @@ from hypothesis import assume
 from torch.utils._pytree import tree_map_only
 from torch.utils.data import ConcatDataset, Subset
 
+import typedata
 from tests.collate.test_properties import assert_same, for_any_schema
 from tests.datasets.tables.comparing import assert_alike, one_by_one, outcome
+from tests.generated.files import FOLDER
 from tests.generated.samples import Subclass, Truth, as_raw, pick
 from tests.generated.schemas import declare
-from typedata import save_dataset, typed
+from typedata import save_dataset
 from typedata._schema.tensor_classes.subclasses import plain
 
 ROWS = 12
 NAME = "rows"
+typed = partial(typedata.typed, root=FOLDER.name)
 
 
 def as_python(value):

@@ -86,6 +86,8 @@ class Converter:
 
     def scalar(self, value: Any) -> int | float | bool:
         """The Python value of an `int`, `float` or `bool` field."""
+        if value is None:
+            value = self.spec.missing
         if isinstance(value, Tensor):
             self._plain_tensor(value)
         shape = getattr(value, "shape", ())
@@ -136,18 +138,29 @@ class Converter:
         """The shape of the converted lists of a field with `per`."""
         depth, axes = self.field.depth, self.field.axes
         pieces = list(flatten(value, depth))
-        shapes = {tuple(piece.shape) for piece in pieces} - {(0,)}
-        rests = {shape[1:] for shape in shapes}
-        if len(rests) > 1 or any(len(shape) != len(axes) - depth for shape in shapes):
-            found = [list(shape) for shape in dict.fromkeys(tuple(p.shape) for p in pieces)]
-            wanted = " ".join(axis.text for axis in axes[depth:])
-            hint = f"With per, each item of the list has the shape [{wanted}]."
-            raise self._refuse("shape", f"items of shape {brief(found)[1:-1]}", hint)
+        shapes = [tuple(piece.shape) for piece in pieces]
+        # An empty list of rows gives no size to the axes behind.
+        telling = set(shapes) - {(0,)} if self.field.holds_rows else set(shapes)
+        if any(len(shape) != len(axes) - depth for shape in telling):
+            raise self._refuse_items(shapes)
+        own: list[Any] = []
+        for place, axis in enumerate(axes[depth:]):
+            if axis.ragged is not None:
+                own.append(tuple(shape[place] for shape in shapes))
+            elif len(sizes := {shape[place] for shape in telling}) > 1:
+                raise self._refuse_items(shapes)
+            else:
+                own.append(next(iter(sizes), axis.size))
         if len({NAMES[piece.dtype] for piece in pieces if 0 not in piece.shape}) > 1:
             raise self._refuse("dtype", "items of several dtypes", "Declare one exact dtype.")
-        inner = [tuple(map(len, flatten(value, level))) for level in range(1, depth + 1)]
-        rest = next(iter(rests), None) or [axis.size for axis in axes[depth + 1 :]]
-        return (len(value), *inner, *rest)
+        inner = [tuple(map(len, flatten(value, level))) for level in range(1, depth)]
+        return (len(value), *inner, *own)
+
+    def _refuse_items(self, shapes: list[tuple[int, ...]]) -> Mismatch:
+        found = [list(shape) for shape in dict.fromkeys(shapes)]
+        wanted = " ".join(axis.text for axis in self.field.axes[self.field.depth :])
+        hint = f"With per, each item of the list has the shape [{wanted}]."
+        return self._refuse("shape", f"items of shape {brief(found)[1:-1]}", hint)
 
     def copy_target(self, dtype: torch.dtype | np.dtype) -> str | None:
         """The dtype that arrays of `dtype` become, if a plain copy can convert them.
@@ -218,7 +231,10 @@ class Converter:
             if is_pil_image(first):
                 array = self._read(frames_of(value, self.field))
             else:
-                array = self._read(self._with_class_ids(value))
+                filled = (
+                    value if self.spec.missing is None else _with_gaps(value, self.spec.missing)
+                )
+                array = self._read(self._with_class_ids(filled))
         elif NAMES[array.dtype] == self.spec.type:
             return array
         return self.from_numbers(array, value)
@@ -334,6 +350,15 @@ def _with_items_of_tensors(value: object, depth: int = 0) -> object:
     if not isinstance(value[0], int | float | np.number):
         return [_with_items_of_tensors(each, depth + 1) for each in value]
     return [e.item() if isinstance(e, Tensor) and e.numel() == 1 else e for e in value]
+
+
+def _with_gaps(value: object, missing: float, depth: int = 0) -> object:
+    """`value` with `missing` for each `None`, which is how JSON and Arrow mark a gap."""
+    if depth > MAX_AXES:
+        raise ValueError("the lists are too deep")
+    if isinstance(value, list | tuple):
+        return [_with_gaps(item, missing, depth + 1) for item in value]
+    return missing if value is None else value
 
 
 def _packed(values: object) -> np.ndarray | None:

@@ -49,10 +49,10 @@ _BY_TYPE = {
 _BETWEEN: dict[tuple[Any, type], str] = {
     (bytes, str): DECODE,
     (str, bytes): "Encode it first, with .encode().",
-    (str, Path): "Give Path(value).",
+    (str, Path): "A path is no URL, and is not empty.",
     (Path | int | Decimal | UUID, str): "Give str(value).",
-    (str, dt.datetime): "Parse it first, with datetime.fromisoformat(value).",
-    (str, dt.date): "Parse it first, with date.fromisoformat(value).",
+    (str, dt.datetime): "Give ISO 8601 text to the microsecond, or parse it with strptime.",
+    (str, dt.date): "Give ISO 8601 text, such as 2024-01-31, or parse it with strptime.",
     (dt.datetime, dt.date): "It has a time of day or a zone. To drop these, call .date().",
     (dt.date, dt.datetime): "Give it a time of day, with datetime.combine(value, time()).",
     (np.datetime64, dt.date): 'It has a time of day. To drop that: value.astype("datetime64[D]").',
@@ -74,13 +74,16 @@ def marks_missing(value: object) -> bool:
 def for_type(value: object, *, in_list: bool = False) -> str:
     """The hint for a value that is no number, where numbers were due."""
     if value is None and in_list:
-        return "Put a number in its place, and declare that as ignore_index."
+        return "If it is a gap, declare missing=. For a label, put ignore_index in its place."
     if value is None:
         return OPTIONAL
     if marks_missing(value):
         return FILL
     if isinstance(value, str | Path):
-        return "Parse or load it first. For labels, classes=[...] turns names into ids."
+        return (
+            "Parse it first. For labels, classes=[...] turns names into ids. For a path, "
+            "image_mode or sample_rate decodes the file."
+        )
     if isinstance(value, np.generic) and value.dtype.kind in _BY_KIND:
         return _BY_KIND[value.dtype.kind]
     for kind, hint in _BY_TYPE.items():

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from typedata._check.arrays import as_tensor, numbers
 from typedata._check.convert.many import as_mapping
-from typedata._check.convert.records import Incomplete, SavedRecord
+from typedata._check.convert.records import Incomplete, SavedRecord, split_key
 from typedata._schema.errors import Problem, TypedataError
 from typedata._schema.spec.layout import KeyPath
 from typedata._schema.spec.models import FieldSpec, spec_of
@@ -62,10 +62,25 @@ class Meaning:
             return cls(fields=tuple((key, cls.of_classes(classes[key])) for key in sorted(classes)))
         return cls(classes)
 
+    def path_of(self, key: str) -> KeyPath:
+        """The path of the column that a key reads, which may be dotted. Empty if there is none."""
+        columns = dict(self.fields)
+        head, rest = split_key(key, columns)
+        if head is None:
+            return ()
+        inner = columns[head].path_of(rest) if rest else ()
+        return (head, *inner) if inner or not rest else ()
+
+    def at(self, path: KeyPath) -> "Meaning":
+        """The meaning of the column that these keys lead to."""
+        meaning = self
+        for key in path:
+            for step in meaning.path_of(key) or [key]:
+                meaning = dict(meaning.fields).get(step, NO_MEANING)
+        return meaning
+
     def classes_at(self, path: KeyPath) -> tuple[str, ...] | None:
-        if not path:
-            return self.classes
-        return dict(self.fields).get(path[0], NO_MEANING).classes_at(path[1:])
+        return self.at(path).classes
 
 
 NO_MEANING = Meaning()
@@ -146,23 +161,27 @@ def _converted(convert: Convert, value: Any) -> Any:
 def translation_of(given: Meaning, schema: type) -> Translation:
     """The translation from a source to a schema. It is false if both mean the same."""
     columns, sources_read = dict(given.fields), set()
-    fields: dict[str, Translation] = {}
+    fields: dict[KeyPath, Translation] = {}
     for key, spec in spec_of(schema).fields.items():
-        keys: Sequence[str] = [key]
-        if spec.source_keys and columns.keys() >= set(spec.source_keys):
-            if key in columns and columns[key].source == spec.source_keys:
-                sources_read.add(key)
-            else:
-                keys = spec.source_keys
-        for column in columns.keys() & set(keys):
+        paths = [given.path_of(source) for source in spec.source_keys]
+        if paths and all(paths) and key in columns and columns[key].source == spec.source_keys:
+            sources_read.add(key)
+        if not paths or not all(paths) or key in sources_read:
+            paths = [(key,)] * (key in columns)
+        for path in paths:
             if spec.record is None:
-                own = _of_column(columns[column], spec)
+                own = _of_column(given.at(path), spec)
             else:
-                own = translation_of(columns[column], spec.record)
-            if fields.setdefault(column, own).difference != own.difference:
-                fields[column] = Translation("is read by two fields that mean different things")
-    differing = {key: own for key, own in fields.items() if own}
-    return Translation(fields=differing, sources_read=frozenset(sources_read))
+                own = translation_of(given.at(path), spec.record)
+            if fields.setdefault(path, own).difference != own.difference:
+                fields[path] = Translation("is read by two fields that mean different things")
+    whole = Translation(sources_read=frozenset(sources_read))
+    for path in sorted(filter(fields.get, fields), key=len):
+        around = whole
+        for step in path[:-1]:
+            around = around.fields.setdefault(step, Translation())
+        around.fields[path[-1]] = fields[path]
+    return whole
 
 
 def _require_same_meaning(own: type, schema: type) -> None:

@@ -1,10 +1,13 @@
 """Values that are nearly of the declared type, and become it if that loses nothing."""
 
 import datetime as dt
+import re
 import types
 import typing
+from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
+from pathlib import Path
 from typing import Annotated, Any, Union
 
 import numpy as np
@@ -18,6 +21,7 @@ from typedata._schema.spec.models import FieldSpec
 
 EXACT_NUMBERS = (Decimal, Fraction)
 _UNITS: dict[object, str] = {dt.date: "M8[D]", dt.datetime: "M8[us]", dt.timedelta: "m8[us]"}
+_BEYOND_MICROSECONDS = re.compile(r"[.,]\d{6}0*[1-9]")
 
 
 def stands_for_none(field: Field, value: object) -> bool:
@@ -116,6 +120,8 @@ def _as_scalar(value: Any, kind: object) -> Any:
         return _as_time(value, kind)
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, str) and kind in (dt.date, dt.datetime, Path):
+        value = _from_text(value, kind)
     if kind is dt.date and isinstance(value, dt.datetime) and _is_a_day(value):
         return value.date()
     if kind in EXACT_NUMBERS and type(value) is int:
@@ -123,6 +129,16 @@ def _as_scalar(value: Any, kind: object) -> Any:
     if kind is int and isinstance(value, EXACT_NUMBERS) and type(_as_number(value)) is int:
         return int(value)
     return value
+
+
+def _from_text(text: str, kind: object) -> object:
+    """A path, or a time in ISO 8601, as JSON spells them. Text that would lose something stays."""
+    if kind is Path:
+        return Path(text) if text and "://" not in text else text
+    with suppress(ValueError):
+        if not _BEYOND_MICROSECONDS.search(text):
+            return dt.datetime.fromisoformat(text)
+    return text
 
 
 def _is_a_day(moment: dt.datetime) -> bool:

@@ -1,7 +1,7 @@
 """Any kind of raw sample as a dict, by its own names or by position, and a list's items as rows."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from operator import attrgetter, itemgetter
 from typing import Any
@@ -15,12 +15,13 @@ from typedata._schema.spec.layout import Field, Record
 from typedata._schema.spec.models import spec_of
 from typedata._schema.text import brief, suggest
 
-GAP = "Fill the gap, as with fillna(), or give that key an optional field of its own."
+GAP = "Declare missing=, fill the gap with fillna(), or give that key an optional field of its own."
 BY_COLUMN = (
     "This is one record, or a list for each key. Give a list of records, or declare a record "
     "whose fields have that axis."
 )
 NOT_VIEWS = "Give a list with a tensor for each view. Use list(tensor) if they are stacked."
+_ABSENT = object()
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class RecordReader:
         self._last_tuple: tuple[object, list[str]] = None, []
         """The class and length of the last tuple, and its keys: the next is mostly alike."""
         self.sourced = [field for field in self.given if field.spec.source is not None]
-        sources = [key for field in self.sourced for key in field.spec.source_keys]
+        sources = [key for field in self.sourced for key in field.spec.source_heads]
         self.known = frozenset([*record.spec.fields, *record.spec.ignore, *sources])
         self._read_keys = frozenset([*record.spec.fields, *sources])
         self.forbids_extra = record.spec.extra == "forbid"
@@ -169,25 +170,49 @@ class RecordReader:
 def from_source(field: Field, values: Mapping[Any, Any]) -> dict[str, Any]:
     """The entry that a field's `source` gives. There is none if its own key is to be read."""
     keys = field.spec.source_keys
-    absent = [key for key in keys if key not in values]
+    parts = [reach(values, key) for key in keys]
+    absent = [key for key, part in zip(keys, parts, strict=True) if part is _ABSENT]
     if not absent:
-        return {field.key: _value_of(field, values)}
+        return {field.key: _value_of(field, parts)}
     if len(absent) == len(keys) or field.key in values:
         return {}
     return {field.key: Incomplete(f"no key {absent[0]!r}", suggest(absent[0], values))}
 
 
-def _value_of(field: Field, values: Mapping[Any, Any]) -> object:
-    source = field.spec.source
-    if isinstance(source, str):
-        return values[source]
+def reach(record: Any, key: str) -> object:
+    """The value of a key. A dotted one reaches into records, and into each record of a list."""
+    if isinstance(record, list):
+        items = [reach(item, key) for item in record]
+        return _ABSENT if any(item is _ABSENT for item in items) else items
+    if record is None:
+        return None
+    values = record if isinstance(record, Mapping) else containers.entries_of(record) or {}
+    if key in values:
+        return values[key]
+    head, rest = split_key(key, values)
+    return _ABSENT if head is None else reach(values[head], rest)
+
+
+def split_key(key: str, keys: Container[object]) -> tuple[str | None, str]:
+    """The longest start of a dotted key that is among `keys`, and the rest of it."""
+    steps = key.split(".")
+    for end in range(len(steps), 0, -1):
+        if (head := ".".join(steps[:end])) in keys:
+            return head, ".".join(steps[end:])
+    return None, key
+
+
+def _value_of(field: Field, parts: list[object]) -> object:
+    if isinstance(field.spec.source, str):
+        return parts[0]
     keys = field.spec.source_keys
-    gaps = [key for key in keys if values[key] is None]
-    if not gaps:
-        parts = [values[key] for key in keys]
+    gaps = [key for key, part in zip(keys, parts, strict=True) if part is None]
+    if not gaps or (field.spec.missing is not None and not field.spec.optional):
         return Channels(parts) if field.stacks_sources_last else parts
     if len(gaps) == len(keys):
         return None
+    if field.spec.missing is not None:
+        return parts
     return Incomplete(f"None in {gaps[0]!r}", GAP)
 
 

@@ -11,6 +11,7 @@ from typedata._check.diagnosis.binding import bind
 from typedata._check.diagnosis.reading import read
 from typedata._check.diagnosis.state import DiagnosisState, in_order
 from typedata._check.plan import CheckPlan
+from typedata._check.rules import requirements
 from typedata._schema.sample import new_sample
 from typedata._schema.spec.layout import Dim, Field, Record
 
@@ -30,6 +31,7 @@ class Diagnosis(DiagnosisState):
         in_sample = _numbers_by_field(self)
         for each in self.with_items():
             _check_lengths(each)
+            _check_requirements(each)
             _check_rules(each, in_sample)
             _wrap(each)
             _run_user_checks(each)
@@ -72,6 +74,23 @@ def _check_lengths(state: DiagnosisState) -> None:
         lengths = state.sizes[dim] if dim.outer else (state.sizes[dim],)
         for mismatch in _length_mismatches(dim, lengths):
             state.report(field, mismatch)
+
+
+def _check_requirements(state: DiagnosisState) -> None:
+    if state.all_failed:  # which leaves sizes unknown, or uncut
+        return
+    for requirement in state.layout.requirements:
+        numbers = {term: _number_of(state, term) for term in requirement.terms}
+        if not requirements.holds(requirement, numbers):
+            first = requirement.terms[0]
+            blamed = state.sized_by[first] if isinstance(first, Dim) else first
+            state.report(blamed, requirements.mismatch(requirement, numbers))
+
+
+def _number_of(state: DiagnosisState, term: Dim | Field) -> int | None:
+    if isinstance(term, Field):
+        return requirements.number_of(term, state.values.get(term))
+    return state.sizes[term] if term in state.sized_by else None
 
 
 def _numbers_by_field(state: DiagnosisState) -> dict[Field, list[Any]]:

@@ -2,11 +2,13 @@
 
 `rule` has the base class. `range`, `classes` and `indices` build on `interval`, and `boxes`,
 `rotated_boxes` and `points` on `canvas`. `padded_labels` and `min_labels` guard the loss.
+`gaps` exempts a value from the others. `texts` and `requirements` judge what is no array.
 `declaration` checks a field's options when its schema is made.
 """
 
 from typedata._check.rules.boxes import Boxes
 from typedata._check.rules.classes import Classes
+from typedata._check.rules.gaps import Gaps
 from typedata._check.rules.indices import IndexInto
 from typedata._check.rules.min_labels import MinLabels
 from typedata._check.rules.padded_labels import PaddedLabels
@@ -17,6 +19,7 @@ from typedata._check.rules.rule import Rule
 from typedata._schema.spec.layout import Field
 
 RULES: tuple[type[Rule], ...] = (
+    Gaps,
     IndexInto,
     Classes,
     Range,

@@ -58,7 +58,7 @@ class Classes(Interval):
         return spec.classes is not None
 
     def limits(self, dtype: str) -> Limits:
-        return Limits(*self.bounds(dtype), ignored=self.ignored)
+        return self.limits_between(dtype, allows_nan=True)
 
     def explain(
         self, values: np.ndarray, dtype: str, sizes: DimSizes, where: str

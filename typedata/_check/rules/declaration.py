@@ -69,6 +69,8 @@ def _allowed_options(spec: FieldSpec) -> set[str]:
         allowed |= {"sample_rate", "resample"}
     if spec.kind == "record" or (spec.kind == "object" and _is_list(spec.python_type)):
         allowed.add("along")
+    if spec.notation == "str":
+        allowed |= {"min_length", "max_length", "pattern"}
     if spec.notation in _ID_TYPES:
         allowed.add("id")
     return allowed

@@ -7,7 +7,8 @@ import torch
 
 from typedata._check.arrays import TORCH
 from typedata._check.convert.mismatch import Mismatch, first_fault
-from typedata._check.rules.rule import DimSizes, Example, Rule
+from typedata._check.rules.gaps import are_gaps
+from typedata._check.rules.rule import DimSizes, Example, Limits, Rule
 from typedata._schema.spec import dtypes
 from typedata._schema.spec.layout import Field
 
@@ -38,7 +39,22 @@ class Interval(Rule):
 
     def faults(self, values: np.ndarray, dtype: str, sizes: DimSizes) -> np.ndarray:
         low, high = self.bounds(dtype)
-        return self.unless_ignored((values < low) | (values > high), values)
+        return self.unless_gaps(
+            self.unless_ignored((values < low) | (values > high), values), values, dtype
+        )
+
+    def unless_gaps(self, faults: np.ndarray, values: np.ndarray, dtype: str) -> np.ndarray:
+        if self.spec.missing is None:
+            return faults
+        return np.asarray(faults & ~are_gaps(values, self.spec, dtype))
+
+    def limits_between(self, dtype: str, *, allows_nan: bool) -> Limits:
+        """The bounds as limits. These have room for one exception, and a second makes a suspect."""
+        missing = self.spec.missing
+        if missing is not None and math.isnan(missing):
+            return Limits(*self.bounds(dtype), True, self.ignored)
+        ignored = self.ignored if missing is None or missing % 1 else int(missing)
+        return Limits(*self.bounds(dtype), allows_nan, ignored)
 
     def unless_ignored(self, faults: np.ndarray | np.bool_, values: np.ndarray) -> np.ndarray:
         if self.ignored is not None:
@@ -65,6 +81,8 @@ class Interval(Rule):
     def mismatch(self, kind: str, wanted: str, got: str, hint: str) -> Mismatch:
         if self.ignored is not None:
             wanted += f" or {self.ignored}"
+        if self.spec.missing is not None:
+            wanted += f" or {self.spec.missing} for a gap"
         return Mismatch(kind, f"expected {wanted}, got {got}", hint)
 
 

@@ -19,7 +19,7 @@ Narrower integers are mostly signals, such as audio, in which -100 is a value li
 
 def leaves_padding_open(spec: FieldSpec) -> bool:
     """Whether the field is padded with 0 only because it declares nothing else."""
-    return spec.pad is None and spec.ignore_index is None
+    return spec.pad is None and spec.ignore_index is None and spec.missing != IGNORED
 
 
 def padding_hint(marker: int) -> str:

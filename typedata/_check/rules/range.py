@@ -14,7 +14,7 @@ from typedata._schema.spec.models import FieldSpec, require
 
 NON_FINITE = (
     "NaN often comes from 0/0, as in normalising silence or a flat image, and inf from log(0).\n"
-    "If such values are meant, declare finite=False."
+    "If NaN marks a gap, declare missing=float('nan'). If both are meant, declare finite=False."
 )
 
 
@@ -60,7 +60,7 @@ class Range(Interval):
             return np.asarray(~np.isfinite(values) & self.spec.finite)
         faults = super().faults(values, dtype, sizes)
         if self.spec.finite and values.dtype.kind == "f":
-            faults |= np.isnan(values)
+            faults |= self.unless_gaps(np.asarray(np.isnan(values)), values, dtype)
         return faults
 
     def holds(self, values: np.ndarray, dtype: str, sizes: DimSizes) -> bool:
@@ -75,14 +75,14 @@ class Range(Interval):
     def limits(self, dtype: str) -> Limits:
         if dtype == "bool":
             return Limits()
-        return Limits(*self.bounds(dtype), not self.spec.finite, self.ignored)
+        return self.limits_between(dtype, allows_nan=not self.spec.finite)
 
     def explain(
         self, values: np.ndarray, dtype: str, sizes: DimSizes, where: str
     ) -> list[Mismatch]:
         found = []
         faults = self.faults(values, dtype, sizes)
-        non_finite = np.asarray(~np.isfinite(values))
+        non_finite = self.unless_gaps(np.asarray(~np.isfinite(values)), values, dtype)
         if self.spec.finite and non_finite.any():
             message = f"expected finite values, got {first_of(values, non_finite)}{where}"
             found.append(Mismatch("finite", message, NON_FINITE))

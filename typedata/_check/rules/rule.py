@@ -45,6 +45,8 @@ class Example:
     low: float = -math.inf
     high: float = math.inf
     values: np.ndarray | None = None
+    gap: float | None = None
+    """The value that some of the drawn numbers give way to."""
 
 
 class Limits(NamedTuple):

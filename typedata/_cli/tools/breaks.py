@@ -59,11 +59,13 @@ def by_field_option(option: str, old: FieldSpec, new: FieldSpec) -> Broken:
             return only_if(old.fill != new.fill, CONSUMERS)
         case "collate" | "ignore_first" | "none_if_empty":
             return CONSUMERS
-        case "min_labels":
+        case "missing" if was is None:  # the batch holds pad where it held that value
+            return CONSUMERS
+        case "min_labels" | "min_length":
             return only_if((now or 0) > (was or 0), DATA)
         case "along" if old.kind == "object" and was is None:
             return DATA
-        case "source":
+        case "source" | "pattern":
             return DATA
         case "unknown" if was is None:
             return NOBODY
@@ -71,15 +73,17 @@ def by_field_option(option: str, old: FieldSpec, new: FieldSpec) -> Broken:
             return DATA
         case "cast" | "repair" | "resample":
             return only_if(not now, DATA)
-        case "within" | "boxes" | "points" | "min" | "max" if now is None:
+        case "within" | "boxes" | "points" | "min" | "max" | "max_length" | "pattern" if (
+            now is None
+        ):
             return NOBODY
-        case "within" | "boxes" | "points" | "min" | "max" if was is None:
+        case "within" | "boxes" | "points" | "min" | "max" | "max_length" if was is None:
             return DATA
         case "image_mode" | "sample_rate" if was is None:
             return NOBODY
         case "min":
             return only_if(now > was, DATA)
-        case "max":
+        case "max" | "max_length":
             return only_if(now < was, DATA)
         case "finite" if now:
             return DATA

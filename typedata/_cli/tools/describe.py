@@ -32,6 +32,9 @@ def keys_of(record: Record) -> list[BatchKey]:
     """The keys of a record's batch, in order."""
     keys = [_key(field) for field in record.fields]
     for field in record.fields:
+        if field.observed_key:
+            remark = f"False on the gaps and the padding of {field.key}"
+            keys.append(BatchKey(field.observed_key, None, "bool", _key(field).shape, remark))
         if field.presence_key:
             dims = tuple(dim for axis in record.lists for dim in axis.dims)
             shape = _batch_shape(dims, [axis.text for axis in record.lists])
@@ -113,9 +116,11 @@ def describe(schema: type[Schema]) -> dict[str, Any]:
             for name in ("shape", "views"):  # the notation has them
                 options.pop(name, None)
             sample[field.name] = {**options, "type": field.spec.notation}
+    required = [text for record in layout.records for text in record.spec.require]
     return for_json(
         {
             "name": layout.name,
+            **({"require": required} if required else {}),
             "ragged": {dim.name: dim.ragged.options() for dim in layout.ragged},
             "sample": sample,
             "batch": dict(_batch_entries(layout.root)),

@@ -67,6 +67,12 @@ class _SchemaDiff:
             yield Change(subject, f"{key} is no longer ignored", only_if(forbids_extra, DATA))
         for key in sorted({*new.spec.ignore} - {*old.spec.ignore, *old.spec.fields}):
             yield Change(subject, f"{key} is now ignored", NOBODY)
+        for text in old.spec.require:
+            if text not in new.spec.require:
+                yield Change(subject, f"no longer requires {text}", NOBODY)
+        for text in new.spec.require:
+            if text not in old.spec.require:
+                yield Change(subject, f"now requires {text}", DATA)
 
         before = {field.key: field for field in old.fields}
         after = {field.key: field for field in new.fields}

@@ -21,7 +21,7 @@ def json_schema() -> dict[str, Any]:
     for name in _WORDS:  # `3` and `[n, 4]` are shapes too
         word = {"type": ["string", "integer"]}
         options[name]["anyOf"] += [{"type": "integer"}, {"type": "array", "items": word}]
-    for name in ("pad", "min", "max"):
+    for name in ("pad", "min", "max", "missing"):
         options[name]["anyOf"].append({"enum": list(NON_FINITE)})
     options["type"] = {**_ref("type"), "description": options["type"]["description"]}
     record = {
@@ -36,6 +36,10 @@ def json_schema() -> dict[str, Any]:
             "additionalProperties": {
                 "anyOf": [_ref("type"), _ref("field"), _ref("record"), {"type": "null"}]
             },
+        },
+        "require": {
+            "description": "Comparisons that each sample must meet, such as tokens <= time//320.",
+            "anyOf": [_TEXT, {"type": "array", "items": _TEXT}],
         },
         "extra": {"description": "What an unknown key does.", "enum": ["forbid", "ignore"]},
         "ignore": {"description": "Keys that pass unread.", "type": "array", "items": _TEXT},

@@ -57,7 +57,7 @@ class Joiner:
         self.can_join = len(ragged) <= 1
         self.rank = None if any(axis.variadic for axis in axes) else len(axes)
         self.rest_is_fixed = all(axis.size is not None for axis in axes[1:])
-        self.joins_nested = self.rest_is_fixed and len(converter.dtypes) == 1
+        self.joins_nested = field.holds_rows and self.rest_is_fixed and len(converter.dtypes) == 1
         self.joins_subclasses = not (
             field.listed or field.depth or field.spec.boxes or field.within
         )

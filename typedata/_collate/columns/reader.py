@@ -1,8 +1,8 @@
 """All fields of a batch's samples, and the reader that makes them from rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import compress, repeat
-from operator import is_not
+from operator import countOf, is_not
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from typedata._batch.memory.pool import Allocator
 from typedata._check.arrays import positions_within
 from typedata._check.plan import CheckPlan
 from typedata._check.provided import ProvidedCheck
+from typedata._check.rules import requirements
 from typedata._collate.columns.column import Column, Pieces
 from typedata._collate.columns.gather import Gatherer, NumberGatherer, each_of
 from typedata._collate.columns.join import Joiner
@@ -117,6 +118,38 @@ class ColumnReader:
         for check in self.provided:
             suspects.update(check.breaking(columns.by_field[check.field], self.filled(sizes)))
 
+    def unmet(self, sizes: Sizes, values_of: Callable[[Field], Sequence[Any]]) -> list[int]:
+        """The samples that do not meet `require`. `values_of` gives a field's in every sample."""
+        found = []
+        for requirement in self.layout.requirements:
+            columns = {
+                term: sizes[term] if type(term) is Dim else self._numbers(term, values_of(term))
+                for term in requirement.terms
+            }
+            found += requirements.breaking(requirement, columns)
+        return found
+
+    def check_requirements(self, columns: Columns) -> list[int]:
+        def values_of(field: Field) -> Sequence[Any]:
+            column = columns.by_field[field]
+            return column.for_all(list(column.values), columns.count)
+
+        return self.unmet(columns.sizes, values_of)
+
+    def _numbers(self, field: Field, values: Sequence[Any]) -> Sequence[int | None]:
+        """What each value counts as. A bad one counts as none, since its own check finds it."""
+        if field.kind == "scalar" and countOf(map(type, values), int) == len(values):
+            return values
+        convert, numbers = self.plan.fields[field].convert, list[int | None]()
+        for value in values:
+            try:
+                numbers.append(
+                    requirements.number_of(field, None if value is None else convert(value))
+                )
+            except Exception:
+                numbers.append(None)
+        return numbers
+
     def filled(self, sizes: Sizes) -> Sizes:
         """Give each ragged dim that a sample lacks the size 0."""
         for dim in self.layout.ragged:
@@ -175,7 +208,9 @@ class ProvidedColumnCheck:
         self.check, self.field, self.spec = check, check.field, check.spec
         self.joiner = Joiner(self.field, check.converter, ())
         is_per_element = self.spec.mask_of or self.spec.positions_of
-        self.is_vector = len(self.field.axes) == 1 and bool(is_per_element)
+        self.is_vector = (
+            len(self.field.axes) == 1 and bool(is_per_element) and not self.field.derived
+        )
 
     def breaking(self, column: Column, sizes: Sizes) -> list[int]:
         """The positions of the samples that provide another value."""

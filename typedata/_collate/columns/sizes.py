@@ -7,7 +7,7 @@ from typing import Any
 
 from typedata._collate.columns.column import Column
 from typedata._schema.spec.layout import Axis, Dim, Layout, empty_size
-from typedata._schema.spec.shapes import OPERATORS, Formula, evaluate
+from typedata._schema.spec.shapes import Formula, evaluate, evaluate_each
 
 Sizes = dict[Dim, Sequence[Any]]
 """A ragged dim has an int for each sample, or with `per` a tuple of them. Any other dim has `None`
@@ -57,7 +57,7 @@ def _merged(known: Sequence[Any], given: Sequence[Any], suspects: set[int]) -> l
 def _breaking_formula(axis: Axis, given: Sequence[Any], sizes: Sizes) -> list[int]:
     """The samples in which an axis such as `time//4` has another size."""
     try:
-        if list(islice(_evaluate_all(axis.formula, sizes), len(given))) == list(given):
+        if list(islice(evaluate_each(axis.formula, sizes.__getitem__), len(given))) == list(given):
             return []
     except (TypeError, ZeroDivisionError):  # some sample lacks a dim
         pass
@@ -66,15 +66,6 @@ def _breaking_formula(axis: Axis, given: Sequence[Any], sizes: Sizes) -> list[in
         for position, size in enumerate(given)
         if size is not None and size != _evaluate_one(axis.formula, sizes, position)
     ]
-
-
-def _evaluate_all(formula: Formula, sizes: Sizes) -> Iterable[int | None]:
-    if isinstance(formula, tuple):
-        sign, left, right = formula
-        return map(OPERATORS[sign], _evaluate_all(left, sizes), _evaluate_all(right, sizes))
-    if isinstance(formula, int):
-        return repeat(formula)
-    return sizes[formula]
 
 
 def _evaluate_one(formula: Formula, sizes: Sizes, position: int) -> int | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from typedata._check.convert.records import RecordReader, default_of, from_source
+from typedata._check.convert.records import RecordReader, default_of, from_source, split_key
 from typedata._collate.columns.table_values import ArrayStore, ColumnSlice, Numbers, TableColumn
 from typedata._schema.errors import UnreadableFileError
 from typedata._schema.sample import Sample
@@ -71,13 +71,16 @@ class Transposer:
             source = field.spec.source
             if field.key in rows.column.sources_read:
                 source = None
-            if source is None or not keys.issuperset(field.spec.source_keys):
+            found = [split_key(key, keys)[0] is not None for key in field.spec.source_keys]
+            if source is None or not all(found):
                 if field.key in keys:
                     yield field.key, rows.field(field.key)
-                elif not keys.isdisjoint(field.spec.source_keys):
+                elif any(found):
                     raise KeyError("a part of a vector is lacking")
             elif isinstance(source, str):
-                yield field.key, rows.field(source)
+                yield field.key, _reached(rows, source)
+            elif not keys.issuperset(source):
+                raise KeyError("the parts of a vector lie in records")
             else:
                 yield field.key, ColumnSlice(VectorColumn(field, rows.column), rows.rows)
 
@@ -152,6 +155,20 @@ class Transposer:
         return None
 
 
+def _reached(rows: ColumnSlice, key: str) -> ColumnSlice:
+    """The column of a dotted key. Raises a `KeyError` where only the rows can tell."""
+    head, rest = split_key(key, rows.column.keys or ())
+    if head is None:
+        raise KeyError(key)
+    inner = rows.field(head)
+    if not rest:
+        return inner
+    present = inner.column.present(inner.rows)
+    if present is not None and not present.all():
+        raise KeyError(key)
+    return _reached(inner, rest)
+
+
 class VectorColumn(TableColumn):
     def __init__(self, field: Field, records: TableColumn) -> None:
         self._field, self._records = field, records
@@ -170,7 +187,7 @@ class VectorColumn(TableColumn):
         """A vector is absent only if all its items are."""
         masks = [part.column.present(part.rows) for part in self._parts(rows)]
         known = [mask for mask in masks if mask is not None]
-        if len(known) < len(masks):
+        if len(known) < len(masks) or not self._field.spec.optional:
             return None
         return np.logical_or.reduce(known)
 

@@ -52,7 +52,7 @@ def suits_kernel(field: Field, rules: Sequence[Rule]) -> bool:
     if any(rule.limits(spec.dtypes[0]) is None for rule in rules):
         return False
     needs_values = spec.array_type or spec.within or spec.none_if_empty
-    holds_pad = all(dtypes.fits(spec.fill, name) for name in spec.dtypes)
+    holds_pad = all(dtypes.fits(spec.written_fill, name) for name in spec.dtypes)
     return holds_pad and not needs_values and spec.unknown is None
 
 
@@ -68,7 +68,7 @@ def make_kernel(converter: Converter, rules: Sequence[Rule], dtype: str, rank: i
     return native.Kernel(
         dtype=dtype,
         axes=axes,
-        pad=element(field.spec.fill, dtype).tobytes(),
+        pad=element(field.spec.written_fill, dtype).tobytes(),
         bounds=_bounds(limits, dtype),
         array_dtypes=(dtype,) if is_family else castable(field, as_python=False),
         takes_numbers=is_default,

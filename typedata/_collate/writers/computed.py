@@ -1,5 +1,8 @@
 """What the collate makes by itself: masks, lengths, positions, segments and offsets."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -25,7 +28,7 @@ class ComputedWriter(Writer):
 
     def conflicts(self, column: Column, shapes: BatchShapes) -> list[Conflict]:
         found, greatest = [], dtypes.range_of(self.dtype)[1]
-        for position, size in enumerate(shapes.sizes[self.dim]):
+        for position, size in enumerate(self._sizes(shapes)):
             length = max(size, default=0) if self.dim.outer else size
             if length > greatest:
                 message = f"a length of {length} does not fit {self.dtype}"
@@ -33,7 +36,14 @@ class ComputedWriter(Writer):
                 found.append(Conflict(position, problem))
         return found
 
+    def _sizes(self, shapes: BatchShapes) -> Sequence[Any]:
+        if self.field.derived:
+            return shapes.of_ragged_axis(self.field.derived[0]).lengths.tolist()
+        return shapes.sizes[self.dim]
+
     def write(self, column: Column, job: Job) -> Tensor:
+        if self.spec.lengths_of and self.field.derived:
+            return torch.from_numpy(np.array(self._sizes(job.shapes), NUMPY[self.dtype]))
         if self.spec.lengths_of:
             return write_lengths(self.dim, job, self.dtype)
         shape = job.shapes.of_field(self.field)
@@ -43,11 +53,14 @@ class ComputedWriter(Writer):
             out.reshape(-1)[...] = positions_within(job.shapes.of_dim(self.dim).documents)
         elif self.spec.positions_of:
             scatter_nested(out, positions_within(levels[-1].lengths), levels, 0)
-        elif self.field.depth:
-            scatter_nested(out, np.full(levels[-1].lengths.sum(), one), levels, 0)
         else:
-            mask = crossed([extent.mask for extent in levels])
-            out[...] = mask * one if self.dtype == "bfloat16" else mask
+            depth = self.field.depth
+            mask = crossed([extent.mask for extent in levels[depth:]])
+            values = mask * one if self.dtype == "bfloat16" else mask
+            if depth:  # it has a row for each piece
+                scatter_nested(out, values, levels[:depth], 0)
+            else:
+                out[...] = values
         return tensor
 
 

@@ -103,14 +103,15 @@ class _Spreading:
         if isinstance(written, list):
             return list(self.items.for_all(self.items.grouped(written), self.shapes.count))
         if isinstance(written, Tensor):
-            fill = field.spec.fill if field else 0
+            fill = field.spec.written_fill if field else 0
             return with_class_of(written, self._tensor(plain(written), fill))
         assert field is not None
         record = field.items.root if field.items else field.record
         assert record is not None
         fields = {each.key: each for each in record.fields}
         for key in record.keys:
-            written[key] = self.value(written[key], fields.get(key))
+            if written[key] is not None:  # gaps are found in the whole batch, later
+                written[key] = self.value(written[key], fields.get(key))
         return written
 
     def _tensor(self, written: Tensor, fill: float) -> Tensor:

@@ -1,6 +1,7 @@
 """Putting data and padding into place: joined values all at once, and pieces one by one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -44,6 +45,19 @@ def scatter_nested(out: np.ndarray, joined: np.ndarray, levels: Sequence[Extent]
         scatter(rows, joined, 0, extent, pad)
         joined = rows
     scatter(out, joined, 0, next(iter(levels), None), pad)
+
+
+def places_in(
+    row: np.ndarray, lists: Any, levels: Sequence[Extent], pad: Pad
+) -> Iterator[tuple[np.ndarray, Any]]:
+    """Each piece in lists of lists, behind its part of `row`. All other parts are padded."""
+    if not levels:
+        yield row, lists
+        return
+    data, padding = levels[0].placement.parts(len(lists), len(row))
+    row[padding] = pad
+    for inner, item in zip(row[data], lists, strict=True):
+        yield from places_in(inner, item, levels[1:], pad)
 
 
 def put(row: np.ndarray, piece: np.ndarray, ragged: Mapping[int, Extent], pad: Pad) -> None:

@@ -13,7 +13,7 @@ from typedata._check.rules.rule import pieces_of
 from typedata._collate.columns.column import Column, Joined, Measured, passes
 from typedata._collate.screening import Conflict
 from typedata._collate.shapes import BatchShapes, Extent, FieldShape
-from typedata._collate.writers.scatter import put, scatter, scatter_nested
+from typedata._collate.writers.scatter import places_in, put, scatter, scatter_nested
 from typedata._collate.writers.writer import Job, Writer
 from typedata._schema.errors import Problem
 from typedata._schema.spec import dtypes
@@ -67,8 +67,10 @@ class TensorWriter(Writer):
             written = self._write_measured(out, column, shape, job)
         elif isinstance(column, Joined):
             written = self._write_joined(out, column, shape, shapes)
-        elif self.field.depth:
+        elif self.field.holds_rows:
             written = self._write_joined(out, self._joined(column, shape, dtype), shape, shapes)
+        elif self.field.depth:
+            written = self._write_lists(out, column, shape, dtype, shapes)
         else:
             written = self._write_pieces(out, column, shape, dtype, job)
         if shape.ragged:
@@ -98,7 +100,9 @@ class TensorWriter(Writer):
         empty = np.empty(0, NUMPY[dtype])
         depth = self.field.depth
         return [
-            np.concatenate([empty, *(bits(p).ravel() for p in flatten(value, depth) if len(p))])
+            np.concatenate(
+                [empty, *(bits(p).ravel() for p in flatten(value, depth) if 0 not in p.shape)]
+            )
             if depth
             else bits(value)
             for value in column.values
@@ -171,6 +175,27 @@ class TensorWriter(Writer):
                 and not passes(rules, pieces_of(piece, 0), sizes, position)
             ):
                 job.breaking.append(position)
+        return written
+
+    def _write_lists(
+        self, out: np.ndarray, column: Column, shape: FieldShape, dtype: str, shapes: BatchShapes
+    ) -> int:
+        """Write lists of tensors that vary on other axes than their first, such as images."""
+        depth, pad, written = self.field.depth, self.pads[dtype], 0
+        levels = [shape.ragged[place] for place in range(depth)]
+        ragged = {place - depth: each for place, each in shape.ragged.items() if place >= depth}
+        starts = self._starts(shapes) if self.shifts else None
+        values = column.for_all(column.values, shapes.count)
+        for position, (row, value) in enumerate(zip(shape.rows(out), values, strict=True)):
+            for place, piece in places_in(row, value or [], levels, pad):
+                array = bits(piece)
+                if not array.size:  # within a family, an empty one has any dtype
+                    place[...] = pad
+                    continue
+                if starts is not None:
+                    array = self._shifted(array, [each[position] for each in starts])
+                put(place, array, ragged, pad)
+                written += array.size
         return written
 
     def _starts(self, shapes: BatchShapes) -> list[np.ndarray]:

@@ -60,7 +60,7 @@ class Writer(abc.ABC):
 
     def __init__(self, field: Field) -> None:
         self.field, self.spec = field, field.spec
-        fill = self.spec.fill
+        fill = self.spec.written_fill
         self.pads = {n: element(fill, n) for n in self.spec.dtypes if dtypes.fits(fill, n)}
 
     def conflicts(self, column: Column, shapes: BatchShapes) -> list[Conflict]:

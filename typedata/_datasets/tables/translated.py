@@ -24,8 +24,10 @@ from typedata._schema.text import brief, printable
 
 def translated(table: Table, schema: type, owner: str) -> Table:
     """`table` as `schema` means it, part by part. `owner` is what a refusal calls it."""
-    for path in sorted(named_columns(table) & _read_without_names(schema)):
-        class_names(table, path, owner)
+    as_they_are = set(map(".".join, _read_without_names(schema)))  # a source may be dotted
+    for path in sorted(named_columns(table)):
+        if ".".join(path) in as_they_are:
+            class_names(table, path, owner)
     return _translated_parts(table, schema, owner)
 
 

@@ -16,10 +16,10 @@ from typedata._schema.spec.models import RECORD, FieldSpec, RaggedSpec, SchemaSp
 from typedata._schema.text import brief, suggest
 from typedata._schema.variants import declared_inside, inherit
 
-RECORD_KEYS = ("name", "fields", "ragged", "extra", "ignore")
+RECORD_KEYS = ("name", "fields", "ragged", "require", "extra", "ignore")
 FILE_KEYS = ("typedata", "extends", "doc", "$schema", *RECORD_KEYS)
 
-_RECORD_OPTIONS: tuple[str, ...] = ("name", "extra", "ignore")
+_RECORD_OPTIONS: tuple[str, ...] = ("name", "require", "extra", "ignore")
 _CONTROL_CHARACTER = re.compile(r"[\0-\x1f\x7f-\x9f\ud800-\udfff]")
 
 

@@ -51,6 +51,8 @@ def check_ids(layout: Layout) -> None:
 def check_field(field: Field) -> None:
     check_arithmetic(field)
     check_nesting(field)
+    message = "gaps are filled in a batch's tensor, and this field stays a list"
+    require_of(not (field.observed_key and field.listed), field, "missing", message)
     _check_packing(field)
     if field.kind == "computed":
         _check_computed(field)
@@ -68,7 +70,7 @@ def check_field(field: Field) -> None:
 
 
 def check_arithmetic(field: Field) -> None:
-    for axis in field.axes:
+    for axis in (*field.axes, *field.derived):
         if axis.size is not None:
             require_of(axis.size >= 0, field, "shape", f"the axis {axis.text!r} is negative")
         if axis.dim is not None or axis.ragged is None:
@@ -92,20 +94,22 @@ def check_arithmetic(field: Field) -> None:
 
 
 def check_nesting(field: Field) -> None:
+    """Raise unless the dims that count a field's lists come first, and each tensor is plain."""
     dims = [axis.dim for axis in field.axes]
     for place, dim in enumerate(dims):
         if dim is not None and dim.outer is not None:
-            start = " ".join(each.name for each in (*dim.outers, dim))
-            message = (
-                f"{dim} is per {dim.outer}, so the shape must begin {start!r} and have it once"
-            )
-            require_of(tuple(dims[:place]) == dim.outers, field, "shape", message)
+            start = " ".join(each.name for each in dim.outers)
+            message = f"{dim} is per {dim.outer}, so the shape must begin {start!r}"
+            begins_so = tuple(dims[: len(dim.outers)]) == dim.outers
+            require_of(begins_so and place >= len(dim.outers), field, "shape", message)
     if field.depth:
-        for axis in field.axes[field.depth + 1 :]:
+        innermost = dims[field.depth - 1]
+        for axis in field.axes[field.depth :]:
+            is_own = axis.dim is not None and axis.dim.outer is innermost
             plain = not axis.variadic and axis.ragged is None
-            message = f"after a dim with per, axes have one size each, and {axis.text!r} has not"
-            require_of(plain, field, "shape", message)
-        for option in ("image_mode", "ignore_first", "array_type"):
+            message = f"in a list of tensors, an axis has one size or is per {innermost}, "
+            require_of(plain or is_own, field, "shape", f"{message}and {axis.text!r} is not")
+        for option in ("ignore_first", "array_type"):
             message = f"{option} has no meaning for a list of tensors (per)"
             require_of(not getattr(field.spec, option), field, option, message)
 
@@ -140,10 +144,10 @@ def _check_computed(field: Field) -> None:
     if spec.mask_of:
         _check_mask(field)
         return
-    require_of(len(field.of) == 1, field, option, f"{option} takes one dim")
+    require_of(len(field.derived or field.of) == 1, field, option, f"{option} takes one dim")
     message = f"{option} gives whole numbers: use an integer dtype"
     require_of(dtypes.kind_of(spec.dtypes[0]) == "integer", field, "type", message)
-    [dim] = field.of
+    dim = field.of[0]
     if field.per_batch:
         _check_per_batch(field, option)
     elif spec.lengths_of:
@@ -163,6 +167,13 @@ def _check_computed(field: Field) -> None:
 
 
 def _check_mask(field: Field) -> None:
+    if field.derived:
+        message = "a mask of a formula is for dims that are padded"
+        require_of(not any(dim.packed for dim in field.of), field, "mask_of", message)
+        wanted = f"mask_of gives the shape {field.spec.mask_of!r} for one sample"
+        is_declared = field.formulas == tuple(axis.formula for axis in field.derived)
+        require_of(is_declared, field, "shape", f"{wanted}, not {field.spec.shape or ''!r}")
+        return
     if field.depth:
         field.of = tuple(dict.fromkeys((*field.of[0].outers, *field.of)))
     for dim in field.of[field.depth :]:  # the mask of a dim with per has its outer axes

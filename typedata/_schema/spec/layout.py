@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from typedata._schema.errors import DeclarationError
 from typedata._schema.spec.models import FieldSpec, RaggedSpec, SchemaSpec
+from typedata._schema.spec.requirements import Requirement
 from typedata._schema.spec.shapes import Formula, leaves
 
 KeyPath = tuple[str, ...]
@@ -108,6 +109,8 @@ class Field:
     """The one dim that the field's values index, or one for each of its two rows."""
     of: tuple[Dim, ...] = ()
     """The dims that a computed field describes."""
+    derived: tuple[Axis, ...] = ()
+    """The axes that it describes, if one of them is a formula over those dims."""
     slot: int = -1
 
     def __repr__(self) -> str:
@@ -166,8 +169,13 @@ class Field:
 
     @cached_property
     def depth(self) -> int:
-        """The levels of Python lists around a sample's tensors: one for each `per`."""
-        return sum(axis.dim is not None and axis.dim.outer is not None for axis in self.axes)
+        """The levels of Python lists around a sample's tensors: one for each outer dim."""
+        return max((len(axis.dim.outers) for axis in self.axes if axis.dim), default=0)
+
+    @cached_property
+    def holds_rows(self) -> bool:
+        """Whether the tensors in its lists vary on their first axis only, and so can be joined."""
+        return self.depth > 0 and not any(axis.ragged for axis in self.axes[self.depth + 1 :])
 
     @cached_property
     def is_ragged(self) -> bool:
@@ -201,6 +209,10 @@ class Field:
     def presence_key(self) -> str | None:
         return f"{self.key}_present" if self.spec.optional and not self.parent.listed else None
 
+    @cached_property
+    def observed_key(self) -> str | None:
+        return None if self.spec.missing is None else f"{self.key}_observed"
+
     def lays_out(self, dim: Dim) -> bool:
         """Whether a batch pads, packs or stacks this field on `dim`."""
         if not self.listed:
@@ -233,6 +245,7 @@ class Record:
     """The outermost record with `collate="list"` that this one is, or is in."""
     fields: list[Field] = field(default_factory=list)
     ragged: dict[str, Dim] = field(default_factory=dict)
+    requirements: list[Requirement] = field(default_factory=list)
     keys: tuple[str, ...] = ()
     """The keys of its batch, in order."""
 
@@ -318,6 +331,10 @@ class Layout:
     @cached_property
     def records(self) -> list[Record]:
         return [self.root, *(each.record for each in self.fields if each.record is not None)]
+
+    @cached_property
+    def requirements(self) -> list[Requirement]:
+        return [each for record in self.records for each in record.requirements]
 
     @cached_property
     def scopes(self) -> "list[Layout]":

@@ -11,9 +11,9 @@ from typedata._schema.spec import combinations
 from typedata._schema.spec.layout import Axis, Dim, Field, Layout, Record, declared_at, require_of
 from typedata._schema.spec.shapes import substitute
 
-_ONE_RAGGED_AXIS = (
-    "a list of records pads a field whose own ragged dim comes first, with axes of one size "
-    "behind it. For any other, say collate='list'"
+_OWN_DIMS_ONLY = (
+    "a list of records pads a field whose axes are the item's own ragged dims, or have one size. "
+    "For any other, say collate='list'"
 )
 
 
@@ -25,6 +25,8 @@ def assign_item_dims(layout: Layout) -> None:
                 scope.dims[name] = layout.dims.pop(name)
     for scope in layout.scopes[1:]:
         used = {dim: field for field in scope.all_fields for dim in _dims_of(field)}
+        required = [t for inner in scope.scopes for r in inner.requirements for t in r.terms]
+        used |= {dim: scope.fields[0] for dim in required if type(dim) is Dim and dim not in used}
         for dim, field in used.items():
             if not scope.root.contains(dim):
                 require_of(not dim.outer, field, "shape", f"{dim} has per, so no item can share it")
@@ -33,6 +35,8 @@ def assign_item_dims(layout: Layout) -> None:
     for scope in layout.scopes:
         for field in scope.fields:
             _check_reach(field, layout)
+        for record in scope.records:
+            _check_reach_of_require(record, scope)
 
 
 def _dims_of(field: Field) -> list[Dim]:
@@ -48,6 +52,13 @@ def _check_reach(field: Field, layout: Layout) -> None:
         for dim in _dims_of(field):
             message = f"{dim} has a size for each item of a list, and this field is outside that"
             require_of(not scope.root.contains(dim), field, "shape", message)
+
+
+def _check_reach_of_require(record: Record, scope: Layout) -> None:
+    for term in [term for each in record.requirements for term in each.terms]:
+        if type(term) is Dim and scope.dims.get(term.name) is not term:
+            message = f"{term} has a size for each item of a list. Put this require in the item"
+            raise DeclarationError(message, *declared_at(record.path, "require"))
 
 
 def check_item_dims(layout: Layout) -> None:
@@ -152,4 +163,4 @@ def _check(field: Field) -> None:
     except DeclarationError as error:
         if error.path[-1] != "shape":
             raise
-        raise DeclarationError(_ONE_RAGGED_AXIS, *error.path) from None
+        raise DeclarationError(_OWN_DIMS_ONLY, *error.path) from None

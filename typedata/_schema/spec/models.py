@@ -15,6 +15,7 @@ from pydantic import BeforeValidator, Field
 from typedata._schema.errors import DeclarationError
 from typedata._schema.spec import dtypes
 from typedata._schema.spec.pytypes import format_type, is_union, parse_type
+from typedata._schema.spec.requirements import parse_requirement
 from typedata._schema.spec.shapes import NAME, parse_shape
 from typedata._schema.text import brief, suggest
 
@@ -27,6 +28,7 @@ _WANTED = {
     "pad_to": "a size from 1, or a list of such sizes",
     "ignore": "a list of keys",
     "source": "a key, or a list of keys",
+    "require": "a comparison such as 'tokens <= time//320', or a list of them",
     "shape": "axes such as '3 h w'",
 }
 NON_FINITE = {"NaN": float("nan"), "Infinity": float("inf"), "-Infinity": -float("inf")}
@@ -50,6 +52,10 @@ def _as_tuple(value: object) -> object:
     if isinstance(value, list | range):
         return tuple(map(_plain, value))
     return value
+
+
+def _as_texts(value: object) -> object:
+    return tuple(as_list(value))
 
 
 def _as_words(value: object) -> object:
@@ -280,12 +286,16 @@ class FieldSpec(_Model):
     )
     none_if_empty: bool = Field(False, description="A batch without any element holds None.")
     finite: bool = Field(True, description="False lets NaN and inf through.")
+    missing: Number | None = Field(None, description="The value that marks a gap, such as NaN.")
     cast: bool = Field(False, description="Allow conversion between kinds. Never scales.")
     image_mode: str | None = Field(
         None, description="The mode that an image, or an image file, is converted to."
     )
     sample_rate: Positive | None = Field(None, description="The rate of audio, or audio files.")
     resample: bool = Field(False, description="Convert audio of another rate instead of raising.")
+    min_length: Size | None = Field(None, description="The fewest characters of a text.")
+    max_length: Size | None = Field(None, description="The most characters of a text.")
+    pattern: str | None = Field(None, description="A regular expression for the whole text.")
     boxes: BoxFormat | None = Field(None, description="The box format.")
     points: Literal["xy", "xyv"] | None = Field(None, description="The format of keypoints.")
     within: Words | None = Field(None, description="The image's height and width, such as 'h w'.")
@@ -347,6 +357,12 @@ class FieldSpec(_Model):
         return self.source or ()
 
     @property
+    def source_heads(self) -> list[str]:
+        """The keys that its `source` may read: `a.b` is a key itself, or lies in the record `a`."""
+        steps = [key.split(".") for key in self.source_keys]
+        return [".".join(each[:end]) for each in steps for end in range(len(each), 0, -1)]
+
+    @property
     def decodes_files(self) -> bool:
         """Whether a sample may give a path or a file's bytes for it."""
         return self.image_mode is not None or self.sample_rate is not None
@@ -363,6 +379,15 @@ class FieldSpec(_Model):
         if self.pad is not None:
             return self.pad
         return self.ignore_index or 0
+
+    @property
+    def written_fill(self) -> Any:
+        """The value that padding is first written with. With `missing`, it begins as a gap."""
+        return self.fill if self.missing is None else self.missing
+
+    @property
+    def limits_text(self) -> bool:
+        return (self.min_length, self.max_length, self.pattern) != (None, None, None)
 
     @property
     def notation(self) -> str:
@@ -463,6 +488,7 @@ class SchemaSpec(_Model):
     extra: Literal["forbid", "ignore"] = "forbid"
     ignore: Annotated[tuple[str, ...], BeforeValidator(_as_tuple)] = ()
     """Keys that a sample may bring although they are no fields: those of dropped fields."""
+    require: Annotated[tuple[str, ...], BeforeValidator(_as_texts)] = ()
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
@@ -470,6 +496,8 @@ class SchemaSpec(_Model):
             if not re.fullmatch(NAME, name) or name.startswith("_"):
                 message = "ragged lists dim names, separated by spaces, such as 'h w'"
                 raise DeclarationError(message, "ragged", name)
+        for text in self.require:
+            parse_requirement(text)
         return self
 
 

@@ -16,6 +16,7 @@ from typedata._schema.spec.layout import (
 )
 from typedata._schema.spec.lists import spread
 from typedata._schema.spec.models import SchemaSpec, spec_of
+from typedata._schema.spec.requirements import LENGTH, Requirement, parse_requirement
 from typedata._schema.spec.shapes import AxisSpec, parse_shape, substitute
 from typedata._schema.text import suggest
 
@@ -34,6 +35,8 @@ def resolve(sample_type: type) -> Layout:
     combinations.check_ids(layout)
     for field in layout.all_fields:
         names.resolve_references(field)
+    for record in layout.all_records:
+        record.requirements = [names.requirement(record, text) for text in record.spec.require]
     for field in layout.all_fields:
         lists.check_item_field(field)
         combinations.check_field(field)
@@ -223,11 +226,47 @@ class _DimNames:
         field.within = self._reference(field, "within")
         field.index_into = self._reference(field, "index_into")
         if option := field.spec.computed:
-            for axis in self._reference(field, option):
-                if axis.dim is None or axis.ragged is None:
+            axes = self._reference(field, option)
+            for axis in axes:
+                if axis.ragged is None:
                     message = f"{option} needs a ragged dim, and {axis.text!r} is not in ragged"
                     raise UnresolvedError(message, *declared_at(field.path, option))
-                field.of += (axis.dim,)
+                field.of += axis.dims
+            if not all(axis.dim for axis in axes):
+                field.derived = axes
+
+    def requirement(self, record: Record, text: str) -> Requirement:
+        """One of a record's `require`, with dims and fields in place of its names."""
+        where = declared_at(record.path, "require")
+        fields = {".".join(each.path[len(record.path) :]): each for each in record.walk()}
+        numbers = {
+            name: f for name, f in fields.items() if f.kind == "scalar" and f.spec.type == "int"
+        }
+        lengths = {LENGTH + name: f for name, f in fields.items() if _has_length(f)}
+
+        def term_named(name: str) -> Dim | Field | int:
+            dim = find_dim(self.dims, record, name)
+            if dim in self.sized and name in numbers:
+                raise DeclarationError(f"in require, {name} is both a dim and a field", *where)
+            if dim in self.sized and (dim.outer or dim.holds != "size"):
+                raise DeclarationError(f"require needs one size, and {name} has several", *where)
+            found = dim if dim in self.sized else (numbers | lengths).get(name)
+            if found is not None:
+                return found
+            if (size := self._fixed_size(name)) is not None:
+                return size
+            known = [*(each.name for each in self.sized if not each.anonymous), *numbers]
+            message = f"require names {name!r}, which is no dim and no int field. "
+            if name.startswith(LENGTH):
+                message = f"in require, {name.removeprefix(LENGTH)!r} is no text and no list. "
+            raise UnresolvedError(message + suggest(name, sorted(known)), *where)
+
+        parsed = parse_requirement(text)
+        left, right = (substitute(side, term_named) for side in parsed.sides)
+        resolved = parsed._replace(left=left, right=right)
+        if not resolved.terms:
+            raise DeclarationError(f"require={text!r} names only sizes that are fixed", *where)
+        return resolved
 
     def _reference(self, field: Field, option: str) -> tuple[Axis, ...]:
         where = declared_at(field.path, option)
@@ -242,15 +281,23 @@ class _DimNames:
             raise UnresolvedError(message, *where)
 
         parsed = parse_shape(getattr(field.spec, option) or "")
-        if any(not isinstance(axis.formula, str | int) or axis.variadic for axis in parsed):
+        allowed = (str, int, tuple) if option in ("mask_of", "lengths_of") else (str, int)
+        if any(not isinstance(axis.formula, allowed) or axis.variadic for axis in parsed):
             raise DeclarationError(f"{option} takes plain dim names", *where)
         return tuple(Axis(axis.text, substitute(axis.formula, size_named)) for axis in parsed)
+
+
+def _has_length(field: Field) -> bool:
+    """Whether a field is a text or a list."""
+    return field.kind == "items" or field.spec.type.partition("[")[0] in ("str", "list")
 
 
 def _choose_lengths(layout: Layout) -> None:
     """Give each ragged dim's lengths a home: a computed field, or else a key of their own."""
     presence = _Presence(layout)
     candidates = [f for f in layout.all_fields if f.spec.lengths_of or f.spec.mask_of]
+    # A formula need not tell its dims, and a mask of several with per hides an empty piece's.
+    candidates = [f for f in candidates if not f.derived and (f.holds_rows or not f.depth)]
     # Lengths before masks, and simple masks before those of several dims.
     candidates.sort(key=lambda field: (field.spec.lengths_of is None, len(field.of)))
     for field in candidates:
@@ -302,6 +349,7 @@ def _prefixes(path: KeyPath) -> list[KeyPath]:
 
 def _choose_keys(record: Record) -> None:
     generated = [field.presence_key for field in record.fields if field.presence_key]
+    generated += [field.observed_key for field in record.fields if field.observed_key]
     generated += [dim.lengths_key[-1] for dim in record.ragged.values() if dim.lengths_key]
     for key in generated:
         if key in record.spec.fields:

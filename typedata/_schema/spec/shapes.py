@@ -2,9 +2,10 @@
 
 import operator
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 from typedata._schema.errors import DeclarationError
@@ -62,11 +63,18 @@ def _parse_axis(text: str) -> AxisSpec:
     label, _, body = text.rpartition("=")
     if label and not label.isidentifier():
         raise _unreadable(text)
-    tokens = _TOKEN.findall(body)[::-1]
+    return AxisSpec(text, parse_formula(body, text), label=label or None)
+
+
+def parse_formula(body: str, text: str = "") -> Formula:
+    """Parse arithmetic such as `time//4 + 1`. `text` is what an error quotes."""
+    if len(body) > MAX_AXIS_CHARS:
+        raise _unreadable(text)
+    tokens = [token for token in reversed(_TOKEN.findall(body)) if not token.isspace()]
     formula = _parse_terms(tokens, text)
     if tokens:
         raise _unreadable(text)
-    return AxisSpec(text, formula, label=label or None)
+    return formula
 
 
 def _parse_terms(tokens: list[str], text: str, level: int = 0) -> Formula:
@@ -136,6 +144,14 @@ def evaluate(formula: Formula, size_of: Callable[[Any], Any]) -> Any:
         sign, left, right = formula
         return OPERATORS[sign](evaluate(left, size_of), evaluate(right, size_of))
     return size_of(formula)
+
+
+def evaluate_each(formula: Formula, column_of: Callable[[Any], Iterable[Any]]) -> Iterable[Any]:
+    """A formula's value in each sample, from a column for each dim. A number has no end."""
+    if isinstance(formula, tuple):
+        sign, left, right = formula
+        return map(OPERATORS[sign], evaluate_each(left, column_of), evaluate_each(right, column_of))
+    return repeat(formula) if isinstance(formula, int) else column_of(formula)
 
 
 def grows_with(formula: Formula, varies: Callable[[Any], bool]) -> bool:

@@ -1,0 +1,66 @@
+"""The rule for `missing`: one value marks a gap, and the other rules pass over it."""
+
+import math
+
+import numpy as np
+
+from typedata._check.arrays import bits_as_numbers, element
+from typedata._check.convert.mismatch import Mismatch
+from typedata._check.rules.rule import DimSizes, Example, Limits, Rule, kinds_of, require_to_fit
+from typedata._schema.spec.models import FieldSpec, require
+
+_NOT_BESIDE_GAPS = (
+    *("boxes", "points", "index_into", "min_labels", "ignore_first"),
+    *("views", "none_if_empty", "array_type", "id"),
+)
+
+
+def are_gaps(values: np.ndarray, spec: FieldSpec, dtype: str) -> np.ndarray:
+    """True where a number is the field's `missing`, as `dtype` holds that."""
+    if spec.missing is None:
+        return np.zeros(values.shape, bool)
+    if math.isnan(spec.missing):
+        return np.asarray(np.isnan(values))
+    return np.asarray(values == bits_as_numbers(np.array(element(spec.missing, dtype)), dtype))
+
+
+class Gaps(Rule):
+    """Holds the option `missing`. A gap breaks nothing, so `Interval` has only to pass over it."""
+
+    @classmethod
+    def options_for(cls, spec: FieldSpec) -> tuple[str, ...]:
+        return ("missing",) if kinds_of(spec) <= {"integer", "float"} else ()
+
+    @classmethod
+    def check_options(cls, spec: FieldSpec) -> None:
+        if spec.missing is None:
+            return
+        require(not math.isinf(spec.missing), "missing", "inf is always an error, and no gap")
+        for dtype in spec.dtypes:
+            one = spec.model_copy(update={"type": dtype, "shape": ""})
+            require_to_fit(one, "missing", spec.missing, spec.missing)
+            require_to_fit(one, "pad", spec.fill, spec.fill)
+        require(spec.finite, "finite", "missing says which value may be NaN. Leave out finite")
+        for option in _NOT_BESIDE_GAPS:
+            require(not getattr(spec, option), "missing", f"missing has no meaning with {option}")
+
+    @classmethod
+    def applies_to(cls, spec: FieldSpec) -> bool:
+        return spec.missing is not None
+
+    def faults(self, values: np.ndarray, dtype: str, sizes: DimSizes) -> np.ndarray:
+        return np.zeros(values.shape, bool)
+
+    def holds(self, values: np.ndarray, dtype: str, sizes: DimSizes) -> bool:
+        return True
+
+    def limits(self, dtype: str) -> Limits:
+        return Limits()
+
+    def explain(
+        self, values: np.ndarray, dtype: str, sizes: DimSizes, where: str
+    ) -> list[Mismatch]:
+        return []
+
+    def shape_example(self, example: Example) -> None:
+        example.gap = self.spec.missing
