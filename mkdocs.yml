@@ -55,6 +55,7 @@ nav:
       - schemas.md
       - schema-files.md
       - inputs.md
+      - media.md
   - Loading:
       - datasets.md
       - tables.md

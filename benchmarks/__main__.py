@@ -11,6 +11,7 @@ NAMES = (
     "collators",
     "small_samples",
     "loaders",
+    "files",
     "tables",
     "table_memory",
     "verifying",

@@ -1,4 +1,4 @@
-# A conversation before it is tokenized.
+# A conversation before it is tokenized. A message says something, or calls a tool.
 typedata: 1
 name: Conversation
 ragged:
@@ -8,6 +8,11 @@ fields:
     name: Message
     along: turns
     collate: list
+    require: len(content) + len(tool_calls) >= 1
     fields:
       role: Literal['system', 'user', 'assistant', 'tool']
-      content: str
+      content: {type: str | None, pattern: '(?s)(.*\S.*)?'}
+      tool_calls: list[dict] | None
+      tool_call_id: str | None
+      name: str | None
+  tools: list[dict] | None

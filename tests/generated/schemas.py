@@ -179,6 +179,11 @@ class Drawing:
             record.fields.append(self.tensor(record, [*map(plain, dim.chain)], dims, dim.sure))
         for _ in range(self.pick(1, 2, 3)):
             record.fields.append(self.field(record, dims))
+        if not path and self.chance(2):
+            record.fields.append(self.files(record, (self.name("f"),), dims))
+            if len(record.fields[-1].axes) > 1 and not record.fields[-1].optional:
+                dims = around + record.dims
+                record.fields.append(self.tensor(record, self.axes(dims), dims, False))
         for _ in range(0 if listed or not dims else self.pick(0, 0, 1, 2)):
             record.fields.append(self.computed(record, dims))
         record.fields = list(self.draw(st.permutations(record.fields)))

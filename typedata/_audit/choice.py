@@ -44,6 +44,8 @@ class Inferred(NamedTuple):
     samples: int
     many: bool
     text: str
+    unopened: Sequence[str] = ()
+    """The fields that name files which could not be opened."""
 
     def notes(self) -> list[str]:
         said = f"No schema was given, so one was inferred from {counted(self.samples, 'sample')}."
@@ -56,9 +58,12 @@ class Inferred(NamedTuple):
         """Says which fields have a type that takes whatever they hold."""
         fields = self.schema.__compiled__.layout.all_fields
         vague = [each.name for each in fields if each.spec.type in ("Any", "list", "tuple", "dict")]
-        if not vague:
-            return []
-        return [f"the values in {', '.join(vague)}, for which no type could be inferred"]
+        lines = [f"the values in {', '.join(vague)}, for which no type could be inferred"] * bool(
+            vague
+        )
+        for name in self.unopened:
+            lines.append(f"the files in {name}, most of which cannot be opened. Is root right?")
+        return lines
 
     def marked(self, problem: P) -> P:
         name = without_numbers(problem.field or "")
@@ -182,4 +187,5 @@ def _as_inferred(found: Inference) -> Inferred:
         samples=found.samples,
         many=found.many,
         text=found.yaml(adopt=True),
+        unopened=found.unopened(),
     )

@@ -223,7 +223,7 @@ def _by_value(field: Field, array: np.ndarray, rounded: bool) -> np.ndarray:
         return array
     if rounded and array.dtype == np.float64:
         array = _rounded(array)
-    if not field.spec.finite:  # NaN has many patterns of bits
+    if field.spec.takes_nan:  # NaN has many patterns of bits
         array = np.where(np.isnan(array), np.nan, array)
     return np.asarray(array + 0)  # -0.0 becomes 0.0
 

@@ -114,14 +114,16 @@ def lengths_of(values: Values, dims: Dims, text: str) -> Tensor:
     if text in dims:
         return lengths(values, view)
 
-    def size_of(name: str) -> Any:
-        return lengths(values, dims[name]) if dims[name].ragged else size(values, dims[name])
-
-    sizes = evaluate(_formula_of(dims, text), size_of).clamp(min=0)
+    formula = _formula_of(dims, text)
+    sizes = evaluate(formula, lambda name: _each_size(values, dims[name])).clamp(min=0)
     for outer in view.outers[-1:]:  # no formula gives a size to a list's padding
         if dims[outer].placement.pads:
             sizes = sizes * mask(values, dims, outer)
     return sizes
+
+
+def _each_size(values: Values, view: DimView) -> Any:
+    return lengths(values, view) if view.ragged else size(values, view)
 
 
 def _formula_of(dims: Dims, text: str) -> Formula:

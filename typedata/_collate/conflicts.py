@@ -2,10 +2,9 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
-from typedata._collate.columns.sizes import Sizes
+from typedata._collate.columns.sizes import Sizes, longest_pieces
 from typedata._collate.screening import Conflict, Screening
 from typedata._schema.errors import Problem, SampleId
 from typedata._schema.spec.layout import Dim, Field, Layout
@@ -96,9 +95,7 @@ def too_long_for_memory(layout: Layout, sizes: Sizes, error: Exception) -> list[
     """The sample that a batch which could not be allocated is padded to, if it is an outlier."""
     worst, found = OUTLIER_RATIO, []
     for dim in layout.ragged:
-        lengths: Sequence[Any] = sizes[dim]
-        if dim.outer is not None:
-            lengths = [max(each, default=0) for each in lengths]
+        lengths = longest_pieces(dim, sizes)
         longest, usual = max(lengths), statistics.median_low(lengths)
         if dim.packed or longest <= worst * max(usual, 1):
             continue

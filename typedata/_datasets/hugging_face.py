@@ -9,6 +9,7 @@ import numpy as np
 
 from typedata._schema.errors import TypedataError, describe_exception
 from typedata._schema.libraries import imported, is_instance
+from typedata._schema.spec.models import spec_of
 
 Classes = tuple[str, ...] | dict[str, Any] | None
 """The class names of a column, or for a record those of each of its columns."""
@@ -119,6 +120,22 @@ def decoded_columns(dataset: Any) -> frozenset[str]:
     from datasets.features.features import require_decoding
 
     return frozenset(name for name, each in dataset.features.items() if require_decoding(each))
+
+
+def with_audio_as_files(dataset: Any, schema: type | None) -> Any:
+    """A dataset or stream that leaves undecoded the `Audio` columns of `sample_rate` fields.
+
+    Its own decoding needs torchcodec and FFmpeg. With no schema, all such columns are left.
+    """
+    audio = imported("datasets.features.audio", "Audio")
+    if audio is None or not (is_dataset(dataset) or is_stream(dataset)):
+        return dataset
+    fields = {} if schema is None else spec_of(schema).fields
+    ours = {spec.source or key for key, spec in fields.items() if spec.sample_rate}
+    for name, feature in dict(dataset.features or {}).items():
+        if type(feature) is audio and feature.decode and (schema is None or name in ours):
+            dataset = dataset.cast_column(name, audio(decode=False))
+    return dataset
 
 
 class ColumnRows:

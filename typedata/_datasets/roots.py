@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from typedata._check.convert.files import ROOT, rooted
+from typedata._check.convert.files import rooted, sought_from
 from typedata._check.convert.many import Item
 from typedata._check.convert.records import SavedRecord, rows_of
 from typedata._check.plan import CheckPlan
@@ -40,11 +40,8 @@ class Rooting:
 
     def during(self, read: Read, *arguments: object) -> Any:
         """Call `read`. The samples that it checks by itself find their files too."""
-        token = ROOT.set(self.root)
-        try:
+        with sought_from(self.root):
             return read(*arguments)
-        finally:
-            ROOT.reset(token)
 
     def sample(self, raw: object) -> object:
         if type(raw) is Item:

@@ -179,4 +179,6 @@ def _wrapped(
             f"typed takes a dataset, a list or a stream, not a {type(dataset).__name__}."
         )
     kind = HuggingFaceStream if hugging_face.is_stream(dataset) else WrappedStream
+    if transform is None:
+        dataset = hugging_face.with_audio_as_files(dataset, schema)
     return kind(dataset, schema, transform, options)

@@ -54,6 +54,8 @@ class WrappedTable(Wrapped[S]):
         options: DatasetOptions = DEFAULTS,
         table: Table | None = None,
     ) -> None:
+        if transform is None:
+            dataset = hugging_face.with_audio_as_files(dataset, schema)
         super().__init__(dataset, schema, transform, options)
         self._path: object = dataset
         self._has_files: bool | None = None

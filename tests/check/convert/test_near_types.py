@@ -94,9 +94,9 @@ def test_exact_numbers_in_a_tensor(value):
         (list[str], np.array([b"a"]), "asstr()"),
         (ints("1"), np.array([b"a"]), "asstr()"),
         (str, Path("a"), "str(value)"),
-        (Path, "a", "Path(value)"),
+        (Path, "http://a", "no URL"),
         (list[str], ("a",), "list(value)"),
-        (date, "2020-01-02", "date.fromisoformat"),
+        (date, "2 Jan 2020", "strptime"),
         (date, pd.Timestamp(NOON), ".date()"),
         (date, datetime(2020, 1, 2, tzinfo=UTC), ".date()"),
         (date, NOON, "datetime64[D]"),
@@ -133,3 +133,28 @@ def test_an_hdf5_group_is_a_record_of_lazy_values(tmp_path):
             "age": 3,
             "score": 0.5,
         }
+
+
+@pytest.mark.parametrize(
+    ("annotation", "text", "value"),
+    [
+        (date, "2024-02-29", date(2024, 2, 29)),
+        (date, "2024-02-29T00:00:00.000", date(2024, 2, 29)),
+        (datetime, "2024-02-29 10:30Z", datetime(2024, 2, 29, 10, 30, tzinfo=UTC)),
+        (datetime, "2024-02-29T00:00:00.000001000", datetime(2024, 2, 29, 0, 0, 0, 1)),
+        (list[date], ["2024-02-29"], [date(2024, 2, 29)]),
+        (Path, "a/b.png", Path("a/b.png")),
+        (date, "2024-02-29T10:30", None),
+        (date, "02/03/2024", None),
+        (datetime, "2024-02-29T00:00:00.000000001", None),
+        (Path, "", None),
+        (Path, "s3://bucket/a.png", None),
+    ],
+)
+def test_times_and_paths_take_text_that_loses_nothing(annotation, text, value):
+    made = schema(x=annotation)
+    if value is None:
+        with pytest.raises(SampleError):
+            made.collate([{"x": text}])
+    else:
+        assert [made(x=text).x] == made.collate([{"x": text}]).x == [value]

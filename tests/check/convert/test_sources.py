@@ -11,8 +11,18 @@ from jaxtyping import Float32, Int64
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from tests.declaring import as_lists, assert_named, floats, schema
-from typedata import Ragged, Schema, SchemaError, check, dump_schema, field, load_schema, typed
+from tests.declaring import as_lists, assert_named, floats, ints, schema
+from typedata import (
+    Ragged,
+    SampleError,
+    Schema,
+    SchemaError,
+    check,
+    dump_schema,
+    field,
+    load_schema,
+    typed,
+)
 
 
 class Patient(Schema):
@@ -173,3 +183,43 @@ def test_keys_of_different_lengths_are_named():
     made = schema("t", x=(floats("t 2"), field(source=["load", "heat"])))
     good = {"load": LOAD, "heat": HEAT}
     assert_named(made, good, {**good, "heat": HEAT[:2]}, "x", "lengths [3, 2]", "cut or fill")
+
+
+ANSWERS = [
+    {"meta": {"rate": 1, "size": {"h": 2.0, "w": 3.0}}, "objects": [{"id": 4}, {"id": 5}]},
+    {"meta": {"rate": 6, "size": {"h": 7.0, "w": 8.0}}, "objects": []},
+]
+
+
+@pytest.mark.parametrize("form", [list, pa.Table.from_pylist])
+def test_a_dotted_source_reaches_into_records(form):
+    made = schema(
+        "n",
+        rate=(int, field(source="meta.rate")),
+        size=(floats("2"), field(source=["meta.size.h", "meta.size.w"])),
+        ids=(ints("n"), field(source="objects.id")),
+    )
+    [batch] = typed(form(ANSWERS), made).dataloader(2)
+    assert batch.rate.tolist() == [1, 6]
+    assert batch.size.tolist() == [[2, 3], [7, 8]]
+    assert batch.ids.tolist() == [[4, 5], [0, 0]]
+    by_column = schema(h=(float, field(source="meta.size.h")), objects=list)
+    assert [batch.h.tolist() for batch in typed(form(ANSWERS), by_column).dataloader(2)] == [[2, 7]]
+
+
+def test_a_key_with_that_very_name_comes_first():
+    made = schema(rate=(int, field(source="meta.rate")))
+    assert made({"meta.rate": 1, "meta": {"rate": 2}}).rate == 1
+    with pytest.raises(SampleError, match=r"no key 'meta\.rate'"):
+        made({"meta": {"speed": 2}})
+
+
+@pytest.mark.long
+def test_class_names_are_mapped_behind_a_dotted_source():
+    import datasets
+
+    features = datasets.Features({"meta": {"label": datasets.ClassLabel(names=["neg", "pos"])}})
+    table = datasets.Dataset.from_list([{"meta": {"label": n}} for n in (0, 1, 1)], features)
+    made = schema(y=(int, field(source="meta.label", classes=["pos", "neg"])))
+    [batch] = typed(table, made).dataloader(3)
+    assert batch.y.tolist() == [sample.y for sample in typed(table, made)] == [1, 0, 0]

@@ -137,7 +137,7 @@ def _with_nan(column: Column) -> int:
     field = column.field
     if field.kind == "object" and field.spec.type != "str":
         return sum(map(is_null, column.values))
-    if not holds_numbers(field) or field.spec.finite or not column.positions:
+    if not holds_numbers(field) or not field.spec.takes_nan or not column.positions:
         return 0
     if (values := stacked(column)) is not None:
         return int(np.isnan(values).reshape(len(values), -1).any(1).sum())

@@ -12,6 +12,7 @@ from typedata._check.arrays import starts_of
 from typedata._check.rules.rule import kinds_of
 from typedata._collate.columns.column import Column
 from typedata._collate.columns.rows import as_array
+from typedata._collate.columns.sizes import longest_pieces
 
 KEPT_SAMPLES = 4096
 VALUES_OF_A_SAMPLE = 16
@@ -43,9 +44,7 @@ class Distributions(Collector):
     def add(self, chunk: Chunk) -> None:
         hashes = mixed(as_array(chunk.positions))
         for dim in chunk.plan.layout.ragged:
-            sizes = chunk.columns.sizes[dim]
-            if dim.outer is not None:
-                sizes = [max(each, default=0) for each in sizes]
+            sizes = longest_pieces(dim, chunk.columns.sizes)
             draw = Draw(hashes, np.array(sizes, np.float64)[:, None])
             self.draws[Subject("sizes", dim.name)].append(draw)
         for column, owners in all_columns(chunk.columns):

@@ -45,7 +45,7 @@ class Inputs(CaseCollector):
         root = chunk.plan.layout.root
         first = dict(_values(chunk.plan, root, chunk.raw[0]))
         self.given_by_name.update(field.name for field, value in first.items() if _is_text(value))
-        if not any(may_lose(value) or has_names(value) for value in first.values()):
+        if not any(may_lose(field, value) or has_names(value) for field, value in first.items()):
             return
         for raw, position, index in zip(chunk.raw, chunk.positions, chunk.indices, strict=True):
             for field, value in _values(chunk.plan, root, raw):

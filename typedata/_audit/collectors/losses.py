@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
+from typedata._audit.collectors.raw_images import images_in
+from typedata._check.convert.image_files import keeps_stored_pixels, orientation_of
 from typedata._check.convert.images import (
     drops_transparency,
     in_plain_mode,
@@ -47,6 +50,11 @@ ROTATED = Loss(
     "EXIF says that the image is turned or mirrored, and its pixels are read as they are stored",
     "If its labels were made on the upright image, call ImageOps.exif_transpose(image).",
 )
+STORED = Loss(
+    "orientation",
+    "EXIF says that the image is turned or mirrored, but it has annotations, and so is not turned",
+    "If they were made on the upright image, save it upright: ImageOps.exif_transpose(image).",
+)
 DEPTH = Loss(
     "bit depth",
     "the file has 16 bits a channel, of which Pillow reads 8",
@@ -64,15 +72,24 @@ AFFINE = Loss(
 )
 
 
-def may_lose(value: object) -> bool:
-    return is_pil_image(value) or is_subclassed(value)
+def may_lose(field: Field, value: object) -> bool:
+    is_numbers = isinstance(value, torch.Tensor | np.ndarray)
+    return (
+        is_pil_image(value)
+        or is_subclassed(value)
+        or bool(field.spec.image_mode and not is_numbers)
+    )
 
 
 def losses_of(field: Field, value: Any) -> Iterator[Loss]:
-    if is_pil_image(value):
-        yield from _of_conversion(value, field.spec.image_mode or value.mode)
-        yield from _of_file(value)
-    elif is_subclassed(value) and not (field.listed or field.spec.array_type) and _is_placed(value):
+    for image, is_ours in images_in(field, value):
+        losses = list(_of_file(image))  # first, since a conversion decodes the image
+        if is_ours:  # which reads every frame, and turns what has no annotations
+            losses = [each for each in losses if each not in (FRAMES, ROTATED)]
+            losses += [STORED] * (orientation_of(image) != 1 and keeps_stored_pixels(field))
+        yield from _of_conversion(image, field.spec.image_mode or image.mode)
+        yield from losses
+    if is_subclassed(value) and not (field.listed or field.spec.array_type) and _is_placed(value):
         yield AFFINE
 
 

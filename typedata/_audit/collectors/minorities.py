@@ -7,8 +7,8 @@ from typing import Self
 from typedata._audit.choice import Inferred
 from typedata._audit.collector import CaseCollector, Chunk, Scan
 from typedata._audit.collectors.column_values import holds_numbers
+from typedata._audit.collectors.raw_images import images_in
 from typedata._audit.report.summary import Summary
-from typedata._check.convert.images import is_pil_image
 from typedata._check.diagnosis.state import without_numbers
 from typedata._collate.columns.rows import Rows, SampleIds
 from typedata._collate.columns.table_values import ColumnSlice
@@ -47,7 +47,7 @@ class Minorities(CaseCollector):
         usual = field.spec.image_mode or field.spec.type
         values, numbers = chunk.reader.raw_values(field, chunk.raw)
         for number, value in zip(numbers, values, strict=True):
-            if (form := _form(value)) not in (usual, None):
+            for form in sorted(_forms(field, value) - {usual}):
                 problem = Problem(
                     field.name, "form", f"most samples give {usual}, but it is {form}"
                 )
@@ -80,14 +80,12 @@ class Minorities(CaseCollector):
             yield scan.warning(key[0] or None, KIND, problem.message, hint, self.cases[key])
 
 
-def _form(value: object) -> str | None:
-    """An image's mode, or an array's dtype. Lists of Python's numbers have neither."""
-    if is_pil_image(value):
-        return str(value.mode)  # type: ignore[attr-defined]
+def _forms(field: Field, value: object) -> set[str]:
+    """The modes of images, or an array's dtype. Lists of Python's numbers have neither."""
     dtype = getattr(value, "dtype", None)
-    if dtype is None or 0 in getattr(value, "shape", ()):
-        return None
-    return _name_of(dtype)
+    if dtype is None:
+        return {image.mode for image, _ in images_in(field, value)}
+    return set() if 0 in getattr(value, "shape", ()) else {_name_of(dtype)}
 
 
 @functools.cache

@@ -30,7 +30,7 @@ _WORDS = {
     "nan": (
         "it has NaN",
         "One NaN makes the loss NaN. It often comes from 0/0, as in normalising silence or a flat "
-        "image.\nIf it marks gaps, declare finite=False in a schema.",
+        "image.\nIf it marks gaps, declare missing=float('nan') in a schema.",
     ),
     "inf": (
         "it has inf",
@@ -50,7 +50,7 @@ class MissingValues(CaseCollector):
             self._add_absent(chunk.columns, chunk.positions)
         for column, positions in located_columns(chunk):
             field = column.field
-            if holds_numbers(field) and not field.spec.finite and len(positions):
+            if holds_numbers(field) and field.spec.takes_nan and len(positions):
                 for kind, test in [("inf", np.isinf), ("nan", np.isnan)]:
                     if kind == "inf" or chunk.inferred is not None:
                         found = as_array(positions)[_having(column, test)]

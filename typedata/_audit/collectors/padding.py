@@ -37,6 +37,10 @@ class _Batches:
         self.longest = sizes[:, :, 0]
         innermost = [not any(other.outer is dim for other in dims) for dim in dims]
         self.elements = sizes[:, innermost, 1].astype(float).prod(axis=1)
+        for outer in filter(None, dict.fromkeys(dim.outer for dim in dims)):
+            # Only the sums of a list's heights and of its widths are kept: assume mean images.
+            sides = sum(dim.outer is outer for dim in dims)
+            self.elements /= np.maximum(sizes[:, dims.index(outer), 1], 1) ** (sides - 1)
         self.batch_size = min(batch_size, len(sizes))
 
     def share(self, order: np.ndarray, *, rounded: bool = True) -> float:

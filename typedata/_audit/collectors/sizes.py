@@ -9,6 +9,7 @@ from typedata._audit.collector import Chunk, Collector, Scan
 from typedata._audit.collectors.padding import padding_of
 from typedata._audit.report.summary import PERCENTILES, Summary
 from typedata._collate.columns.rows import as_array
+from typedata._collate.columns.sizes import longest_pieces
 from typedata._schema.errors import Problem
 
 KEPT_SIZES = 8192
@@ -30,9 +31,8 @@ class DimSizeStatistics(Collector):
             return
         block = np.zeros((chunk.columns.count, len(ragged), 2), np.int64)
         for number, dim in enumerate(ragged):
-            sizes = longest = chunk.columns.sizes[dim]
+            sizes, longest = chunk.columns.sizes[dim], longest_pieces(dim, chunk.columns.sizes)
             if dim.outer is not None:
-                longest = [max(each, default=0) for each in sizes]
                 sizes = list(map(sum, sizes))
             block[:, number, 0], block[:, number, 1] = longest, sizes
             self._widen(dim.name, min(longest), max(longest))

@@ -14,6 +14,7 @@ from typedata._audit.report.summary import Summary
 from typedata._batch.display.frames import is_image
 from typedata._check.arrays import NAMES
 from typedata._check.plan import FieldCheck
+from typedata._check.rules.gaps import are_gaps
 from typedata._collate.columns.lists import Items
 from typedata._collate.columns.reader import Columns
 from typedata._schema.errors import Problem
@@ -30,7 +31,7 @@ SEEN_CLASSES, SAMPLES_OF_A_CLASS = 0.95, 5
 
 @dataclasses.dataclass
 class Values:
-    """The finite values of one field, apart from `ignore_index`."""
+    """The finite values of one field, apart from `ignore_index` and gaps."""
 
     low: float = math.inf
     high: float = -math.inf
@@ -38,6 +39,7 @@ class Values:
     absent: int = 0
     ignored: int = 0
     non_finite: int = 0
+    gaps: int = 0
     unknown: int = 0
 
     @property
@@ -48,6 +50,10 @@ class Values:
         if spec.ignore_index is not None:
             kept = array[array != spec.ignore_index]
             self.ignored += array.size - kept.size
+            array = kept
+        if spec.missing is not None:
+            kept = array[~are_gaps(array, spec, spec.dtypes[0])]
+            self.gaps += array.size - kept.size
             array = kept
         if not spec.finite:
             kept = array[np.isfinite(array)]
@@ -70,6 +76,7 @@ class Values:
         self.absent += other.absent
         self.ignored += other.ignored
         self.non_finite += other.non_finite
+        self.gaps += other.gaps
         self.unknown += other.unknown
 
 
@@ -119,7 +126,7 @@ def _figures(spec: FieldSpec, values: Values) -> dict[str, Any]:
     if values.seen:
         figures |= {"min": values.low, "max": values.high}
     counts = {"absent": values.absent, "ignored": values.ignored, "non_finite": values.non_finite}
-    counts["unknown"] = values.unknown
+    counts |= {"gaps": values.gaps, "unknown": values.unknown}
     figures |= {name: count for name, count in counts.items() if count}
     if (total := spec.class_count) is not None:
         names = spec.classes if isinstance(spec.classes, tuple) else range(total)

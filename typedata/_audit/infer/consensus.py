@@ -3,6 +3,7 @@
 Throughout, values are keyed by the position of their sample in the dataset.
 """
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,7 @@ from typedata._audit.infer.observe import (
     EMPTY_LIST,
     UNKNOWN,
     Seen,
+    SeenFile,
     SeenNumbers,
     SeenObject,
     SeenRecord,
@@ -27,12 +29,15 @@ FEW_SAMPLES = 20
 
 LABELS = {"label", "labels", "class", "classes", "category", "categories", "tag", "tags"}
 LEAST_MASK_SIDE, MOST_MASK_IDS = 8, 64
+LEAST_CONTENT = 192
+"""The fewest numbers that may be the content of a file which is named beside them."""
 
 T = TypeVar("T")
 
 Outliers = defaultdict[tuple[str, str], list[int]]
 """The positions of odd samples, by the field and by what sets them apart."""
 
+_FRAMES = {"frames", "video", "clip"}
 _NUMBERS = "numbers"
 _RECORD = "a mapping"
 _RECORDS = "a list of mappings"
@@ -85,6 +90,10 @@ class Draft:
     rank: int = 0
     depth: int = 0
     """The last of the axes, counted from 1, that vary inside a sample."""
+    holds_arrays: bool = False
+    """Whether it is a list of arrays or images, any of whose axes may vary from item to item."""
+    is_unopened: bool = False
+    """Whether it names files, most of which could not be opened."""
     axes: list[str] = field(default_factory=list)
     lengths: dict[int, int] = field(default_factory=dict)
     """The length in each sample of a list of records or of Python objects."""
@@ -97,6 +106,10 @@ class Draft:
     def own_axes(self) -> list[str]:
         """The axes that the field's shape declares, without the one that counts a list's items."""
         return self.axes[self.in_list is not None :]
+
+    def varies_inside(self, axis: int) -> bool:
+        """Whether an axis may have several sizes in one sample."""
+        return axis > 0 and (self.holds_arrays or axis <= self.depth)
 
     @property
     def words(self) -> set[str]:
@@ -136,7 +149,7 @@ def draft_record(
     if are_tuples:
         by_key = _with_names(by_key)
 
-    drafts = []
+    drafts, has_content = [], any(map(_holds_content, by_key.values()))
     for key, values in by_key.items():
         field_path = (*path, str(key))
         if is_rare(len(values), total) or not isinstance(key, str):
@@ -144,7 +157,7 @@ def draft_record(
             continue
         given = {position: value for position, value in values.items() if value is not None}
         draft = Draft(field_path, tolerance, in_list=in_list)
-        _draft_field(draft, given, outliers)
+        _draft_field(draft, _with_files_settled(draft, given, has_content, outliers), outliers)
         drafts.append(draft)
         missing = [at for at, record in records.items() if at not in given or key in record.gaps]
         if missing and (tolerance.takes_nulls or not is_rare(len(missing), total)):
@@ -152,6 +165,39 @@ def draft_record(
         if 0 < len(missing) < total / 2:
             outliers[draft.name, "missing or None"] += missing
     return drafts
+
+
+def _with_files_settled(
+    draft: Draft, values: dict[int, Seen], has_content: bool, outliers: Outliers
+) -> dict[int, Seen]:
+    """The values, with files decoded if most can be. Beside its content, a path is only a name."""
+    files = _only(SeenFile, values)
+    opened = {at: each.opened for at, each in files.items() if each.opened is not None}
+    are_paths = any(each.is_path for each in files.values())
+    voters = sum(value != EMPTY_LIST for value in values.values())
+    if 2 * len(opened) <= voters or (are_paths and has_content):
+        draft.is_unopened = are_paths and not has_content and 2 * len(files) > voters
+        return values | {at: each.plain or UNKNOWN for at, each in files.items()}
+    if unreadable := files.keys() - opened.keys():
+        outliers[draft.name, "a file that cannot be opened"] += unreadable
+    return {at: each for at, each in (values | opened).items() if at not in unreadable}
+
+
+def _holds_content(values: dict[int, Seen | None]) -> bool:
+    """Whether most of a key's values are images or signals already."""
+    return 2 * sum(map(_is_content, values.values())) > len(values)
+
+
+def _is_content(value: Seen | None) -> bool:
+    if isinstance(value, SeenFile):
+        return not value.is_path and value.opened is not None
+    if not isinstance(value, SeenNumbers) or not value.shape:
+        return False
+    is_signal = "float" in value.dtype or value.dtype in ("uint8", "uint16", "int16")
+    size = math.prod(
+        size if isinstance(size, int) else max(size, default=0) for size in value.shape
+    )
+    return bool(value.image_mode or value.sample_rate or (is_signal and size >= LEAST_CONTENT))
 
 
 def _of_usual_length(
@@ -182,6 +228,8 @@ def _with_names(by_place: dict[int, dict[int, Seen | None]]) -> dict[str, dict[i
 
 def _name_by_looks(value: Seen | None, place: int) -> str:
     match value:
+        case SeenFile(plain=plain):
+            return _name_by_looks(plain, place)
         case SeenRecord(length=int()):
             return "objects"
         case SeenNumbers(array_type="Mask"):
@@ -226,6 +274,7 @@ def _form(value: Seen) -> str:
         return _RECORD if value.length is None else _RECORDS
     if value == UNKNOWN:
         return _UNKNOWN
+    assert isinstance(value, SeenObject)  # files have been settled
     return value.type
 
 
@@ -319,6 +368,10 @@ class _NumbersVote:
     def _settle_depth(self) -> None:
         if self._draft.rank < 2:
             return
+        values = self._seen.values()
+        if self._is_common(value.depth > 1 and bool(value.item_shapes) for value in values):
+            self._draft.depth, self._draft.holds_arrays = 1, True
+            return
         for depth in range(1, self._draft.rank):
             as_deep = sum(value.depth >= depth for value in self._seen.values())
             with_rows = sum(len(value.sizes_on(depth)) > 1 for value in self._seen.values())
@@ -358,8 +411,11 @@ class _NumbersVote:
 
     def _settle_options(self) -> None:
         options, values = self._draft.options, self._seen.values()
-        if mode := commonest(value.image_mode for value in values):
+        filled = [value for value in values if not value.is_empty_list] or list(values)
+        if mode := commonest(value.image_mode for value in filled):
             options["image_mode"] = mode
+        if rate := commonest(value.sample_rate for value in filled):
+            options["sample_rate"] = rate
         if array_type := commonest(value.array_type for value in values):
             options["array_type"] = array_type
         if box_format := commonest(value.box_format for value in values):
@@ -379,14 +435,17 @@ class _NumbersVote:
         draft, values = self._draft, self._seen.values()
         usual = commonest(value.item_shapes for value in values)
         has_fixed_shapes = not self._is_common(value.item_shapes != usual for value in values)
-        if not usual:
+        if not usual or draft.in_list or "sample_rate" in draft.options:
             return
-        if has_fixed_shapes and (is_image_shape(usual[0]) or len(set(usual)) > 1):
+        are_frames = len(set(usual)) == 1 and not _FRAMES.isdisjoint(draft.words)
+        if (
+            has_fixed_shapes
+            and not (are_frames and "image_mode" in draft.options)
+            and (is_image_shape(usual[0]) or len(set(usual)) > 1)
+        ):
             sizes = [set(of_axis) for of_axis in zip(*usual, strict=True)]
             draft.axes = [str(*each) if len(each) == 1 else "_" for each in sizes]
             draft.options["views"] = True
             odd = [at for at, value in self._seen.items() if value.item_shapes != usual]
             for position in odd:
                 self._drop(position, "other views")
-        elif "image_mode" in draft.options:  # any number of images, which no tensor holds
-            draft.options, draft.seen, draft.rank, draft.depth = {"type": "list"}, {}, 0, 0

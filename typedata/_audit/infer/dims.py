@@ -63,6 +63,8 @@ class RaggedDim:
     """The lists that go `along` the dim."""
     owner: Draft | None = None
     """The list of records in which the dim varies from item to item."""
+    shifted: list[tuple[Draft, int, int]] = field(default_factory=list)
+    """The axes that are one longer or shorter than the dim, each with that difference."""
 
 
 def name_axes(drafts: list[Draft], outliers: Outliers) -> list[RaggedDim]:
@@ -85,6 +87,8 @@ def name_axes(drafts: list[Draft], outliers: Outliers) -> list[RaggedDim]:
         taken.add(dim.name)
         for draft, axis in dim.members:
             draft.axes[axis] = dim.name
+        for draft, axis, shift in dim.shifted:
+            draft.axes[axis] = f"{dim.name}{shift:+}"
         for draft in dim.lists:
             draft.options["along"] = dim.name
     return dims
@@ -113,9 +117,15 @@ def _sort_axes(draft: Draft, dims: list[RaggedDim], outliers: Outliers) -> None:
             own[0].members.append((draft, axis))
             continue
         sizes = _sizes(draft, axis)
+        if axis and draft.holds_arrays and (size := _size_of_all_items(draft, axis, sizes)):
+            draft.axes[axis] = str(size)
+            odd = [at for at, each in sizes.items() if set(each) - {size}]
+            if odd and "image_mode" not in draft.options:
+                outliers[draft.name, f"axis {axis} is not {size}"] += odd
+            continue
         usual = commonest(sizes.values())
         odd = [position for position, size in sizes.items() if size != usual]
-        is_nesting = draft.depth > 0 and axis <= draft.depth
+        is_nesting = draft.depth > 0 and (axis == 0 or draft.varies_inside(axis))
         if not is_nesting and _is_fixed(draft, axis, sizes, usual):
             draft.axes[axis] = str(usual)
             is_converted = axis == draft.rank - 3 and "image_mode" in draft.options
@@ -123,11 +133,39 @@ def _sort_axes(draft: Draft, dims: list[RaggedDim], outliers: Outliers) -> None:
                 outliers[draft.name, f"axis {axis} is not {usual}"] += odd
         elif draft.depth and not is_nesting:  # no ragged axis may follow a dim with per
             draft.axes[axis] = "_"
+        elif not is_nesting and (near := _off_by_one(draft, sizes, dims)):
+            near[0].shifted.append((draft, axis, near[1]))
         else:
             dim = _dim_for(draft, axis, sizes, dims, own)
             own.append(dim)
             dim.members.append((draft, axis))
             _note_sizes(dim, draft, sizes, outliers)
+
+
+def _size_of_all_items(draft: Draft, axis: int, sizes: Sizes) -> int | None:
+    """The one size that the arrays in a list have on an axis, or should have as their channels."""
+    every = [size for each in sizes.values() for size in each]
+    usual = commonest(every)
+    may_be_channels = draft.rank == 4 and axis in (1, 3) and usual in (1, 3, 4)
+    others = [size for size in every if size != usual and not (may_be_channels and size <= 4)]
+    return usual if is_rare(len(others), len(every)) else None
+
+
+def _off_by_one(draft: Draft, sizes: Sizes, dims: list[RaggedDim]) -> tuple[RaggedDim, int] | None:
+    """The dim that an axis exceeds or trails by one, as states do actions, and which of the two.
+
+    A tree has an edge less than it has nodes, but the next graph may have a ring.
+    """
+    for dim in dims:
+        is_edges = {_name_by_words(dim.first), _name_by_words(draft)} & {"edges", "bonds"}
+        if dim.outer or not dim.members or is_edges or image_axes(draft):
+            continue
+        gaps = [size - dim.sizes[at] for at, size in sizes.items() if at in dim.sizes]
+        if len(gaps) < LEAST_VOTERS or abs(usual := commonest(gaps)) != 1:
+            continue
+        if is_rare(len(gaps) - gaps.count(usual), len(gaps)):
+            return dim, usual
+    return None
 
 
 def _is_fixed(draft: Draft, axis: int, sizes: Sizes, usual: int) -> bool:
@@ -149,7 +187,13 @@ def _note_sizes(dim: RaggedDim, draft: Draft, sizes: Sizes, outliers: Outliers) 
 
 def _sizes(draft: Draft, axis: int) -> Sizes:
     """Each sample's size on `axis`. An empty list gives the size of the first axis only."""
-    if 0 < axis <= draft.depth:
+    if axis and draft.holds_arrays:
+        items = {position: value.item_shapes for position, value in draft.seen.items()}
+        return {
+            position: tuple(shape[axis - 1] for shape in shapes if axis <= len(shape))
+            for position, shapes in items.items()
+        }
+    if draft.varies_inside(axis):
         return {position: value.sizes_on(axis) for position, value in draft.seen.items()}
     shapes = {position: value.shape for position, value in draft.seen.items()}
     return {position: shape[axis] for position, shape in shapes.items() if axis < len(shape)}
@@ -194,11 +238,11 @@ def _dim_for(
 ) -> RaggedDim:
     """The dim that has these sizes, or else a new one. `own` are those of the earlier axes."""
     outer = owner = None
-    if 0 < axis <= draft.depth:
-        outer, owner = own[-1], draft.in_list
+    if draft.varies_inside(axis):
+        outer, owner = own[0 if draft.holds_arrays else -1], draft.in_list
     candidates = [dim for dim in dims if dim not in own]
     # Square images have a height and a width all the same; an adjacency matrix has one dim twice.
-    if image_axes(draft) is None:
+    if image_axes(draft) is None and not (draft.holds_arrays or "image_mode" in draft.options):
         candidates += own
     for dim in candidates:
         if dim.outer is outer and dim.owner is owner and _agree(dim, draft, sizes):
@@ -225,19 +269,31 @@ def _agree(dim: RaggedDim, draft: Draft, sizes: Sizes) -> bool:
 
 
 def _name_by_words(draft: Draft) -> str | None:
+    if "sample_rate" in draft.options:
+        return "time"
     words = draft.words
     return next((name for name, text in _NAMES_BY_WORD.items() if words & {*text.split()}), None)
+
+
+def _side_of_image(draft: Draft, axis: int) -> str | None:
+    """The name `h` or `w`, if an axis is that side of an image, or of each image in a list."""
+    image = image_axes(draft)
+    if image is None and (draft.holds_arrays or "image_mode" in draft.options):
+        last = draft.rank - 1 - (draft.rank == 4 and draft.axes[-1] in ("1", "3", "4"))
+        image = ImageAxes(-1, last - 1, last)
+    if image is None:
+        return None
+    return {image.height: "h", image.width: "w"}.get(axis)
 
 
 def _names_for(dim: RaggedDim) -> list[str]:
     """Names for a dim, the best first."""
     names = list(filter(None, map(_name_by_words, dim.lists)))
     for draft, axis in dim.members:
-        image = image_axes(draft)
-        if image is not None and axis == image.height:
-            names.insert(0, "h")
-        elif image is not None and axis == image.width:
-            names.insert(0, "w")
+        if side := _side_of_image(draft, axis):
+            names.insert(0, side)
+        elif draft.holds_arrays and axis == 0:
+            names.append("n")
         elif dim.outer is None and (name := _name_by_words(draft)):
             names.append(name)
 
@@ -247,6 +303,6 @@ def _names_for(dim: RaggedDim) -> list[str]:
         names += [f"{records[-1]}_{name}" for name in names]
     stem = "_".join(words_of(dim.first.path[-1])) or "item"
     names += [f"{stem}_{name}" for name in names if name in ("h", "w")]
-    if dim.outer:
+    if dim.outer and not dim.first.holds_arrays:
         names.insert(0, stem)
     return [*names, f"{stem}_len", *(f"{stem}_len{number}" for number in range(2, 1000))]

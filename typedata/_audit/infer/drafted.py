@@ -95,7 +95,7 @@ class Drafted:
 
     def guesses(self) -> dict[str, Options]:
         """The guessed options of each field that has any, by its dotted name."""
-        beside = ("type", "shape", "along")
+        beside = ("type", "shape", "along", "finite")
         return {
             draft.name: {key: value for key, value in options.items() if key not in beside}
             for draft, options in self.guessed.items()

@@ -1,13 +1,14 @@
 """Options that the data suggests but cannot prove. They count only if they are adopted."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from typedata._audit.infer.consensus import LABELS, Draft, is_rare
-from typedata._audit.infer.coordinates import MASKS, guess_coordinates
-from typedata._audit.infer.dims import RaggedDim, image_axes, is_video
+from typedata._audit.infer.coordinates import BOXES, MASKS, guess_coordinates
+from typedata._audit.infer.dims import POINTS, RaggedDim, image_axes, is_video
 from typedata._audit.infer.observe import MOST_NAMES, VOID, SeenNumbers
 from typedata._check.rules.padded_labels import IGNORED
 from typedata._schema.spec.dtypes import kind_of
@@ -35,6 +36,8 @@ def guess(draft: Draft, drafts: list[Draft], dims: list[RaggedDim], is_whole: bo
     """The options that a field's values suggest. `is_whole` says that every sample was seen."""
     if draft.names:
         return _named_classes(draft, is_whole)
+    if _has_gaps(draft):
+        return {"finite": True, "missing": math.nan}
     seen = {position: value for position, value in draft.seen.items() if value.low is not None}
     if not seen or draft.options.keys() & {"views", "boxes", "points"}:
         return {}
@@ -52,6 +55,14 @@ def guess(draft: Draft, drafts: list[Draft], dims: list[RaggedDim], is_whole: bo
     if options and field.marks_missing_ids():
         return options | {"ignore_index": -1}
     return options
+
+
+def _has_gaps(draft: Draft) -> bool:
+    """Whether the NaN in a number or a series look like gaps. inf is never one."""
+    is_series = draft.rank <= 2 and not draft.words & (BOXES | POINTS)
+    if draft.options.get("finite", True) or not is_series:
+        return False
+    return is_rare(sum(value.has_inf for value in draft.seen.values()), len(draft.seen))
 
 
 def _named_classes(draft: Draft, is_whole: bool) -> Options:

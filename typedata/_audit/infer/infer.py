@@ -27,6 +27,7 @@ _CONTAINERS = ("Subset", "Concat", "Iterable", "Tensor", "DataFrame", "Table")
 
 _TO_ADOPT = "Guesses are not checked. To adopt one, put it in place of the field's type."
 _ADOPTED = "Some options are guesses. Correct those that are wrong."
+_ROOT = "If they lie elsewhere, give their root."
 _MANY = "Each item of the dataset is a list of such samples: pass many=True to typed."
 
 
@@ -172,6 +173,10 @@ class Inference:
         strict = self._drafted(replace(tolerance, is_strict=True))
         return None if as_data(strict.adopted) == as_data(self.adopted) else strict
 
+    def unopened(self) -> list[str]:
+        """The fields that name images or recordings, most of which could not be opened."""
+        return [draft.name for draft in self._lenient.root.walk() if draft.is_unopened]
+
     def outliers(self) -> list[str]:
         """A line for each way in which some samples differ from most."""
         lines = []
@@ -195,6 +200,8 @@ class Inference:
         header = [f"Inferred from {counted(self.samples, 'sample')} of {self.source.name}."]
         if self.many:
             header.append(_MANY)
+        if unopened := self.unopened():
+            header.append(f"The files in {', '.join(unopened)} could not be opened. {_ROOT}")
         if guessed:
             header.append(_ADOPTED if adopt else _TO_ADOPT)
         document.yaml_set_start_comment("\n".join(map(printable, header)))

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple, TypeGuard
 import numpy as np
 from torch import Tensor
 
+from typedata._audit.infer.files import header_of, may_be_file
 from typedata._check.arrays import NAMES, numbers
 from typedata._check.convert import containers
+from typedata._check.convert.audio import is_rated_array
 from typedata._check.convert.casts import FLOAT32_WHOLE, loses_units
 from typedata._check.convert.hints import marks_missing
 from typedata._check.rules.padded_labels import IGNORED
@@ -56,6 +58,8 @@ class SeenNumbers(NamedTuple):
     box_format: str | None = None
     """The format that `BoundingBoxes` carry."""
     image_mode: str | None = None
+    sample_rate: int | None = None
+    has_inf: bool = False
     high_but_void: int | None = None
     """For a plane of integers whose greatest value is `VOID`, the next greatest."""
     row_highs: tuple[int, ...] = ()
@@ -111,7 +115,17 @@ class SeenRecord(NamedTuple):
     """The keys that only some of its items have a value for."""
 
 
-Seen = SeenNumbers | SeenObject | SeenRecord
+class SeenFile(NamedTuple):
+    """A value that may be a file, or a list of such. Its key's other values decide."""
+
+    opened: SeenNumbers | None
+    """What it would be decoded to, or `None` if it cannot be opened."""
+    plain: Any
+    """What it is if it is not decoded."""
+    is_path: bool
+
+
+Seen = SeenNumbers | SeenObject | SeenRecord | SeenFile
 
 EMPTY_LIST = SeenNumbers("float32", (0,), python=True)
 UNKNOWN = SeenObject("Any")
@@ -123,6 +137,18 @@ def observe(value: Any, level: int = 0) -> Seen | None:
         return None
     if type(value) in (int, float) and abs(value) < FLOAT32_WHOLE:
         return _small_number(value)
+    if level and may_be_file(value):
+        header, is_path = header_of(value), not isinstance(value, bytes | dict)
+        opened = SeenNumbers(**header._asdict()) if header else None
+        return SeenFile(opened, _unopened(value, level), is_path)
+    if level and is_rated_array(value):
+        seen, rate = observe(value["array"], level + 1), value["sampling_rate"]
+        if isinstance(seen, SeenNumbers) and "float" in seen.dtype and type(rate) is int:
+            return seen._replace(dtype="float32", sample_rate=rate, item_shapes=())
+    return _unopened(value, level)
+
+
+def _unopened(value: Any, level: int) -> Seen | None:
     if isinstance(value, str):
         return SeenObject("str", names=_as_names([value]))
     for python_type, name in ((bytes, "bytes"), (PurePath, "Path")):
@@ -214,6 +240,11 @@ def _sequence(items: list[Any] | tuple[Any, ...], level: int) -> Seen:
     of_anything, of_text = SeenObject("tuple"), SeenObject("tuple[str, ...]")
     if is_list:
         of_anything, of_text = SeenObject("list", len(items)), SeenObject("list[str]", len(items))
+    if all(map(may_be_file, items)) and level < MAX_LEVELS - 1:
+        files: list[Any] = [observe(item, level + 1) for item in items]
+        are_texts = all(isinstance(item, str) for item in items)
+        plain = of_text._replace(names=_as_names(items)) if are_texts else of_anything
+        return SeenFile(_opened_together(files), plain, files[0].is_path)
     if all(isinstance(item, str) for item in items):
         return of_text._replace(names=_as_names(items))
     if all(isinstance(item, _NUMBER_TYPES) for item in items):
@@ -224,15 +255,18 @@ def _sequence(items: list[Any] | tuple[Any, ...], level: int) -> Seen:
     seen = [observe(item, level + 1) for item in items]
     rows = [row for row in seen if isinstance(row, SeenNumbers)]
     if len(rows) == len(seen) and (stacked := _stacked(rows)):
-        if stacked.python:
-            return stacked
-        return stacked._replace(item_shapes=tuple(row.shape for row in rows))
+        return stacked
     if not is_list:
         return SeenRecord(dict(enumerate(seen)), positional=True)
     records = [each for each in seen if _is_keyed(each)]
     if len(records) == len(seen):
         return _spread(records)._replace(length=len(items))
     return of_anything
+
+
+def _opened_together(files: Sequence[SeenFile]) -> SeenNumbers | None:
+    rows = [each.opened for each in files if each.opened is not None]
+    return _stacked(rows) if len(rows) == len(files) else None
 
 
 def _is_keyed(seen: Seen | None) -> TypeGuard[SeenRecord]:
@@ -253,6 +287,10 @@ def _spread(items: Sequence[SeenRecord]) -> SeenRecord:
 def _of_all_items(values: list[Seen]) -> Seen | None:
     if not values:
         return None
+    if files := [value for value in values if isinstance(value, SeenFile)]:
+        plain = [value.plain if isinstance(value, SeenFile) else value for value in values]
+        opened = _opened_together(files) if len(files) == len(values) else None
+        return SeenFile(opened, _of_all_items(list(filter(None, plain))), files[0].is_path)
     rows = [value for value in values if isinstance(value, SeenNumbers)]
     if len(rows) == len(values):
         return _stacked(rows) or UNKNOWN
@@ -273,6 +311,7 @@ def _of_all_items(values: list[Seen]) -> Seen | None:
 
 def _stacked(rows: Sequence[SeenNumbers]) -> SeenNumbers | None:
     """The rows as one value with one more axis, if they have one rank and one dtype."""
+    rows = _in_one_mode(rows)
     filled = [row for row in rows if not row.is_empty_list]
     if not filled:
         filled = [max(rows, key=lambda row: len(row.shape))]
@@ -311,7 +350,21 @@ def _stacked(rows: Sequence[SeenNumbers]) -> SeenNumbers | None:
         negative=any(row.negative for row in filled),
         array_type=first.array_type,
         image_mode=first.image_mode,
+        sample_rate=first.sample_rate,
+        has_inf=any(row.has_inf for row in filled),
+        item_shapes=() if python else tuple(row.shape for row in rows),
     )
+
+
+def _in_one_mode(rows: Sequence[SeenNumbers]) -> Sequence[SeenNumbers]:
+    """Images as they are once all have the mode with the most channels, as `image_mode` does."""
+    if not all(row.image_mode and len(row.shape) == 3 for row in rows):
+        return rows
+    richest = max(rows, key=lambda row: (row.image_mode == "RGB", row.shape[0]))
+    mode, dtype, channels = richest.image_mode, richest.dtype, richest.shape[0]
+    return [
+        row._replace(image_mode=mode, dtype=dtype, shape=(channels, *row.shape[1:])) for row in rows
+    ]
 
 
 def _row_highs(rows: Sequence[SeenNumbers]) -> tuple[int, ...]:
@@ -341,7 +394,9 @@ def _numbers(array: np.ndarray, dtype: str) -> SeenNumbers:
         return seen
     if array.dtype.kind in "fc":
         whole = array.ndim < 2 and bool((array == array.round()).all())
-        seen = seen._replace(finite=bool(np.isfinite(array).all()), whole=whole)
+        finite = bool(np.isfinite(array).all())
+        has_inf = not finite and bool(np.isinf(array).any())
+        seen = seen._replace(finite=finite, has_inf=has_inf, whole=whole)
     if array.dtype.kind == "c" or not seen.finite:
         return seen
     low = array.min().item()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from typedata._audit.infer.observe import Seen, observe
 from typedata._audit.parallel import Reading, TaskResult, results_of, workers_for
 from typedata._audit.reader import Ended, Lane, Mark, Reader
+from typedata._check.convert.files import sought_from
 from typedata._check.convert.many import Item
 from typedata._schema.errors import SampleError, read_error
 
@@ -94,8 +95,10 @@ class _Observer(Reading[Observations]):
     def _seen(self, position: int, raw: object) -> Seen | SampleError | None:
         if type(raw) is SampleError:
             return raw
+        dataset, _ = self.source.locate(position)
         try:
-            return observe(raw)
+            with sought_from(getattr(dataset, "_typedata_root", None)):
+                return observe(raw)
         except Exception as error:  # a lazy value, such as a truncated JPEG, is read only now
             return read_error(self.source.origin(position), error)
 

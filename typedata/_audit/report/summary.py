@@ -105,6 +105,7 @@ def _remarks(figures: dict[str, Any]) -> str:
         "unused_classes": "never seen",
         "ignored": "ignored",
         "non_finite": "not finite",
+        "gaps": "gaps",
         "absent": "absent",
     }
     counts = [f"{figures[key]:,} {text}" for key, text in words.items() if figures.get(key)]

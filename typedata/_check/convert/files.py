@@ -24,8 +24,17 @@ from typedata._schema.spec.layout import Field
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 _CONTENT = (bytes, bytearray, memoryview)
 
-ROOT: ContextVar[str | None] = ContextVar("root", default=None)
-"""The absolute root of the dataset that is being read, for samples that it checks by itself."""
+_ROOT: ContextVar[str | None] = ContextVar("root", default=None)
+
+
+@contextmanager
+def sought_from(root: str | None) -> Iterator[None]:
+    """A context in which a path that has no root of its own is sought from this absolute one."""
+    token = _ROOT.set(root)
+    try:
+        yield
+    finally:
+        _ROOT.reset(token)
 
 
 class RootedPath(str):
@@ -95,7 +104,7 @@ def file_for(value: object) -> File:
         return File(path or f"a file of {len(content):,} bytes", io.BytesIO(content))
     if not path:
         raise Mismatch("missing file", f"expected a path or a file's bytes, got {key_text(value)}")
-    root = path.root if type(path) is RootedPath else ROOT.get()
+    root = path.root if type(path) is RootedPath else _ROOT.get()
     located = _located(str(path), root)
     try:
         is_regular = stat.S_ISREG(os.stat(located).st_mode)

@@ -71,6 +71,13 @@ def orientation_of(image: Any) -> int:
     return orientation if orientation in range(2, 9) else 1
 
 
+def upright_sides(image: Any) -> tuple[int, int]:
+    """The height and the width that an image has once it is turned upright."""
+    if orientation_of(image) in _ON_ITS_SIDE:
+        return image.width, image.height
+    return image.height, image.width
+
+
 def keeps_stored_pixels(field: Field) -> bool:
     """Whether boxes, points or a mask lie on this image, and would not turn with it.
 
@@ -102,9 +109,7 @@ class ImageDecoder(Decoder):
     def shape_of(self, value: object) -> tuple[int, ...]:
         file = file_for(value)
         with self.reading(file), open_image(file) as image:
-            sides = image.height, image.width
-            if self.turns_upright and orientation_of(image) in _ON_ITS_SIDE:
-                sides = sides[::-1]
+            sides = upright_sides(image) if self.turns_upright else (image.height, image.width)
             channels = CHANNELS[self.spec.image_mode or ""]
             frame = sides if channels == 1 else (channels, *sides)
             return self._with_frames(count_frames(image), frame, self.field.depth)

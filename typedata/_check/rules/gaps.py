@@ -21,7 +21,8 @@ def are_gaps(values: np.ndarray, spec: FieldSpec, dtype: str) -> np.ndarray:
         return np.zeros(values.shape, bool)
     if math.isnan(spec.missing):
         return np.asarray(np.isnan(values))
-    return np.asarray(values == bits_as_numbers(np.array(element(spec.missing, dtype)), dtype))
+    rounded = bits_as_numbers(np.array(element(spec.missing, dtype)), dtype)
+    return np.asarray((values == rounded) | (values == spec.missing))  # a sample's float is exact
 
 
 class Gaps(Rule):

@@ -41,8 +41,9 @@ def mismatch(requirement: Requirement, numbers: Mapping[Term, int | None]) -> Mi
 
 
 def _spelled(term: Term) -> str:
-    is_length = isinstance(term, Field) and term.kind != "scalar"
-    return f"len({term.name})" if is_length else term.name
+    if isinstance(term, Field) and term.kind != "scalar":
+        return f"len({term.key})"
+    return term.name
 
 
 def breaking(requirement: Requirement, columns: Mapping[Term, Sequence[Any]]) -> list[int]:

@@ -75,6 +75,13 @@ def _evaluate_one(formula: Formula, sizes: Sizes, position: int) -> int | None:
         return None
 
 
+def longest_pieces(dim: Dim, sizes: Sizes) -> Sequence[int]:
+    """Each sample's size on a ragged dim. With `per`, that of its longest piece."""
+    if dim.outer is None:
+        return sizes[dim]
+    return [max(each, default=0) for each in sizes[dim]]
+
+
 def truncate_sizes(dim: Dim, sizes: Sizes) -> list[int]:
     """Cut a dim's sizes to its `max_length`. Returns the samples that were longer."""
     assert dim.ragged is not None and dim.ragged.max_length is not None

@@ -386,6 +386,10 @@ class FieldSpec(_Model):
         return self.fill if self.missing is None else self.missing
 
     @property
+    def takes_nan(self) -> bool:
+        return not self.finite or self.missing != self.missing
+
+    @property
     def limits_text(self) -> bool:
         return (self.min_length, self.max_length, self.pattern) != (None, None, None)
 

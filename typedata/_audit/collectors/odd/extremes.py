@@ -8,6 +8,7 @@ import torch
 from typedata._audit.collectors.column_values import runs_of
 from typedata._batch.display.frames import is_image
 from typedata._check.arrays import starts_of
+from typedata._check.rules.gaps import are_gaps
 from typedata._collate.columns.column import Column
 from typedata._schema.spec.layout import Field
 
@@ -58,7 +59,9 @@ def extremes_of(column: Column, axis: int | None) -> Extremes:
 
 
 def counted(array: np.ndarray, field: Field) -> np.ndarray:
-    """The array, with NaN for `ignore_index` and for inf."""
+    """The array, with NaN for `ignore_index`, for gaps and for inf."""
+    if field.spec.missing is not None:
+        array = np.where(are_gaps(array, field.spec, field.spec.dtypes[0]), np.nan, array)
     if field.spec.ignore_index is not None:
         array = np.where(array == field.spec.ignore_index, np.nan, array)
     if not field.spec.finite and (is_inf := np.isinf(array)).any():

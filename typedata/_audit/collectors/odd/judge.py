@@ -19,8 +19,8 @@ FULL_SCALES = {
 UNITS = {1000: "they may be in another unit, such as grams for kilograms"}
 LOOK = "Look at them: a typing error, another unit or a broken sensor? Mend or exclude them."
 _MISSING = (
-    "A model would take it for a measurement. Give None and declare the field optional, give NaN "
-    "with finite=False, or declare it as ignore_index."
+    "A model would take it for a measurement. If it marks a gap, declare it as missing=. For a "
+    "label, declare it as ignore_index."
 )
 
 

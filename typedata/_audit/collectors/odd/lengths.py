@@ -13,6 +13,7 @@ from typedata._audit.infer.dims import POINTS
 from typedata._audit.ledger import Entries
 from typedata._audit.report.numbers import span
 from typedata._audit.report.summary import Summary
+from typedata._collate.columns.sizes import longest_pieces
 from typedata._schema.errors import Problem
 from typedata._schema.spec.layout import Dim, Field
 
@@ -34,9 +35,7 @@ class OddLengths(LedgerCollector[str | tuple[str]]):
 
     def add(self, chunk: Chunk) -> None:
         for dim in chunk.plan.layout.ragged:
-            sizes = chunk.columns.sizes[dim]
-            if dim.outer is not None:
-                sizes = [max(each, default=0) for each in sizes]
+            sizes = longest_pieces(dim, chunk.columns.sizes)
             self.ledger.add((dim.name,), chunk.positions, np.array(sizes, np.float32))
         for column, positions in located_columns(chunk):
             if column.field.spec.type == "list[str]" and not column.field.axes:
