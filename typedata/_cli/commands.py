@@ -12,16 +12,20 @@ import click
 
 from typedata._audit.check import check as check_dataset
 from typedata._audit.compare.compare import compare as compare_splits
+from typedata._audit.compare.comparison import Comparison
+from typedata._audit.compare.every_split import check_splits
 from typedata._audit.exclude import ExcludeWriter
 from typedata._audit.infer.infer import DEFAULT_LIMIT, Inference
 from typedata._audit.reader import Reader, reader_of
 from typedata._audit.report.outcome import Outcome
+from typedata._audit.report.report import Report
 from typedata._batch.memory import libc
 from typedata._cli import terminal
 from typedata._cli.target import (
     failure,
     joined_ranks,
     load_schema_class,
+    load_splits,
     load_target,
     prints_to_stderr,
 )
@@ -30,10 +34,12 @@ from typedata._cli.tools.describe import describe
 from typedata._cli.tools.diff import diff as diff_schemas
 from typedata._collate import kernel
 from typedata._datasets.excluding.exclusion import require_extendable
+from typedata._datasets.layouts.splits import SplitPath
 from typedata._datasets.sources.composed import typed_parts
 from typedata._datasets.typed import typed
 from typedata._loader.save import save_dataset
 from typedata._schema.errors import SampleError, SchemaError, TypedataError
+from typedata._schema.files.dump import as_data, styled, yaml_text
 from typedata._schema.files.load import load_schema
 from typedata._schema.schema import Schema
 from typedata._schema.text import counted, printable
@@ -47,6 +53,12 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 _POSITIVE = click.IntRange(min=1)
 _SCHEMA_HELP = "A schema file. Without it, the dataset's own is used, or else one is inferred."
 _STRICT = click.option("--strict", is_flag=True, help="End with status 1 for warnings too.")
+_SPLIT = click.option("--split", metavar="NAME", help="The split to read, of a path with several.")
+_ROOT = click.option(
+    "--root",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The folder from which a data file's paths of images and audio are sought.",
+)
 
 
 class _Commands(click.Group):
@@ -127,8 +139,8 @@ def main() -> None:
     """Check datasets against schemas, and work with schema files.
 
     TARGET is file.py:name or module:name: a dataset, or something that returns one when called.
-    It may also be a Parquet, Arrow or JSON Lines file, a folder or glob of them, or a folder
-    that was saved.
+    It may also be a Parquet, Arrow or JSON Lines file, a folder or glob of them, a folder that
+    was saved, a folder of images or audio, or a COCO, YOLO or Pascal VOC dataset.
 
     The exit status is 0 if all is fine, 1 for errors, and 2 if the command could not run.
     """
@@ -159,6 +171,8 @@ def main() -> None:
 )
 @click.option("--exclude", type=_FILE, help="Leave out the samples in this exclude file.")
 @click.option("--write-exclude", type=_FILE, help="Add the bad samples to this exclude file.")
+@_SPLIT
+@_ROOT
 @_STRICT
 @click.pass_context
 def check(
@@ -173,31 +187,60 @@ def check(
     batch_size: int,
     exclude: Path | None,
     write_exclude: Path | None,
+    split: str | None,
+    root: Path | None,
     strict: bool,
 ) -> None:
-    """Read every sample of TARGET, and report what is wrong."""
+    """Read every sample of TARGET, and report what is wrong.
+
+    Of a path with several splits, each is checked, and compared with the training split.
+    """
     _require_writable(page)
     libc.keep_freed_memory()
     declared = _schema_file(schema)
     with prints_to_stderr():
-        dataset = reader_of(load_target(target))
-        _require_exclude_writable(write_exclude, dataset, declared)
+        splits = load_splits(target, split, root)
+        if len(splits) > 1 and (exclude or write_exclude):
+            names = ", ".join(splits)
+            raise TypedataError(f"An exclude file is for one split. Choose with --split: {names}.")
+        readers = {name: reader_of(each) for name, each in splits.items()}
+        first = next(iter(readers.values()))
+        _require_exclude_writable(write_exclude, first, declared)
     with joined_ranks() as rank:
-        total = dataset.known_count(limit) or limit
-        with prints_to_stderr(), terminal.progress_bar(total, shown=rank == 0) as advance:
-            report = check_dataset(
-                dataset,
-                workers,
-                schema=declared,
-                exclude=exclude,
-                limit=limit,
-                batch_size=batch_size,
-                distributed=True,
-                progress=advance,
-            )
-        _present(context, report, rank, page, as_json)
-        _write_exclude(report, write_exclude, rank)
-    _exit_with_verdict(context, report, rank, strict)
+
+        def checked(dataset: Reader) -> Report:
+            total = dataset.known_count(limit) or limit
+            with prints_to_stderr(), terminal.progress_bar(total, shown=rank == 0) as advance:
+                return check_dataset(
+                    dataset,
+                    workers,
+                    schema=declared,
+                    exclude=exclude,
+                    limit=limit,
+                    batch_size=batch_size,
+                    distributed=True,
+                    progress=advance,
+                )
+
+        def compared(a: str, b: str) -> Comparison:
+            pair = [reader_of(splits[a]), reader_of(splits[b])]
+            return _compared(pair, rank, schema=declared, workers=workers)
+
+        outcome: Outcome
+        if len(splits) == 1:
+            outcome = checked(first)
+        else:
+            outcome = check_splits(target, readers, checked, None if limit else compared)
+        _present(context, outcome, rank, page, as_json)
+        _write_exclude(outcome, write_exclude, rank)
+    _exit_with_verdict(context, outcome, rank, strict)
+
+
+def _compared(splits: list[Reader], rank: int, **options: Any) -> Comparison:
+    sizes = [split.known_count() for split in splits]
+    total = None if None in sizes else sum(filter(None, sizes))
+    with prints_to_stderr(), terminal.progress_bar(total, shown=rank == 0) as advance:
+        return compare_splits(*splits, distributed=True, progress=advance, **options)
 
 
 @main.command()
@@ -223,6 +266,7 @@ def check(
 @click.option("--report", "page", type=_FILE, help="Write an HTML page too.")
 @click.option("--exclude", type=_FILE, help="Leave out of B the samples in this exclude file.")
 @click.option("--write-exclude", type=_FILE, help="Add B's leaked samples to this exclude file.")
+@_ROOT
 @_STRICT
 @click.pass_context
 def compare(
@@ -238,6 +282,7 @@ def compare(
     page: Path | None,
     exclude: Path | None,
     write_exclude: Path | None,
+    root: Path | None,
     strict: bool,
 ) -> None:
     """Find what the splits A and B share, and how they differ. Status 1 if they leak.
@@ -248,23 +293,14 @@ def compare(
     libc.keep_freed_memory()
     declared = _schema_file(schema)
     with prints_to_stderr():
-        splits = [reader_of(load_target(target)) for target in (a, b)]
+        splits = [reader_of(load_target(target, root=root)) for target in (a, b)]
         _require_exclude_writable(write_exclude, splits[1], declared)
         if exclude is not None:
             splits[1].exclude(exclude, declared)
-    sizes = [split.known_count() for split in splits]
-    total = None if None in sizes else sum(filter(None, sizes))
     with joined_ranks() as rank:
-        with prints_to_stderr(), terminal.progress_bar(total, shown=rank == 0) as advance:
-            comparison = compare_splits(
-                *splits,
-                schema=declared,
-                key=key,
-                on=on or None,
-                workers=workers,
-                distributed=True,
-                progress=advance,
-            )
+        comparison = _compared(
+            splits, rank, schema=declared, key=key, on=on or None, workers=workers
+        )
         _present(context, replace(comparison, a=a, b=b), rank, page, as_json)
         _write_exclude(comparison, write_exclude, rank)
     _exit_with_verdict(context, comparison, rank, strict)
@@ -282,10 +318,20 @@ def compare(
     help="Read at most N samples, drawn from all over the dataset.",
 )
 @click.option("--adopt", is_flag=True, help="Declare the guesses, instead of suggesting them.")
-def infer(target: str, name: str | None, limit: int, adopt: bool) -> None:
-    """Print the schema file that most samples of TARGET follow."""
+@_SPLIT
+@_ROOT
+def infer(
+    target: str, name: str | None, limit: int, adopt: bool, split: str | None, root: Path | None
+) -> None:
+    """Print the schema file that most samples of TARGET follow, or that its layout implies."""
     with prints_to_stderr():
-        dataset = reader_of(load_target(target))
+        loaded = load_target(target, split, root)
+    if isinstance(loaded, SplitPath) and loaded.table is not None:
+        data = as_data(loaded.table.schema)
+        click.echo(yaml_text(styled({**data, "name": name or data["name"]})).encode(), nl=False)
+        return
+    with prints_to_stderr():
+        dataset = reader_of(loaded)
         with terminal.progress_bar(dataset.known_count(limit) or limit) as advance:
             inference = Inference(dataset, name, limit, advance)
     click.echo(inference.yaml(adopt).encode(), nl=False)
@@ -308,6 +354,8 @@ def infer(target: str, name: str | None, limit: int, adopt: bool) -> None:
     help="With skip, bad samples are left out, and listed in the manifest.",
 )
 @click.option("--overwrite", is_flag=True, help="Replace a dataset that was saved in FOLDER.")
+@_SPLIT
+@_ROOT
 @click.pass_context
 def save(
     context: click.Context,
@@ -318,14 +366,16 @@ def save(
     workers: int,
     on_error: Literal["raise", "skip"],
     overwrite: bool,
+    split: str | None,
+    root: Path | None,
 ) -> None:
     """Check every sample of TARGET, and save them in FOLDER as Arrow files."""
     declared = _schema_file(schema)
     with prints_to_stderr():
-        dataset = load_target(target)
+        dataset = load_target(target, split, root)
     if declared is not None:
         dataset = typed(dataset, declared)
-    elif isinstance(dataset, Path | str):
+    elif isinstance(dataset, SplitPath):
         dataset = reader_of(dataset).given
     if not any(True for _ in typed_parts(dataset)):
         raise TypedataError(

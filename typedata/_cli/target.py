@@ -15,6 +15,7 @@ import torch.distributed as dist
 
 from typedata._audit.reader import is_dataset, is_untyped_table
 from typedata._batch.memory import libc
+from typedata._datasets import layouts
 from typedata._datasets.mistaken import refuse_mistaken
 from typedata._datasets.saved.manifest import location_of
 from typedata._schema.errors import PACKAGE_FOLDER, QUOTED_FRAMES, TypedataError, describe_exception
@@ -30,12 +31,19 @@ _BY_PATH = "_target_"
 """What a module's name begins with if its file's own name would import another module."""
 
 
-def load_target(target: str) -> Any:
+def load_splits(target: str, split: str | None, root: Path | None) -> dict[str, Any]:
+    """Every split of a path, by name, unless one is chosen. Any other target is one dataset."""
+    if split is None and _is_data_path(target):
+        return layouts.splits_of(target, root)
+    return {"": load_target(target, split, root)}
+
+
+def load_target(target: str, split: str | None = None, root: Path | None = None) -> Any:
     """The dataset that `file.py:name` or `module:name` names, or the path of data files."""
-    if "://" in target:
-        return target  # a URL, which is refused as any other path is
     if _is_data_path(target):
-        return Path(target)
+        return layouts.chosen(target, split, root)
+    if split is not None or root is not None:
+        raise TypedataError(f"--split and --root are for a path, and {target} is none.")
     where, name = _parts_of(target)
     with _users_code(f"Importing {where}"):
         module = _import(where)
@@ -98,6 +106,8 @@ def _look_up(value: Any, where: str, name: str) -> Any:
 
 
 def _is_data_path(target: str) -> bool:
+    if "://" in target:
+        return True
     path = Path(target)
     if path.suffix == ".py" or (":" in target.removeprefix(path.drive) and not path.exists()):
         return False

@@ -81,6 +81,10 @@ def _verdict(console: Console, text: str, is_good: bool) -> None:
 def print_report(report: Outcome) -> None:
     """Print a report, with the figures first and the verdict last, where it stays in view."""
     console = _console()
+    for title, part in report._parts():
+        console.print(Text(printable(f"== {title} =="), "bold"), end="\n\n")
+        print_report(part)
+        console.print()
     for table in report._tables():
         _table(console, table.title, table.rows, table.header)
     for finding in report._findings():

@@ -6,6 +6,7 @@
   its class ids and boxes right, and `mistaken` refuses what only looks like a dataset.
 - `sources` reads any dataset by key, `tables` reads by column, and `saved` is the format of
   `save_dataset`. `composites` maps the indices of a `Subset` or a `ConcatDataset` for them.
+- `layouts` finds the splits of a path, and reads folders of images or audio, COCO, YOLO and VOC.
 - `excluding` reads and writes exclude files.
 - `identity` tells one dataset from another, by the lists and files that `holdings` finds.
 - `transform_seeds` seeds the transforms that `reachable` finds.

@@ -1,13 +1,15 @@
 """`typed`: the same checks for a dataset, list or stream that exists already."""
 
+import logging
 import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 
 from torch.utils.data import DataLoader, IterableDataset
 
-from typedata._datasets import hugging_face
+from typedata._datasets import hugging_face, layouts
 from typedata._datasets.excluding.exclusion import NO_STREAMS, exclusion_of
+from typedata._datasets.layouts.splits import SplitPath
 from typedata._datasets.meaning import meaning_kept
 from typedata._datasets.mistaken import refuse_mistaken
 from typedata._datasets.options import DatasetOptions
@@ -26,6 +28,7 @@ from typedata._schema.call_stack import user_frames
 from typedata._schema.errors import TypedataError
 from typedata._schema.files.load import find_schema
 from typedata._schema.schema import Schema
+from typedata._schema.text import printable
 
 if TYPE_CHECKING:
     Row = TypeVar("Row", bound=Schema)
@@ -58,6 +61,7 @@ if TYPE_CHECKING:
         transform: Transform | None = None,
         *,
         name: str | None = None,
+        split: str | None = None,
         root: str | os.PathLike[str] | None = None,
         exclude: str | os.PathLike[str] | None = None,
     ) -> "Wrapped[Row]": ...
@@ -83,6 +87,7 @@ if TYPE_CHECKING:
         output: Literal["sample", "tuple"] = "sample",
         many: bool = False,
         name: str | None = None,
+        split: str | None = None,
         root: str | os.PathLike[str] | None = None,
         exclude: str | os.PathLike[str] | None = None,
     ) -> Any: ...
@@ -98,6 +103,7 @@ def typed(
     output: str = "sample",
     many: bool = False,
     name: str | None = None,
+    split: str | None = None,
     root: str | os.PathLike[str] | None = None,
     exclude: str | os.PathLike[str] | None = None,
 ) -> Any:
@@ -117,9 +123,10 @@ def typed(
         dataset: Anything with a length and indices, which gives a `TypedDataset`; or anything else
             that can be iterated, which gives a `TypedIterableDataset`. A table may be a data frame,
             anything else that exports Arrow, or a dict of equally long arrays. A path may be a
-            Parquet, Arrow or JSON Lines file, a folder or a glob of them, or a saved dataset.
+            Parquet, Arrow or JSON Lines file, a folder or a glob of them, or a saved dataset. It
+            may also be a folder of images or audio, or a COCO, YOLO or Pascal VOC dataset.
         schema: A `Schema` class, or the path of a schema file. A folder that `save_dataset` wrote
-            has its own.
+            has its own, and so have those four layouts.
         transform: Makes a sample from an item of `dataset`. It runs before the check.
         splits_workers: For a stream. True if it takes its own part in each worker. False if each
             worker's copy yields the same whole stream, and typedata should deal it out. A Hugging
@@ -130,6 +137,7 @@ def typed(
         many: True if an item is a list of samples, such as the crops of one scan. All go into the
             batch, and `batch_size` counts items.
         name: What errors and `batch.sample_sources` call this dataset, in place of its class.
+        split: For a path that holds several splits, the one to read, such as `"train"`.
         root: The folder from which the paths of images and audio are sought, and which they may
             not leave. For a data file it is that file's folder. Without either, they are sought
             from the working folder.
@@ -138,7 +146,13 @@ def typed(
     """
     if schema is not None:
         schema = find_schema(schema, next(user_frames()).f_globals.get("__name__"))
-    wrapped = _wrapped(dataset, schema, transform, DatasetOptions(output, many, name, root))
+    options = DatasetOptions(output, many, name, root)
+    if is_path(dataset):
+        wrapped = _opened(layouts.chosen(dataset, split, root), schema, transform, options)
+    elif split is None:
+        wrapped = _wrapped(dataset, schema, transform, options)
+    else:
+        raise TypedataError(f"split is for a path. Of a {type(dataset).__name__}, pass the part.")
     if isinstance(wrapped, WrappedStream):
         if exclude is not None:
             raise TypedataError(NO_STREAMS)
@@ -148,16 +162,21 @@ def typed(
     return wrapped
 
 
+def _opened(
+    path: SplitPath, schema: type | None, transform: Transform | None, options: DatasetOptions
+) -> Any:
+    if schema is None:
+        require_schema(path)
+    for doubt in () if path.table is None else path.table.doubts:
+        logging.getLogger("typedata").warning("%s: %s", printable(path.name), doubt)
+    return open_path(path, schema, transform, options)
+
+
 def _wrapped(
     dataset: Any, schema: type | None, transform: Transform | None, options: DatasetOptions
 ) -> Any:
-    if schema is None and is_path(dataset):
-        require_schema(dataset)
-        return open_path(dataset, None, transform, options)
     if schema is None:
         raise TypeError("typed needs a schema. infer_schema(dataset) makes one to start from.")
-    if is_path(dataset):
-        return open_path(dataset, schema, transform, options)
     refuse_mistaken(dataset, has_transform=transform is not None)
     refuse_masks(dataset)
     if is_table(dataset, schema):

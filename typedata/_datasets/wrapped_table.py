@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -10,7 +11,9 @@ import numpy as np
 from torch.utils.data import Subset
 
 from typedata._check.convert.records import split_key
-from typedata._datasets import hugging_face, tables
+from typedata._datasets import hugging_face, layouts, tables
+from typedata._datasets.layouts.splits import SplitPath
+from typedata._datasets.layouts.table import MediaTable
 from typedata._datasets.meaning import meaning_kept
 from typedata._datasets.options import DEFAULTS, DatasetOptions
 from typedata._datasets.roots import folder_of, names_files
@@ -70,7 +73,8 @@ class WrappedTable(Wrapped[S]):
         elif tables.gives_rows(dataset):
             table = tables.table_of(dataset)
         elif tables.is_path(dataset):
-            table = rows = tables.open_files(os.fspath(dataset))
+            split = dataset.split if isinstance(dataset, SplitPath) else None
+            table = rows = tables.open_files(os.fspath(dataset), split)
         elif is_table(dataset, self.schema):
             table = tables.table_of(dataset)
             rows = dataset if table is None else table
@@ -217,6 +221,24 @@ class WrappedTable(Wrapped[S]):
         return table.remark(index)
 
 
+class WrappedLayout(WrappedTable[S]):
+    """A typed folder of images or audio, or a COCO, YOLO or VOC dataset."""
+
+    @property
+    def classes(self) -> list[str] | None:
+        """The name of each class id, as the samples have them, or `None` if there are no names."""
+        for schema in (self.schema, self._media.schema):
+            for field in _root_of(schema).fields:
+                if isinstance(field.spec.classes, tuple):
+                    return list(field.spec.classes)
+        return None
+
+    @property
+    def _media(self) -> MediaTable:
+        assert isinstance(self._opened.stored, MediaTable)
+        return self._opened.stored
+
+
 def _file_fields(schema: Any) -> set[str]:
     return {field.name for field in schema.__compiled__.layout.all_fields if names_files(field)}
 
@@ -263,18 +285,26 @@ def open_path(
     transform: Transform | None = None,
     options: DatasetOptions = DEFAULTS,
 ) -> Wrapped[Any]:
-    """A typed dataset for a data file, a folder, a glob or a saved dataset.
+    """A typed dataset for a data file, a folder, a glob, a layout or a saved dataset.
 
     Its `schema` is `None` if neither the caller nor the folder has one.
     """
+    found = layouts.chosen(path, root=options.root)
+    options = replace(options, root=found.root)
+    if found.split or found.table is not None:
+        options = replace(options, name=options.name or found.name)
+    if found.table is not None:
+        schema = schema or found.table.schema
+        if transform is not None:
+            return _of_checked_samples(open_path(found), schema, transform, options)
+        return WrappedLayout(Path(found), schema, None, options, found.table)
+    path = found if found.split else found.path
     folder = manifest.location_of(Path(path).expanduser())
     wrapped: WrappedTable[Any]
     if manifest.is_saved(folder):
         own = load_saved_schema(folder)
-        if transform is not None:  # which gets checked samples, with tensors
-            samples, schema = open_path(path), schema or own
-            transform = meaning_kept(samples, schema, transform)
-            return WrappedBatches(samples, schema, transform, options)
+        if transform is not None:
+            return _of_checked_samples(open_path(path), schema or own, transform, options)
         table = open_saved(folder, own, schema or own)
         wrapped = WrappedTable(Path(path), schema or own, None, options, table)
         if _file_fields(schema or own) <= _file_fields(own):
@@ -287,8 +317,17 @@ def open_path(
     return wrapped
 
 
-def require_schema(path: str | os.PathLike[str]) -> None:
+def _of_checked_samples(
+    samples: Wrapped[Any], schema: type, transform: Transform, options: DatasetOptions
+) -> Wrapped[Any]:
+    """A dataset whose transform gets the checked samples of a path that has its own schema."""
+    return WrappedBatches(samples, schema, meaning_kept(samples, schema, transform), options)
+
+
+def require_schema(path: SplitPath) -> None:
     """Raise unless a path that was given no schema has a complete one of its own."""
+    if path.table is not None:
+        return
     folder = manifest.location_of(Path(path).expanduser())
     if not manifest.is_saved(folder):
         open_path(path)  # what is wrong with the path itself comes first

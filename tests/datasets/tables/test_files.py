@@ -162,12 +162,6 @@ class TestRefusals:
         with pytest.raises(TypedataError, match=f"{name}.*{message}|{message}"):
             typed(tmp_path / name, Text)
 
-    def test_a_folder_of_images(self, tmp_path):
-        (tmp_path / "cat").mkdir()
-        (tmp_path / "cat" / "0.JPG").touch()
-        with pytest.raises(TypedataError, match=r"it holds cat.*ImageFolder"):
-            typed(tmp_path, Text)
-
     def test_folders_that_would_lose_rows_or_columns(self, tmp_path):
         with pytest.raises(TypedataError, match="has no data file: it holds nothing"):
             typed(tmp_path, Text)

@@ -29,7 +29,7 @@ from typedata._audit.collectors.sizes import DimSizeStatistics, PaddedViews
 from typedata._audit.collectors.substitutes import Substitutes
 from typedata._audit.collectors.unpicklable import Unpicklable
 from typedata._audit.collectors.values import FieldValues
-from typedata._audit.collectors.whole_scan import IncompleteScan, OpenFiles
+from typedata._audit.collectors.whole_scan import IncompleteScan, LayoutDoubts, OpenFiles
 
 
 def for_check(extent: int | None, samples_before: int, tries_collate: bool) -> list[Collector]:
@@ -41,6 +41,7 @@ def for_check(extent: int | None, samples_before: int, tries_collate: bool) -> l
     return [
         *[OwnCollate()] * tries_collate,
         OpenFiles(),
+        LayoutDoubts(),
         Substitutes(),
         Overwritten(),
         IncompleteScan(samples_before),

@@ -6,6 +6,8 @@ import numpy as np
 
 from typedata._audit.collector import ProblemCollector, Scan
 from typedata._audit.report.summary import Summary
+from typedata._datasets.sources.composed import nested_datasets
+from typedata._datasets.wrapped_table import WrappedLayout
 from typedata._schema.errors import Problem
 
 _BROKE_OFF = Problem(
@@ -38,6 +40,15 @@ class IncompleteScan(ProblemCollector):
             yield _SHORT_PASS
         elif not scan.samples and not scan.interrupted:
             yield _EMPTY
+
+
+class LayoutDoubts(ProblemCollector):
+    """Warns of what a layout found on disk and put in no sample, or may have paired wrongly."""
+
+    def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
+        for dataset in nested_datasets(scan.source.dataset):
+            if isinstance(dataset, WrappedLayout):
+                yield from dataset._media.doubts
 
 
 class OpenFiles(ProblemCollector):

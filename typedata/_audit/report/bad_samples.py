@@ -51,6 +51,8 @@ class Group(NamedTuple):
     example: SampleError
     positions: list[int]
     """Where those few lie in the scan."""
+    other_ids: list[IdValue]
+    """The ids of those few but the example, as far as they have any."""
 
 
 class BadSamples(Sequence[SampleError]):
@@ -130,7 +132,8 @@ class BadSamples(Sequence[SampleError]):
         for likeness, count in largest.fetchall():
             rows = self._db.execute(first, (likeness, FIRST_INDICES)).fetchall()
             errors, positions = [self._error([row]) for row in rows], [row[1] for row in rows]
-            groups.append(Group(count, [error.index for error in errors], errors[0], positions))
+            indices, ids = [each.index for each in errors], [each._id for each in errors[1:]]
+            groups.append(Group(count, indices, errors[0], positions, list(filter(None, ids))))
         return groups
 
     def __len__(self) -> int:

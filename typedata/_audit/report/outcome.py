@@ -53,6 +53,10 @@ class Outcome(abc.ABC):
         """The sections of the page between the findings and the tables."""
         return []
 
+    def _parts(self) -> list[tuple[str, "Outcome"]]:
+        """The outcomes that this one sums up, each with a title."""
+        return []
+
     def __bool__(self) -> bool:
         return self.ok
 
@@ -80,12 +84,16 @@ class Outcome(abc.ABC):
         ]
         return self._errors() + warnings
 
-    def _html(self) -> str:
+    def _body(self) -> str:
         notes = page.notes(self._preface() + self._notes())
         sections = [page.findings(self._findings()), notes, *self._figures()]
         sections += map(page.table, self._tables())
         level = "error" if not self.ok else "warning" if self.warnings else "ok"
-        return page.render(self._subject(), self._verdict(), level, sections)
+        sections += [part._body() for _, part in self._parts()]
+        return page.body(self._verdict(), level, sections)
+
+    def _html(self) -> str:
+        return html.page(self._subject(), self._body())
 
     def _repr_html_(self) -> str:
         return html.framed(self._html())

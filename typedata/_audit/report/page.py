@@ -33,9 +33,9 @@ class Finding(NamedTuple):
         return [*self.text.splitlines(), *samples]
 
 
-def render(title: str, verdict: str, level: str, sections: list[str]) -> str:
+def body(verdict: str, level: str, sections: list[str]) -> str:
     header = f'<header><p>typedata</p><h1 class="{level}">{html.text(verdict)}</h1></header>'
-    return html.page(title, "\n".join([header, *filter(None, sections)]))
+    return "\n".join([header, *filter(None, sections)])
 
 
 def findings(found: list[Finding]) -> str:

@@ -14,7 +14,7 @@ from typedata._audit.report.summary import Summary, TextTable
 from typedata._audit.report.warning import DataWarning
 from typedata._batch.display.pictures import Picture
 from typedata._schema.errors import SampleError
-from typedata._schema.text import counted, listed
+from typedata._schema.text import counted, listed, printable
 
 
 @dataclass(frozen=True, repr=False)
@@ -90,11 +90,14 @@ class Report(Outcome):
 
     def _errors(self) -> list[Finding]:
         findings = []
-        for count, first, example, positions in self._groups:
+        for count, first, example, positions, other_ids in self._groups:
             title = f"error in {counted(count, 'sample')}: {listed(first, count)}"
             drawn = zip(first, map(self._pictures.get, positions), strict=True)
             excerpts = [Excerpt(index, "", picture) for index, picture in drawn if picture]
-            findings.append(Finding("error", title, str(example), excerpts))
+            text = str(example)
+            if other_ids:
+                text += "\n" + printable(f"Likewise {listed(other_ids, count - 1)}")
+            findings.append(Finding("error", title, text, excerpts))
         return findings
 
     def _preface(self) -> list[str]:

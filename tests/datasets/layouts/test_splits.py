@@ -1,0 +1,148 @@
+"""Splits are found and chosen, and one command checks and compares them all."""
+
+import json
+import shutil
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from click.testing import CliRunner
+
+from tests.datasets.layouts.made import column, photos, write
+from tests.datasets.layouts.test_coco import coco
+from typedata import Schema, TypedataError, load_schema, typed
+from typedata._cli import main
+
+
+class Row(Schema):
+    x: int
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)))
+
+
+@pytest.fixture
+def pets(tmp_path):
+    names = [f"train/{kind}/{n}.png" for kind in ("cat", "dog", "elk") for n in range(8)]
+    names += [f"val/{kind}/{n}.png" for kind in ("cat", "elk") for n in range(4)]
+    return photos(tmp_path / "pets", *names)
+
+
+def test_typed_lists_the_splits_and_all_have_the_same_classes(pets):
+    with pytest.raises(TypedataError, match=r"Choose one with split= or --split: train, val\."):
+        typed(pets)
+    with pytest.raises(TypedataError, match=r"has no split 'test'\. It has train, val\."):
+        typed(pets, split="test")
+    val = typed(pets, split="validation")
+    assert column(val, "label") == [0] * 4 + [2] * 4 and val[0].path == "val/cat/0.png"
+    assert val.schema is typed(pets, split="train").schema
+    assert repr(val) == "typed(pets/val, Images)"
+
+
+@pytest.mark.parametrize(
+    ("folders", "split"),
+    [
+        (["train", "tiger"], None),
+        (["bullet train", "test tube", "tiger"], None),
+        (["bullet_train", "steam_train"], None),
+        (["Training", "Testing"], "Testing"),
+        (["seg_train", "seg_test"], "seg_test"),
+        (["train2017", "val2017", "unlabelled"], "unlabelled"),
+        (["data/train", "data/test"], "test"),
+    ],
+)
+def test_a_class_is_no_split(tmp_path, folders, split):
+    dataset = typed(photos(tmp_path, *(f"{each}/a.png" for each in folders)), split=split)
+    assert (len(dataset), dataset.classes) == (
+        (1, None) if split else (len(folders), sorted(folders))
+    )
+
+
+def test_split_is_refused_where_there_is_none(pets):
+    with pytest.raises(TypedataError, match=r"has no split 'train'\. It has none"):
+        typed(pets / "val", split="train")
+    with pytest.raises(TypedataError, match="split is for a path"):
+        typed([(1,)], Row, split="train")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["train-00000-of-00002", "train-00001-of-00002", "validation-00000-of-00001"],
+        ["train/0", "train/1", "val/0"],
+        ["split=train/0", "split=train/1", "split=val/0"],
+    ],
+)
+def test_tables_have_splits_by_name_or_by_folder(tmp_path, names):
+    for number, name in enumerate(names):
+        pq.write_table(pa.table({"x": [number]}), write(tmp_path / f"{name}.parquet", ""))
+    schema = type("Rows", (Row,), {"__module__": __name__}, extra="ignore")
+    assert column(typed(tmp_path, schema, split="train"), "x") == [0, 1]
+    assert column(typed(tmp_path, schema, split="val"), "x") == [2]
+    result = run("check", tmp_path)
+    assert result.exit_code == 0 and ": no leaks" in result.stdout.splitlines()[-1]
+
+
+@pytest.mark.parametrize("form", ["annotations/instances_{}.json", "{}/_annotations.coco.json"])
+def test_coco_files_are_splits(tmp_path, form):
+    for split in ("train", "valid"):
+        write(tmp_path / form.format(split), coco())
+        photos(tmp_path, *(f"{split}/{name}" for name in ("a.jpg", "more/b.jpg", "c.jpg")))
+    assert run("check", tmp_path).stdout.endswith(
+        "train: no errors in 3 samples; valid: no errors in 3 samples; train and valid: no leaks\n"
+    )
+
+
+@pytest.mark.parametrize("workers", [0, pytest.param(2, marks=pytest.mark.long)])
+def test_one_command_finds_a_cut_file_a_lacking_class_and_a_shared_photo(pets, tmp_path, workers):
+    write(pets / "train/dog/3.png", (pets / "train/dog/3.png").read_bytes()[:300])
+    shutil.copy(pets / "train/cat/1.png", pets / "val/cat/copy.png")
+    result = run("check", pets, "--workers", workers, "--report", tmp_path / "report.html")
+    assert result.exit_code == 1
+    for text in (result.stdout, (tmp_path / "report.html").read_text().replace("&#x27;", "'")):
+        assert "(path='train/dog/3.png') does not match" in text
+        assert "1 class folder that only other splits have: dog" in text
+        assert "A[1] ('train/cat/1.png') and B[4] ('val/cat/copy.png')" in text
+        assert "train: 1 of 24 samples is bad; val: no errors in 9 samples" in text
+
+
+def test_json_has_each_report_and_each_comparison(pets):
+    found = json.loads(run("check", pets, "--json").stdout)
+    assert found["ok"] and found["training"] == "train"
+    assert {name: each["samples"] for name, each in found["splits"].items()} == {
+        "train": 24,
+        "val": 8,
+    }
+    assert found["comparisons"]["val"]["leaks"] == []
+    assert [run("check", pets, *more).exit_code for more in ([], ["--strict"])] == [0, 1]
+
+
+def test_what_was_not_compared_is_said(pets):
+    assert "Not checked: leaks between the splits" in run("check", pets, "--limit", 2).stdout
+    (pets / "train").rename(pets / "test")
+    assert "since no single one is for training" in run("check", pets).stdout
+
+
+def test_a_split_without_labels_is_compared_by_its_images(pets):
+    write(pets / "test/1.png", (pets / "train/elk/0.png").read_bytes())
+    assert "train and test: 1 leak" in run("check", pets).stdout
+
+
+def test_the_other_commands_take_one_split(pets, tmp_path):
+    refused = run("check", pets, "--write-exclude", tmp_path / "bad.yaml")
+    assert refused.exit_code == 2 and "Choose with --split: train, val" in refused.stderr
+    assert run("check", pets, "--split", "val").stdout.endswith("no errors in 8 samples\n")
+    file = write(
+        tmp_path / "pet.yaml", run("infer", pets, "--split", "val", "--name", "Pet").stdout
+    )
+    assert repr(load_schema(file)) == "<schema Pet(image: uint8[3 h w], label: int, path: str)>"
+    assert run("check", pets, "--schema", file).exit_code == 0
+    assert run("save", pets, tmp_path / "saved", "--split", "val").exit_code == 0
+    assert list(typed(tmp_path / "saved")) == list(typed(pets, split="val"))
+
+
+def test_root_is_an_option_too(tmp_path):
+    file = write(tmp_path / "elsewhere/labels.json", coco())
+    folder = photos(tmp_path / "photos", "a.jpg", "more/b.jpg", "c.jpg")
+    assert [run("check", file, *more).exit_code for more in ([], ["--root", folder])] == [1, 0]

@@ -1,0 +1,78 @@
+"""A folder of images or of recordings, with or without a folder for each class."""
+
+from collections import Counter
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from typedata._check.convert.audio import open_recording
+from typedata._check.convert.files import file_for
+from typedata._datasets.layouts.splits import by_split
+from typedata._datasets.layouts.table import IMAGE, Files, MediaTable, Openers, Options, Texts
+from typedata._datasets.layouts.tree import Tree, doubt_of, joined
+from typedata._datasets.tables.arrays import ArrayColumn
+from typedata._datasets.tables.file_kinds import is_data, refusal
+
+PROBED_RECORDINGS = 32
+_CHOOSE = "Choose the files with a glob, such as */*.jpg."
+
+
+def splits(tree: Tree) -> Openers:
+    media = tree.images or tree.audio
+    if not media:
+        return {}
+    if tree.images and tree.audio:
+        image, recording = (_first_in(each) for each in (tree.images, tree.audio))
+        raise refusal(tree.given, f"holds both images ({image}) and audio ({recording}). {_CHOOSE}")
+    for path in filter(is_data, map(tree.path_of, tree.others)):
+        raise refusal(path, f"may hold labels, in no layout that we know. {_CHOOSE}")
+    found = by_split(media) if tree.is_folder else {"": ("", list(media))}
+    class_of = {
+        folder: folder.removeprefix(top).lstrip("/").partition("/")[0]
+        for top, folders in found.values()
+        for folder in folders
+    }
+    return {name: partial(_table, tree, class_of, folders) for name, (_, folders) in found.items()}
+
+
+def _first_in(media: dict[str, list[str]]) -> str:
+    return next(joined(folder, names[0]) for folder, names in media.items())
+
+
+def _table(tree: Tree, class_of: dict[str, str], folders: list[str]) -> MediaTable:
+    media = tree.images or tree.audio
+    folders = sorted(folders, key=lambda folder: (class_of[folder], folder))  # as ImageFolder does
+    prefixes = [joined(folder, "") for folder in folders]
+    lists = [media[folder] for folder in folders]
+    paths = Texts([at + name for at, names in zip(prefixes, lists, strict=True) for name in names])
+    files = Files(paths, tree.base, tree.root)
+    name, ragged, key = ("Images", "h w", "image") if tree.images else ("Audio", "time", "audio")
+    fields: dict[str, tuple[Options, Files | ArrayColumn]]
+    fields = {key: (IMAGE if tree.images else _audio_field(tree), files)}
+    doubts = tree.unread((), media)
+    if class_of[folders[-1]]:
+        if not class_of[folders[0]]:
+            loose = tree.path_of(prefixes[0] + lists[0][0])
+            raise refusal(loose, f"lies beside the folders of classes, and has none. {_CHOOSE}")
+        classes = sorted(set(class_of.values()) - {""})
+        ids = {name: number for number, name in enumerate(classes)}
+        labels = np.repeat([ids[class_of[folder]] for folder in folders], list(map(len, lists)))
+        fields["label"] = {"type": "int", "classes": classes}, ArrayColumn(labels)
+        lacking = sorted(ids.keys() - {class_of[folder] for folder in folders})
+        which, hint = "that only other splits have", "The other classes keep their ids."
+        doubts += doubt_of(lacking, which, hint, "class folder", "lacking class")
+    return MediaTable(name, ragged, fields, paths, doubts)
+
+
+def _audio_field(tree: Tree) -> Options:
+    """The field for the commonest rate and count of channels, among files from all splits."""
+    paths = [joined(folder, name) for folder, names in tree.audio.items() for name in names]
+    votes: Counter[tuple[int, int]] = Counter()
+    for path in paths[:: -(-len(paths) // PROBED_RECORDINGS)]:
+        with suppress(Exception), open_recording(file_for(tree.path_of(path))) as recording:
+            votes[recording.samplerate, recording.channels] += 1
+    # If none can be opened, each sample's error says why.
+    rate, channels = max(votes, key=votes.__getitem__, default=(16_000, 1))
+    shape = "time" if channels == 1 else f"{channels} time"
+    return {"type": "float32", "shape": shape, "sample_rate": rate}

@@ -1,0 +1,210 @@
+"""COCO: one JSON file with the images, the categories and the annotations of a split."""
+
+import gc
+import json
+import mmap
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from typedata._datasets.layouts import boxes
+from typedata._datasets.layouts.boxes import without_suffix
+from typedata._datasets.layouts.table import Files, MediaTable, Openers, Options, Texts
+from typedata._datasets.layouts.tree import Tree, content_of, doubt_of, head_of
+from typedata._datasets.tables.file_kinds import refusal
+from typedata._datasets.tables.paths import split_in
+from typedata._schema.text import brief
+
+MAX_BYTES = 4 << 30
+MAX_KEYPOINTS = 1000
+SOUGHT_IMAGES = 16
+"""How many of a file's images are looked for, to find their folder."""
+_FIRST_LINE_BYTES = 16 << 20
+
+Entries = list[dict[str, Any]]
+
+
+def splits(tree: Tree) -> Openers:
+    files = [file for file in tree.with_suffix(".json") if _is_coco(tree.path_of(file))]
+    names = [_split_of(file) for file in files]
+    if len(set(names)) < len(files) or (len(files) > 1 and "" in names):
+        names = [without_suffix(file) for file in files]
+        if len({os.path.dirname(name) for name in names}) == 1:
+            names = list(map(os.path.basename, names))
+    return {
+        name: partial(_table, tree, file, files) for name, file in zip(names, files, strict=True)
+    }
+
+
+def _is_coco(path: Path) -> bool:
+    """Whether a file is one JSON object, and not JSON Lines, with COCO's keys. None is parsed."""
+    if not head_of(path, 4096).removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        end = text.find(b"\n", 0, _FIRST_LINE_BYTES)
+        if end > 0 and text[:end].rstrip().endswith(b"}") and text[end : end + 64].split():
+            return False
+        has_objects = text.find(b'"category_id"') >= 0 or text.find(b'"categories"') >= 0
+        return has_objects and text.find(b'"images"') >= 0
+
+
+def _split_of(file: str) -> str:
+    """The word of a file's name, or else its folder, that names a split, such as `val2017`."""
+    *folders, stem = without_suffix(file).split("/")
+    return next(filter(split_in, [*reversed(stem.split("_")), *reversed(folders)]), "")
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Pause the garbage collector, which would go through millions of new objects many times."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _table(tree: Tree, file: str, files: list[str]) -> MediaTable:
+    path = tree.path_of(file)
+    try:
+        with _without_collections():
+            return _built(tree, file, files, json.loads(content_of(path, MAX_BYTES)))
+    except RecursionError:
+        raise refusal(path, "is nested too deeply to be a COCO file.") from None
+    except ValueError as error:
+        raise refusal(path, f"cannot be read as COCO: {error}.") from None
+
+
+def _built(tree: Tree, file: str, files: list[str], data: dict[str, Any]) -> MediaTable:
+    images = _entries(data, "images", "id", "file_name")
+    categories = sorted(_entries(data, "categories", "id", "name"), key=_category_id)
+    annotations = _entries(data, "annotations") if "annotations" in data else []
+    rows = _positions(images, "images", annotations, "image_id")
+    strays = [
+        f"image_id {brief(annotations[at].get('image_id'))}" for at in np.flatnonzero(rows < 0)
+    ]
+    hint = "Their boxes are in no sample."
+    doubts = doubt_of(strays, f"of images that {file} does not list", hint, "annotation")
+    if tree.is_folder:
+        doubts += tree.unread(files, tree.images)
+    order = np.argsort(rows, kind="stable")[len(strays) :]
+
+    labels = _positions(categories, "categories", annotations, "category_id")
+    corners, are_boxes = _numbers([each.get("bbox") for each in annotations], 4)
+    crowd = [each.get("iscrowd") or 0 for each in annotations]
+    usable = {
+        "category_id": ("is none of the categories", labels >= 0),
+        "bbox": ("is not four numbers", are_boxes),
+        "iscrowd": ("is not 0 or 1", np.array([each in (0, 1) for each in crowd], bool)),
+    }
+    more = {"crowd": boxes.flags(np.array([each == 1 for each in crowd], bool)[order])}
+    if any(each.get("keypoints") for each in annotations):
+        options, points, are_points = _keypoints(annotations, categories, labels)
+        usable["keypoints"] = "are not x, y and v for each point of its category", are_points
+        more["keypoints"] = options, points[order]
+    faults = {
+        int(rows[at]): f"annotation {brief(annotations[at].get('id'))} of {file}, whose {key} "
+        f"{fault}: {brief(annotations[at].get(key))}"
+        for key, (fault, good) in usable.items()
+        for at in np.flatnonzero(~good)[::-1]
+    }
+    counts = np.bincount(rows[order], minlength=len(images))
+    objects = boxes.Objects(counts, corners[order], labels[order].clip(0), more, faults)
+
+    names = [str(image["file_name"]).replace("\\", "/") for image in images]
+    sizes, _ = _numbers([[image.get("width"), image.get("height")] for image in images], 2)
+    paths = Texts(names)
+    found = Files(paths, tree.root or _image_folder(tree.path_of(file), names), None, sizes)
+    classes = _class_names(categories)
+    return boxes.detection_table("Coco", paths, found, objects, {"boxes": "xywh"}, classes, doubts)
+
+
+def _entries(data: dict[str, Any], section: str, *keys: str) -> Entries:
+    entries = data.get(section)
+    if type(entries) is not list or not set(map(type, entries)) <= {dict}:
+        raise ValueError(f"{section} is {brief(entries)}, and no list of objects")
+    for key in keys:
+        for number, entry in enumerate(entries):
+            if entry.get(key) is None:
+                raise ValueError(f"{section}[{number}] has no {key}")
+    return entries
+
+
+def _category_id(category: dict[str, Any]) -> int:
+    try:
+        return int(category["id"])
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(f"the category id {brief(category['id'])} is no number") from None
+
+
+def _positions(entries: Entries, section: str, annotations: Entries, key: str) -> np.ndarray:
+    """Where among `entries` the id of each annotation is, or -1. `7` and `"7"` are one id."""
+    places: dict[str, int] = {}
+    for number, entry in enumerate(entries):
+        if places.setdefault(str(entry["id"]), number) != number:
+            raise ValueError(f"two of its {section} have the id {brief(entry['id'])}")
+    return np.array([places.get(str(each.get(key)), -1) for each in annotations], np.int64)
+
+
+def _numbers(lists: list[Any], size: int) -> tuple[np.ndarray, np.ndarray]:
+    """An array with a row for each list, and a mask of those that are `size` numbers."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if set(map(type, lists)) <= {list} and set(map(len, lists)) <= {size}:
+            array = np.fromiter(chain.from_iterable(lists), np.float64, len(lists) * size)
+            return array.reshape(-1, size), np.ones(len(lists), bool)
+    if len(lists) == 1:
+        return np.full((1, size), np.nan), np.zeros(1, bool)
+    halves = _numbers(lists[: len(lists) // 2], size), _numbers(lists[len(lists) // 2 :], size)
+    return np.concatenate([half[0] for half in halves]), np.concatenate([h[1] for h in halves])
+
+
+def _keypoints(
+    annotations: Entries, categories: Entries, labels: np.ndarray
+) -> tuple[Options, np.ndarray, np.ndarray]:
+    """The field, the points, and a mask of the usable ones. Lacking points are unmarked."""
+    given = [each.get("keypoints") or [] for each in annotations]
+    lengths = Counter(len(each) // 3 for each in given if type(each) is list and each)
+    usual = max(lengths, key=lengths.__getitem__, default=1)
+    named = [each.get("keypoints") for each in categories]
+    due = [len(each) if type(each) is list and each else usual for each in [*named, None]]
+    most = max(1, *due)
+    if most > MAX_KEYPOINTS:
+        raise ValueError(f"an object has more than {MAX_KEYPOINTS:,} keypoints")
+    padded = [
+        each + [0] * (3 * most - len(each))
+        if type(each) is list and len(each) in (0, 3 * due[label])
+        else None
+        for each, label in zip(given, labels.tolist(), strict=True)
+    ]
+    points, usable = _numbers(padded, 3 * most)
+    options = {"type": "float32", "shape": f"n {most} 3", "points": "xyv", "within": "h w"}
+    return options, boxes.as_floats(points).reshape(-1, most, 3), usable
+
+
+def _class_names(categories: Entries) -> list[str]:
+    """The names. Where one comes again, as in Roboflow's exports, the earlier gets its id added."""
+    last = {str(each["name"]): each for each in categories}
+    return [
+        str(each["name"]) if last[str(each["name"])] is each else f"{each['name']} ({each['id']})"
+        for each in categories
+    ]
+
+
+def _image_folder(file: Path, names: list[str]) -> str:
+    """The folder near a file that holds most of its images, or else the file's own."""
+    tops = [file.parent, *[file.parent.parent] * (file.parent.name.lower() == "annotations")]
+    own = [file.stem.rpartition("_")[2], file.stem, _split_of(file.name)]
+    inner = [*own, *(f"images/{each}" for each in own), "", "images", "data"]
+    sought = names[:: len(names) // SOUGHT_IMAGES + 1]
+    folders = [file.parent, *(top / each for top in tops for each in inner if ".." not in each)]
+    counts = [sum(os.path.isfile(folder / name) for name in sought) for folder in folders]
+    return str(folders[counts.index(max(counts))])
