@@ -59,6 +59,7 @@ nav:
   - Loading:
       - datasets.md
       - tables.md
+      - layouts.md
       - streams.md
       - loading.md
       - batches.md

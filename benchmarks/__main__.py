@@ -14,6 +14,7 @@ NAMES = (
     "files",
     "tables",
     "table_memory",
+    "layouts",
     "verifying",
     "scaling",
     "packing",

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from tests.declaring import floats, schema
 from tests.planted import Scene, Scenes, scene
-from typedata import Batch, Schema, check, field, typed
+from typedata import Batch, Ragged, Schema, check, field, typed
 
 
 def page_of(shown):
@@ -66,12 +66,18 @@ def test_a_volume_shows_four_slices(shape):
         assert np.array_equal(np.array(images_in(page))[..., 0], volume[1::2])
 
 
-def test_a_list_shows_its_images():
-    class Crops(Schema):
-        crops: list[UInt8[Tensor, "3 _ _"]]
+class Views(Schema):
+    crops: list[UInt8[Tensor, "3 _ _"]]
 
+
+class Photos(Schema, ragged=["n", Ragged("h w", per="n")]):
+    crops: UInt8[Tensor, "n 3 h w"]
+
+
+@pytest.mark.parametrize("made", [Views, Photos])
+def test_a_list_shows_its_images(made):
     crops = [torch.randint(256, (3, side, side), dtype=torch.uint8) for side in (9, 5)]
-    for page in pages_of(Crops, {"crops": crops}):
+    for page in pages_of(made, {"crops": crops}):
         for drawn, crop in zip(images_in(page), crops, strict=True):
             assert np.array_equal(drawn, crop.permute(1, 2, 0))
 
@@ -84,12 +90,13 @@ def test_audio_and_series_are_lines(shape, sizes, count):
         assert len(lines_in(page)) == count and not images_in(page)
 
 
-def test_a_line_rises_with_its_values_and_breaks_at_a_gap():
+@pytest.mark.parametrize("gap", [torch.nan, -9999.0])
+def test_a_line_rises_with_its_values_and_breaks_at_a_gap(gap):
     class Series(Schema):
-        load: Float32[Tensor, "2 41"] = field(finite=False)
+        load: Float32[Tensor, "2 41"] = field(missing=gap)
 
-    load = torch.stack([torch.arange(41.0), torch.full([41], torch.nan)])
-    load[0, 10:30] = torch.nan
+    load = torch.stack([torch.arange(41.0), torch.full([41], gap)])
+    load[0, 10:30] = gap
     line, empty = lines_in(page_of(Series(load=load)))
     assert re.findall(r"M[^L]*", line) == ["M0 1.000", "M30 0.250"] and not empty
 

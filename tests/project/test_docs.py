@@ -19,6 +19,7 @@ from tests.conftest import ROOT
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 SLOW = {"frameworks.md", "language-models.md", "command-line.md", "checking.md", "comparing.md"}
+SLOW |= {"layouts.md"}
 VISION = ["torchvision.md", "monai.md"]
 """These run in tests/vision."""
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.S | re.M)

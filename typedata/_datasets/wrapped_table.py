@@ -298,7 +298,7 @@ def open_path(
         if transform is not None:
             return _of_checked_samples(open_path(found), schema, transform, options)
         return WrappedLayout(Path(found), schema, None, options, found.table)
-    path = found if found.split else found.path
+    path = found.path if found.split is None else found
     folder = manifest.location_of(Path(path).expanduser())
     wrapped: WrappedTable[Any]
     if manifest.is_saved(folder):

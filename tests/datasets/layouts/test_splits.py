@@ -132,7 +132,7 @@ def test_a_split_without_labels_is_compared_by_its_images(pets):
 def test_the_other_commands_take_one_split(pets, tmp_path):
     refused = run("check", pets, "--write-exclude", tmp_path / "bad.yaml")
     assert refused.exit_code == 2 and "Choose with --split: train, val" in refused.stderr
-    assert run("check", pets, "--split", "val").stdout.endswith("no errors in 8 samples\n")
+    assert "pets/val against Images: no errors in 8" in run("check", pets, "--split", "val").stdout
     file = write(
         tmp_path / "pet.yaml", run("infer", pets, "--split", "val", "--name", "Pet").stdout
     )

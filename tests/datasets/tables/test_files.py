@@ -113,9 +113,12 @@ def test_check_and_infer_take_a_path(name, tmp_path):
 
 def test_a_folder_that_datasets_saved(tmp_path):
     table = datasets.Dataset.from_list(ROWS)
-    datasets.DatasetDict(train=table).save_to_disk(tmp_path, num_shards={"train": 3})
+    datasets.DatasetDict(train=table, rest=table).save_to_disk(
+        tmp_path, num_shards={"train": 3, "rest": 1}
+    )
     assert_alike(typed(tmp_path / "train", Text), typed(ROWS, Text))
-    with pytest.raises(TypedataError, match=r"several splits\. Choose one: .*train"):
+    assert len(typed(tmp_path, Text, split="rest")) == len(ROWS)
+    with pytest.raises(TypedataError, match=r"several splits\. Choose one .*: rest, train"):
         typed(tmp_path, Text)
     next((tmp_path / "train").glob("*.arrow")).unlink()
     with pytest.raises(TypedataError, match=r"train cannot be opened.*\.arrow"):

@@ -104,7 +104,8 @@ def test_two_splits_are_not_one_dataset(names, tmp_path):
     numbered(tmp_path, *names)
     with pytest.raises(TypedataError, match="holds several splits") as refusal:
         typed(tmp_path, Row)
-    assert all(name in str(refusal.value) for name in names)
+    splits = str(refusal.value).rpartition(": ")[2].removesuffix(".").split(", ")
+    assert sorted(typed(tmp_path, Row, split=split)[0].x for split in splits) == [0, 1]
     assert sorted(rows_of(tmp_path / "*")) == [0, 1]
 
 

@@ -25,7 +25,8 @@ def lines_of(field: Field, array: np.ndarray) -> list[np.ndarray]:
     if not may_be_series(field) or not array.size or max(array.shape, default=0) < LEAST_STEPS:
         return []
     steps = np.moveaxis(array, np.argmax(array.shape), 0).reshape(max(array.shape), -1)
-    steps = np.where(np.isfinite(steps), steps.astype(np.float64), np.nan)
+    is_observed = np.isfinite(steps) & (steps != field.spec.missing)
+    steps = np.where(is_observed, steps.astype(np.float64), np.nan)
     starts = np.unique(np.linspace(0, len(steps), POINTS, endpoint=False).astype(int))
     low, high = np.fmin.reduceat(steps, starts), np.fmax.reduceat(steps, starts)
     if steps.shape[1] > MOST_LINES:

@@ -74,11 +74,12 @@ def table_splits(given: str | os.PathLike[str], root: str | None) -> dict[str, S
     """The splits of a folder of tables: its folders, or else what its files' names say."""
     folder = Path(given).expanduser()
     groups = files_by_split(folder) if folder.is_dir() else {}
-    files = [path for paths in groups.values() for path in paths if format_with(path.suffix)]
-    inner = {path.relative_to(folder).parts[0] for path in files}
-    if all((folder / name).is_dir() and "=" not in name for name in inner) and are_splits(inner):
+    inner = {path.relative_to(folder).parts[0] for paths in groups.values() for path in paths}
+    inner.discard("dataset_dict.json")  # Hugging Face's list of the folders
+    are_folders = all((folder / name).is_dir() and "=" not in name for name in inner)
+    if are_folders and any(map(split_in, inner)):
         return {name: SplitPath(folder / name, root) for name in sorted(inner)}
-    tables = [name for name, paths in groups.items() if not set(paths).isdisjoint(files)]
+    tables = [name for name, paths in groups.items() if any(format_with(p.suffix) for p in paths)]
     if len(tables) < 2:
         return {next(iter(tables), ""): SplitPath(given, root)}
     return {name or paths[0].name: SplitPath(given, root, name) for name, paths in groups.items()}
