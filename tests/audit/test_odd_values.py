@@ -173,8 +173,8 @@ def test_one_inf_among_gaps_is_named():
     samples, _ = spoilt(made(window), 0.9, lambda s: {"series": with_value(s["series"], 2, np.nan)})
     schema = infer_schema(samples)
     samples[77]["series"][9, 1] = np.inf
-    for report in (check(samples), check(samples, schema=schema)):
-        assert warned(report) == [("inf", "series", [77])]
+    assert [error.index for error in check(samples).errors] == [77]
+    assert warned(check(samples, schema=schema)) == [("inf", "series", [77])]
 
 
 def test_one_slip_in_a_thousand_labels():

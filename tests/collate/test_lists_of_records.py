@@ -236,7 +236,11 @@ def test_a_model_of_such_batches_is_exported():
         ("n", {"x": (list[floats("2")], field(along="n"))}, "along has no meaning"),
         ("n", {"x": (list[str], field(along="n+1"))}, "along names one dim"),
         (["n", Ragged("c", per="n")], {"x": (list[str], field(along="c"))}, "one length"),
-        ("n", {"x": (list[schema("h w", m=floats("h w"))], field(along="n"))}, "collate='list'"),
+        (
+            "n w",
+            {"x": (list[schema("h", m=floats("h w"))], field(along="n"))},
+            "collate='list'",
+        ),
         (
             "n",
             {"x": (list[schema(Ragged("s", pack=True), m=ints("s"))], field(along="n"))},

@@ -79,7 +79,8 @@ def test_views(view, sides, due):
 def test_lists_of_pil_images():
     image = Image.new("RGB", (8, 8))
     assert fields([([image, image], 0)] * 3)["views"]["image_mode"] == "RGB"
-    assert fields([{"images": [image] * n} for n in range(1, 5)]) == {"images": "list"}
+    frames = fields([{"images": [image] * n} for n in range(1, 5)])["images"]
+    assert frames == {"type": "uint8", "shape": "images_len 3 8 8", "image_mode": "RGB"}
 
 
 def test_a_language_models_labels_are_never_padded_with_a_token():

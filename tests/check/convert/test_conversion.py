@@ -93,7 +93,7 @@ def test_what_converts(annotation, value, wanted):
         (int, [3], "got list"),
         (float, 10**400, "does not fit"),
         (str, 3, "got int 3"),
-        (Path, "a", "got str 'a'"),
+        (Path, 3, "got int 3"),
         (list[str], ["a"] * 50 + [1], r"got int 1 at \[50\]"),
         ((int, field(classes=["cat", "dog"])), "Cat", "Did you mean 'cat'"),
     ],
