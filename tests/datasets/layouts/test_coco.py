@@ -64,11 +64,13 @@ def test_root_is_the_folder_of_the_images(file, tmp_path):
         lambda data: json.dumps(data).replace('"image_id": 7', '"image_id": "7"'),
         lambda data: json.dumps(data).replace('"id": 18', '"id": "18"'),
         lambda data: json.dumps(data).replace('"width": 40, ', ""),
+        lambda data: json.dumps(data).replace("bee", " bee "),
     ],
 )
 def test_other_spellings_give_the_same_samples(file, spell):
     before = list(typed(file))
-    assert list(typed(write(file, spell(coco())))) == before
+    dataset = typed(write(file, spell(coco())))
+    assert list(dataset) == before and dataset.classes == ["bee", "ant"]
 
 
 @pytest.mark.parametrize(
@@ -78,6 +80,7 @@ def test_other_spellings_give_the_same_samples(file, spell):
         ("bbox", [], "bbox is not four numbers: []"),
         ("bbox", None, "bbox is not four numbers: None"),
         ("bbox", [1, 2, [3], "x"], "bbox is not four numbers"),
+        ("bbox", [1, 2, 3, None], "bbox is not four numbers"),
         ("iscrowd", "no", "iscrowd is not 0 or 1: 'no'"),
     ],
 )

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from tests.datasets.layouts.made import column, photos, write
 from tests.datasets.layouts.test_coco import coco
-from typedata import Schema, TypedataError, load_schema, typed
+from typedata import Schema, TypedataError, compare, load_schema, typed
 from typedata._cli import main
 
 
@@ -127,6 +127,11 @@ def test_what_was_not_compared_is_said(pets):
 def test_a_split_without_labels_is_compared_by_its_images(pets):
     write(pets / "test/1.png", (pets / "train/elk/0.png").read_bytes())
     assert "train and test: 1 leak" in run("check", pets).stdout
+
+
+def test_folders_that_are_opened_apart_are_not_compared_by_unlike_ids(pets):
+    result = compare(pets / "train", pets / "val")
+    assert "ids differ" in [each.kind for each in result.warnings] and not result.ok
 
 
 def test_the_other_commands_take_one_split(pets, tmp_path):

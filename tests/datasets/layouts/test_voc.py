@@ -122,6 +122,13 @@ def test_two_images_cannot_share_a_file(voc):
     ]
 
 
+def test_a_licence_plate_is_no_licence_and_an_empty_list_is_named(voc):
+    write(photos(voc, "JPEGImages/license-plate.jpg") / "Annotations/license-plate.xml", A)
+    write(voc / "ImageSets/Main/train.txt", "\n")
+    assert column(typed(voc), "boxes") == [*BOXES, BOXES[0]]
+    assert "1 file that no sample reads: ImageSets/Main/train.txt" in doubts_of(voc)
+
+
 def test_masks_are_no_samples(voc):
     photos(voc, "Masks/a.png")
     assert column(typed(voc), "path") == ["JPEGImages/a.jpg", "JPEGImages/b.jpg"]

@@ -27,6 +27,7 @@ def yolo(tmp_path):
     [
         SPLITS + NAMES,
         "\ufeff" + (SPLITS + "test:\nnc: 2\nnames:\n  1: cat\n  0: dog\n").replace("\n", "\r\n"),
+        (SPLITS + NAMES + "nc: '2'").replace("\n", "\r"),
         "path: ../yolo\n" + SPLITS + NAMES,
         "path: images\ntrain: [train]\nval: val\n" + NAMES,
         "path: C:\\Users\\ann\\yolo\n" + SPLITS.replace("/", "\\") + NAMES,

@@ -99,16 +99,17 @@ def _built(tree: Tree, file: str, files: list[str], data: dict[str, Any]) -> Med
     order = np.argsort(rows, kind="stable")[len(strays) :]
 
     labels = _positions(categories, "categories", annotations, "category_id")
-    corners, are_boxes = _numbers([each.get("bbox") for each in annotations], 4)
+    corners = _numbers([each.get("bbox") for each in annotations], 4)
     crowd = [each.get("iscrowd") or 0 for each in annotations]
     usable = {
         "category_id": ("is none of the categories", labels >= 0),
-        "bbox": ("is not four numbers", are_boxes),
+        "bbox": ("is not four numbers", np.isfinite(corners).all(1)),
         "iscrowd": ("is not 0 or 1", np.array([each in (0, 1) for each in crowd], bool)),
     }
     more = {"crowd": boxes.flags(np.array([each == 1 for each in crowd], bool)[order])}
     if any(each.get("keypoints") for each in annotations):
-        options, points, are_points = _keypoints(annotations, categories, labels)
+        options, points = _keypoints(annotations, categories, labels)
+        are_points = np.isfinite(points).all((1, 2))
         usable["keypoints"] = "are not x, y and v for each point of its category", are_points
         more["keypoints"] = options, points[order]
     faults = {
@@ -121,7 +122,7 @@ def _built(tree: Tree, file: str, files: list[str], data: dict[str, Any]) -> Med
     objects = boxes.Objects(counts, corners[order], labels[order].clip(0), more, faults)
 
     names = [str(image["file_name"]).replace("\\", "/") for image in images]
-    sizes, _ = _numbers([[image.get("width"), image.get("height")] for image in images], 2)
+    sizes = _numbers([[image.get("width"), image.get("height")] for image in images], 2)
     paths = Texts(names)
     found = Files(paths, tree.root or _image_folder(tree.path_of(file), names), None, sizes)
     classes = _class_names(categories)
@@ -155,22 +156,22 @@ def _positions(entries: Entries, section: str, annotations: Entries, key: str) -
     return np.array([places.get(str(each.get(key)), -1) for each in annotations], np.int64)
 
 
-def _numbers(lists: list[Any], size: int) -> tuple[np.ndarray, np.ndarray]:
-    """An array with a row for each list, and a mask of those that are `size` numbers."""
+def _numbers(lists: list[Any], size: int) -> np.ndarray:
+    """An array with a row for each list. That of one which is not `size` numbers holds NaN."""
     with suppress(TypeError, ValueError, OverflowError):
         if set(map(type, lists)) <= {list} and set(map(len, lists)) <= {size}:
             array = np.fromiter(chain.from_iterable(lists), np.float64, len(lists) * size)
-            return array.reshape(-1, size), np.ones(len(lists), bool)
+            return array.reshape(-1, size)
     if len(lists) == 1:
-        return np.full((1, size), np.nan), np.zeros(1, bool)
-    halves = _numbers(lists[: len(lists) // 2], size), _numbers(lists[len(lists) // 2 :], size)
-    return np.concatenate([half[0] for half in halves]), np.concatenate([h[1] for h in halves])
+        return np.full((1, size), np.nan)
+    half = len(lists) // 2
+    return np.concatenate([_numbers(lists[:half], size), _numbers(lists[half:], size)])
 
 
 def _keypoints(
     annotations: Entries, categories: Entries, labels: np.ndarray
-) -> tuple[Options, np.ndarray, np.ndarray]:
-    """The field, the points, and a mask of the usable ones. Lacking points are unmarked."""
+) -> tuple[Options, np.ndarray]:
+    """The field and its points. Lacking points are unmarked, and unusable ones are NaN."""
     given = [each.get("keypoints") or [] for each in annotations]
     lengths = Counter(len(each) // 3 for each in given if type(each) is list and each)
     usual = max(lengths, key=lengths.__getitem__, default=1)
@@ -185,17 +186,18 @@ def _keypoints(
         else None
         for each, label in zip(given, labels.tolist(), strict=True)
     ]
-    points, usable = _numbers(padded, 3 * most)
+    points = _numbers(padded, 3 * most)
     options = {"type": "float32", "shape": f"n {most} 3", "points": "xyv", "within": "h w"}
-    return options, boxes.as_floats(points).reshape(-1, most, 3), usable
+    return options, boxes.as_floats(points).reshape(-1, most, 3)
 
 
 def _class_names(categories: Entries) -> list[str]:
     """The names. Where one comes again, as in Roboflow's exports, the earlier gets its id added."""
-    last = {str(each["name"]): each for each in categories}
+    names = [str(each["name"]).strip() for each in categories]
+    last = {name: number for number, name in enumerate(names)}
     return [
-        str(each["name"]) if last[str(each["name"])] is each else f"{each['name']} ({each['id']})"
-        for each in categories
+        name if last[name] == number else f"{name} ({categories[number]['id']})"
+        for number, name in enumerate(names)
     ]
 
 

@@ -14,7 +14,9 @@ from typedata._schema.errors import Problem
 from typedata._schema.text import counted, first_few
 
 _NO_DATA = re.compile(
-    r"(readme|licen[cs]e|copying|notice|citation)\b.*|.*\.(md|cache)|thumbs\.db|desktop\.ini", re.I
+    r"(readme(\.\w+)?|licen[cs]e|copying|notice|citation)(\.(txt|rst|cff))?"
+    r"|.*\.(md|cache)|thumbs\.db|desktop\.ini",
+    re.I,
 )
 
 

@@ -58,7 +58,11 @@ class _Dataset:
 
     def __init__(self, tree: Tree, files: list[str]) -> None:
         self.tree, self.files = tree, files
-        self.lists = [path for path in tree.others if _LIST.fullmatch(path)]
+        self.lists = [
+            path
+            for path in tree.others
+            if _LIST.fullmatch(path) and head_of(tree.path_of(path), 64).strip()
+        ]
         stems: dict[str, dict[str, str]] = defaultdict(dict)
         for file in files:
             folder, _, name = file.rpartition("/")

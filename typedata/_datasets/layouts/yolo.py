@@ -98,7 +98,7 @@ def by_folders(tree: Tree) -> Openers:
 def _is_data(tree: Tree, file: str) -> bool:
     text = head_of(tree.path_of(file), MAX_BYTES)
     keys = (b"names|nc", "|".join(_SPLIT_KEYS).encode())
-    start = rb"(?m)(^(\xef\xbb\xbf)?|[{,]) *['\"]?(%s)['\"]? *:"
+    start = rb"(?m)(^(\xef\xbb\xbf)?|[{,\r]) *['\"]?(%s)['\"]? *:"
     return all(re.search(start % each, text) for each in keys)
 
 
@@ -143,7 +143,7 @@ def _classes_in(file: Path, data: dict[str, Any]) -> Sequence[str] | int | None:
         return count
     if not isinstance(names, list) or not all(isinstance(name, str | int) for name in names):
         raise refusal(file, "needs names: a list, or a name for each id from 0, with no gap.")
-    if count not in (None, len(names)):
+    if count is not None and str(count) != str(len(names)):
         raise refusal(file, f"has nc: {brief(count)}, and {len(names)} names.")
     return _checked(file, list(map(str, names)))
 
