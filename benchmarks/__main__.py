@@ -15,6 +15,7 @@ NAMES = (
     "tables",
     "table_memory",
     "layouts",
+    "parquet_memory",
     "verifying",
     "scaling",
     "packing",

@@ -126,7 +126,7 @@ def assert_refused(dataset, advice):
 
 
 def test_a_url_is_refused():
-    assert_refused("memory://bucket/rows.parquet", "is a URL.*Download")
+    assert_refused("memory://bucket/rows.parquet", "is a URL")
     result = CliRunner().invoke(main, ["infer", "memory://bucket/rows.parquet"])
     assert result.exit_code == 2 and "is a URL" in result.stderr
 

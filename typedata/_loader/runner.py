@@ -283,13 +283,13 @@ class Runner(abc.ABC):
 
     def _start_pool(self, config: Config, seed: int) -> FetchPool:
         fetcher = self._fetcher(config)
+        open_tables(self.dataset)
         if config.num_workers == 0 and config.reproducible:
             return Inline(partial(keeping_generators, fetcher.run))
         if config.num_workers == 0 and config.group is not None and self.shares_rank(config):
             return Inline(partial(seeded(seed).run, fetcher.run))
         if config.num_workers == 0:
             return Inline(fetcher.run)
-        open_tables(self.dataset)
         if config.threaded:
             count = self._thread_count(config)
             return Threads(

@@ -56,6 +56,11 @@ def write_lines(rows, path):
     path.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows), "utf-8")
 
 
+def write_packed(rows, path):
+    with pa.output_stream(path) as file:
+        file.write("".join(json.dumps(row) + "\n" for row in rows).encode())
+
+
 def write_parquet(rows, path):
     pq.write_table(pa.Table.from_pylist(rows), path, row_group_size=7)
 
@@ -68,6 +73,7 @@ WRITERS = {
     "packed.feather": lambda rows, path: write_arrow(rows, path, compression="zstd"),
     "polars.arrow": lambda rows, path: pl.DataFrame(rows).write_ipc(path),
     "rows.jsonl": write_lines,
+    "rows.jsonl.gz": write_packed,
 }
 every_kind = pytest.mark.parametrize("name", WRITERS)
 
@@ -94,7 +100,7 @@ def test_so_is_a_folder_or_a_glob_and_errors_name_the_file(name, pattern, tmp_pa
     (tmp_path / "_SUCCESS").touch()
     dataset = typed(tmp_path / pattern, Text)
     assert_alike(dataset, typed(ROWS, Text))
-    place = "line 8" if name.endswith("jsonl") else "row 7"
+    place = "line 8" if "jsonl" in name else "row 7"
     named = re.escape(f"[17] (1-{name}, {place}) does not match Text")
     assert re.search(named, str(check(dataset).errors[0]))
     for reads in (dataset.dataloader(4), dataset, typed(ConcatDataset([dataset] * 2), Text)):
@@ -149,7 +155,13 @@ class TestRefusals:
         [
             ("a.csv", b"a,b", r"is CSV.*pandas\.read_csv\('.*a\.csv'\)"),
             ("a.tsv.gz", b"?", r"pandas\.read_csv\(.*sep='\\t'\)"),
-            ("a.jsonl.gz", b"?", "is compressed"),
+            ("a.jsonl.xz", b"?", "is compressed"),
+            ("a.parquet.gz", b"?", "is compressed"),
+            ("a.jsonl.gz", b'{"a": 1}\n' * 9, "cannot be read as gzip.*another kind of file"),
+            ("a.npz", b"?", r"dict\(numpy\.load\(path\)\)"),
+            ("a.H5", b"?", r"h5py\.File\(path\)"),
+            ("a.tar", b"?", r"webdataset\.WebDataset\(path"),
+            ("a.tar.gz", b"?", r"webdataset\.WebDataset\(path"),
             ("a.npy", b"?", r"no kind of file that we know.*numpy\.load"),
             ("a.parquet", b'{"a": 1}\n' * 9, "another kind of file"),
             ("a.parquet", b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
@@ -157,7 +169,7 @@ class TestRefusals:
             ("a.jsonl", '{"a": 1}'.encode("utf-16"), "is UTF-16"),
             ("a.jsonl", b'{"a": 1}\r{"a": 2}\r', "CR alone"),
             ("a.jsonl", b'{\n  "a": 1\n}', "one JSON document"),
-            ("a.json", b'[{"a": 1}, {"a": 2}]', r"json\.load"),
+            ("a.json", b" [ ] ", "is empty: it has no rows"),
         ],
     )
     def test_wrong(self, name, content, message, tmp_path):
@@ -183,7 +195,7 @@ class TestRefusals:
         with pytest.raises(TypedataError, match=r"typed\(path, MySchema\)"):
             typed(written(tmp_path, "rows.parquet"))
 
-    @every_kind
+    @pytest.mark.parametrize("name", [name for name in WRITERS if not name.endswith(".gz")])
     def test_a_file_that_changed_is_no_bad_sample(self, name, tmp_path):
         dataset = typed(written(tmp_path, name), Text)
         written(tmp_path, name, ROWS[:5])

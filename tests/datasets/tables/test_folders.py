@@ -47,7 +47,7 @@ def rows_of(path):
 @pytest.mark.parametrize(
     "other",
     [
-        *("b.jsonl.gz", "b.csv", "b.json", "b.jsonl.1", "b.tar", "b.npz", "b.parquet", "b.txt"),
+        *("b.jsonl.xz", "b.csv", "b.json", "b.jsonl.1", "b.tar", "b.npz", "b.parquet", "b.txt"),
         *("000001_0", "_b.jsonl", "more/b.jsonl", "far/down/b.jsonl", "more/b.jsonl.gz"),
     ],
 )

@@ -7,6 +7,8 @@
 - `pandas`, `polars` and `tensordict` recognize the objects of those libraries.
 - `paths` and `file_kinds` find data files, `formats` reads them, `shards` joins them, and `stamps`
   notices when they change.
+- `downloads` fetches the files of a URL. `scratch` has the temporary files that Parquet and
+  compressed text are decoded to, and `joining` writes an Arrow column to those.
 - `composed` reads a `Subset` or a `ConcatDataset` of tables, and `concat` joins their columns.
 - `translated` maps class ids and boxes to what a schema means by them.
 """

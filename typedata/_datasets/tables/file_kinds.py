@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from typedata._datasets.tables.formats import FORMATS, JSON_LINES, FileFormat, format_with
+from typedata._datasets.tables.formats import CODECS, FORMATS, JSON_LINES, FileFormat, format_with
 from typedata._schema.errors import TypedataError
 from typedata._schema.text import printable
 
 _CSV = {".csv": "", ".tsv": ", sep='\\t'"}
-_COMPRESSED = {".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".lz4", ".br", ".snappy", ".zip"}
+_COMPRESSED = {*CODECS, ".xz", ".br", ".snappy", ".zip"}
 _OTHER_DATA = {
     *(".json", ".jsonlines", ".jl", ".xml", ".psv", ".xls", ".xlsx", ".ods"),
     *(".parq", ".orc", ".avro", ".lance", ".mds", ".tfrecord", ".tfrecords", ".msgpack", ".bin"),
@@ -32,16 +32,30 @@ _METADATA_FILES = {
 """JSON files that describe a dataset, and hold none of its rows."""
 
 _IMAGES = "Read images in a Dataset, such as torchvision's ImageFolder, and pass that."
+_HDF5 = "Pass a dict of its columns: {key: data[:] for key, data in h5py.File(path).items()}."
+_TAR = "Pass a stream of its samples: webdataset.WebDataset(path, shardshuffle=False).decode()."
 _ADVICE_BY_SUFFIX = {
     ".npy": "Pass a dict of arrays, such as {'x': numpy.load(path)}.",
     ".npz": "Pass a dict of its arrays: dict(numpy.load(path)).",
+    **dict.fromkeys([".h5", ".hdf5"], _HDF5),
+    **dict.fromkeys([".tar", ".tgz"], _TAR),
     **dict.fromkeys([".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"], _IMAGES),
 }
 """What to do with common files that we do not read, by suffix."""
 
 
-def refusal(path: Path | str, reason: str) -> TypedataError:
-    return TypedataError(printable(f"{path} {reason}"))
+DOWNLOAD_FOLDERS: dict[str, str] = {}
+"""The folders that URLs were downloaded to, each with the scheme that it stands for."""
+
+
+def refusal(
+    path: Path | str, reason: str, kind: type[TypedataError] = TypedataError
+) -> TypedataError:
+    """An error about a file. One that was downloaded is named by its URL."""
+    message = f"{path} {reason}"
+    for folder, scheme in DOWNLOAD_FOLDERS.items():
+        message = message.replace(folder, scheme)
+    return kind(printable(message))
 
 
 def is_data(path: Path) -> bool:
@@ -59,10 +73,25 @@ def is_data(path: Path) -> bool:
     return suffix in _NEUTRAL_SUFFIXES and path.is_file() and _head(path).startswith(beginnings)
 
 
+def inner_suffix(path: Path) -> str:
+    """A file's suffix in lower case, or the one before it if that names a compression."""
+    suffix = path.suffix.lower()
+    return Path(path.stem).suffix.lower() if suffix in CODECS else suffix
+
+
+def is_json(path: Path) -> bool:
+    return inner_suffix(path) in (".json", *JSON_LINES.suffixes)
+
+
+def is_table_file(path: Path) -> bool:
+    """Whether a file's name says that it holds a table that we read."""
+    return bool(format_with(path.suffix)) or (is_json(path) and path.suffix.lower() in CODECS)
+
+
 def format_of(path: Path) -> FileFormat:
     """A file's format. Raises for a file that we do not read, and says how to read it."""
     suffix = path.suffix.lower()
-    if suffix == ".json":
+    if is_json(path):
         return JSON_LINES
     if known := format_with(suffix):
         return known
@@ -70,7 +99,7 @@ def format_of(path: Path) -> FileFormat:
         if each.lower() in _CSV:
             call = f"pandas.read_csv({str(path)!r}{_CSV[each.lower()]})"
             raise refusal(path, f"is CSV, which has no types. Pass {call}.")
-    if suffix in _COMPRESSED:
+    if suffix in _COMPRESSED and inner_suffix(path) != ".tar":
         raise refusal(path, "is compressed, so its rows cannot be read in any order. Unpack it.")
     raise refusal(path, f"is no kind of file that we know. {advice_for([path])}")
 
@@ -79,7 +108,7 @@ def advice_for(paths: Iterable[Path]) -> str:
     *others, last = (f"{each.name} ({each.suffixes[0]})" for each in FORMATS)
     we_read = f"typedata reads {', '.join(others)} and {last}."
     for path in paths:
-        if instead := _ADVICE_BY_SUFFIX.get(path.suffix.lower()):
+        if instead := _ADVICE_BY_SUFFIX.get(inner_suffix(path)):
             return f"{we_read} {instead}"
     return we_read
 

@@ -2,7 +2,8 @@
 
 import glob
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -12,10 +13,11 @@ from typedata._datasets.tables.file_kinds import (
     advice_for,
     format_of,
     is_data,
+    is_table_file,
     refusal,
     require_content,
 )
-from typedata._datasets.tables.formats import FileFormat, format_with
+from typedata._datasets.tables.formats import FileFormat
 from typedata._schema.errors import TypedataError
 from typedata._schema.text import listed, printable
 
@@ -65,7 +67,7 @@ def data_files(given: str, split: str | None = None) -> DataFiles:
     elif path.exists():
         base, paths = path.parent, [path]
     elif is_url(given):
-        raise refusal(given, "is a URL, and typedata reads local files. Download them first.")
+        raise refusal(given, "is a URL that Path has changed. Pass it as a string.")
     else:
         base, paths = _matching(path)
     kind = _one_kind(path, paths)
@@ -89,10 +91,10 @@ def _in_folder(folder: Path, split: str | None) -> list[Path]:
             reason = f"has data in folders, such as {path}. Choose one folder, or use a glob."
             raise refusal(folder, reason)
         if path.suffix.lower() == ".json":
-            raise refusal(path, f"may hold rows. If it is JSON Lines, pass *.json. {_CHOOSE}")
+            raise refusal(path, f"may hold rows. If it does, pass *.json. {_CHOOSE}")
         if path.name.startswith("_"):
             raise refusal(path, f"may be a writer's own file. To read it, rename it. {_CHOOSE}")
-    require_one_split(folder, [path for path in paths if format_with(path.suffix)])
+    require_one_split(folder, list(filter(is_table_file, paths)))
     return paths
 
 
@@ -161,10 +163,15 @@ def _refuse_table_formats(paths: Sequence[Path]) -> None:
     folders = {path.parent for path in paths}
     around = {outer for folder in folders for outer in (folder.resolve() / "any").parents}
     for folder in sorted(around):
-        for mark, (name, instead) in _TABLE_FORMATS.items():
-            if glob.glob(mark, root_dir=folder):
-                reason = f"is {name}, whose files still hold deleted rows. Pass {instead}."
-                raise refusal(folder, reason)
+        refuse_table_format(folder, partial(glob.glob, root_dir=folder))
+
+
+def refuse_table_format(folder: Path | str, holds: Callable[[str], object]) -> None:
+    """Raise if a folder is a Delta table or its like. `holds` looks for a pattern in it."""
+    for mark, (name, instead) in _TABLE_FORMATS.items():
+        if holds(mark):
+            reason = f"is {name}, whose files still hold deleted rows. Pass {instead}."
+            raise refusal(folder, reason)
 
 
 def _refuse_links_to_one_file(paths: Sequence[Path]) -> None:

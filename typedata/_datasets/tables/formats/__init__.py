@@ -1,5 +1,7 @@
 """The file formats that are read: `parquet`, `arrow` and `json_lines`.
 
+`json_lines` has `json_array` find the values of an array, and `compressed` unpack a file.
+
 To add one, write a module with `open_files`, and list it in `FORMATS`.
 """
 
@@ -42,6 +44,15 @@ JSON_LINES = FileFormat(
     may_be_empty=True,
 )
 """The JSON Lines format. A `.json` file is taken for it too, but only where it is named."""
+CODECS = {
+    ".gz": "gzip",
+    ".gzip": "gzip",
+    ".bz2": "bz2",
+    ".zst": "zstd",
+    ".zstd": "zstd",
+    ".lz4": "lz4",
+}
+"""pyarrow's name for each compression that JSON may have, by its suffix."""
 
 FORMATS = [
     FileFormat("Parquet", (".parquet", ".pq"), (b"PAR1",), f"{__name__}.parquet"),

@@ -11,11 +11,11 @@ import pyarrow as pa
 from typedata._collate.columns.table_values import ColumnSlice, TableColumn
 from typedata._datasets.saved.manifest import SAVED_MARK, part_without_its_folder
 from typedata._datasets.tables.arrow import ArrowTable, unique_keys
+from typedata._datasets.tables.file_kinds import refusal
 from typedata._datasets.tables.paths import DataFiles
 from typedata._datasets.tables.shards import Shards
 from typedata._datasets.tables.stamps import MappedFiles, Stamp
 from typedata._schema.errors import UnreadableFileError, exception_text
-from typedata._schema.text import printable
 
 FILE_MAGIC = b"ARROW1"
 STREAM_END = b"\xff\xff\xff\xff\0\0\0\0"
@@ -132,5 +132,5 @@ def reading(path: Path, kind: str) -> Iterator[None]:
             cause = "it does not fit in memory"
         elif isinstance(error, OSError) and error.errno:
             cause = "the system refused"
-        message = f"{path} cannot be read as {kind}: {cause} ({exception_text(error)})"
-        raise UnreadableFileError(printable(message)) from None
+        reason = f"cannot be read as {kind}: {cause} ({exception_text(error)})"
+        raise refusal(path, reason, UnreadableFileError) from None

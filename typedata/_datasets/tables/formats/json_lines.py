@@ -1,24 +1,33 @@
-"""JSON Lines: an index of where each line lies, so that any line can be read alone."""
+"""JSON Lines and JSON arrays: an index of where each sample lies, so that any can be read alone."""
 
 import codecs
 import json
 from array import array
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, groupby, pairwise
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from io import BufferedReader
+from itertools import groupby, pairwise
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
+from typedata._datasets.tables.extra import require_tables_extra
+from typedata._datasets.tables.file_kinds import inner_suffix, refusal
+from typedata._datasets.tables.formats import CODECS
+from typedata._datasets.tables.formats.json_array import array_items
 from typedata._datasets.tables.paths import DataFiles, partitions_of
+from typedata._datasets.tables.scratch import Region, Writer, preparing
 from typedata._datasets.tables.stamps import Stamp
 from typedata._datasets.tables.table import FileRows, ShardFile
 from typedata._schema.errors import Problem, SampleError, TypedataError, sample_error
 
 LONGEST_LINE = 64 * 1024 * 1024
+HEAD_BYTES = 4096
 
 _ONE_VALUE = "Each line must hold one whole JSON value. Mend the line, or use on_error='skip'."
-_SAVE_AS_UTF_8 = "JSON Lines is UTF-8: save the file as that."
+_SAVE_AS_UTF_8 = "JSON is UTF-8: save the file as that."
 
 
 def open_files(files: DataFiles) -> FileRows:
@@ -26,26 +35,42 @@ def open_files(files: DataFiles) -> FileRows:
 
 
 class JsonLines(FileRows):
-    """The lines of one or more files. It keeps 16 bytes for each, and no file open."""
+    """The samples of one or more files. It keeps 20 bytes for each, and no file open."""
 
     def __init__(self, files: DataFiles) -> None:
         self._base, self._partitions = files.base, partitions_of(files)
         self._stamps = list(map(Stamp.of, files.paths))
-        self._offsets, self._line_numbers = array("q"), array("q")
-        counts = list(map(self._index, files.paths))
-        self._starts = list(accumulate(counts, initial=0))
+        self._offsets, self._sizes, self._line_numbers = array("q"), array("i"), array("q")
+        self._unpacked: dict[Path, Region] = {}
+        self._starts = [0]
+        packed = sum(each.size for each in self._stamps if each.path.suffix.lower() in CODECS)
+        source = files.paths[0] if len(files.paths) == 1 else files.base
+        with preparing(f"Unpacking {source.name}", packed, packed) as advance:
+            for path in files.paths:
+                with self._first_reading(path, advance) as file:
+                    for offset, size, line in _samples(path, file):
+                        self._offsets.append(offset)
+                        self._sizes.append(size)
+                        self._line_numbers.append(line)
+                self._starts.append(len(self._offsets))
 
-    def _index(self, path: Path) -> int:
-        """Note where each sample of a file lies, and return how many it has."""
-        before = len(self._offsets)
-        with path.open("rb") as file:
-            offset = _start_of_text(path, file)
-            for number, line in enumerate(_lines(path, file), 1):
-                if not line.isspace():
-                    self._offsets.append(offset)
-                    self._line_numbers.append(number)
-                offset += len(line)
-        return len(self._offsets) - before
+    @contextmanager
+    def _first_reading(
+        self, path: Path, advance: Callable[[int], None]
+    ) -> Iterator[BufferedReader]:
+        """A file's text. That of a compressed file is kept, as it is read."""
+        codec = CODECS.get(path.suffix.lower())
+        if codec is None:
+            with path.open("rb") as file:
+                yield file
+            return
+        require_tables_extra(f"Reading {path}")
+        from typedata._datasets.tables.formats.compressed import unpacking
+
+        copy = Writer(f"{path}, once unpacked,")
+        with unpacking(path, codec, copy, advance) as file:
+            yield file
+        self._unpacked[path] = copy.finish()
 
     def __len__(self) -> int:
         return len(self._offsets)
@@ -56,14 +81,23 @@ class JsonLines(FileRows):
     def __getitems__(self, rows: Sequence[int]) -> list[Any]:
         values = []
         for number, in_one_file in groupby(map(range(len(self)).__getitem__, rows), self._file_of):
-            stamp, partition = self._stamps[number], self._partitions[number]
-            stamp.require_unchanged()
-            with stamp.path.open("rb") as file:
-                for row in in_one_file:
-                    file.seek(self._offsets[row])
-                    value = _parsed(file.readline())
-                    values.append(partition | value if partition and type(value) is dict else value)
+            partition = self._partitions[number]
+            for value in map(_parsed, self._texts(self._stamps[number], in_one_file)):
+                values.append(partition | value if partition and type(value) is dict else value)
         return values
+
+    def _texts(self, stamp: Stamp, rows: Iterable[int]) -> list[bytes]:
+        spans = [(self._offsets[row], self._sizes[row]) for row in rows]
+        if unpacked := self._unpacked.get(stamp.path):
+            content = unpacked.content()
+            return [bytes(content[offset : offset + size]) for offset, size in spans]
+        stamp.require_unchanged()
+        texts = []
+        with stamp.path.open("rb") as file:
+            for offset, size in spans:
+                file.seek(offset)
+                texts.append(file.read(size))
+        return texts
 
     def excerpts(self) -> Iterator[object]:
         yield from (stamp.identity for stamp in self._stamps)
@@ -83,35 +117,38 @@ class JsonLines(FileRows):
         return f" ({name}, line {self._line_numbers[row]})"
 
 
-def _start_of_text(path: Path, file: BinaryIO) -> int:
-    """Move `file` to the start of its text, and return that offset.
+def _samples(path: Path, file: BufferedReader) -> Iterator[tuple[int, int, int]]:
+    """The offset, the size and the line of each sample.
 
     A file whose every line would be bad is refused.
     """
-    head = file.read(4096)
+    head = file.peek(HEAD_BYTES)[:HEAD_BYTES]
     if b"\0" in head[:4] or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise TypedataError(f"{path} is UTF-16, or no text at all. {_SAVE_AS_UTF_8}")
+        raise refusal(path, f"is UTF-16, or no text at all. {_SAVE_AS_UTF_8}")
     text = head.removeprefix(codecs.BOM_UTF8)
+    offset = len(file.read(len(head) - len(text)))
     first_line = text.lstrip().partition(b"\n")[0].strip()
-    is_array = first_line.startswith(b"[") and path.suffix.lower() == ".json"
-    if is_array or first_line in (b"[", b"{"):
-        raise TypedataError(
-            f"{path} is one JSON document, not JSON Lines with a sample on each line. "
-            "Read it with json.load(), and pass the list of its samples."
+    if first_line == b"[" or (first_line.startswith(b"[") and inner_suffix(path) == ".json"):
+        return array_items(path, file, offset, LONGEST_LINE)
+    if first_line == b"{":
+        raise refusal(
+            path,
+            "is one JSON document, and neither an array of samples nor JSON Lines. "
+            "Read it with json.load(), and pass the list of its samples.",
         )
     if b"}\r{" in first_line:
-        raise TypedataError(f"{path} ends its lines with CR alone. Save it with LF or CRLF.")
-    return file.seek(len(head) - len(text))
+        raise refusal(path, "ends its lines with CR alone. Save it with LF or CRLF.")
+    return _lines(path, file, offset)
 
 
-def _lines(path: Path, file: BinaryIO) -> Iterator[bytes]:
-    number = 1
-    while line := file.readline(LONGEST_LINE + 1):
+def _lines(path: Path, file: BufferedReader, offset: int) -> Iterator[tuple[int, int, int]]:
+    for number, line in enumerate(iter(partial(file.readline, LONGEST_LINE + 1), b""), 1):
         if len(line) > LONGEST_LINE:
             limit = f"{LONGEST_LINE >> 20} MiB"
             raise TypedataError(f"{path}: line {number} is longer than the limit of {limit}.")
-        yield line
-        number += 1
+        if not line.isspace():
+            yield offset, len(line), number
+        offset += len(line)
 
 
 def _parsed(line: bytes) -> Any:

@@ -1,8 +1,8 @@
-"""Parquet files: decoded once for a loader, and a window at a time for a scan."""
+"""Parquet files: decoded to a temporary file for a loader, and a window at a time for a scan."""
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, groupby
@@ -17,11 +17,12 @@ import pyarrow.parquet as pq
 from typedata._check.convert.meaning import Meaning
 from typedata._collate.columns.table_values import ColumnSlice, TableColumn
 from typedata._datasets import hugging_face
-from typedata._datasets.tables.arrow import chunks_of
 from typedata._datasets.tables.arrow_columns import column_of_field
 from typedata._datasets.tables.concat import Concatenated
 from typedata._datasets.tables.formats.arrow import column_names, reading
+from typedata._datasets.tables.joining import StoredArray, array_of, joined
 from typedata._datasets.tables.paths import DataFiles
+from typedata._datasets.tables.scratch import preparing
 from typedata._datasets.tables.shards import Shards
 from typedata._datasets.tables.stamps import Stamp
 from typedata._datasets.tables.table import SCANNING, Table
@@ -95,7 +96,7 @@ class ParquetFiles(Table):
         self._groups = [group for file in files for group in _groups_of(file)]
         self._starts = list(accumulate((group.rows for group in self._groups), initial=0))
         self._units: dict[str, str] = {}
-        self._decoded: dict[str, pa.ChunkedArray] = {}
+        self._decoded: dict[str, list[StoredArray | pa.Array]] = {}
         self._scans: dict[str, tuple[DecodedRows, Iterator[DecodedRows]]] = {}
         super().__init__(self._schema.names, self._starts[-1])
 
@@ -125,11 +126,25 @@ class ParquetFiles(Table):
         return ColumnSlice(window.column, rows - window.start)
 
     def _open_column(self, key: str) -> TableColumn:
-        if key not in self._decoded:
-            pieces = list(self._pieces(key, self._groups))
-            self._decoded[key] = pa.chunked_array(pieces, self._field(key).type)
-            self._decoded[key] = pa.table([self._decoded[key]], [key]).combine_chunks()[key]
-        return column_of_field(self._field(key), chunks_of(self._decoded[key]), None)
+        self._decode([key])
+        field, chunks = self._field(key), list(map(array_of, self._decoded[key]))
+        return column_of_field(field, chunks or [pa.nulls(0, field.type)], None)
+
+    def prepare(self, keys: Sequence[str]) -> None:
+        if not SCANNING.get():
+            self._decode([key for key in self.keys if key in keys])
+        super().prepare(keys)
+
+    def _decode(self, keys: Sequence[str]) -> None:
+        """Write those of these columns to temporary files that are not there yet."""
+        if not (keys := [key for key in keys if key not in self._decoded]):
+            return
+        first, size = self._files[0].path, sum(file.stamp.size for file in self._files)
+        source = first if len(self._files) == 1 else first.parent
+        with preparing(f"Decoding {source.name}", size, len(keys) * self.length) as advance:
+            for key in keys:
+                pieces = _counted(self._pieces(key, self._groups), advance)
+                self._decoded[key] = joined(pieces, f"{source}, once decoded,")
 
     def _field(self, key: str) -> pa.Field:
         if self._unit(key) == "ns":
@@ -222,6 +237,12 @@ class ParquetFiles(Table):
             inside, left = np.split(left, [left.searchsorted(window.end)])
             parts.append(ColumnSlice(window.column, inside - window.start))
         return ColumnSlice(Concatenated(parts), order.argsort(kind="stable"))
+
+
+def _counted(pieces: Iterable[pa.Array], advance: Callable[[int], None]) -> Iterator[pa.Array]:
+    for piece in pieces:
+        yield piece
+        advance(len(piece))
 
 
 def _fits(times: pa.Array, kind: pa.DataType) -> bool:
