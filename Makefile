@@ -32,7 +32,7 @@ test-all: test
 test-3.14 test-oldest: test-%: .venv-%/installed
 	PYTHONDONTWRITEBYTECODE= .venv-$*/bin/pytest $(PARALLEL) -m "not slow"
 
-# With torchvision, MONAI and albumentations, in an environment that has the newest torch.
+# With torchvision, MONAI, albumentations and LitData, in an environment that has the newest torch.
 test-vision: .venv-vision/installed
 	PYTHONDONTWRITEBYTECODE= .venv-vision/bin/pytest $(PARALLEL) -m "not slow" \
 		tests/vision $(NEAR_TORCH)

@@ -5,6 +5,7 @@ import os
 import pytest
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks PyPI for its newest version
+os.environ["LITDATA_DISABLE_VERSION_CHECK"] = "1"
 
 
 def refuse_skip(report):

@@ -54,13 +54,17 @@ class DatasetEpoch:
     def __reduce__(self) -> tuple[object, ...]:
         arguments: tuple[object, ...] = (self.value,)
         if get_spawning_popen():  # any other copy has an epoch of its own
-            arguments = self.value, self._shared, self.place()
+            arguments = self.value, self._shared, self.place_in_world()
         return DatasetEpoch, arguments, {"announced": self.announced}
 
     def place(self) -> Share:
-        """The rank and the world size, which a spawned worker knows only from its parent."""
+        """The rank and the number of ranks, among those that the loader deals to."""
         if reading := STREAM_READING.get():
             return reading.rank
+        return self.place_in_world()
+
+    def place_in_world(self) -> Share:
+        """The rank and the world size, which a spawned worker knows only from its parent."""
         place = ranks.place()
         if place.count > 1:
             return place

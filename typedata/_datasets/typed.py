@@ -14,7 +14,9 @@ from typedata._datasets.meaning import meaning_kept
 from typedata._datasets.mistaken import refuse_mistaken
 from typedata._datasets.options import DatasetOptions
 from typedata._datasets.sources.agreement import refuse_masks
+from typedata._datasets.streams import litdata
 from typedata._datasets.streams.wrapped_hugging_face import HuggingFaceStream
+from typedata._datasets.streams.wrapped_litdata import LitDataStream
 from typedata._datasets.tables import is_path
 from typedata._datasets.wrapped_table import (
     WrappedTable,
@@ -130,7 +132,7 @@ def typed(
         transform: Makes a sample from an item of `dataset`. It runs before the check.
         splits_workers: For a stream. True if it takes its own part in each worker. False if each
             worker's copy yields the same whole stream, and typedata should deal it out. A Hugging
-            Face stream and a WebDataset need not say.
+            Face stream, a LitData stream and a WebDataset need not say.
         splits_ranks: The same, for the ranks of `torch.distributed`.
         output: With `"tuple"`, samples are named tuples in field order, so `x, y = train[0]` works,
             and loaders give tuples too.
@@ -197,6 +199,8 @@ def _wrapped(
         raise TypeError(
             f"typed takes a dataset, a list or a stream, not a {type(dataset).__name__}."
         )
+    if litdata.is_stream(dataset):
+        return LitDataStream(dataset, schema, transform, options)
     kind = HuggingFaceStream if hugging_face.is_stream(dataset) else WrappedStream
     if transform is None:
         dataset = hugging_face.with_audio_as_files(dataset, schema)

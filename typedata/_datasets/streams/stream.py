@@ -18,7 +18,7 @@ from typedata._datasets.epoch import STREAM_READING
 from typedata._datasets.options import joint_options
 from typedata._datasets.protocols import Stateful, Typed
 from typedata._datasets.sources.stream import StreamSource, Transform
-from typedata._datasets.streams import hugging_face_streams
+from typedata._datasets.streams import hugging_face_streams, litdata
 from typedata._datasets.streams.shares import WorkerBoard, own_share
 from typedata._schema.errors import SampleError, SampleId, TypedataError, read_error
 from typedata._schema.schema import Schema
@@ -217,6 +217,8 @@ class TypedIterableDataset(TypedBase[S], IterableDataset[S | Any]):
 
 def as_stateful(stream: Any) -> Any:
     if not (hasattr(stream, "state_dict") and hasattr(stream, "load_state_dict")):
+        return None
+    if litdata.is_stream(stream):  # its `state_dict` is for its own loader
         return None
     inside = filter(hugging_face.is_stream, attributes_of(stream).values())
     return stream if all(map(hugging_face_streams.has_exact_state, inside)) else None
