@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from click.testing import CliRunner
 from jaxtyping import UInt8
 from PIL import Image
 from torch import Tensor
@@ -15,7 +14,6 @@ from torch.utils.data import ConcatDataset
 
 from tests.declaring import floats, schema
 from typedata import SampleError, TypedataError, check, field, infer_schema, typed
-from typedata._cli import main
 
 Photo = schema(image=(UInt8[Tensor, "3 64 64"], field(image_mode="RGB")), label=int)
 Pair = schema(x=floats("3"), y=int)
@@ -123,12 +121,6 @@ def assert_refused(dataset, advice):
     for attempt in (check, infer_schema, lambda d: check(d, schema=Pair), lambda d: typed(d, Pair)):
         with pytest.raises(TypedataError, match=advice):
             attempt(dataset)
-
-
-def test_a_url_is_refused():
-    assert_refused("memory://bucket/rows.parquet", "is a URL")
-    result = CliRunner().invoke(main, ["infer", "memory://bucket/rows.parquet"])
-    assert result.exit_code == 2 and "is a URL" in result.stderr
 
 
 def test_an_open_hdf5_file_is_refused_and_the_advice_works(tmp_path):

@@ -41,6 +41,7 @@ def test_compressed_splits_are_not_merged(tmp_path):
         write_packed(ROWS, tmp_path / name)
     with pytest.raises(TypedataError, match="several splits"):
         typed(tmp_path, Text)
+    assert len(typed(tmp_path, Text, split="train")) == len(ROWS)
 
 
 @pytest.mark.parametrize(

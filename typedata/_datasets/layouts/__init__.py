@@ -17,6 +17,7 @@ from typedata._datasets.layouts.splits import SplitPath, table_splits
 from typedata._datasets.layouts.table import Openers
 from typedata._datasets.layouts.tree import Tree
 from typedata._datasets.saved import manifest
+from typedata._datasets.tables.downloads import local_path
 from typedata._datasets.tables.file_kinds import refusal
 from typedata._datasets.tables.paths import split_in
 
@@ -37,6 +38,7 @@ def splits_of(
 
     `root` is the user's, if there is one.
     """
+    given = local_path(given)
     path = Path(given).expanduser()
     root = None if root is None else os.path.abspath(os.path.expanduser(root))
     if manifest.is_saved(manifest.location_of(path)):

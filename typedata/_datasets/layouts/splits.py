@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from typedata._datasets.layouts.table import MediaTable
-from typedata._datasets.tables.formats import format_with
+from typedata._datasets.tables.file_kinds import is_table_file
 from typedata._datasets.tables.paths import files_by_split, split_in
 
 _ONE_WORD = re.compile(r"[A-Z]?[a-z]+[-_]?\d*|[A-Z]+[-_]?\d*")
@@ -79,7 +79,7 @@ def table_splits(given: str | os.PathLike[str], root: str | None) -> dict[str, S
     are_folders = all((folder / name).is_dir() and "=" not in name for name in inner)
     if are_folders and any(map(split_in, inner)):
         return {name: SplitPath(folder / name, root) for name in sorted(inner)}
-    tables = [name for name, paths in groups.items() if any(format_with(p.suffix) for p in paths)]
+    tables = [name for name, paths in groups.items() if any(map(is_table_file, paths))]
     if len(tables) < 2:
         return {next(iter(tables), ""): SplitPath(given, root)}
     return {name or paths[0].name: SplitPath(given, root, name) for name, paths in groups.items()}

@@ -8,8 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from typedata._check.convert import audio, image_files
-from typedata._datasets.tables.file_kinds import refusal
-from typedata._datasets.tables.formats import format_with
+from typedata._datasets.tables.file_kinds import is_table_file, refusal
 from typedata._schema.errors import Problem
 from typedata._schema.text import counted, first_few
 
@@ -52,7 +51,7 @@ class Tree:
             for name in sorted(set(names).difference(images)):
                 if name.lower().endswith(audio.SUFFIXES):
                     tree.audio.setdefault(folder, []).append(name)
-                elif format_with(os.path.splitext(name)[1]):
+                elif is_table_file(name):
                     return None
                 elif not _NO_DATA.fullmatch(name):
                     tree.others.append(joined(folder, name))

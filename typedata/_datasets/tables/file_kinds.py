@@ -83,9 +83,10 @@ def is_json(path: Path) -> bool:
     return inner_suffix(path) in (".json", *JSON_LINES.suffixes)
 
 
-def is_table_file(path: Path) -> bool:
+def is_table_file(path: Path | str) -> bool:
     """Whether a file's name says that it holds a table that we read."""
-    return bool(format_with(path.suffix)) or (is_json(path) and path.suffix.lower() in CODECS)
+    suffix = os.path.splitext(path)[1].lower()
+    return bool(format_with(suffix)) or (suffix in CODECS and is_json(Path(path)))
 
 
 def format_of(path: Path) -> FileFormat:
