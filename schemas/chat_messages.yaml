@@ -1,4 +1,5 @@
 # A conversation before it is tokenized. A message says something, or calls a tool.
+# A key that a message lacks is None in the sample. Drop those keys if your chat template minds.
 typedata: 1
 name: Conversation
 ragged:

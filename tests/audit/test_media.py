@@ -168,3 +168,9 @@ def test_axes_that_differ_by_one_share_a_dim():
     assert notations(infer_schema(rows))["states"] == "float64[actions_len+1 5]"
     rows[3] = episode(8, 0)
     assert bad(check(rows)) == [3]
+
+
+def test_a_rare_tool_call_is_no_fault():
+    rows = [{"messages": [{"role": "user", "content": f"Question {n}"}]} for n in range(COUNT)]
+    rows[7]["messages"].append({"role": "assistant", "tool_calls": [{"name": "weather"}]})
+    assert check(rows).ok

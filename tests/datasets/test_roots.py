@@ -116,3 +116,15 @@ def test_a_saved_dataset_needs_the_files_no_more(folder):
     save_dataset(typed(table(folder / "a" / "rows.jsonl", "dot.png"), Dot), folder / "saved")
     (folder / "a" / "dot.png").unlink()
     assert values(typed(folder / "saved")) == values(typed(folder / "saved", Dot)) == [1]
+
+
+def test_bad_files_are_excluded_by_an_id_that_lies_in_a_record(folder):
+    made = schema(
+        image=(UInt8[Tensor, "1 1"], field(image_mode="L")), key=(int, field(source="a.b", id=True))
+    )
+    rows = [{"image": name, "a": {"b": n}} for n, name in enumerate(["dot.png", "no.png"] * 2)]
+    pq.write_table(pa.Table.from_pylist(rows), path := folder / "a" / "rows.parquet")
+    for given, bad in [(rows, "of_list.yaml"), (path, "of_file.yaml")]:
+        assert check(typed(given, made, root="a")).write_exclude(bad) == 2
+        assert values(typed(given, made, root="a", exclude=bad)) == [1, 1]
+    assert check(path, exclude=bad).excluded == 2

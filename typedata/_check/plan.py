@@ -140,10 +140,6 @@ class CheckPlan:
         return self.fields | dict(inner)
 
     @cached_property
-    def decodes_files(self) -> bool:
-        return any(field.spec.decodes_files for field in self.all_fields)
-
-    @cached_property
     def has_annotated_image(self) -> bool:
         """Whether some field may have to move with an image: boxes, points or a mask."""
         specs = [field.spec for field in self.all_fields if field.kind == "tensor"]

@@ -105,6 +105,8 @@ def print_layout(path: str, layout: dict[str, Any]) -> None:
     _table(console, f"{path}: a sample of {layout['name']}", rows(layout["sample"]))
     if ragged := layout["ragged"]:
         _table(console, "Ragged dims", [[name, _options(each)] for name, each in ragged.items()])
+    if required := layout.get("require"):
+        _table(console, "Each sample must meet", [[text] for text in required])
     _table(console, "A batch", rows(layout["batch"]))
 
 

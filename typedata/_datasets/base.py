@@ -101,7 +101,7 @@ class TypedBase(HasSchema, Generic[S]):
         if self._typedata_root is None or (schema := self._read_by()) is None:
             return None
         plan = schema.__compiled__.checker.plan
-        return Rooting(self._typedata_root, plan) if plan.decodes_files else None
+        return Rooting(self._typedata_root, plan) if plan.layout.root.file_fields else None
 
     def _read_by(self) -> type[Schema] | None:
         """The schema that its raw samples will be checked by, if that is known."""

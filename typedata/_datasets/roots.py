@@ -12,7 +12,6 @@ from typedata._check.convert.files import rooted, sought_from
 from typedata._check.convert.many import Item
 from typedata._check.convert.records import SavedRecord, rows_of
 from typedata._check.plan import CheckPlan
-from typedata._schema.sample import Sample
 from typedata._schema.spec.layout import Field, Record
 
 Read = Callable[..., Any]
@@ -22,14 +21,6 @@ def folder_of(data: str | os.PathLike[str]) -> str:
     """The default root of a data file, a folder of them, or a glob."""
     path = Path(os.path.abspath(os.path.expanduser(data)))
     return str(next(each for each in (path, *path.parents) if each.is_dir()))
-
-
-def names_files(field: Field) -> bool:
-    """Whether a field decodes files, or is a record or a list with such a field."""
-    inner = field.items.root if field.items else field.record
-    if inner is not None:
-        return any(map(names_files, inner.fields))
-    return field.spec.decodes_files
 
 
 class Rooting:
@@ -49,12 +40,12 @@ class Rooting:
         return self._record(self.plan, self.plan.layout.root, raw)
 
     def _record(self, plan: CheckPlan, record: Record, raw: object) -> object:
-        if isinstance(raw, Exception) or (isinstance(raw, Sample) and type(raw) is record.factory):
+        if isinstance(raw, Exception) or type(raw) is record.factory:
             return raw
         reader = plan.records[record]
         try:
             values = dict(reader.as_dict(raw))
-            for field in filter(names_files, record.fields):
+            for field in record.file_fields:
                 if values.get(field.key) is not None:
                     values[field.key] = self._value(plan, field, values[field.key])
         except Exception:  # the diagnosis meets it again, and names the sample

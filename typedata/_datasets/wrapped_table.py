@@ -16,7 +16,7 @@ from typedata._datasets.layouts.splits import SplitPath
 from typedata._datasets.layouts.table import MediaTable
 from typedata._datasets.meaning import meaning_kept
 from typedata._datasets.options import DEFAULTS, DatasetOptions
-from typedata._datasets.roots import folder_of, names_files
+from typedata._datasets.roots import folder_of
 from typedata._datasets.saved import manifest
 from typedata._datasets.saved.opening import load_saved_schema, open_saved
 from typedata._datasets.sources.source import Key
@@ -188,10 +188,9 @@ class WrappedTable(Wrapped[S]):
     def _may_hold_files(self, table: Table) -> bool:
         """Whether a field that decodes files has a column of anything but numbers."""
         schema = self._read_by()
-        if schema is None or not schema.__compiled__.checker.plan.decodes_files:
+        if schema is None or not (fields := _root_of(schema).file_fields):
             return False
         if self._has_files is None:
-            fields = filter(names_files, _root_of(schema).fields)
             keys = [key for field in fields for key in field.spec.source_keys or [field.key]]
             self._has_files = not all(_holds_numbers(table, key) for key in keys)
         return self._has_files
@@ -240,7 +239,7 @@ class WrappedLayout(WrappedTable[S]):
 
 
 def _file_fields(schema: Any) -> set[str]:
-    return {field.name for field in schema.__compiled__.layout.all_fields if names_files(field)}
+    return {each.name for each in schema.__compiled__.layout.all_fields if each.spec.decodes_files}
 
 
 def _holds_numbers(table: Table, key: str) -> bool:

@@ -17,7 +17,7 @@ from typedata._datasets.protocols import Stateful
 from typedata._datasets.sources.buffers import BufferWatch
 from typedata._datasets.sources.composed import typed_parts
 from typedata._datasets.sources.excluding import ExcludingSource, Exclusion
-from typedata._datasets.sources.source import IndexedSource, Key, name_of
+from typedata._datasets.sources.source import IndexedSource, Key, is_typed, name_of
 from typedata._datasets.streams import torch_datapipes, webdataset
 from typedata._datasets.streams.stream import TypedIterableDataset, as_stateful, worker_place
 from typedata._datasets.tables import is_path, returned_table
@@ -104,7 +104,8 @@ class _Wrapper:
 
     @property
     def _typedata_root(self) -> str | None:
-        return self._typedata_options.root or getattr(self.dataset, "_typedata_root", None)
+        inner = self.dataset._typedata_root if is_typed(self.dataset) else None
+        return self._typedata_options.root or inner
 
     def __repr__(self) -> str:
         return f"typed({self._typedata_name}, {self.schema.__name__})"

@@ -71,12 +71,14 @@ def test_another_rate_is_refused_or_resampled(tmp_path):
         assert np.array_equal(Resampled(audio=form).audio, soxr.resample(frames, 44100, 8000))
 
 
-@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.aiff", "a.ogg", "a.au"])
+@pytest.mark.parametrize(
+    "name", ["wav", "flac", "aiff", "ogg", "au", "caf", "w64", "rf64", "nist", "mp3"]
+)
 def test_a_cut_file_is_no_shorter_recording(tmp_path, name):
-    path = tmp_path / name
-    written(path, noise(40000))
+    path = tmp_path / f"a.{name}"
+    assert len(Mono(audio=written(path, noise(40000))).audio) == 40000
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
-    with pytest.raises(SampleError, match=name) as raised:
+    with pytest.raises(SampleError, match=path.name) as raised:
         Mono(audio=path)
     assert raised.value.problems[0].kind == "undecodable"
 
@@ -101,7 +103,7 @@ def test_lengths_come_from_headers_and_equal_the_decoded_ones(tmp_path, monkeypa
     paths = [written(tmp_path / f"{n}.wav", noise(n), rates[n % 6]) for n in range(1, 200, 5)]
     due = [[len(Resampled(audio=path).audio)] for path in paths]
     with monkeypatch.context() as patch:
-        patch.delattr(soundfile.SoundFile, "read")
+        patch.delattr(soundfile.SoundFile, "buffer_read_into")
         assert [Resampled.__compiled__.checker.measure({"audio": p}) for p in paths] == due
     loader = typed({"audio": paths}, Resampled).dataloader(max_tokens=200, shuffle=True)
     batches = list(loader)

@@ -37,6 +37,7 @@ T = TypeVar("T")
 Outliers = defaultdict[tuple[str, str], list[int]]
 """The positions of odd samples, by the field and by what sets them apart."""
 
+_OF_TOOL_CALLS = {"content", "tool_calls", "tool_call_id", "name"}
 _FRAMES = {"frames", "video", "clip"}
 _NUMBERS = "numbers"
 _RECORD = "a mapping"
@@ -152,7 +153,9 @@ def draft_record(
     drafts, has_content = [], any(map(_holds_content, by_key.values()))
     for key, values in by_key.items():
         field_path = (*path, str(key))
-        if is_rare(len(values), total) or not isinstance(key, str):
+        # However few chats call a tool, those that do are no fault.
+        may_lack = key in _OF_TOOL_CALLS and {"role", "tool_calls"} <= by_key.keys()
+        if (is_rare(len(values), total) and not may_lack) or not isinstance(key, str):
             outliers[".".join(field_path), "a key that few samples have"] += values
             continue
         given = {position: value for position, value in values.items() if value is not None}
@@ -160,7 +163,7 @@ def draft_record(
         _draft_field(draft, _with_files_settled(draft, given, has_content, outliers), outliers)
         drafts.append(draft)
         missing = [at for at, record in records.items() if at not in given or key in record.gaps]
-        if missing and (tolerance.takes_nulls or not is_rare(len(missing), total)):
+        if missing and (tolerance.takes_nulls or may_lack or not is_rare(len(missing), total)):
             draft.options["optional"] = True
         if 0 < len(missing) < total / 2:
             outliers[draft.name, "missing or None"] += missing

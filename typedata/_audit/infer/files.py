@@ -23,7 +23,7 @@ def may_be_file(value: object) -> bool:
     if isinstance(value, bytes) or (type(value) is dict and value.keys() == {"bytes", "path"}):
         return True
     path = path_in(value)
-    return path is not None and path.lower().endswith(image_files.SUFFIXES + audio.SUFFIXES)
+    return path is not None and path[-8:].lower().endswith(image_files.SUFFIXES + audio.SUFFIXES)
 
 
 def header_of(value: object) -> Header | None:

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from typedata._audit.infer.observe import Seen, observe
 from typedata._audit.parallel import Reading, TaskResult, results_of, workers_for
 from typedata._audit.reader import Ended, Lane, Mark, Reader
 from typedata._check.convert.files import sought_from
 from typedata._check.convert.many import Item
+from typedata._datasets.sources.source import is_typed
 from typedata._schema.errors import SampleError, read_error
 
 TABLE_CHUNK = 64
@@ -95,9 +96,9 @@ class _Observer(Reading[Observations]):
     def _seen(self, position: int, raw: object) -> Seen | SampleError | None:
         if type(raw) is SampleError:
             return raw
-        dataset, _ = self.source.locate(position)
+        dataset: Any = self.source.locate(position)[0]
         try:
-            with sought_from(getattr(dataset, "_typedata_root", None)):
+            with sought_from(dataset._typedata_root if is_typed(dataset) else None):
                 return observe(raw)
         except Exception as error:  # a lazy value, such as a truncated JPEG, is read only now
             return read_error(self.source.origin(position), error)

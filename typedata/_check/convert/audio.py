@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from typedata._check.convert.files import Decoder, File, file_for, is_file
+from typedata._check.convert.files import Decoder, File, is_file
 from typedata._check.convert.mismatch import Mismatch
 from typedata._schema.spec.layout import Field
 from typedata._schema.text import brief
@@ -18,14 +19,19 @@ else:
 
 SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".oga", ".aif", ".aiff", ".au", ".sph")
 """The endings by which a path is taken for a recording's, where no schema says so."""
+FORMATS = ("WAV", "WAVEX", "RF64", "W64", "FLAC", "OGG", "MP3", "AIFF", "AU", "CAF", "NIST")
+"""The formats that are read. libsndfile knows more, but would not tell that one of those is cut."""
 MAX_SECONDS = 4 * 3600
 MAX_VALUES = 2**30
 """The most numbers that one recording may have, over all its channels."""
 
-_SHORT_DATA = re.compile(r"^ *(?:data|SSND|Data Size) *: (\d+) \(should be (\d+)\)", re.MULTILINE)
+_SHORT_DATA = re.compile(
+    r"^ *(?:data|SSND|Data Size|riff|Riff size) *: (\d+) \(should be (\d+)\)", re.MULTILINE
+)
 """libsndfile reads a cut file as a shorter one, and says so only in its log."""
 _SHORT_STREAM = "lacks an end-of-stream bit"
-_UNKNOWN_SIZE = 0x7F000000
+_SPHERE_COUNT = re.compile(rb"sample_count -i (\d+)")
+_UNKNOWN_SIZES = range(0x7F000000, 2**32)
 """A program that writes to a pipe cannot know the size, and claims about the greatest."""
 
 
@@ -50,29 +56,32 @@ class AudioDecoder(Decoder):
         self.has_channels = len(field.axes) - field.depth == 2
         self.dtype = "float64" if field.spec.dtypes == ("float64",) else "float32"
 
+    def open(self, file: File) -> SoundFile:
+        return open_recording(file)
+
     def decoded(self, value: Any) -> Any:
         if is_file(value):
-            return self._of_file(file_for(value))
+            return self.read(value, self._frames)
         if is_rated_array(value):
             return self._of_array(value["array"], value["sampling_rate"])
         return value
 
     def shape_of(self, value: object) -> tuple[int, ...]:
-        file = file_for(value)
-        with self.reading(file), open_recording(file) as recording:
-            self._check_header(recording)
-            # soxr rounds the length half up.
-            length = int(recording.frames * self.rate / recording.samplerate + 0.5)
-            return (recording.channels, length) if self.has_channels else (length,)
+        return self.read(value, self._shape)
 
-    def _of_file(self, file: File) -> np.ndarray:
-        with self.reading(file), open_recording(file) as recording:
-            self._check_header(recording)
-            frames = recording.read(recording.frames, self.dtype, always_2d=self.has_channels)
-            if len(frames) < recording.frames or _is_cut(recording.extra_info):
-                message = f"the file is cut short, after {len(frames) / recording.samplerate:.3g} s"
-                raise Mismatch("undecodable", message, "Replace the file, or exclude it.")
-            return self._resampled(frames, recording.samplerate).T
+    def _shape(self, recording: SoundFile) -> tuple[int, ...]:
+        count, channels, rate = self._checked_header(recording)
+        length = int(count * self.rate / rate + 0.5)  # as soxr rounds it
+        return (channels, length) if self.has_channels else (length,)
+
+    def _frames(self, recording: SoundFile) -> np.ndarray:
+        count, channels, rate = self._checked_header(recording)
+        frames = np.empty((count, channels) if self.has_channels else count, self.dtype)
+        read = recording.buffer_read_into(frames, self.dtype) if count else 0
+        if read < count or _is_cut(recording):
+            message = f"the file is cut short, after {read / rate:.3g} s"
+            raise Mismatch("undecodable", message, "Replace the file, or exclude it.")
+        return self._resampled(frames, rate).T
 
     def _of_array(self, array: Any, rate: Any) -> Any:
         self._check_rate(rate)
@@ -94,14 +103,20 @@ class AudioDecoder(Decoder):
 
         return soxr.resample(frames, rate, self.rate)
 
-    def _check_header(self, recording: SoundFile) -> None:
-        rate, channels = recording.samplerate, recording.channels
-        self._check_rate(rate)
-        self._check_size(recording.frames / rate, channels, rate)
+    def _checked_header(self, recording: SoundFile) -> tuple[int, int, int]:
+        """A recording's length, its count of channels, and its rate."""
+        if recording.format not in FORMATS:
+            message = f"expected audio in a usual format, got {recording.format}"
+            raise Mismatch("undecodable", message, "Convert it to WAV or FLAC.")
+        count, channels, rate = recording.frames, recording.channels, recording.samplerate
+        if rate != self.rate:
+            self._check_rate(rate)
+        self._check_size(count / rate, channels, rate)
         if channels > 1 and not self.has_channels:
             message = f"expected {self.spec.notation}, got a recording with {channels} channels"
             hint = "Declare the shape 'channels time', or mix the file down to mono."
             raise Mismatch("shape", message, hint)
+        return count, channels, rate
 
     def _check_rate(self, rate: Any) -> None:
         is_rate = isinstance(rate, int | float | np.number) and rate >= 1
@@ -118,8 +133,16 @@ class AudioDecoder(Decoder):
             raise Mismatch("too large", message, "Cut it into clips.")
 
 
-def _is_cut(log: str) -> bool:
+def _is_cut(recording: SoundFile) -> bool:
+    log = recording.extra_info
+    if recording.format == "NIST":  # libsndfile goes by the file's size, and not by its header
+        source = recording.name
+        content = Path(source).read_bytes() if isinstance(source, str) else source.getvalue()
+        claimed = _SPHERE_COUNT.search(content, 0, 1024)
+        return claimed is not None and int(claimed[1]) > recording.frames
     if _SHORT_STREAM in log:
         return True
     sizes = _SHORT_DATA.search(log) if "should be" in log else None
-    return sizes is not None and int(sizes[2]) < int(sizes[1]) < _UNKNOWN_SIZE
+    if sizes is None or (int(sizes[1]) in _UNKNOWN_SIZES and recording.format != "RF64"):
+        return False
+    return int(sizes[2]) < int(sizes[1])

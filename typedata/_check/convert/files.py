@@ -10,10 +10,10 @@ import io
 import os
 import re
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,8 +21,11 @@ from typedata._check.convert.mismatch import Mismatch
 from typedata._schema.errors import UnreadableFileError, describe_exception, key_text
 from typedata._schema.spec.layout import Field
 
+T = TypeVar("T")
+
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 _CONTENT = (bytes, bytearray, memoryview)
+_FILES = (str, *_CONTENT, os.PathLike)
 
 _ROOT: ContextVar[str | None] = ContextVar("root", default=None)
 
@@ -60,7 +63,7 @@ class File(NamedTuple):
 
 def is_file(value: object) -> bool:
     """Whether a value is a path, encoded bytes, or Hugging Face's `{bytes, path}`."""
-    if isinstance(value, (str, os.PathLike, *_CONTENT)):
+    if isinstance(value, _FILES):
         return True
     return type(value) is dict and value.keys() == {"bytes", "path"}
 
@@ -72,15 +75,17 @@ def is_url(text: str) -> bool:
 
 def path_in(value: Any) -> str | None:
     """The path that a value names, as it was given. Beside its content, a path is only a name."""
-    if isinstance(value, Mapping) and is_file(value):
+    if type(value) is dict and is_file(value):
         value = value["path"]
-    if isinstance(value, os.PathLike):
-        return os.fsdecode(value)
-    return value if isinstance(value, str) else None
+    if isinstance(value, str):
+        return value
+    return os.fsdecode(value) if isinstance(value, os.PathLike) else None
 
 
 def rooted(value: Any, root: str) -> Any:
     """A field's raw value, in which each path is sought from `root`."""
+    if type(value) is str:
+        return RootedPath.under(root, value)
     if isinstance(value, np.ndarray) and value.dtype.kind in "OUT":
         value = value.tolist()
     if isinstance(value, list | tuple) and value and not isinstance(value[0], int | float):
@@ -123,8 +128,10 @@ def _located(path: str, root: str | None) -> str:
         raise Mismatch("path", message, "Nothing is downloaded. Fetch the files first.")
     if root is None:
         return path
-    located = os.path.normpath(os.path.join(root, path))  # by its text, so that links work
-    if not located.startswith(os.path.join(root, "")):
+    inside = root.rstrip(os.sep) + os.sep
+    # By its text, so that links work.
+    located = os.path.normpath(path if os.path.isabs(path) else inside + path)
+    if not located.startswith(inside):
         message = f"expected a file under {root}, got {key_text(path)}"
         hint = "If you trust the data, give a wider root=, from which relative paths then start."
         raise Mismatch("path", message, hint)
@@ -152,6 +159,10 @@ class Decoder(abc.ABC):
         self.field, self.spec = field, field.spec
 
     @abc.abstractmethod
+    def open(self, file: File) -> Any:
+        """The library's object for a file, of which only the header has been read."""
+
+    @abc.abstractmethod
     def decoded(self, value: Any) -> Any:
         """A sample's value, or one piece of it, with numbers for each file. Others stay."""
 
@@ -159,11 +170,12 @@ class Decoder(abc.ABC):
     def shape_of(self, value: object) -> tuple[int, ...]:
         """The shape that one file would be decoded to, from its header alone."""
 
-    @contextmanager
-    def reading(self, file: File) -> Iterator[None]:
-        """Name `file` in whatever goes wrong inside."""
+    def read(self, value: object, step: Callable[..., T], *arguments: object) -> T:
+        """`step` of the opened file that a value stands for. A failure names the file."""
+        file = file_for(value)
         try:
-            yield
+            with self.open(file) as opened:
+                return step(opened, *arguments)
         except Mismatch as mismatch:
             mismatch.message += f" (in {file.name})"
             raise

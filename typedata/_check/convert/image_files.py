@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from typedata._check.convert.files import Decoder, File, file_for, is_file
+from typedata._check.convert.files import Decoder, File, is_file
 from typedata._check.convert.images import frame_of, is_pil_image
 from typedata._check.convert.mismatch import Mismatch, describe
 from typedata._schema.spec.layout import Field
@@ -101,23 +101,27 @@ class ImageDecoder(Decoder):
     def turns_upright(self) -> bool:
         return not keeps_stored_pixels(self.field)
 
+    def open(self, file: File) -> Any:
+        return open_image(file)
+
     def decoded(self, value: Any) -> Any:
         if not _holds_images(value):
             return value
         return self._array(value, self.field.depth)
 
     def shape_of(self, value: object) -> tuple[int, ...]:
-        file = file_for(value)
-        with self.reading(file), open_image(file) as image:
-            sides = upright_sides(image) if self.turns_upright else (image.height, image.width)
-            channels = CHANNELS[self.spec.image_mode or ""]
-            frame = sides if channels == 1 else (channels, *sides)
-            return self._with_frames(count_frames(image), frame, self.field.depth)
+        return self.read(value, self._shape)
+
+    def _shape(self, image: Any) -> tuple[int, ...]:
+        sides = upright_sides(image) if self.turns_upright else (image.height, image.width)
+        channels = CHANNELS[self.spec.image_mode or ""]
+        frame = sides if channels == 1 else (channels, *sides)
+        return self._with_frames(count_frames(image), frame, self.field.depth)
 
     def _array(self, value: Any, place: int) -> np.ndarray:
         """The pixels of an image or of lists of images, for the field's axes from `place` on."""
         if is_file(value):
-            return self._of_file(file_for(value), place)
+            return self.read(value, self._frames, place)
         if is_pil_image(value):
             frame = frame_of(value, self.field)
             if frame.ndim == 2 and len(self.field.axes) - place == 3:
@@ -132,18 +136,16 @@ class ImageDecoder(Decoder):
                 raise self._uneven(number, frame, frames[0])
         return np.stack(frames)
 
-    def _of_file(self, file: File, place: int) -> np.ndarray:
-        with self.reading(file), open_image(file) as image:
-            count = count_frames(image)
-            first = self._frame(image)
-            shape = self._with_frames(count, first.shape, place)
-            if count == 1:
-                return first[(None,) * (len(shape) - first.ndim)]
-            frames = [first]
-            for number in range(1, count):
-                image.seek(number)
-                frames.append(self._frame(image))
-            return np.stack(frames).reshape(shape)
+    def _frames(self, image: Any, place: int) -> np.ndarray:
+        count, first = count_frames(image), self._frame(image)
+        shape = self._with_frames(count, first.shape, place)
+        if count == 1:
+            return first[(None,) * (len(shape) - first.ndim)]
+        frames = [first]
+        for number in range(1, count):
+            image.seek(number)
+            frames.append(self._frame(image))
+        return np.stack(frames).reshape(shape)
 
     def _frame(self, image: Any) -> np.ndarray:
         image.load()

@@ -12,7 +12,7 @@ from typedata._check.convert import containers, hints
 from typedata._check.convert.mismatch import Mismatch, describe
 from typedata._schema.sample import Sample
 from typedata._schema.spec.layout import Field, Record
-from typedata._schema.spec.models import spec_of
+from typedata._schema.spec.models import spec_of, starts_of_key
 from typedata._schema.text import brief, suggest
 
 GAP = "Declare missing=, fill the gap with fillna(), or give that key an optional field of its own."
@@ -195,10 +195,9 @@ def reach(record: Any, key: str) -> object:
 
 def split_key(key: str, keys: Container[object]) -> tuple[str | None, str]:
     """The longest start of a dotted key that is among `keys`, and the rest of it."""
-    steps = key.split(".")
-    for end in range(len(steps), 0, -1):
-        if (head := ".".join(steps[:end])) in keys:
-            return head, ".".join(steps[end:])
+    for head in starts_of_key(key):
+        if head in keys:
+            return head, key[len(head) + 1 :]
     return None, key
 
 

@@ -258,6 +258,8 @@ def _class_keywords(record: Record) -> list[str]:
         keywords.append(f"ragged={entries[0]}")
     elif entries:
         keywords.append(f"ragged=[{', '.join(entries)}]")
+    if record.spec.require:
+        keywords.append(f"require={_literal(list(record.spec.require))}")
     if record.spec.extra == "ignore":
         keywords.append('extra="ignore"')
     return keywords

@@ -11,6 +11,7 @@ from torch.utils.data import ConcatDataset, Subset
 from typedata._check.convert import containers
 from typedata._check.convert.many import Item, as_mapping
 from typedata._check.convert.mismatch import Mismatch
+from typedata._check.convert.records import reach
 from typedata._check.ids import as_id, id_in
 from typedata._collate.columns.rows import as_array
 from typedata._datasets import tables
@@ -21,6 +22,7 @@ from typedata._datasets.tables.table import FileRows, Table
 from typedata._datasets.wrapped_table import WrappedTable
 from typedata._datasets.wrappers import Wrapped
 from typedata._schema.errors import TypedataError
+from typedata._schema.spec.models import starts_of_key
 
 
 class Leaf:
@@ -121,13 +123,13 @@ def id_under(raw: object, keys: Sequence[str]) -> str | int | None:
     value = as_mapping(raw)
     for key in keys:
         try:
-            entries = containers.entries_of(value, [key])
+            entries = containers.entries_of(value, starts_of_key(key))
         except Mismatch:
             return None
         if entries is None and containers.is_ordered(value):
             names, values = containers.names_in_order(value), containers.values_in_order(value)
             entries = dict(zip(names, values, strict=False))
-        value = (entries or {}).get(key)
+        value = reach(entries or {}, key)
     return as_id(value)
 
 

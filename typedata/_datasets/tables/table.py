@@ -63,7 +63,10 @@ class Table(TableColumn):
         records = self.values(np.array(list(map(self.row_number, rows)), np.int64))
         if self.positional:
             return records
-        return list(map(dict, records))
+        if not self.keys or not records or type(records[0]) is not Row:
+            return list(map(dict, records))
+        columns = map(records[0]._columns.__getitem__, self.keys)
+        return [dict(zip(self.keys, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def row_number(self, index: Any) -> int:
         """The row that an index means. It takes the indices that a list does."""

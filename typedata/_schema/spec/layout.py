@@ -253,6 +253,16 @@ class Record:
     def listed(self) -> bool:
         return self.listed_at is not None
 
+    @cached_property
+    def file_fields(self) -> list[Field]:
+        """Its fields that decode files, and its records and lists that have such a field."""
+        inner = {each: each.items.root if each.items else each.record for each in self.fields}
+        return [
+            each
+            for each, record in inner.items()
+            if (each.spec.decodes_files if record is None else record.file_fields)
+        ]
+
     @property
     def lineage(self) -> "list[Record]":
         """The records from the schema down to this one."""

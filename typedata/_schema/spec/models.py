@@ -41,6 +41,12 @@ def as_list(value: object) -> list[Any]:
     return [value]
 
 
+def starts_of_key(key: str) -> list[str]:
+    """A dotted key and each start of it, the longest first: `a.b.c`, `a.b` and `a`."""
+    steps = key.split(".")
+    return [".".join(steps[:end]) for end in range(len(steps), 0, -1)]
+
+
 def _plain(value: object) -> object:
     """A tensor or numpy value as Python's, so that a declaration can be written out."""
     if hasattr(value, "tolist") and not isinstance(value, type):
@@ -359,8 +365,7 @@ class FieldSpec(_Model):
     @property
     def source_heads(self) -> list[str]:
         """The keys that its `source` may read: `a.b` is a key itself, or lies in the record `a`."""
-        steps = [key.split(".") for key in self.source_keys]
-        return [".".join(each[:end]) for each in steps for end in range(len(each), 0, -1)]
+        return [start for key in self.source_keys for start in starts_of_key(key)]
 
     @property
     def decodes_files(self) -> bool:
