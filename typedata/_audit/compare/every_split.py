@@ -48,7 +48,7 @@ class EverySplit(Outcome):
         return "; ".join(f"{title}: {part._result()}" for title, part in self._parts())
 
     def _findings(self) -> list[Finding]:
-        return self._errors()  # the parts show their own warnings
+        return []  # the parts show their own
 
     def _errors(self) -> list[Finding]:
         return []
