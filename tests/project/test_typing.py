@@ -134,7 +134,7 @@ def test_help_explains_every_argument_and_has_an_example(function):
 
 
 def test_help_explains_the_class_keywords():
-    shared = ["output", "many", "name"]
+    shared = ["output", "many", "name", "root"]
     assert explained(TypedDataset) == ["schema", *shared]
     assert explained(TypedIterableDataset) == ["schema", "splits_workers", "splits_ranks", *shared]
 
