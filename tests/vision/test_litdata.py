@@ -90,6 +90,13 @@ def test_other_data_and_another_order_are_refused(folder, tmp_path):
         next(iter(loader))
 
 
+def test_a_state_of_its_own_loader_is_refused(folder):
+    source = litdata.StreamingDataset(folder)
+    source.load_state_dict(source.state_dict(8, 1, 4))
+    with pytest.raises(TypedataError, match="has loaded a state of its own"):
+        next(iter(typed(source, Text, text).dataloader(4)))
+
+
 def test_combined_streams_resume_by_a_replay(folder, tmp_path):
     folders = folder, write(tmp_path / "more", range(SAMPLES, 80))
 

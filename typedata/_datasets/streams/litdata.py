@@ -4,6 +4,7 @@ Its own loader keeps their state: `state_dict` is given the count of all workers
 refuses to run in a worker. So we count each worker's samples, and make the state from that.
 """
 
+import copy
 import math
 import os
 import zlib
@@ -46,7 +47,9 @@ class WorkerState:
     """One worker's place in a single stream, of which a loaded one serves the next pass only."""
 
     def __init__(self, stream: Any) -> None:
-        self._at_start = dict(stream.state_dict(0, 1, 1))
+        unread = copy.copy(stream)
+        unread.reset_state_dict()
+        self._at_start = unread.state_dict(0, 1, 1)
         """The stream's state before any sample. It can be had in the main process only."""
         self._stream: Any = None
         self._order = 0
@@ -65,6 +68,11 @@ class WorkerState:
 
     def iterate(self, stream: Any, worker: Share) -> Iterator[Any]:
         """Begin a pass over a copy of the stream, from the loaded place if there is one."""
+        if stream._state_dict is not None:  # every pass would begin there
+            raise TypedataError(
+                "This LitData stream has loaded a state of its own. Call its reset_state_dict(), "
+                "and resume with the state_dict of the TypedLoader."
+            )
         loaded, self._loaded, self._stream = self._loaded, None, stream
         stream.set_batch_size(1)  # so that it drops no sample to fill its own batches
         if loaded is not None:

@@ -38,7 +38,6 @@ class LitDataStream(WrappedStream[S]):
             return stream
         if self._own_state is not None:  # it is its own iterator, and passes must not share that
             stream = copy.copy(stream)
-        stream.reset_state_dict()
         stream.set_epoch(self._typedata_epoch.get()[1] + 1)
         if self._typedata_epoch.place_in_world().count > 1:
             litdata.set_rank(stream, reading.rank)
