@@ -71,7 +71,7 @@ def test_pieces_of_any_type_are_joined_as_arrow_joins_them(drawn, data):
     pieces = [pa.array(each, kind)[data.draw(st.integers(0, 3)) :] for each in lists]
     [array] = joined(pieces)
     array.validate(full=True)
-    assert array.type == kind
+    assert array.type == pieces[0].type
     assert array.to_pylist() == [value for piece in pieces for value in piece.to_pylist()]
 
 
