@@ -338,8 +338,7 @@ class MapRunner(Runner):
         if resizing.is_resized(saved, _settings(plan, self.share(config), length)):
             plan = self._plan(config, restored)
             now = _settings(plan, self.share(config), length)
-            ignored += resizing.SIZES + resizing.FOLLOW_FROM_SIZES
-            checkpoints.require_same(restored, now, ignored)
+            checkpoints.require_same(restored, now, ignored + resizing.MAY_DIFFER)
             resizing.close_stage(restored, now, plan, config)
             return plan
         # A trial need not give the saved run's count if the sampler has a state, or an epoch.

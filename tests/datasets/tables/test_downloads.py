@@ -133,6 +133,13 @@ def test_a_download_that_fails_is_named_without_its_token(server, tmp_path):
         assert "t0ken" not in str(raised.value)
 
 
+def test_a_list_of_files_may_link_to_itself(server, tmp_path):
+    written(tmp_path / "data", "rows.jsonl")
+    links = '<a href="?C=N;O=D">Name</a> <a href="../">Up</a> <a href="rows.jsonl">rows.jsonl</a>'
+    (tmp_path / "data" / "index.html").write_text(links)
+    assert len(typed(f"{server.url}/", Text)) == len(ROWS)
+
+
 def test_it_is_downloaded_again_only_once_it_has_changed(server, tmp_path):
     url = f"{server.url}/rows.jsonl?token=1"
     written(tmp_path / "data", "rows.jsonl")

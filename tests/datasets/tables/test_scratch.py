@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from tests.collate.test_properties import assert_same
@@ -69,6 +69,10 @@ def test_pieces_of_any_type_are_joined_as_arrow_joins_them(drawn, data):
     kind, values = drawn
     lists = data.draw(st.lists(st.lists(st.none() | values, max_size=11), min_size=1, max_size=4))
     pieces = [pa.array(each, kind)[data.draw(st.integers(0, 3)) :] for each in lists]
+    try:
+        pa.chunked_array(pieces).validate(full=True)
+    except pa.ArrowInvalid:  # pyarrow 24 puts a code without a name behind a null struct
+        reject()
     [array] = joined(pieces)
     array.validate(full=True)
     assert array.type == pieces[0].type

@@ -41,9 +41,14 @@ def local_path(given: str | os.PathLike[str]) -> str | os.PathLike[str]:
     if not isinstance(given, str) or "://" not in given or os.path.exists(given):
         return given
     remote = _Remote(given)
-    if "file" in remote.protocols:
+    if remote.scheme == "file://":
         return remote.path
     return remote.download() / remote.name_of(remote.path)
+
+
+def _without_secrets(text: str) -> str:
+    """A text without the passwords of its URLs, and without their queries, which hold tokens."""
+    return re.sub(r"(?<=://)[^/@\s]*:[^/@\s]*@|\?[^\s']*=[^\s']*", "", text)
 
 
 class _Remote:
@@ -52,14 +57,11 @@ class _Remote:
     def __init__(self, url: str) -> None:
         self._url, self.scheme = url, f"{url.partition('://')[0]}://"
         self._is_web = self.scheme in ("http://", "https://")
-        self._shown = f"{self.scheme}{self.name_of(url)}" if self._is_web else url
-        """The URL without its password and its query, which may hold a token."""
+        self._shown = _without_secrets(url)
         with self._fetching():
             import fsspec
 
             self._system, self.path = fsspec.url_to_fs(url, **self._options())
-        protocol = self._system.protocol
-        self.protocols = (protocol,) if isinstance(protocol, str) else protocol
 
     def _options(self) -> dict[str, object]:
         if not self._is_web:
@@ -82,7 +84,7 @@ class _Remote:
             cause = error.__cause__ or error
             if isinstance(cause, FileNotFoundError) or getattr(cause, "status", None) == 404:
                 raise refusal(self._shown, "does not exist.") from None
-            text = re.sub(r"\?[^\s']+", "", exception_text(cause))  # without a URL's query
+            text = _without_secrets(exception_text(cause))
             raise refusal(self._shown, f"cannot be read: {type(cause).__name__}: {text}") from None
 
     def name_of(self, path: str) -> str:
@@ -128,8 +130,10 @@ class _Remote:
         if not files:
             raise refusal(self._shown, "matches no file.")
         self._refuse_table_formats(files)
-        # A web server's list has only names.
-        return {name: system.info(name) for name in files} if self._is_web else files
+        if not self._is_web:
+            return files
+        # A web server's list has only names, and links to itself that sort it.
+        return {name: system.info(name) for name in files if urlsplit(name).path[-1] != "/"}
 
     def _refuse_table_formats(self, files: Listing) -> None:
         """Look in the files' folders and in those above, whose marks would not be downloaded."""
@@ -142,7 +146,7 @@ class _Remote:
             refuse_table_format(shown, functools.partial(self._holds, folder))
 
     def _holds(self, folder: str, pattern: str) -> bool:
-        with suppress(OSError):  # a folder above need not be open to us
+        with suppress(Exception):  # a folder above may be closed to us, or no folder at all
             return bool(self._system.glob(f"{folder}/{pattern}"))
         return False
 

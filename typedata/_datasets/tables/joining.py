@@ -264,9 +264,8 @@ def _joiner_for(kind: pa.DataType, source: object) -> _Joiner:
         joiner = _Lists
     elif types.is_struct(kind) or types.is_fixed_size_list(kind):
         joiner = _Nullable
-    elif any(
-        is_kind(kind)
-        for is_kind in (types.is_primitive, types.is_decimal, types.is_fixed_size_binary)
-    ) and not types.is_null(kind):
+    elif types.is_null(kind):  # it has no buffers
+        joiner = _Joiner
+    elif types.is_primitive(kind) or types.is_decimal(kind) or types.is_fixed_size_binary(kind):
         joiner = _FixedWidth
     return joiner(kind, source)

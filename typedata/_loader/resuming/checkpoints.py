@@ -22,6 +22,8 @@ from typedata._workers.seeds import Seeds
 T = TypeVar("T")
 
 FORMAT_VERSION = 4
+SIZES = ("batch_size", "max_tokens", "world_size")
+"""The settings that may change within an epoch of a map-style dataset."""
 WAS_AND_IS = "{} was {} and is now {}"
 NOT_STRICT_HINT = "To go on all the same, say load_state_dict(state, strict=False)."
 _WORDS = {
@@ -114,17 +116,18 @@ def load(state: Any) -> Progress:
         deals_whole_batches=_entry(state, "deals_whole_batches", bool),
         seeds_stream=_entry(state, "seeds_stream", bool),
     )
-    for stage in progress.stages:
-        if any(
-            (getattr(stage, key) is None) != (settings.get(key) is None)
-            for key in Stage._fields[1:]
-        ):
-            raise _damaged("stages", state)
+    if not all(is_sized_alike(stage._asdict(), settings) for stage in progress.stages):
+        raise _damaged("stages", state)
     if len(progress.starts) not in (0, settings.get("lanes")):
         raise _damaged("starts", state)
     if state.get("stream") is not None:
         progress.stream = _load_stream(_entry(state, "stream", dict), settings.get("lanes"))
     return progress
+
+
+def is_sized_alike(then: Settings, now: Settings) -> bool:
+    """Whether the same arguments size the batches, whatever their values."""
+    return all((then.get(name) is None) == (now.get(name) is None) for name in SIZES)
 
 
 def stage_of(stored: dict[str, Any]) -> Stage:

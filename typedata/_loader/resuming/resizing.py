@@ -5,26 +5,25 @@ draws each stage's batches again to learn which samples are left, and makes new 
 """
 
 from dataclasses import replace
-from typing import Any
 
 from typedata._loader.config import Config
 from typedata._loader.order.lengths import SampleSizes
 from typedata._loader.order.packing import buckets_for
 from typedata._loader.order.plans import BucketPlan, Plan
 from typedata._loader.resuming import checkpoints
+from typedata._loader.resuming.checkpoints import SIZES
 from typedata._loader.resuming.progress import Progress, Settings, Stage
 from typedata._schema.spec.layout import Layout
 from typedata._workers.ranks import Share
 
-SIZES = ("batch_size", "max_tokens", "world_size")
-FOLLOW_FROM_SIZES = ("batches", "even_batches")
+MAY_DIFFER = (*SIZES, "batches", "even_batches")
+"""The sizes, and the settings that follow from them."""
 
 
 def is_resized(saved: Settings, now: Settings) -> bool:
     """Whether a size differs, while batches are still sized by the same argument."""
-    pairs = [(saved.get(name), now[name]) for name in SIZES]
-    are_alike = all((then is None) == (value is None) for then, value in pairs)
-    return are_alike and any(then != value for then, value in pairs)
+    differs = any(saved.get(name) != now[name] for name in SIZES)
+    return differs and checkpoints.is_sized_alike(saved, now)
 
 
 def close_stage(restored: Progress, now: Settings, plan: Plan, config: Config) -> None:
@@ -44,16 +43,15 @@ def close_stage(restored: Progress, now: Settings, plan: Plan, config: Config) -
     restored.position, restored.settings = 0, now.copy
 
 
-def _obstacle(stage: Stage, restored: Progress, now: Any, plan: Plan, config: Config) -> str:
+def _obstacle(stage: Stage, restored: Progress, now: Settings, plan: Plan, config: Config) -> str:
     """Why the rest of the epoch could lose samples with other sizes, or an empty string."""
     assert restored.settings is not None
     if plan.share.count != now["world_size"]:
         return "the batch sampler deals out its own batches"
     if restored.strict and not restored.settings().get("even_batches"):
         return "with even_batches=False one rank's state does not say how far the others came"
-    keeps_steps = (stage.batch_size or 0) * stage.world_size == (
-        (plan.batch_size or -1) * plan.share.count
-    )
+    global_batch = (plan.batch_size or 0) * plan.share.count
+    keeps_steps = stage.batch_size and stage.batch_size * stage.world_size == global_batch
     if config.every_step or (config.stops_at_len and not keeps_steps):
         return "a trainer finds its place in the epoch from its count of steps"
     return ""
