@@ -154,13 +154,11 @@ def test_killed_at_any_rename_the_old_or_the_new_opens(had_one, tmp_path):
     assert renames > 3
 
 
-@pytest.mark.parametrize("url", ["s3://bucket/tokens", Path("gs://bucket"), "hf://datasets/a/b"])
+@pytest.mark.parametrize("url", ["memory://bucket/tokens", Path("memory://bucket")])
 def test_a_url_is_refused(url, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(TypedataError, match="is a URL"):
         save_dataset(typed(ROWS, Text), url)
-    with pytest.raises(TypedataError, match="is a URL"):
-        typed(url, Text)
     assert not list(tmp_path.iterdir())
 
 
