@@ -13,6 +13,7 @@ import numpy as np
 from typedata._check.convert.meaning import NO_MEANING, Meaning
 from typedata._collate.columns.table_values import ColumnSlice, TableColumn
 from typedata._datasets.tables.stamps import Stamp
+from typedata._schema.errors import UnreadableFileError
 
 NO_MASK = "Subset takes indices, and no mask: pass numpy.flatnonzero(mask)."
 EXCERPT_ROWS = 16
@@ -65,8 +66,12 @@ class Table(TableColumn):
             return records
         if not self.keys or not records or type(records[0]) is not Row:
             return list(map(dict, records))
-        columns = map(records[0]._columns.__getitem__, self.keys)
-        return [dict(zip(self.keys, row, strict=True)) for row in zip(*columns, strict=True)]
+        shared = records[0]._columns
+        if any(type(each) is not Row or each._columns is not shared for each in records):
+            return list(map(dict, records))  # they come from shards that differ
+        keys = shared.table.keys
+        values = list(zip(*map(shared.__getitem__, keys), strict=True))
+        return [dict(zip(keys, values[each._position], strict=True)) for each in records]
 
     def row_number(self, index: Any) -> int:
         """The row that an index means. It takes the indices that a list does."""
@@ -105,7 +110,12 @@ class Table(TableColumn):
         for part in self.parts:
             part.prepare(keys)
         for key in () if self.parts else set(keys).intersection(self.keys):
-            self.column_slice(key, np.empty(0, np.int64))
+            try:
+                self.column_slice(key, np.empty(0, np.int64))
+            except UnreadableFileError:
+                raise
+            except Exception:  # it comes again when rows are read, and then names its samples
+                continue
 
     def excerpts(self) -> Iterator[object]:
         """A little of its data, which tells it from another table. No user's code is run."""
