@@ -58,7 +58,7 @@ def assert_each_once(samples, repeats=0):
 RUNS = st.tuples(st.integers(1, 5), st.integers(1, 3))
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @settings(max_examples=25)
 @given(st.lists(st.tuples(RUNS, st.integers(0, 3)), min_size=1, max_size=3), RUNS, st.booleans())

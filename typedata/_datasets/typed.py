@@ -126,7 +126,8 @@ def typed(
             that can be iterated, which gives a `TypedIterableDataset`. A table may be a data frame,
             anything else that exports Arrow, or a dict of equally long arrays. A path may be a
             Parquet, Arrow or JSON Lines file, a folder or a glob of them, or a saved dataset. It
-            may also be a folder of images or audio, or a COCO, YOLO or Pascal VOC dataset.
+            may also be a folder of images or audio, or a COCO, YOLO or Pascal VOC dataset. A
+            string may be a URL that fsspec opens.
         schema: A `Schema` class, or the path of a schema file. A folder that `save_dataset` wrote
             has its own, and so have those four layouts.
         transform: Makes a sample from an item of `dataset`. It runs before the check.

@@ -156,7 +156,7 @@ os.killpg(0, signal.SIGKILL)
 """
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_kill_leaves_no_download_behind(server, temporary, tmp_path):  # noqa: F811
     written(tmp_path / "data", "rows.parquet")
     command = [sys.executable, "-c", PROGRAM, f"{server.url}/rows.parquet"]

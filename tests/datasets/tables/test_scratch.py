@@ -187,7 +187,7 @@ os.kill(os.getpid(), signal.SIGKILL)
 
 
 @on_linux
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_full_folder_is_named_and_a_kill_leaves_nothing(temporary, tmp_path):
     rows = [{"note": f"{number:1000}"} for number in range(2000)]
     paths = [written(tmp_path, name, rows) for name in ("rows.parquet", "rows.jsonl.gz")]
