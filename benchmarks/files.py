@@ -79,7 +79,7 @@ def made_recordings(folder: Path, seconds: float, suffix: str) -> list[Path]:
 
 
 def row(name: str, paths: list[Path], count: int) -> list[str]:
-    names = [str(paths[n % len(paths)]) for n in range(count)]
+    names = [str(paths[n % len(paths)].resolve()) for n in range(count)]
     is_photo = paths[0].suffix == ".jpg"
     key, schema = ("image", Photo) if is_photo else ("audio", Recording)
     ours = typed({key: names, "label": np.arange(count) % 10}, schema, root=paths[0].parent)
