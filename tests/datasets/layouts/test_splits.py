@@ -102,9 +102,32 @@ def test_one_command_finds_a_cut_file_a_lacking_class_and_a_shared_photo(pets, t
     assert result.exit_code == 1
     for text in (result.stdout, (tmp_path / "report.html").read_text().replace("&#x27;", "'")):
         assert "(path='train/dog/3.png') does not match" in text
-        assert "1 class folder that only other splits have: dog" in text
+        assert "label: no good sample has 'dog', which other splits have" in text
         assert "A[1] ('train/cat/1.png') and B[4] ('val/cat/copy.png')" in text
         assert "train: 1 of 24 samples is bad; val: no errors in 9 samples" in text
+
+
+def test_a_class_of_boxes_that_a_split_lacks_is_named_however_rare(tmp_path):
+    labels = {"train/a": "01", "train/b": "1", "val/c": "0", "val/d": "2", "test/e": ""}
+    photos(tmp_path / "images", *(f"{name}.png" for name in labels))
+    for name, ids in labels.items():
+        write(tmp_path / f"labels/{name}.txt", "".join(f"{id} 0.5 0.5 1 1\n" for id in ids))
+    write(tmp_path / "classes.txt", "cat\ndog\nelk\n")
+
+    def lacking(*options):
+        splits = json.loads(run("check", tmp_path, "--json", *options).stdout)["splits"]
+        return {
+            name: each["message"]
+            for name, report in splits.items()
+            for each in report["warnings"]
+            if each["kind"] == "lacking class"
+        }
+
+    assert lacking() == {
+        "train": "no good sample has 'elk', which other splits have",
+        "val": "no good sample has 'dog', which other splits have",
+    }
+    assert lacking("--limit", 1) == {}
 
 
 def test_json_has_each_report_and_each_comparison(pets):

@@ -163,6 +163,11 @@ def test_folders_are_splits_even_if_their_files_have_the_same_names(tmp_path):
     assert sample.path == "test/images/a.jpg" and sample.labels.tolist() == [1]
 
 
+def test_labels_are_padded_with_no_class(voc):
+    [batch] = typed(voc).dataloader(2)
+    assert batch.labels.tolist() == [[1, 0], [-100, -100]]
+
+
 def test_a_schema_of_ones_own_gets_a_background_and_its_box_format(voc):
     class Scene(Schema, ragged="h w n", extra="ignore"):
         image: UInt8[Tensor, "3 h w"] = field(image_mode="RGB")

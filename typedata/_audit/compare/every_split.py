@@ -10,10 +10,13 @@ from typedata._audit.report.outcome import Outcome
 from typedata._audit.report.page import Finding
 from typedata._audit.report.report import Report
 from typedata._audit.report.summary import TextTable
+from typedata._audit.report.warning import DataWarning
 from typedata._datasets.tables.paths import split_in
 from typedata._schema.errors import TypedataError
-from typedata._schema.text import counted
+from typedata._schema.text import brief, counted, first_few
 
+MOST_CLASSES = 25_000
+"""More are taken for a vocabulary, of which any split lacks a part."""
 _UNION = "trainval"
 """Pascal VOC's name for `train` and `val` together."""
 
@@ -89,6 +92,8 @@ def check_splits(
         if not found.interrupted:
             found.reports[name] = checked(readers[name])
             found.interrupted = found.reports[name].interrupted
+    if compared is not None and not found.interrupted:
+        _warn_of_lacking_classes(found.reports.values())
     if compared is None:
         found.unchecked.append("leaks between the splits, of which only a part was read")
     elif training is None:
@@ -99,6 +104,28 @@ def check_splits(
                 _compare(found, name, compared, training)
     found.warnings = [warning for _, part in found._parts() for warning in part.warnings]
     return found
+
+
+def _warn_of_lacking_classes(reports: Collection[Report]) -> None:
+    """Add to each report the classes that only other splits have, however rare they are."""
+    seen = [_seen_classes(report) for report in reports]
+    for report, own in zip(reports, seen, strict=True):
+        for name, classes in own.items():
+            anywhere = {each for other in seen for each in other.get(name, ())}
+            if lacking := list(map(brief, sorted(anywhere - classes))):
+                message = f"no good sample has {first_few(lacking)}, which other splits have"
+                hint = "A class that a split lacks is never learnt, or never scored."
+                report.warnings.append(DataWarning(name, "lacking class", message, hint))
+
+
+def _seen_classes(report: Report) -> dict[str, set[str]]:
+    """The classes that each field holds. A field without any, as in a test split, is left out."""
+    return {
+        name: set(figures["classes"])
+        for name, figures in report._summary.fields.items()
+        if figures.get("classes")
+        and len(figures["classes"]) + figures["unused_classes"] <= MOST_CLASSES
+    }
 
 
 def _compare(

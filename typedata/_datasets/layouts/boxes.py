@@ -13,6 +13,8 @@ from typedata._schema.errors import Problem
 
 MAX_LABEL_BYTES = 4 << 20
 """The greatest size of a file that annotates one image."""
+NO_CLASS = -100
+"""The padding of labels, which torch's losses pass over. 0 would be the first class."""
 
 
 class Objects(NamedTuple):
@@ -40,7 +42,7 @@ def detection_table(
     hint = "Correct the annotation, or exclude the sample."
     faults = {row: Incomplete(got, hint, "annotation") for row, got in objects.faults.items()}
     boxes = {"type": "float32", "shape": "n 4", "within": "h w", **box_options}
-    labels = {"type": "int64", "shape": "n", "classes": classes or None}
+    labels = {"type": "int64", "shape": "n", "classes": classes or None, "pad": NO_CLASS}
     fields = {
         "image": (IMAGE, images),
         "boxes": (boxes, Lists(as_floats(objects.boxes).reshape(-1, 4), objects.counts, faults)),

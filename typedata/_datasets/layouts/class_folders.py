@@ -10,7 +10,7 @@ from typedata._check.convert.audio import open_recording
 from typedata._check.convert.files import file_for
 from typedata._datasets.layouts.splits import by_split
 from typedata._datasets.layouts.table import IMAGE, Files, MediaTable, Openers, Options, Texts
-from typedata._datasets.layouts.tree import Tree, doubt_of, joined
+from typedata._datasets.layouts.tree import Tree, joined
 from typedata._datasets.tables.arrays import ArrayColumn
 from typedata._datasets.tables.file_kinds import is_data, refusal
 
@@ -59,9 +59,6 @@ def _table(tree: Tree, class_of: dict[str, str], folders: list[str]) -> MediaTab
         ids = {name: number for number, name in enumerate(classes)}
         labels = np.repeat([ids[class_of[folder]] for folder in folders], list(map(len, lists)))
         fields["label"] = {"type": "int", "classes": classes}, ArrayColumn(labels)
-        lacking = sorted(ids.keys() - {class_of[folder] for folder in folders})
-        which, hint = "that only other splits have", "The other classes keep their ids."
-        doubts += doubt_of(lacking, which, hint, "class folder", "lacking class")
     return MediaTable(name, ragged, fields, paths, doubts)
 
 
