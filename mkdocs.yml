@@ -12,24 +12,9 @@ markdown_extensions:
   - pymdownx.superfences
   - toc: {permalink: true}
 
-plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          paths: [.]
-          options:
-            allow_inspection: false
-            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
-            docstring_section_style: list
-            filters: ["!^_"]
-            heading_level: 3
-            inherited_members: true
-            show_bases: false
-            show_overloads: false
-            show_root_full_path: false
-            show_root_heading: true
-            show_source: false
+exclude_docs: |
+  *.py
+  __pycache__/
 
 validation:
   omitted_files: warn
@@ -39,43 +24,8 @@ validation:
 
 nav:
   - Home: index.md
-  - Getting started:
-      - guide.md
-      - tour.md
-      - recipes.md
-  - Checking data:
-      - checking.md
-      - warnings.md
-      - duplicates.md
-      - comparing.md
-      - excluding.md
-      - errors.md
-      - command-line.md
-  - Declaring:
-      - schemas.md
-      - schema-files.md
-      - inputs.md
-      - media.md
-  - Loading:
-      - datasets.md
-      - tables.md
-      - layouts.md
-      - streams.md
-      - loading.md
-      - batches.md
-      - bad-samples.md
-      - bucketing.md
-      - randomness.md
-      - resuming.md
-      - distributed.md
-  - With other libraries:
-      - torchvision.md
-      - monai.md
-      - language-models.md
-      - frameworks.md
-  - Reference:
-      - api.md
-      - glossary.md
-      - performance.md
-      - limits.md
-      - how-it-works.md
+  - Find bad data: [checking.md, comparing.md]
+  - Declare a sample: [guide.md, schemas.md, recipes.md]
+  - Load: [datasets.md, files.md, loading.md]
+  - Train at scale: [long-runs.md, language-models.md, vision.md, frameworks.md]
+  - Look something up: [api.md, command-line.md, findings.md, formats.md, limits.md, performance.md]

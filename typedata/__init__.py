@@ -18,7 +18,7 @@ from typedata._schema.files.dump import dump_schema
 from typedata._schema.files.load import load_schema
 from typedata._schema.schema import Schema
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Batch",

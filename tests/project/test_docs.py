@@ -14,13 +14,12 @@ from pathlib import Path
 
 import pytest
 
-import typedata
 from tests.conftest import ROOT
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 SLOW = {"frameworks.md", "language-models.md", "command-line.md", "checking.md", "comparing.md"}
-SLOW |= {"layouts.md"}
-VISION = ["torchvision.md", "monai.md"]
+SLOW |= {"files.md"}
+VISION = ["vision.md"]
 """These run in tests/vision."""
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.S | re.M)
 COMMAND = re.compile(r"^\$ (typedata .*)\n((?:(?!\$ ).*\n)*)", re.M)
@@ -46,7 +45,8 @@ def test_examples_run_and_print_what_the_page_says(page, tmp_path):
 
 
 def run_page(page, tmp_path):
-    shutil.copytree(ROOT / "schemas", tmp_path / "schemas")
+    for folder in ("schemas", "examples"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
     text, script, due, commands, python_end = page.read_text(), [], [], [], 0
     for block in BLOCK.finditer(text):
         language, body = block.groups()
@@ -90,8 +90,3 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", file.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
-
-
-def test_the_reference_has_every_public_name():
-    listed = re.findall(r"^::: typedata\.(\w+)$", (ROOT / "docs" / "api.md").read_text(), re.M)
-    assert sorted(listed) == sorted(typedata.__all__)

@@ -1,4 +1,4 @@
-"""The folder that `save_dataset` writes and `typed` opens. docs/tables.md has the format.
+"""The folder that `save_dataset` writes and `typed` opens. docs/formats.md has the format.
 
 - `manifest` lists what the folder holds, and `checksums` covers the bytes of its files.
 - `encoding` turns samples into Arrow arrays, `writer` writes those, and `folder` puts the finished

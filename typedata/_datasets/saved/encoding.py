@@ -1,4 +1,4 @@
-"""From checked samples to the Arrow arrays of a saved dataset. docs/tables.md has the format."""
+"""From checked samples to the Arrow arrays of a saved dataset. docs/formats.md has the format."""
 
 import abc
 import datetime
