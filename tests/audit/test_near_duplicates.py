@@ -12,7 +12,7 @@ from torch import Tensor
 from tests.declaring import floats, ints, schema
 from typedata import check, compare
 from typedata._audit.collectors.similar.images import Images
-from typedata._audit.collectors.similar.texts import Spellings
+from typedata._audit.collectors.similar.texts import SameText
 
 
 def near(result):
@@ -127,7 +127,7 @@ def test_a_text_and_its_tokens_give_one_finding():
 
 
 def test_texts_beyond_the_search_are_said_to_be(monkeypatch):
-    monkeypatch.setattr(Spellings, "searched", 2)
+    monkeypatch.setattr(SameText, "searched", 2)
     report = check([("a b",), ("c d",), ("A B",)], schema=schema(text=str))
     assert not near(report)
     assert "near duplicates in text, beyond the first 2 samples" in report.unchecked

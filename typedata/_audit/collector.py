@@ -152,6 +152,7 @@ class ProblemCollector(Collector):
     """A collector that words its warnings as it finds them, and keeps each subject's earliest."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.problems: dict[object, tuple[int, Problem]] = {}
 
     def note(self, position: int, problem: Problem, subject: object = None) -> None:

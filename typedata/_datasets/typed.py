@@ -134,7 +134,7 @@ def typed(
         splits_workers: For a stream. True if it takes its own part in each worker. False if each
             worker's copy yields the same whole stream, and typedata should deal it out. A Hugging
             Face stream, a LitData stream and a WebDataset need not say.
-        splits_ranks: The same, for the ranks of `torch.distributed`.
+        splits_ranks: Like `splits_workers`, for the ranks of `torch.distributed`.
         output: With `"tuple"`, samples are named tuples in field order, so `x, y = train[0]` works,
             and loaders give tuples too.
         many: True if an item is a list of samples, such as the crops of one scan. All go into the
@@ -170,8 +170,8 @@ def _opened(
 ) -> Any:
     if schema is None:
         require_schema(path)
-    for doubt in () if path.table is None else path.table.doubts:
-        logging.getLogger("typedata").warning("%s: %s", printable(path.name), doubt)
+    for warning in () if path.table is None else path.table.warnings:
+        logging.getLogger("typedata").warning("%s: %s", printable(path.name), warning)
     return open_path(path, schema, transform, options)
 
 

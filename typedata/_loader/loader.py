@@ -57,7 +57,8 @@ class TypedLoader(DataLoader[B]):
         loss = model(batch.image, batch.label)
     ```
 
-    Each argument is an attribute too. One that is set takes effect at the next pass.
+    Each argument is an attribute too. One that is set takes effect at the next pass, which is the
+    next `for` loop over the loader.
 
     Args:
         dataset: A typed dataset or stream; a `Subset`, `ConcatDataset` or `StackDataset` of typed
@@ -381,15 +382,7 @@ class TypedLoader(DataLoader[B]):
 
     @property
     def stats(self) -> Stats:
-        """The counts of the pass that yielded last, on this rank.
-
-        `samples` and `batches` count what was yielded. `elements`, `padding` and `padding_share`
-        cover the tensors with a ragged dim. `skipped`, `replaced`, `repaired` and `truncated` count
-        samples, and `dropped_boxes` the boxes that `repair` took out. `wait_seconds` is the time
-        that the loop spent waiting for batches.
-        `labels` counts the values other than `ignore_index`, in the fields that have one axis at
-        most, or `min_labels`.
-        """
+        """The counts of the loop that yielded last, such as its skipped samples and padding."""
         return self._log().stats
 
     def set_epoch(self, epoch: SupportsIndex) -> None:

@@ -9,13 +9,13 @@ from typing import Any, Literal, TypeVar
 
 from torch.utils.data import Dataset, IterableDataset
 
+from typedata._check.convert.files import is_url
 from typedata._datasets.options import DatasetOptions, options_of
 from typedata._datasets.saved.folder import PartialFolder, Written
 from typedata._datasets.saved.manifest import Skipped
 from typedata._datasets.sources.composed import typed_parts
 from typedata._datasets.sources.source import name_of
 from typedata._datasets.tables.extra import require_tables_extra
-from typedata._datasets.tables.paths import is_url
 from typedata._datasets.tables.table import SCANNING, scanning
 from typedata._datasets.wrapped_table import open_path
 from typedata._datasets.wrappers import Wrapped

@@ -112,10 +112,11 @@ def field(**options: Unpack[FieldOptions]) -> Any:
         resample: Convert audio of another rate to `sample_rate`. Without this, it is an error.
         min_length: The fewest characters that a `str` may have.
         max_length: The most characters that a `str` may have.
-        pattern: A regular expression that the whole `str` must match.
+        pattern: A regular expression that the whole `str` must match. Matching takes linear time,
+            so there are no look-arounds or backreferences.
         boxes: The last axis holds boxes in this format: `"xyxy"`, `"xywh"` or `"cxcywh"`. Each
             needs a positive width and height. Rotated boxes are `"xywhr"`, `"cxcywhr"` or
-            `"xyxyxyxy"`, with `r` in degrees.
+            `"xyxyxyxy"`, with `r` in degrees anticlockwise, as in torchvision.
         points: The last axis holds points, as `"xy"` or `"xyv"`. `v` is 0, 1 or 2, and a point
             whose `v` is 0 may lie anywhere.
         within: The dims of the image that the boxes or points lie in, height first: `"h w"`. Of a
@@ -123,10 +124,12 @@ def field(**options: Unpack[FieldOptions]) -> Any:
         normalized: The boxes or points lie inside 0..1.
         repair: Clip boxes to the image, and drop those without area from every field on their dim.
             Rotated boxes are dropped, and never clipped.
-        index_into: The values index this dim. They are shifted when it is packed or left-padded.
+        index_into: The values index this dim. They are shifted when it is packed or left-padded,
+            unless the field stays a list. Several packed rows count as one flat row.
             `"users items"` names a dim for each row of a `2 edges` field.
         id: This `str`, `int` or `Path` names the sample in errors, reports and exclude files.
-            `check` warns of a sample whose id came before. A schema has at most one id.
+            `check` warns of a sample whose id came before. A schema has at most one id, which
+            cannot be in a list, or have a `default` or `classes`.
         doc: A description, which schema files keep and `typedata show` prints.
     """
     return Declared(dict(options))

@@ -13,7 +13,7 @@ from tests.conftest import ROOT
 from tests.datasets.excluding.rows import Lazy, NamedText, Text, numbers_of, texts
 from typedata import TypedataError, check, typed
 from typedata._datasets.excluding import file as exclude_file
-from typedata._datasets.excluding.file import Entry, read_listing, write_listing
+from typedata._datasets.excluding.file import Entry, read_file, write_file
 
 FIXTURE = ROOT / "tests" / "fixtures" / "exclude_1"
 HEAD = "typedata_exclude: 1\nsamples:\n"
@@ -97,10 +97,10 @@ def test_a_missing_file_is_an_error_and_a_file_without_entries_is_none(tmp_path)
 def test_the_limits_hold_for_reading_and_writing(tmp_path):
     file = tmp_path / "exclude.yaml"
     with pytest.raises(TypedataError, match="at most 100,000 samples, not 100,001"):
-        write_listing(file, (), [Entry(id=1)] * (exclude_file.MAX_SAMPLES + 1))
+        write_file(file, (), [Entry(id=1)] * (exclude_file.MAX_SAMPLES + 1))
     file.write_bytes(b"#" * (exclude_file.MAX_BYTES + 1))
     with pytest.raises(TypedataError, match="an exclude file is at most 32 MiB"):
-        read_listing(file)
+        read_file(file)
 
 
 @pytest.mark.long
@@ -114,8 +114,8 @@ def test_the_limits_hold_for_reading_and_writing(tmp_path):
 @example("0o17", "~")
 def test_any_id_and_reason_come_back_from_one_plain_line(tmp_path_factory, own, reason):
     file, entry = tmp_path_factory.getbasetemp() / "texts.yaml", Entry(id=own, reason=reason)
-    write_listing(file, ["name"], [entry])
-    assert [each for _, each in read_listing(file).entries] == [entry]
+    write_file(file, ["name"], [entry])
+    assert [each for _, each in read_file(file).entries] == [entry]
     lines = file.read_text().splitlines()
     assert len(lines) == 5 and all(map(str.isprintable, lines))
 

@@ -11,7 +11,7 @@ import numpy as np
 from typedata._audit.collector import Chunk, Collector, Scan
 from typedata._audit.collectors.column_values import holds_numbers, positions_of, stacked
 from typedata._audit.collectors.similar import content
-from typedata._audit.collectors.similar.repeats import Part, Repeats, in_one_part
+from typedata._audit.collectors.similar.repeats import Digests, Repeats, merged_digests
 from typedata._audit.collectors.similar.roles import Roles, roles_of
 from typedata._audit.fingerprints import Fingerprints, Names
 from typedata._audit.report.summary import Summary
@@ -68,7 +68,7 @@ class Duplicates(Collector):
     def __init__(self, names: Names = None, *, rounded: bool = False) -> None:
         """Go by the fields with these dotted `names`, and if `rounded` by float32's digits."""
         self.names, self.rounded = names, rounded
-        self.parts: list[Part] = []
+        self.parts: list[Digests] = []
         self.roles: Roles | None = None
         self.arrays: set[str] = set()
         self.spans: dict[str, tuple[int, int]] = {}
@@ -101,7 +101,7 @@ class Duplicates(Collector):
         rich = {name: each[rows] for name, each in self._rich(inputs, chunk.columns.count)}
         by_field = {name: each[studied] for name, each in prints.items()}
         self.parts.append(
-            Part(positions, total(roles.every), total(roles.labels), ids, rich, by_field)
+            Digests(positions, total(roles.every), total(roles.labels), ids, rich, by_field)
         )
 
     def _rich(self, inputs: list[Column], count: int) -> Iterator[tuple[str, np.ndarray]]:
@@ -135,7 +135,7 @@ class Duplicates(Collector):
     def merge(self, other: Self) -> None:
         self.parts += other.parts
         if len(self.parts) > MOST_PARTS:
-            self.parts = [in_one_part(self.parts)]
+            self.parts = [merged_digests(self.parts)]
         self.roles = self.roles or other.roles
         self.arrays |= other.arrays
         self.prose |= other.prose
@@ -146,7 +146,7 @@ class Duplicates(Collector):
         """The search among the samples that were kept, if there are any."""
         if self.roles is None:
             return None
-        self.parts = [in_one_part(self.parts)]
+        self.parts = [merged_digests(self.parts)]
         return Repeats(self.parts[0], self.roles, self.arrays)
 
     def ids(self, repeats: Repeats, samples: int) -> list[str]:

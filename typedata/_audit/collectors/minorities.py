@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Self
 
 from typedata._audit.choice import Inferred
-from typedata._audit.collector import CaseCollector, Chunk, Scan
+from typedata._audit.collector import CaseCollector, Chunk, ProblemCollector, Scan
 from typedata._audit.collectors.column_values import holds_numbers
 from typedata._audit.collectors.raw_images import images_in
 from typedata._audit.report.summary import Summary
@@ -21,13 +22,8 @@ _UNSEEN = "The classes were guessed from a part of the dataset. Declare them in 
 _CONVERTED = "typedata converts them, but a stock DataLoader or a transform may fail on them."
 
 
-class Minorities(CaseCollector):
+class Minorities(CaseCollector, ProblemCollector):
     """Checks the good samples once more, by the schema that the majority alone would have."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.first: dict[tuple[str, str], tuple[int, Problem, str]] = {}
-        """For each field and kind of problem: its first position, the problem, and a remark."""
 
     def add(self, chunk: Chunk) -> None:
         if chunk.inferred is None:
@@ -64,20 +60,17 @@ class Minorities(CaseCollector):
     def _note(self, position: int, problem: Problem, remark: str) -> None:
         key = without_numbers(problem.field or ""), problem.kind
         self.cases[key].append(position)
-        self._keep_first(key, (position, problem, remark))
-
-    def _keep_first(self, key: tuple[str, str], case: tuple[int, Problem, str]) -> None:
-        self.first[key] = min(self.first.get(key, case), case, key=lambda each: each[0])
+        hint = "\n".join(filter(None, [problem.hint, remark]))
+        self.note(position, replace(problem, hint=hint), key)
 
     def merge(self, other: Self) -> None:
-        super().merge(other)
-        for key, case in other.first.items():
-            self._keep_first(key, case)
+        CaseCollector.merge(self, other)
+        ProblemCollector.merge(self, other)
 
     def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
-        for key, (_, problem, remark) in sorted(self.first.items(), key=lambda each: each[0]):
-            hint = "\n".join(filter(None, [problem.hint, remark]))
-            yield scan.warning(key[0] or None, KIND, problem.message, hint, self.cases[key])
+        for (name, kind), positions in sorted(self.cases.items()):
+            _, first = self.problems[name, kind]
+            yield scan.warning(name or None, KIND, first.message, first.hint, positions)
 
 
 def _forms(field: Field, value: object) -> set[str]:

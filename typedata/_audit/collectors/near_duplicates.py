@@ -11,9 +11,15 @@ from typedata._audit.collector import Chunk, Collector, Scan
 from typedata._audit.collectors.column_values import holds_numbers, positions_of
 from typedata._audit.collectors.duplicates import about_pairs, count_before
 from typedata._audit.collectors.similar.images import Images
-from typedata._audit.collectors.similar.pairs import Likeness, Sides, distinct, joined, run_starts
+from typedata._audit.collectors.similar.pairs import (
+    Sides,
+    Similarity,
+    distinct,
+    distinct_pairs,
+    run_starts,
+)
 from typedata._audit.collectors.similar.roles import is_named_id, is_named_label
-from typedata._audit.collectors.similar.texts import Spellings, Wordings
+from typedata._audit.collectors.similar.texts import SameText, SharedWords
 from typedata._audit.collectors.similar.windows import Windows
 from typedata._audit.fingerprints import Fingerprints, Names
 from typedata._audit.report.summary import Summary
@@ -22,7 +28,7 @@ from typedata._collate.columns.rows import as_array
 from typedata._schema.errors import Problem
 from typedata._schema.text import counted
 
-LIKENESSES: tuple[Likeness, ...] = (Spellings(), Windows(0), Windows(1), Wordings(), Images())
+SIMILARITIES: tuple[Similarity, ...] = (SameText(), Windows(0), Windows(1), SharedWords(), Images())
 """The ways in which values are alike. A pair is named for the first that it has."""
 KIND = "near duplicates"
 DISTINCT_CONTENT, FEWEST_CATEGORIES = 0.1, 1000
@@ -31,7 +37,7 @@ TABLE_COLUMNS = 3
 """Beside so many measurements, a short text is a name, and says little about its sample."""
 
 
-class Values(NamedTuple):
+class FieldPrints(NamedTuple):
     """The fingerprints of one field's values, and the positions of their samples."""
 
     prints: np.ndarray
@@ -49,7 +55,7 @@ class Alike(NamedTuple):
     """The pairs of samples that are alike in one way, in one field."""
 
     field: str
-    likeness: Likeness
+    similarity: Similarity
     pairs: np.ndarray
     """Positions, as `[pairs, 2]`."""
 
@@ -63,35 +69,35 @@ class NearDuplicates(Collector):
     def __init__(self, names: Names = None, searched: int | None = None) -> None:
         """Look at the fields with these dotted `names`, in so many `searched` samples."""
         self.names, self.searched = names, searched
-        self.values: defaultdict[str, list[Values]] = defaultdict(list)
+        self.values: defaultdict[str, list[FieldPrints]] = defaultdict(list)
         self.sketched: defaultdict[tuple[str, int], list[Sketched]] = defaultdict(list)
-        """The sketches by the field's name, and by the number of the likeness."""
+        """The sketches by the field's name, and by the number of the similarity."""
 
     def add(self, chunk: Chunk) -> None:
         for field, column in chunk.columns.by_field.items():
             if self.names is not None and field.name not in self.names:
                 continue
             counts = {
-                number: count_before(chunk, self.searched or likeness.searched)
-                for number, likeness in enumerate(LIKENESSES)
-                if likeness.applies_to(field)
+                number: count_before(chunk, self.searched or similarity.searched)
+                for number, similarity in enumerate(SIMILARITIES)
+                if similarity.applies_to(field)
             }
             if any(counts.values()) and column.positions:
                 self._add_column(chunk, column, counts)
 
     def _add_column(self, chunk: Chunk, column: Column, counts: dict[int, int]) -> None:
-        """Sketch the values of as many first samples as `counts` has for each likeness."""
+        """Sketch the values of as many first samples as `counts` has for each similarity."""
         name, owners = column.field.name, positions_of(column)
         owners = owners[owners < max(counts.values())]
         prints = Fingerprints.of_chunk(chunk).of(column.field)[owners]
         positions = as_array(chunk.positions)[owners].astype(np.uint32)
-        self.values[name].append(Values(prints, positions))
+        self.values[name].append(FieldPrints(prints, positions))
         for number, count in counts.items():
             if len(rows := np.sort(_one_of_each(prints[owners < count]))):
-                likeness = LIKENESSES[number]
-                kept, sketches = likeness.sketch(column, rows)
-                if isinstance(likeness, Spellings) and len(kept) and _is_table(chunk):
-                    is_long = likeness.are_long(sketches)
+                similarity = SIMILARITIES[number]
+                kept, sketches = similarity.sketch(column, rows)
+                if isinstance(similarity, SameText) and len(kept) and _is_table(chunk):
+                    is_long = similarity.are_long(sketches)
                     kept, sketches = kept[is_long], sketches[is_long]
                 if len(kept):
                     self.sketched[name, number].append(Sketched(prints[kept], sketches))
@@ -105,28 +111,28 @@ class NearDuplicates(Collector):
     def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
         names = [field.name for field in scan.plan.fields]
         for name in sorted({name for name, _ in self.sketched}, key=names.index):
-            searched = min(LIKENESSES[n].searched for each, n in self.sketched if each == name)
+            searched = min(SIMILARITIES[n].searched for each, n in self.sketched if each == name)
             if scan.samples > searched:
                 beyond = f"beyond the first {searched:,} samples"
                 summary.unchecked.append(f"near duplicates in {name}, {beyond}")
-        for name, likeness, pairs in _each_once(self._alike(names)):
+        for name, similarity, pairs in _each_once(self._alike(names)):
             count = len(distinct(pairs.ravel()))
             is_most = 2 * count > sum(len(each.prints) for each in self.values[name])
-            hint = (is_most and likeness.hint_if_most) or likeness.hint
-            seen = f"{likeness.seen}, in {counted(count, 'sample')}"
+            hint = (is_most and similarity.hint_if_most) or similarity.hint
+            seen = f"{similarity.seen}, in {counted(count, 'sample')}"
             yield about_pairs(scan, Problem(name, KIND, seen, hint), pairs, "~")
-            if hint == likeness.hint_if_most:  # the other fields slide too
+            if hint == similarity.hint_if_most:  # the other fields slide too
                 return
 
     def _alike(self, names: Sequence[str]) -> Iterator[Alike]:
         for name, number in sorted(self.sketched, key=lambda k: (k[1], names.index(k[0]))):
             prints, sketches = _in_order(self.sketched[name, number])
-            if _are_categories(LIKENESSES[number], len(prints), self.values[name]):
+            if _are_categories(SIMILARITIES[number], len(prints), self.values[name]):
                 continue
-            if len(pairs := LIKENESSES[number].pairs(sketches, None)):
+            if len(pairs := SIMILARITIES[number].pairs(sketches, None)):
                 pairs = np.sort(_first_positions(self.values[name], prints[pairs]), axis=1)
                 # The crops of one item may well be alike.
-                yield Alike(name, LIKENESSES[number], pairs[pairs[:, 0] != pairs[:, 1]])
+                yield Alike(name, SIMILARITIES[number], pairs[pairs[:, 0] != pairs[:, 1]])
 
     def shared_with(self, b: Self, names: Sequence[str], leaked: np.ndarray) -> list[Alike]:
         """The samples of split B that are like one of these, each once and as the pair's second.
@@ -137,18 +143,18 @@ class NearDuplicates(Collector):
         keys.sort(key=lambda key: (key[1], names.index(key[0])))
         found = []
         for name, number in keys:
-            likeness, parts = (
-                LIKENESSES[number],
+            similarity, parts = (
+                SIMILARITIES[number],
                 [each.sketched[name, number] for each in (self, b)],
             )
             prints, sketches = _in_order([*parts[0], *parts[1]])
-            if _are_categories(likeness, len(prints), [*self.values[name], *b.values[name]]):
+            if _are_categories(similarity, len(prints), [*self.values[name], *b.values[name]]):
                 continue
             held = (np.concatenate([each.prints for each in part]) for part in parts)
             # By a table, which it would choose for a single value, numpy 2.0 overflows on these.
             sides = Sides(*(np.isin(prints, each, kind="sort") for each in held))
-            same = np.flatnonzero(sides.a & sides.b & likeness.is_telling(sketches))
-            pairs = joined([likeness.pairs(sketches, sides), np.stack([same, same], 1)])
+            same = np.flatnonzero(sides.a & sides.b & similarity.is_distinctive(sketches))
+            pairs = distinct_pairs([similarity.pairs(sketches, sides), np.stack([same, same], 1)])
             partners = np.full(len(prints), -1)
             partners[pairs[:, 1]] = pairs[:, 0]
             theirs, positions = map(np.concatenate, zip(*b.values[name], strict=True))
@@ -157,7 +163,7 @@ class NearDuplicates(Collector):
             if is_near.any():
                 ours = _first_positions(self.values[name], prints[partners[rows[is_near]]])
                 pairs = _one_partner(np.stack([ours, positions[is_near]], 1))
-                found.append(Alike(name, likeness, pairs))
+                found.append(Alike(name, similarity, pairs))
                 leaked = np.append(leaked, pairs[:, 1])
         return found
 
@@ -181,14 +187,14 @@ def _in_order(parts: list[Sketched]) -> Sketched:
     return Sketched(prints[rows], sketches.take(rows, 0))
 
 
-def _are_categories(likeness: Likeness, count: int, values: list[Values]) -> bool:
+def _are_categories(similarity: Similarity, count: int, values: list[FieldPrints]) -> bool:
     """Whether `count` distinct texts are names that many samples share, such as of cities."""
     total = sum(len(each.prints) for each in values)
     is_few = count < min(DISTINCT_CONTENT * total, FEWEST_CATEGORIES)
-    return is_few and isinstance(likeness, Spellings | Wordings)
+    return is_few and isinstance(similarity, SameText | SharedWords)
 
 
-def _first_positions(values: list[Values], wanted: np.ndarray) -> np.ndarray:
+def _first_positions(values: list[FieldPrints], wanted: np.ndarray) -> np.ndarray:
     """The position of the first sample with each of the `wanted` fingerprints."""
     prints, positions = map(np.concatenate, zip(*values, strict=True))
     order = np.lexsort((positions, prints))
@@ -204,14 +210,14 @@ def _one_partner(pairs: np.ndarray) -> np.ndarray:
 def _each_once(found: Iterator[Alike]) -> Iterator[Alike]:
     """Leave out what is said already: a text's tokens are alike wherever the text is."""
     named = np.empty(0, np.int64)
-    for name, likeness, pairs in found:
+    for name, similarity, pairs in found:
         is_new = ~np.isin(pairs, named).all(1)
         if is_new.any():
-            yield Alike(name, likeness, _spanning(pairs[is_new]))
+            yield Alike(name, similarity, _spanning(pairs[is_new]))
         named = np.append(named, pairs)
 
 
 def _spanning(pairs: np.ndarray) -> np.ndarray:
     """Few of the pairs, in which every sample of any still occurs."""
     kept = _one_partner(pairs)
-    return joined([kept, pairs[~np.isin(pairs[:, 0], kept)]])
+    return distinct_pairs([kept, pairs[~np.isin(pairs[:, 0], kept)]])

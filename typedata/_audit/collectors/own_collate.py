@@ -26,7 +26,7 @@ _MIXED = (
     "Most samples have other sizes, keys or types. Pad or crop to one size, or let "
     "typed(dataset, schema).dataloader() pad them."
 )
-_ANY = "It fails even on samples that are all alike. Does a transform such as ToTensor() lack?"
+_ANY = "It fails even on samples that are all alike. Is a transform such as ToTensor() missing?"
 
 
 def has_own_collate(loader: DataLoader[Any] | None) -> bool:

@@ -118,7 +118,7 @@ class FieldValues(Collector):
             if field.kind != "computed":
                 summary.fields[field.name] = _figures(field.spec, values)
             if values.seen:
-                yield from _doubts(field, check, values)
+                yield from _warnings(field, check, values)
 
 
 def _figures(spec: FieldSpec, values: Values) -> dict[str, Any]:
@@ -144,10 +144,10 @@ def _counts_from_one(field: Field, values: Values) -> bool:
     return values.low == 1 and has_the_others and is_enough
 
 
-def _doubts(field: Field, check: FieldCheck, values: Values) -> Iterator[Problem]:
+def _warnings(field: Field, check: FieldCheck, values: Values) -> Iterator[Problem]:
     for rule in check.rules:
-        for doubt in rule.doubts(values.low, values.high):
-            yield doubt.of(field.name)
+        for warning in rule.warnings(values.low, values.high):
+            yield warning.of(field.name)
     if _counts_from_one(field, values):
         hint = "If the labels count from 1, subtract 1. Otherwise one output of the model is idle."
         yield Problem(field.name, "no class 0", f"the classes run from 1 to {values.high}", hint)

@@ -48,7 +48,7 @@ class LayoutDoubts(ProblemCollector):
     def finish(self, scan: Scan, summary: Summary) -> Iterator[Problem]:
         for dataset in nested_datasets(scan.source.dataset):
             if isinstance(dataset, WrappedLayout):
-                yield from dataset._media.doubts
+                yield from dataset._media.warnings
 
 
 class OpenFiles(ProblemCollector):

@@ -123,11 +123,11 @@ def _comparison(a: Split, b: Split, inferred: Inferred | None, *, has_on: bool) 
 def _near_duplicates(a: Split, b: Split, leaks: list[Leak]) -> Iterator[Problem]:
     leaked = np.array([at for leak in leaks if leak.field is None for at in leak.b], np.int64)
     names = [field.name for field in a.totals.plan.fields]
-    for name, likeness, pairs in a.near.shared_with(b.near, names, leaked):
+    for name, similarity, pairs in a.near.shared_with(b.near, names, leaked):
         first = [f"B[{theirs}] ~ A[{ours}]" for ours, theirs in pairs[:FIRST_INDICES].tolist()]
         which = f"{len(pairs):,} of B's {counted(b.totals.samples, 'sample')}"
-        message = f"{likeness.seen}, in {which} ({listed(first, len(pairs))})"
-        hint = _NEAR if likeness.hint_if_most is None else _OVERLAPPING
+        message = f"{similarity.seen}, in {which} ({listed(first, len(pairs))})"
+        hint = _NEAR if similarity.hint_if_most is None else _OVERLAPPING
         yield DataWarning(name, KIND, message, hint, pairs[:, 1].tolist(), pairs[:, 1].tolist())
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from typedata._audit.collectors.identities import shared
-from typedata._audit.collectors.similar.repeats import Part, Repeats, end_to_end
+from typedata._audit.collectors.similar.repeats import Digests, Repeats, end_to_end
 from typedata._audit.compare.comparison import Leak
 from typedata._audit.compare.splits import Split
 from typedata._audit.report.warning import DataWarning
@@ -58,7 +58,7 @@ def _behind_guessed_ids(a: Split, b: Split) -> tuple[list[str], list[Leak]]:
     if not ids:
         return [], []
     start = np.uint32(a.totals.samples)
-    later: Part = theirs.part._replace(positions=theirs.part.positions + start)
+    later: Digests = theirs.part._replace(positions=theirs.part.positions + start)
     both = Repeats(end_to_end(ours.part, later), ours.roles, ours.arrays)
     pairs = both.part.positions[both.hidden(ids).pairs].tolist()
     found = _merged([Leak(None, pair, pair) for pair in pairs])

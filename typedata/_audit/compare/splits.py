@@ -49,7 +49,7 @@ class Split(NamedTuple):
     categories: Categories
     near: NearDuplicates
     duplicates: Duplicates
-    """It has seen the samples only where an id has to be guessed."""
+    """This collector sees the samples only where an id has to be guessed."""
     hiding: list[DataWarning]
     """The scan's warnings of what may hide a copy."""
     unchecked: list[str]

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from typedata._check.convert import audio, image_files
-from typedata._check.convert.files import file_for, path_in
+from typedata._check.convert.files import file_for, is_hugging_face_file, path_in
 
 _DTYPES = {"1": "bool", "I": "int32", "I;16": "uint16", "F": "float32"}
 
@@ -20,7 +20,7 @@ class Header(NamedTuple):
 
 def may_be_file(value: object) -> bool:
     """Whether a value is bytes, or a path with the ending of an image or a recording."""
-    if isinstance(value, bytes) or (type(value) is dict and value.keys() == {"bytes", "path"}):
+    if isinstance(value, bytes) or is_hugging_face_file(value):
         return True
     path = path_in(value)
     return path is not None and path[-8:].lower().endswith(image_files.SUFFIXES + audio.SUFFIXES)

@@ -31,7 +31,7 @@ class Report(Outcome):
         schema: The schema's name.
         samples: How many were read.
         errors: A `SampleError` for each bad sample, in order, read from a temporary file on demand.
-        warnings: Doubts about data that fits the schema, each with the `indices` of its samples.
+        warnings: What fits the schema but looks wrong, each with the `indices` of its samples.
         unchecked: What the scan passed over, such as duplicates far into a large dataset.
         interrupted: Whether Ctrl-C ended the scan early.
         excluded: How many samples an exclude file left out. `samples` does not count them.

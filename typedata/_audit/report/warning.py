@@ -1,4 +1,4 @@
-"""A doubt about data that fits its schema, and the samples that it is about."""
+"""A warning about data that fits its schema, and the samples that it is about."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -23,7 +23,7 @@ from typedata._schema.spec.layout import Field
 
 T = TypeVar("T")
 
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.:-]+:/")
 _CONTENT = (bytes, bytearray, memoryview)
 _FILES = (str, *_CONTENT, os.PathLike)
 
@@ -58,24 +58,29 @@ class File(NamedTuple):
     name: str
     """What errors call it."""
     source: str | io.BytesIO
-    """Its path, or its content."""
+    """The file's path, or its content."""
 
 
 def is_file(value: object) -> bool:
     """Whether a value is a path, encoded bytes, or Hugging Face's `{bytes, path}`."""
-    if isinstance(value, _FILES):
-        return True
+    return isinstance(value, _FILES) or is_hugging_face_file(value)
+
+
+def is_hugging_face_file(value: object) -> bool:
     return type(value) is dict and value.keys() == {"bytes", "path"}
 
 
 def is_url(text: str) -> bool:
-    """Whether a text is a URL. `Path` turns `s3://bucket` into `s3:/bucket`."""
+    """Whether a text is a URL.
+
+    `Path` turns `s3://bucket` into `s3:/bucket`. One letter is a Windows drive.
+    """
     return _URL.match(text) is not None
 
 
 def path_in(value: Any) -> str | None:
     """The path that a value names, as it was given. Beside its content, a path is only a name."""
-    if type(value) is dict and is_file(value):
+    if is_hugging_face_file(value):
         value = value["path"]
     if isinstance(value, str):
         return value

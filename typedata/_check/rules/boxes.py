@@ -133,8 +133,8 @@ class Boxes(OnCanvas):
         corners = self.example_corners(example, step)
         example.values = np.stack(FROM_CORNERS[self.format](*np.moveaxis(corners, -1, 0)), -1)
 
-    def doubts(self, low: float, high: float) -> list[Mismatch]:
-        return self.doubt_of_scale(high, "box", "tiny boxes")
+    def warnings(self, low: float, high: float) -> list[Mismatch]:
+        return self.scale_warnings(high, "box", "tiny boxes")
 
     def outlines(self, values: np.ndarray, height: int, width: int) -> list[Outline]:
         boxes = values.reshape(-1, 4).astype(np.float64)

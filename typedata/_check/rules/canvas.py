@@ -109,7 +109,7 @@ class OnCanvas(Rule):
             corners /= EXAMPLE_SIDE
         return corners
 
-    def doubt_of_scale(self, high: float, noun: str, kind: str) -> list[Mismatch]:
+    def scale_warnings(self, high: float, noun: str, kind: str) -> list[Mismatch]:
         if self.spec.normalized or high > 1:
             return []
         message = f"declared in pixels, but no coordinate of any {noun} is above {high:.4g}"

@@ -93,7 +93,7 @@ class Classes(Interval):
             return f"{remap_hint(count)} {BLURRED_MASK}"
         return f"{remap_hint(count)} {RENUMBER}"
 
-    def doubts(self, low: float, high: float) -> list[Mismatch]:
+    def warnings(self, low: float, high: float) -> list[Mismatch]:
         if self.count == 2 and self.ignored == 255 and high == 0 and len(self.field.axes) >= 2:
             message = "no mask has class 1, and 255 is ignored"
             return [Mismatch("no foreground", message, f"{BINARY_MASK} Leave out ignore_index.")]

@@ -90,10 +90,10 @@ class Points(OnCanvas):
             visibility = example.rng.choice(VISIBILITIES, (*example.shape[:-1], 1))
             example.values = np.concatenate([example.values, visibility], -1)
 
-    def doubts(self, low: float, high: float) -> list[Mismatch]:
+    def warnings(self, low: float, high: float) -> list[Mismatch]:
         if self.spec.points == "xyv":  # `high` may be a v
             return []
-        return self.doubt_of_scale(high, "point", "tiny points")
+        return self.scale_warnings(high, "point", "tiny points")
 
     def outlines(self, values: np.ndarray, height: int, width: int) -> list[Outline]:
         points = values.reshape(-1, values.shape[-1]).astype(np.float64)

@@ -97,8 +97,8 @@ class RotatedBoxes(OnCanvas):
         }
         example.values = np.stack(entries[self.format], -1)
 
-    def doubts(self, low: float, high: float) -> list[Mismatch]:
-        return self.doubt_of_scale(high, "box", "tiny boxes")
+    def warnings(self, low: float, high: float) -> list[Mismatch]:
+        return self.scale_warnings(high, "box", "tiny boxes")
 
     def outlines(self, values: np.ndarray, height: int, width: int) -> list[Outline]:
         boxes = values.reshape(-1, values.shape[-1]).astype(np.float64)

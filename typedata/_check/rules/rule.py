@@ -174,7 +174,7 @@ class Rule(abc.ABC):
     def shape_example(self, example: Example) -> None:
         """Make a random value valid."""
 
-    def doubts(self, low: float, high: float) -> list[Mismatch]:
+    def warnings(self, low: float, high: float) -> list[Mismatch]:
         """Warnings for a dataset whose every value is valid, and lies between these two."""
         return []
 

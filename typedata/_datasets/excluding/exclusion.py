@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch.utils.data import get_worker_info
 
-from typedata._datasets.excluding.file import Entry, Listing, read_listing, write_listing
+from typedata._datasets.excluding.file import Entry, ExcludeFile, read_file, write_file
 from typedata._datasets.excluding.leaves import Leaf, exclusions_in, ids_in, leaves_in, traced
 from typedata._datasets.excluding.places import Id, Places, Stale, other_id
 from typedata._datasets.sources.composed import typed_parts
@@ -37,7 +37,7 @@ class Marked(NamedTuple):
     """A sample that is to be excluded."""
 
     position: int
-    """Its index in the dataset that is given with it."""
+    """The sample's index in the dataset that is given with it."""
     reason: str
     id: Id | None = None
 
@@ -53,7 +53,7 @@ class _Found(NamedTuple):
 
 def exclusion_of(dataset: Any, path: str | os.PathLike[str], schema: Any) -> Exclusion:
     """What a file leaves out of a map-style dataset. Raises if an entry may mean another sample."""
-    listing, leaves = read_listing(path), leaves_in(dataset)
+    listing, leaves = read_file(path), leaves_in(dataset)
     id_key = listing.id_key or _id_key_in(leaves, schema)
     found = _found(listing.entries, leaves, id_key)
     rows: dict[Leaf, list[int]] = defaultdict(list)
@@ -170,7 +170,7 @@ def write_exclude_file(
 
     Those that are excluded already stay: by the file itself, by `applied`, or by a typed dataset.
     """
-    leaves, old = leaves_in(dataset), _existing_listing(path)
+    leaves, old = leaves_in(dataset), _existing_file(path)
     earlier = [each.samples for each, _ in exclusions_in(dataset)]
     earlier += [applied.samples] if applied else []
     keys = [old.id_key, *(each.id_key for each in earlier if each.found)]
@@ -196,13 +196,13 @@ def write_exclude_file(
     for leaf in filter(samples.get, leaves):
         with scanning():
             entries += Places(leaf, id_key).entries_for(samples[leaf]).values()
-    write_listing(path, id_key, entries)
+    write_file(path, id_key, entries)
     return len(entries)
 
 
 def require_extendable(path: str | os.PathLike[str], dataset: Any, schema: Any) -> None:
     """Raise if a file that is about to be written has entries that could not stay in it."""
-    leaves, old = leaves_in(dataset), _existing_listing(path)
+    leaves, old = leaves_in(dataset), _existing_file(path)
     _found(old.entries, leaves, old.id_key or _id_key_in(leaves, schema))
 
 
@@ -212,12 +212,12 @@ def _is_inside(own: Leaf, leaf: Leaf) -> bool:
     return is_same and all(a is b for a, b in zip(own.around, leaf.around, strict=False))
 
 
-def _existing_listing(path: str | os.PathLike[str]) -> Listing:
+def _existing_file(path: str | os.PathLike[str]) -> ExcludeFile:
     """What a file lists that is about to be written. One that is no exclude file is refused."""
     file = Path(path).expanduser()
     if not file.exists() or (file.is_file() and not file.stat().st_size):
-        return Listing((), [])
-    return read_listing(path)
+        return ExcludeFile((), [])
+    return read_file(path)
 
 
 def _one_id_key(path: object, keys: Iterable[Sequence[str]]) -> Sequence[str]:

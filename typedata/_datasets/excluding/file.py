@@ -64,7 +64,7 @@ class Entry(pydantic.BaseModel):
         return self
 
 
-class Listing(NamedTuple):
+class ExcludeFile(NamedTuple):
     """The content of an exclude file."""
 
     id_key: tuple[str, ...]
@@ -78,7 +78,7 @@ class _Document(Document):
     max_bytes = max_values = MAX_BYTES
 
 
-def read_listing(path: str | os.PathLike[str]) -> Listing:
+def read_file(path: str | os.PathLike[str]) -> ExcludeFile:
     """Read an exclude file, or raise a `TypedataError` that names the line at fault."""
     try:
         data = _Document(Path(path).expanduser()).data
@@ -104,7 +104,7 @@ def read_listing(path: str | os.PathLike[str]) -> Listing:
     if not isinstance(samples, list):
         raise refusal(at["samples"], "samples must be a list, with '- ' before each entry")
     _require_few_enough(path, len(samples))
-    return Listing(tuple(id_key), [_entry(each, path, at["samples"]) for each in samples])
+    return ExcludeFile(tuple(id_key), [_entry(each, path, at["samples"]) for each in samples])
 
 
 def _require_version(version: object, where: str) -> None:
@@ -152,7 +152,7 @@ def refusal(where: str, message: str) -> TypedataError:
     return TypedataError(printable(f"{where}: {message}"))
 
 
-def write_listing(
+def write_file(
     path: str | os.PathLike[str], id_key: Sequence[str], entries: Sequence[Entry]
 ) -> None:
     """Write an exclude file. It appears whole, or the old one stays."""

@@ -39,7 +39,7 @@ class Leaf:
 
     @cached_property
     def table(self) -> Table | FileRows | None:
-        """Its rows as they are stored, if it is a table."""
+        """The dataset's rows as they are stored, if it is a table."""
         if self._opened is not None:
             return self._opened.stored
         if tables.gives_rows(self.dataset) or tables.is_frame(self.dataset):

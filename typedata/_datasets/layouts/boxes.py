@@ -8,7 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from typedata._check.convert.records import Incomplete
-from typedata._datasets.layouts.table import IMAGE, Files, Lists, MediaTable, Options, Texts
+from typedata._datasets.layouts.table import (
+    IMAGE,
+    FileColumn,
+    FlatListColumn,
+    FlatTextColumn,
+    MediaTable,
+    Options,
+)
 from typedata._schema.errors import Problem
 
 MAX_LABEL_BYTES = 4 << 20
@@ -32,12 +39,12 @@ class Objects(NamedTuple):
 
 def detection_table(
     name: str,
-    paths: Texts,
-    images: Files,
+    paths: FlatTextColumn,
+    images: FileColumn,
     objects: Objects,
     box_options: Options,
     classes: Sequence[str] | int,
-    doubts: Sequence[Problem],
+    warnings: Sequence[Problem],
 ) -> MediaTable:
     hint = "Correct the annotation, or exclude the sample."
     faults = {row: Incomplete(got, hint, "annotation") for row, got in objects.faults.items()}
@@ -45,12 +52,15 @@ def detection_table(
     labels = {"type": "int64", "shape": "n", "classes": classes or None, "pad": NO_CLASS}
     fields = {
         "image": (IMAGE, images),
-        "boxes": (boxes, Lists(as_floats(objects.boxes).reshape(-1, 4), objects.counts, faults)),
-        "labels": (labels, Lists(objects.labels.astype(np.int64), objects.counts, {})),
+        "boxes": (
+            boxes,
+            FlatListColumn(as_floats(objects.boxes).reshape(-1, 4), objects.counts, faults),
+        ),
+        "labels": (labels, FlatListColumn(objects.labels.astype(np.int64), objects.counts, {})),
     }
     for key, (options, values) in objects.more.items():
-        fields[key] = options, Lists(values, objects.counts, {})
-    return MediaTable(name, "h w n", fields, paths, doubts)
+        fields[key] = options, FlatListColumn(values, objects.counts, {})
+    return MediaTable(name, "h w n", fields, paths, warnings)
 
 
 def as_floats(numbers: np.ndarray) -> np.ndarray:

@@ -9,10 +9,18 @@ import numpy as np
 from typedata._check.convert.audio import open_recording
 from typedata._check.convert.files import file_for
 from typedata._datasets.layouts.splits import by_split
-from typedata._datasets.layouts.table import IMAGE, Files, MediaTable, Openers, Options, Texts
-from typedata._datasets.layouts.tree import Tree, joined
+from typedata._datasets.layouts.table import (
+    IMAGE,
+    FileColumn,
+    FlatTextColumn,
+    MediaTable,
+    Openers,
+    Options,
+)
+from typedata._datasets.layouts.tree import Tree
 from typedata._datasets.tables.arrays import ArrayColumn
 from typedata._datasets.tables.file_kinds import is_data, refusal
+from typedata._datasets.tables.walk import path_under
 
 PROBED_RECORDINGS = 32
 _CHOOSE = "Choose the files with a glob, such as */*.jpg."
@@ -37,20 +45,22 @@ def splits(tree: Tree) -> Openers:
 
 
 def _first_in(media: dict[str, list[str]]) -> str:
-    return next(joined(folder, names[0]) for folder, names in media.items())
+    return next(path_under(folder, names[0]) for folder, names in media.items())
 
 
 def _table(tree: Tree, class_of: dict[str, str], folders: list[str]) -> MediaTable:
     media = tree.images or tree.audio
     folders = sorted(folders, key=lambda folder: (class_of[folder], folder))  # as ImageFolder does
-    prefixes = [joined(folder, "") for folder in folders]
+    prefixes = [path_under(folder, "") for folder in folders]
     lists = [media[folder] for folder in folders]
-    paths = Texts([at + name for at, names in zip(prefixes, lists, strict=True) for name in names])
-    files = Files(paths, tree.base, tree.root)
+    paths = FlatTextColumn(
+        [at + name for at, names in zip(prefixes, lists, strict=True) for name in names]
+    )
+    files = FileColumn(paths, tree.base, tree.root)
     name, ragged, key = ("Images", "h w", "image") if tree.images else ("Audio", "time", "audio")
-    fields: dict[str, tuple[Options, Files | ArrayColumn]]
+    fields: dict[str, tuple[Options, FileColumn | ArrayColumn]]
     fields = {key: (IMAGE if tree.images else _audio_field(tree), files)}
-    doubts = tree.unread((), media)
+    warnings = tree.unread((), media)
     if class_of[folders[-1]]:
         if not class_of[folders[0]]:
             loose = tree.path_of(prefixes[0] + lists[0][0])
@@ -59,12 +69,12 @@ def _table(tree: Tree, class_of: dict[str, str], folders: list[str]) -> MediaTab
         ids = {name: number for number, name in enumerate(classes)}
         labels = np.repeat([ids[class_of[folder]] for folder in folders], list(map(len, lists)))
         fields["label"] = {"type": "int", "classes": classes}, ArrayColumn(labels)
-    return MediaTable(name, ragged, fields, paths, doubts)
+    return MediaTable(name, ragged, fields, paths, warnings)
 
 
 def _audio_field(tree: Tree) -> Options:
     """The field for the commonest rate and count of channels, among files from all splits."""
-    paths = [joined(folder, name) for folder, names in tree.audio.items() for name in names]
+    paths = [path_under(folder, name) for folder, names in tree.audio.items() for name in names]
     votes: Counter[tuple[int, int]] = Counter()
     for path in paths[:: -(-len(paths) // PROBED_RECORDINGS)]:
         with suppress(Exception), open_recording(file_for(tree.path_of(path))) as recording:

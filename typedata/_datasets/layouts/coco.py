@@ -16,8 +16,14 @@ import numpy as np
 
 from typedata._datasets.layouts import boxes
 from typedata._datasets.layouts.boxes import without_suffix
-from typedata._datasets.layouts.table import Files, MediaTable, Openers, Options, Texts
-from typedata._datasets.layouts.tree import Tree, content_of, doubt_of, head_of
+from typedata._datasets.layouts.table import (
+    FileColumn,
+    FlatTextColumn,
+    MediaTable,
+    Openers,
+    Options,
+)
+from typedata._datasets.layouts.tree import Tree, content_of, head_of, warning_about
 from typedata._datasets.tables.file_kinds import refusal
 from typedata._datasets.tables.paths import split_in
 from typedata._schema.text import brief
@@ -93,9 +99,9 @@ def _built(tree: Tree, file: str, files: list[str], data: dict[str, Any]) -> Med
         f"image_id {brief(annotations[at].get('image_id'))}" for at in np.flatnonzero(rows < 0)
     ]
     hint = "Their boxes are in no sample."
-    doubts = doubt_of(strays, f"of images that {file} does not list", hint, "annotation")
+    warnings = warning_about(strays, f"of images that {file} does not list", hint, "annotation")
     if tree.is_folder:
-        doubts += tree.unread(files, tree.images)
+        warnings += tree.unread(files, tree.images)
     order = np.argsort(rows, kind="stable")[len(strays) :]
 
     labels = _positions(categories, "categories", annotations, "category_id")
@@ -123,10 +129,12 @@ def _built(tree: Tree, file: str, files: list[str], data: dict[str, Any]) -> Med
 
     names = [str(image["file_name"]).replace("\\", "/") for image in images]
     sizes = _numbers([[image.get("width"), image.get("height")] for image in images], 2)
-    paths = Texts(names)
-    found = Files(paths, tree.root or _image_folder(tree.path_of(file), names), None, sizes)
+    paths = FlatTextColumn(names)
+    found = FileColumn(paths, tree.root or _image_folder(tree.path_of(file), names), None, sizes)
     classes = _class_names(categories)
-    return boxes.detection_table("Coco", paths, found, objects, {"boxes": "xywh"}, classes, doubts)
+    return boxes.detection_table(
+        "Coco", paths, found, objects, {"boxes": "xywh"}, classes, warnings
+    )
 
 
 def _entries(data: dict[str, Any], section: str, *keys: str) -> Entries:

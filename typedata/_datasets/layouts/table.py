@@ -31,8 +31,8 @@ class MediaTable(Table):
         name: str,
         ragged: str,
         fields: Mapping[str, tuple[Options, TableColumn]],
-        paths: "Texts",
-        doubts: Sequence[Problem],
+        paths: "FlatTextColumn",
+        warnings: Sequence[Problem],
     ) -> None:
         """Make the table and its schema, which has `fields` and then the path as the id."""
         fields = {**fields, "path": ({"type": "str", "id": True}, paths)}
@@ -41,7 +41,7 @@ class MediaTable(Table):
         specs = {key: FieldSpec.of(options) for key, (options, _) in fields.items()}
         dims = dict.fromkeys(ragged.split(), RaggedSpec.of({}))
         self.schema: type[Schema] = derive(Schema, inherit(name, [], specs, dims, {}, derive))
-        self.doubts = doubts
+        self.warnings = warnings
         """The warnings of what lies on disk and is in no sample."""
 
     @property
@@ -56,7 +56,7 @@ Openers = Mapping[str, Callable[[], MediaTable]]
 """For each split of a layout, the function that builds its table."""
 
 
-class Texts(TableColumn):
+class FlatTextColumn(TableColumn):
     """A column of text, end to end in one buffer."""
 
     def __init__(self, texts: Sequence[str]) -> None:
@@ -71,7 +71,7 @@ class Texts(TableColumn):
         return [self._text[start:end] for start, end in pairs]
 
 
-class Lists(TableColumn):
+class FlatListColumn(TableColumn):
     """A column of arrays, end to end in one. A row with a fault has that in place of its array."""
 
     def __init__(
@@ -88,13 +88,13 @@ class Lists(TableColumn):
         ]
 
 
-class Files(TableColumn):
+class FileColumn(TableColumn):
     """A column of files for a field to decode."""
 
     is_lazy = True
 
     def __init__(
-        self, paths: Texts, folder: str, root: str | None, sizes: np.ndarray | None = None
+        self, paths: FlatTextColumn, folder: str, root: str | None, sizes: np.ndarray | None = None
     ) -> None:
         """Seek `paths` from `folder`. `sizes` has each declared width and height, or NaN."""
         self._paths, self._folder, self._root, self._sizes = paths, folder, root or folder, sizes

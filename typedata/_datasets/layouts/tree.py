@@ -4,11 +4,11 @@ import glob
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import takewhile
 from pathlib import Path
 
 from typedata._check.convert import audio, image_files
 from typedata._datasets.tables.file_kinds import is_table_file, refusal
+from typedata._datasets.tables.walk import glob_base, path_under, walk
 from typedata._schema.errors import Problem
 from typedata._schema.text import counted, first_few
 
@@ -40,7 +40,7 @@ class Tree:
         elif path.exists():
             base, listings = path.parent, iter([("", [path.name])])
         else:
-            base = Path(*takewhile(lambda part: glob.escape(part) == part, path.parts))
+            base = glob_base(path)
             listings = _matching(path, base)
         tree = cls(path, base, root)
         for folder, names in listings:
@@ -54,7 +54,7 @@ class Tree:
                 elif is_table_file(name):
                     return None
                 elif not _NO_DATA.fullmatch(name):
-                    tree.others.append(joined(folder, name))
+                    tree.others.append(path_under(folder, name))
         return tree
 
     def path_of(self, relative: str) -> Path:
@@ -67,12 +67,14 @@ class Tree:
         """A warning of all files but those that were `read`, and the media in `folders`."""
         media = [*self.images.items(), *self.audio.items()]
         paths = sorted(set(self.others).difference(read))
-        paths += [joined(at, name) for at, names in media if at not in folders for name in names]
+        paths += [
+            path_under(at, name) for at, names in media if at not in folders for name in names
+        ]
         hint = "If they are no data, all is well. Else pass the file or the folder that is meant."
-        return doubt_of(paths, "that no sample reads", hint)
+        return warning_about(paths, "that no sample reads", hint)
 
 
-def doubt_of(
+def warning_about(
     paths: Sequence[str], which: str, hint: str, noun: str = "file", kind: str = "not read"
 ) -> list[Problem]:
     """A warning that names the first of some files, if there are any."""
@@ -80,33 +82,8 @@ def doubt_of(
     return [Problem(None, kind, message, hint)] if paths else []
 
 
-def joined(folder: str, name: str) -> str:
-    return f"{folder}/{name}" if folder else name
-
-
 def images_among(names: list[str]) -> list[str]:
     return [name for name in names if name.lower().endswith(image_files.SUFFIXES)]
-
-
-def walk(base: Path) -> Iterator[tuple[str, list[str]]]:
-    """Each folder below `base` with its sorted files, but for hidden ones. It follows links."""
-    pending: list[tuple[str, tuple[str, ...]]] = [("", ())]
-    while pending:
-        folder, outer = pending.pop()
-        real = os.path.realpath(base / folder)
-        if real in outer:  # a link back up
-            continue
-        names: list[str] = []
-        inner: list[str] = []
-        try:
-            with os.scandir(real) as entries:
-                for entry in entries:
-                    if entry.name[0] != ".":
-                        (inner if entry.is_dir() else names).append(entry.name)
-        except OSError as error:
-            raise refusal(base / folder, f"cannot be listed: {error.strerror}.") from None
-        yield folder, sorted(names)
-        pending += [(joined(folder, name), (*outer, real)) for name in sorted(inner, reverse=True)]
 
 
 def _matching(pattern: Path, base: Path) -> Iterator[tuple[str, list[str]]]:

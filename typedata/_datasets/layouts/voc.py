@@ -13,16 +13,10 @@ import numpy as np
 from typedata._datasets.layouts import boxes
 from typedata._datasets.layouts.boxes import MAX_LABEL_BYTES, without_suffix
 from typedata._datasets.layouts.splits import by_split
-from typedata._datasets.layouts.table import Files, MediaTable, Openers, Texts
-from typedata._datasets.layouts.tree import (
-    Tree,
-    content_of,
-    doubt_of,
-    head_of,
-    joined,
-    listed_in,
-)
+from typedata._datasets.layouts.table import FileColumn, FlatTextColumn, MediaTable, Openers
+from typedata._datasets.layouts.tree import Tree, content_of, head_of, listed_in, warning_about
 from typedata._datasets.tables.file_kinds import refusal
+from typedata._datasets.tables.walk import path_under
 from typedata._schema.errors import Problem
 from typedata._schema.text import brief
 
@@ -49,11 +43,11 @@ def splits(tree: Tree) -> Openers:
         return {}
     if not tree.images:
         raise refusal(tree.given, "has Pascal VOC files and no image. Pass the folder with both.")
-    dataset = _Dataset(tree, files)
+    dataset = _VocDataset(tree, files)
     return {name: partial(dataset.table, images) for name, images in dataset.splits.items()}
 
 
-class _Dataset:
+class _VocDataset:
     """The images of all splits, each with its XML file."""
 
     def __init__(self, tree: Tree, files: list[str]) -> None:
@@ -77,12 +71,12 @@ class _Dataset:
         """Give each file the image of its own name. Only without one does `<filename>` count."""
         names, left = self.tree.images[folder], dict(files)
         for name in names:
-            self._claim(joined(folder, name), files.get(without_suffix(name)))
+            self._claim(path_under(folder, name), files.get(without_suffix(name)))
             left.pop(without_suffix(name), None)
         for stem, file in left.items():
-            image = joined(folder, _read(self.tree, file).filename)
+            image = path_under(folder, _read(self.tree, file).filename)
             if self.file_of.get(image, file) is not None:  # it is missing, or has its own
-                image = joined(folder, stem + PurePosixPath(names[0]).suffix)
+                image = path_under(folder, stem + PurePosixPath(names[0]).suffix)
             self._claim(image, file)
 
     def _claim(self, image: str, file: str | None) -> None:
@@ -104,7 +98,9 @@ class _Dataset:
             found[file.stem] = []
             for line in lines:
                 images = by_stem.get(line) or by_stem.get(PureWindowsPath(line).stem)
-                found[file.stem] += images or [joined(_folder_of(min(self.file_of)), f"{line}.jpg")]
+                found[file.stem] += images or [
+                    path_under(_folder_of(min(self.file_of)), f"{line}.jpg")
+                ]
         return found
 
     def _folder_splits(self) -> dict[str, list[str]]:
@@ -133,13 +129,15 @@ class _Dataset:
             more={"difficult": boxes.flags([difficult for _, _, difficult in found])},
             faults={row: fault for row, fault in enumerate(faults) if fault},
         )
-        paths = Texts(images)
-        files = Files(paths, self.tree.base, self.tree.root, np.array([each.size for each in own]))
+        paths = FlatTextColumn(images)
+        files = FileColumn(
+            paths, self.tree.base, self.tree.root, np.array([each.size for each in own])
+        )
         options = {"boxes": "xyxy"}
-        doubts = self._doubts(images)
-        return boxes.detection_table("Voc", paths, files, objects, options, classes, doubts)
+        warnings = self._warnings(images)
+        return boxes.detection_table("Voc", paths, files, objects, options, classes, warnings)
 
-    def _doubts(self, images: list[str]) -> list[Problem]:
+    def _warnings(self, images: list[str]) -> list[Problem]:
         misnamed = [
             str(self.file_of[image])
             for image in images
@@ -149,8 +147,10 @@ class _Dataset:
         unlisted = sorted(set(self.file_of).difference(*self.splits.values()))
         hint = "Each is read with the image of its own name. Look at the boxes in the report."
         return [
-            *doubt_of(misnamed, "whose <filename> is another image's", hint, kind="other image"),
-            *doubt_of(unlisted, "in no list of ImageSets/Main", "", "image"),
+            *warning_about(
+                misnamed, "whose <filename> is another image's", hint, kind="other image"
+            ),
+            *warning_about(unlisted, "in no list of ImageSets/Main", "", "image"),
             *self.tree.unread([*self.files, *self.lists], set(map(_folder_of, self.file_of))),
         ]
 

@@ -12,18 +12,17 @@ import numpy as np
 from typedata._datasets.layouts import boxes
 from typedata._datasets.layouts.boxes import MAX_LABEL_BYTES, without_suffix
 from typedata._datasets.layouts.splits import by_split
-from typedata._datasets.layouts.table import Files, MediaTable, Openers, Texts
+from typedata._datasets.layouts.table import FileColumn, FlatTextColumn, MediaTable, Openers
 from typedata._datasets.layouts.tree import (
     Tree,
-    doubt_of,
     head_of,
     images_among,
-    joined,
     lines_of,
     listed_in,
-    walk,
+    warning_about,
 )
 from typedata._datasets.tables.file_kinds import refusal
+from typedata._datasets.tables.walk import path_under, walk
 from typedata._schema.errors import Problem, SchemaError, TypedataError
 from typedata._schema.files.document import MAX_BYTES, Document
 from typedata._schema.spec.models import as_list
@@ -57,9 +56,9 @@ def by_data_file(tree: Tree) -> Openers:
         key: [_place(tree, file, data.get("path"), each) for each in as_list(data[key])]
         for key in keys
     }
-    doubts = []
+    warnings = []
     if len(places) > 1 and not all(map(Path.exists, places.get("test", ()))):  # as exports have it
-        doubts = doubt_of(
+        warnings = warning_about(
             as_list(data["test"]), f"that {file.name} names and that is not there", "", "split"
         )
         del places["test"]
@@ -69,8 +68,8 @@ def by_data_file(tree: Tree) -> Openers:
     }
     if tree.is_folder:
         read = [*files, *tree.with_suffix(".txt")]
-        doubts += tree.unread(read, {os.path.dirname(f) for own in images.values() for f in own})
-    return _Dataset(tree, images, _classes_in(file, data), doubts).openers()
+        warnings += tree.unread(read, {os.path.dirname(f) for own in images.values() for f in own})
+    return _YoloDataset(tree, images, _classes_in(file, data), warnings).openers()
 
 
 def by_folders(tree: Tree) -> Openers:
@@ -80,7 +79,7 @@ def by_folders(tree: Tree) -> Openers:
     if labelled.isdisjoint(_label_folder(folder).lower() for folder in folders):
         return {}
     images = {
-        split: [joined(folder, name) for folder in own for name in tree.images[folder]]
+        split: [path_under(folder, name) for folder in own for name in tree.images[folder]]
         for split, (_, own) in by_split(folders).items()
     }
     lists = {
@@ -92,7 +91,7 @@ def by_folders(tree: Tree) -> Openers:
         first, second, *_ = lists.values()
         raise refusal(first, f"names other classes than {second}.")
     classes = next((_checked(file, names) for names, file in lists.items()), None)
-    return _Dataset(tree, images, classes, tree.unread(texts, folders)).openers()
+    return _YoloDataset(tree, images, classes, tree.unread(texts, folders)).openers()
 
 
 def _is_data(tree: Tree, file: str) -> bool:
@@ -127,7 +126,9 @@ def _images_at(tree: Tree, file: Path, place: Path) -> list[str]:
     """The images in a folder or a list, as paths from the data file's folder."""
     if place.is_dir():
         folders = walk(place)
-        found = [f"{place}/{joined(at, n)}" for at, names in folders for n in images_among(names)]
+        found = [
+            f"{place}/{path_under(at, n)}" for at, names in folders for n in images_among(names)
+        ]
     elif place.exists():
         found = [os.path.join(place.parent, each.replace("\\", "/")) for each in listed_in(place)]
     else:
@@ -162,7 +163,7 @@ def _label_folder(folder: str) -> str:
     return _LAST_IMAGES.sub(lambda found: (found[1] or "") + spelt.get(found[2], "labels"), folder)
 
 
-class _Dataset:
+class _YoloDataset:
     """The images of all splits, and their label files."""
 
     def __init__(
@@ -170,9 +171,9 @@ class _Dataset:
         tree: Tree,
         images: dict[str, list[str]],
         classes: Sequence[str] | int | None,
-        doubts: list[Problem],
+        warnings: list[Problem],
     ) -> None:
-        self.tree, self.images, self.classes, self.doubts = tree, images, classes, doubts
+        self.tree, self.images, self.classes, self.warnings = tree, images, classes, warnings
         self.count = classes if isinstance(classes, int) else len(classes or ()) or MAX_CLASSES
         self._rows: dict[str, np.ndarray | str] = {}
 
@@ -181,7 +182,7 @@ class _Dataset:
 
     @cached_property
     def _file_of(self) -> dict[str, str]:
-        """Each image's label file, if it has one. The others are noted among the doubts."""
+        """Each image's label file, if it has one. The others are noted among the warnings."""
         every = [image for own in self.images.values() for image in own]
         folders = {folder: _label_folder(folder) for folder in set(map(os.path.dirname, every))}
         beside = {own: self._texts_in(own) for own in {*folders, *folders.values()}}
@@ -195,14 +196,16 @@ class _Dataset:
         texts.update(f for f in self.tree.with_suffix(".txt") if "labels" in f.lower().split("/"))
         left = sorted(f for f in texts - set(found.values()) if Path(f).name != _NAMES_FILE)
         hint = "Is the image missing, or has it another name? Its boxes are in no sample."
-        self.doubts += doubt_of(left, "without an image", hint, "label file")
+        self.warnings += warning_about(left, "without an image", hint, "label file")
         return found
 
     def _texts_in(self, folder: str) -> dict[str, str]:
         path = self.tree.path_of(folder)
         is_allowed = Path(os.path.normpath(path)).is_relative_to(self.tree.root or self.tree.base)
         names = next(walk(path))[1] if is_allowed and os.path.isdir(path) else []
-        return {name[:-4]: joined(folder, name) for name in names if name.lower().endswith(".txt")}
+        return {
+            name[:-4]: path_under(folder, name) for name in names if name.lower().endswith(".txt")
+        }
 
     def _rows_of(self, image: str) -> np.ndarray | str:
         """An image's rows of class and box, or else what is wrong with its file."""
@@ -246,7 +249,7 @@ class _Dataset:
                 each for each in map(self._rows_of, self._file_of) if not isinstance(each, str)
             )
             classes = 1 + int(max((each[:, 0].max(initial=0) for each in every), default=0))
-        paths = Texts(images)
-        files = Files(paths, self.tree.base, self.tree.root)
+        paths = FlatTextColumn(images)
+        files = FileColumn(paths, self.tree.base, self.tree.root)
         options = {"boxes": "cxcywh", "normalized": True}
-        return boxes.detection_table("Yolo", paths, files, objects, options, classes, self.doubts)
+        return boxes.detection_table("Yolo", paths, files, objects, options, classes, self.warnings)

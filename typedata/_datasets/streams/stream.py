@@ -49,7 +49,7 @@ class TypedIterableDataset(TypedBase[S], IterableDataset[S | Any]):
             `get_worker_info()`. False if each worker's copy yields the same whole stream, and
             typedata should deal it out. Copies that differ are refused, and so are parts that
             are the same.
-        splits_ranks: The same, for the ranks of `torch.distributed`.
+        splits_ranks: A class keyword. Like `splits_workers`, for the ranks of `torch.distributed`.
         output: A class keyword. With `"tuple"`, samples are named tuples in field order, and
             loaders give tuples too.
         many: A class keyword. True if an item is a list of samples, which all go into the batch.

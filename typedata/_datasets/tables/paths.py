@@ -2,12 +2,12 @@
 
 import glob
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from typedata._check.convert.files import is_url
 from typedata._datasets.tables.extra import require_tables_extra
 from typedata._datasets.tables.file_kinds import (
     advice_for,
@@ -18,6 +18,7 @@ from typedata._datasets.tables.file_kinds import (
     require_content,
 )
 from typedata._datasets.tables.formats import FileFormat
+from typedata._datasets.tables.walk import glob_base, walk
 from typedata._schema.errors import TypedataError
 from typedata._schema.text import listed, printable
 
@@ -51,14 +52,6 @@ class DataFiles(NamedTuple):
     """The folder below which the files were sought."""
 
 
-def is_url(given: str) -> bool:
-    """Whether a path is a URL.
-
-    `Path` turns `s3://bucket` into `s3:/bucket`. One letter is a Windows drive.
-    """
-    return re.match(r"[A-Za-z][A-Za-z0-9+.:-]+:/", given) is not None
-
-
 def data_files(given: str, split: str | None = None) -> DataFiles:
     """The files of a path. Of a folder, `split` chooses one of those in `files_by_split`."""
     path = Path(given).expanduser()
@@ -78,7 +71,7 @@ def data_files(given: str, split: str | None = None) -> DataFiles:
 
 
 def _in_folder(folder: Path, split: str | None) -> list[Path]:
-    files = list(_walk(folder))
+    files = _files_below(folder)
     paths = list(filter(is_data, files)) if split is None else files_by_split(folder)[split]
     _refuse_table_formats([*paths, folder / "any"])
     if not paths:
@@ -98,21 +91,10 @@ def _in_folder(folder: Path, split: str | None) -> list[Path]:
     return paths
 
 
-def _walk(folder: Path, outer: tuple[Path, ...] = ()) -> Iterator[Path]:
+def _files_below(folder: Path) -> list[Path]:
     """The files below a folder that are not hidden, and in no folder of a writer's own."""
-    if folder.resolve() in outer:  # a link back up
-        return
-    try:
-        entries = sorted(folder.iterdir())
-    except OSError as error:
-        raise refusal(folder, f"cannot be listed: {error.strerror}.") from None
-    for entry in entries:
-        if entry.name.startswith("."):
-            continue
-        if not entry.is_dir():
-            yield entry
-        elif not _is_writers_folder(entry.name):
-            yield from _walk(entry, (*outer, folder.resolve()))
+    listings = walk(folder, skips=_is_writers_folder)
+    return sorted(folder / inner / name for inner, names in listings for name in names)
 
 
 def _is_partition(name: str) -> bool:
@@ -128,7 +110,7 @@ def _matching(pattern: Path) -> tuple[Path, list[Path]]:
     """The folder that a glob starts from, and its files. A folder that matches gives its own."""
     if glob.escape(str(pattern)) == str(pattern):
         raise refusal(pattern, "does not exist.")
-    base = Path(*takewhile(lambda part: glob.escape(part) == part, pattern.parts))
+    base = glob_base(pattern)
     asks_for_writers = any(map(_is_writers_folder, pattern.relative_to(base).parts[:-1]))
     names_suffix = pattern.suffix and glob.escape(pattern.suffix) == pattern.suffix
     paths: set[Path] = set()
@@ -137,7 +119,7 @@ def _matching(pattern: Path) -> tuple[Path, list[Path]]:
         if any(map(_is_writers_folder, folders)) and not asks_for_writers:
             continue
         if match.is_dir():
-            paths.update(filter(is_data, _walk(match)))
+            paths.update(filter(is_data, _files_below(match)))
         elif names_suffix or is_data(match):
             paths.add(match)
     if not paths:
@@ -199,7 +181,7 @@ def require_one_split(folder: Path, paths: Sequence[Path]) -> None:
 def files_by_split(folder: Path) -> dict[str, list[Path]]:
     """A folder's data files, by the split that their names give, or under "" if they give none."""
     found: dict[str, list[Path]] = {}
-    for path in filter(is_data, _walk(folder)):
+    for path in filter(is_data, _files_below(folder)):
         found.setdefault(_split_of(path.relative_to(folder)), []).append(path)
     return found
 

@@ -34,7 +34,7 @@ class ShardFile(NamedTuple):
     """One file of a table."""
 
     name: str
-    """Its path from the folder in which the files were sought."""
+    """The file's path from the folder in which the files were sought."""
     stamp: Stamp
     rows: int
 

@@ -14,7 +14,22 @@ NAMED_IN_SUMMARY = 10
 
 @dataclass
 class Stats(Tally):
-    """Counts for one pass. `elements` and `padding` cover the fields with a ragged dim."""
+    """What `loader.stats` has counted in the current loop over the loader, on this rank.
+
+    Attributes:
+        samples: The samples that were yielded.
+        batches: The batches that were yielded.
+        elements: The elements of all tensors that have a ragged dim.
+        padding: How many of those elements are padding.
+        labels: The values other than `ignore_index`, in fields that have `min_labels` or at most
+            one axis.
+        skipped: The bad samples that were left out. `loader.errors` has their errors.
+        replaced: The bad samples that were replaced by others.
+        repaired: The samples whose boxes `repair` changed.
+        truncated: The samples that were cut to `max_length`.
+        unknown: The names that became a field's `unknown` class.
+        wait_seconds: The time that your loop spent waiting for batches.
+    """
 
     batches: int = 0
     skipped: int = 0
@@ -23,10 +38,12 @@ class Stats(Tally):
 
     @property
     def padding_share(self) -> float:
+        """`padding` as a share of `elements`."""
         return self.padding / (self.elements or 1)
 
     @property
     def dropped_boxes(self) -> int:
+        """The boxes that `repair` took out."""
         return sum(each.boxes for each in self.dropped)
 
     def add(self, tally: Tally) -> None:

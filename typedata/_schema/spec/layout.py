@@ -255,7 +255,7 @@ class Record:
 
     @cached_property
     def file_fields(self) -> list[Field]:
-        """Its fields that decode files, and its records and lists that have such a field."""
+        """The fields that decode files, and the records and lists that have such a field."""
         inner = {each: each.items.root if each.items else each.record for each in self.fields}
         return [
             each

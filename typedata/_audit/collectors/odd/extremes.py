@@ -30,7 +30,7 @@ class Extremes(NamedTuple):
 
 
 def channel_axis(field: Field) -> int | None:
-    """The axis, counted from the end, of a vector's features or of a series' channels."""
+    """The axis, without_ignored from the end, of a vector's features or of a series' channels."""
     spec, sizes = field.spec, [axis.size for axis in field.axes]
     if field.depth or field.variadic_place is not None or len(sizes) > 2 or is_image(field):
         return None
@@ -46,7 +46,7 @@ def extremes_of(column: Column, axis: int | None) -> Extremes:
     """The extremes of whole values, or of each channel on `axis`."""
     field = column.field
     channels = 1 if axis is None else field.axes[axis].size or 1
-    runs = [(counted(array, field), sizes // channels) for array, sizes in runs_of(column)]
+    runs = [(without_ignored(array, field), sizes // channels) for array, sizes in runs_of(column)]
     sizes = np.concatenate([own for _, own in runs])
     numbers = np.flatnonzero(sizes)
     if not len(numbers):
@@ -58,7 +58,7 @@ def extremes_of(column: Column, axis: int | None) -> Extremes:
     return Extremes(numbers, np.concatenate([bounds, is_long], 1))
 
 
-def counted(array: np.ndarray, field: Field) -> np.ndarray:
+def without_ignored(array: np.ndarray, field: Field) -> np.ndarray:
     """The array, with NaN for `ignore_index`, for gaps and for inf."""
     if field.spec.missing is not None:
         array = np.where(are_gaps(array, field.spec, field.spec.dtypes[0]), np.nan, array)

@@ -8,7 +8,7 @@ import numpy as np
 from typedata._audit.collector import Chunk, LedgerCollector, Positions, Scan
 from typedata._audit.collectors.column_values import blocks_of, holds_numbers, located_columns
 from typedata._audit.collectors.odd.arrays import Arrays
-from typedata._audit.collectors.odd.extremes import channel_axis, counted, extremes_of
+from typedata._audit.collectors.odd.extremes import channel_axis, extremes_of, without_ignored
 from typedata._audit.collectors.odd.judge import Bounds
 from typedata._audit.collectors.odd.outliers import DRAWN
 from typedata._audit.collectors.odd.scalars import Scalars, draw_of, may_be_odd
@@ -104,7 +104,9 @@ def _is_measured(field: Field, chunk: Chunk) -> bool:
 def _scalars(column: Column) -> np.ndarray:
     """A column's single numbers, as int16 if they fit: most codes and counts do."""
     blocks = [block.ravel() for block in blocks_of(column)]
-    values = counted(blocks[0] if len(blocks) == 1 else np.concatenate(blocks), column.field)
+    values = without_ignored(
+        blocks[0] if len(blocks) == 1 else np.concatenate(blocks), column.field
+    )
     if values.dtype.kind == "i" and max(-int(values.min()), int(values.max())) < 2**15:
         return values.astype(np.int16)
     return values

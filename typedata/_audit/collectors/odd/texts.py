@@ -1,4 +1,4 @@
-"""Text that is blank, garbled, a placeholder, far too long, or a slip of a common name."""
+"""Text that is blank, garbled, a placeholder, far too long, or a typo of a common name."""
 
 import re
 import zlib
@@ -13,9 +13,9 @@ import numpy as np
 from typedata._audit.collector import CaseCollector, Chunk, LedgerCollector, Positions, Scan
 from typedata._audit.collectors.column_values import blocks_of, located_columns, runs_of
 from typedata._audit.collectors.odd.lengths import odd_lengths
+from typedata._audit.collectors.odd.misspellings import misspellings_in
 from typedata._audit.collectors.odd.outliers import LARGE_SHARE, far_rarer
 from typedata._audit.collectors.odd.scalars import RARE_CLASS, rare_classes
-from typedata._audit.collectors.odd.slips import slips_in
 from typedata._audit.infer.consensus import LABELS, is_rare, words_of
 from typedata._audit.report.summary import Summary
 from typedata._collate.columns.column import Column
@@ -172,11 +172,11 @@ class OddTexts(LedgerCollector[tuple[str, str]], CaseCollector):
             entries = self.ledger[field.name, "name"]
             return entries.positions()[np.isin(entries.values, _checksums(names))]
 
-        if slips := slips_in(counts):
-            pairs = [f"{brief(slip)} for {brief(meant)}" for slip, meant in sorted(slips.items())]
+        if typos := misspellings_in(counts):
+            pairs = [f"{brief(typo)} for {brief(meant)}" for typo, meant in sorted(typos.items())]
             hint = "Each spelling would be a class of its own. Correct them to the common one."
             seen = f"it has {first_few(pairs)}"
-            yield scan.warning(field.name, "misspelt", seen, hint, positions_of(list(slips)))
+            yield scan.warning(field.name, "misspelt", seen, hint, positions_of(list(typos)))
         names, numbers = np.array(list(counts), object), np.array(list(counts.values()))
         is_class = field.spec.classes is not None or not LABELS.isdisjoint(words_of(field.key))
         if is_class and not field.axes and (are_rare := far_rarer(numbers)).any():
@@ -184,7 +184,7 @@ class OddTexts(LedgerCollector[tuple[str, str]], CaseCollector):
             seen = rare_classes(list(map(brief, rare)), int(numbers[~are_rare].min()))
             yield scan.warning(field.name, "rare class", seen, RARE_CLASS, positions_of(rare))
         [(usual, count)] = counts.most_common(1)
-        others = sorted(counts.keys() - {usual, *slips})
+        others = sorted(counts.keys() - {usual, *typos})
         is_label = is_class or usual.lower() in _ANSWERS
         is_exception = others and is_rare(counts.total() - count, counts.total())
         if is_exception and field.spec.type == "str" and not is_label:

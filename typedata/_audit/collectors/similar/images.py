@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from typedata._audit.collectors.column_values import pieces_of, stacked
-from typedata._audit.collectors.similar.pairs import Likeness, Sides, Sketches, joined
+from typedata._audit.collectors.similar.pairs import Sides, Similarity, Sketches, distinct_pairs
 from typedata._audit.collectors.similar.roles import LEAST_SIDE, may_be_image
 from typedata._audit.infer.consensus import words_of
 from typedata._batch.display.frames import channels_last
@@ -50,7 +50,7 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _SCALE = np.iinfo(np.int16).max
 
 
-class Images(Likeness):
+class Images(Similarity):
     seen = "the same picture, resized or recompressed"
     searched = 262_144
     hint = "Keep one of each, or keep them in one split."
@@ -80,7 +80,7 @@ class Images(Likeness):
                 squares = _squared_distances(points[leaf])
                 limits[leaf] = np.clip(CLOSER * _reach(squares), least[leaf], limits[leaf])
                 close.append(_nearest(leaf, squares, BLURRED * limits[leaf], sides))
-        pairs = joined(close)
+        pairs = distinct_pairs(close)
         distances = _distances_but_for_blur(points[pairs[:, 0]], points[pairs[:, 1]])
         return pairs[distances <= np.minimum(limits[pairs].min(1), farthest[pairs].max(1))]
 

@@ -1,4 +1,4 @@
-"""A `Likeness` is one way for two values to be nearly equal. Here is what its searches share."""
+"""A `Similarity` is one way for two values to be nearly equal. Here is what its searches share."""
 
 import abc
 from collections.abc import Callable, Iterable
@@ -30,7 +30,7 @@ class Sides(NamedTuple):
     b: np.ndarray
 
 
-class Likeness(abc.ABC):
+class Similarity(abc.ABC):
     """One way for two values to be nearly equal."""
 
     seen: str
@@ -55,7 +55,7 @@ class Likeness(abc.ABC):
         Each sketch gets a few of its partners at most, so that many copies cost no more than few.
         """
 
-    def is_telling(self, sketches: np.ndarray) -> np.ndarray:
+    def is_distinctive(self, sketches: np.ndarray) -> np.ndarray:
         """Which values are too particular for two splits to hold them by chance."""
         return np.ones(len(sketches), bool)
 
@@ -82,7 +82,7 @@ def by_blocks(
     )
 
 
-def joined(pairs: Iterable[np.ndarray]) -> np.ndarray:
+def distinct_pairs(pairs: Iterable[np.ndarray]) -> np.ndarray:
     """The distinct pairs among several arrays of them, in order."""
     every = np.concatenate([np.empty((0, 2), np.int64), *pairs]).astype(np.int64)
     codes = distinct(every[:, 0] << 32 | every[:, 1])

@@ -26,7 +26,7 @@ BY_DESIGN, FEWEST_BY_DESIGN = 0.5, 20
 ByField = dict[str, np.ndarray]
 
 
-class Part(NamedTuple):
+class Digests(NamedTuple):
     """What is kept of some samples. Each array has an entry for each."""
 
     positions: np.ndarray
@@ -41,7 +41,7 @@ class Part(NamedTuple):
     """Each field's fingerprints, for as many of the first samples as chance is judged by."""
 
 
-def in_one_part(parts: Sequence[Part]) -> Part:
+def merged_digests(parts: Sequence[Digests]) -> Digests:
     """All parts' samples, in the order of their positions."""
     positions = np.concatenate([part.positions for part in parts])
     is_ordered = (positions[1:] >= positions[:-1]).all()
@@ -52,7 +52,7 @@ def in_one_part(parts: Sequence[Part]) -> Part:
 
     counts = [len(next(iter(part.studied.values()), ())) for part in parts]
     studied = np.concatenate([p.positions[:n] for p, n in zip(parts, counts, strict=True)])
-    return Part(
+    return Digests(
         positions[order],
         np.concatenate([part.total for part in parts])[order],
         np.concatenate([part.labels for part in parts])[order],
@@ -62,7 +62,7 @@ def in_one_part(parts: Sequence[Part]) -> Part:
     )
 
 
-def end_to_end(first: Part, second: Part) -> Part:
+def end_to_end(first: Digests, second: Digests) -> Digests:
     """Two splits' samples, by the fields that both have. Those that are studied still lead."""
     both = [
         part._replace(
@@ -76,11 +76,11 @@ def end_to_end(first: Part, second: Part) -> Part:
         both[1] = both[1]._replace(
             studied={name: each[:0] for name, each in both[1].studied.items()}
         )
-    return in_one_part(both)
+    return merged_digests(both)
 
 
 class Found(NamedTuple):
-    """Pairs of equal samples, as rows of a `Part` with the earlier first."""
+    """Pairs of equal samples, as rows of a `Digests` with the earlier first."""
 
     pairs: np.ndarray
     by_chance: int
@@ -91,7 +91,7 @@ class Found(NamedTuple):
 class Repeats:
     """Finds each kind of repeat among the samples that the kinds before it have left."""
 
-    part: Part
+    part: Digests
     roles: Roles
     arrays: Set[str]
     """The names of the fields that hold arrays."""
@@ -145,19 +145,19 @@ class Repeats:
         fair = rows[without_commonest(keys[rows])]
         studied = {name: each for name, each in self.part.studied.items() if name in names}
         studied = {name: each[fair[fair < len(each)]] for name, each in studied.items()}
-        is_telling = np.zeros(len(pairs), bool)
+        is_distinctive = np.zeros(len(pairs), bool)
         for name in studied.keys() & self.part.rich.keys():
             if self._is_content(name, studied[name], is_exact):
-                is_telling |= self.part.rich[name][pairs[:, 0]]
-        if not is_telling.all():
+                is_distinctive |= self.part.rich[name][pairs[:, 0]]
+        if not is_distinctive.all():
             labels = set(self.roles.labels)
             expected = expected_pairs(studied, len(fair), labels, cautious=not is_exact)
             share = expected / max(equal_pairs(keys[fair]), 1)
-            is_telling |= share < (EXPLAINED if is_exact else SUSPECT)
+            is_distinctive |= share < (EXPLAINED if is_exact else SUSPECT)
         is_left = np.ones(len(positions), bool)
-        is_left[pairs[is_telling, 1]] = False
+        is_left[pairs[is_distinctive, 1]] = False
         self.rows = rows[is_left[rows]]
-        return Found(pairs[is_telling], int((~is_telling).sum()))
+        return Found(pairs[is_distinctive], int((~is_distinctive).sum()))
 
     def _is_content(self, name: str, prints: np.ndarray, is_exact: bool) -> bool:
         """Whether a field's values are the samples' own, and no categories that they share."""

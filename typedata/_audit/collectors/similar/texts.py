@@ -7,11 +7,11 @@ import numpy as np
 
 from typedata._audit.collectors.similar.content import RICH_TEXT
 from typedata._audit.collectors.similar.pairs import (
-    Likeness,
     Sides,
+    Similarity,
     Sketches,
     by_blocks,
-    joined,
+    distinct_pairs,
     neighbours,
     sequences_of,
 )
@@ -52,7 +52,7 @@ _ODD = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np
 _FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 
-class Spellings(Likeness):
+class SameText(Similarity):
     """A sketch is a hash of the text in lower case without spaces, its length, and its spaces."""
 
     seen = "the same text but for case or spacing"
@@ -77,11 +77,11 @@ class Spellings(Likeness):
 
     def pairs(self, sketches: np.ndarray, sides: Sides | None) -> np.ndarray:
         if not _is_prose(sketches):
-            return joined([])
+            return distinct_pairs([])
         keys = sketches[:, 0].astype(np.uint64) << np.uint64(32) | sketches[:, 1]
         return neighbours(keys, np.arange(len(keys)), sides)
 
-    def is_telling(self, sketches: np.ndarray) -> np.ndarray:
+    def is_distinctive(self, sketches: np.ndarray) -> np.ndarray:
         return self.are_long(sketches) & _is_prose(sketches)
 
     def are_long(self, sketches: np.ndarray) -> np.ndarray:
@@ -92,7 +92,7 @@ def _is_prose(sketches: np.ndarray) -> bool:
     return bool((sketches[:, 3] > 0).mean() >= PROSE)
 
 
-class Wordings(Likeness):
+class SharedWords(Similarity):
     """A sketch is a MinHash of a text's runs of three words, by one permutation."""
 
     seen = "nearly the same words"
@@ -114,11 +114,11 @@ class Wordings(Likeness):
 
     def pairs(self, sketches: np.ndarray, sides: Sides | None) -> np.ndarray:
         sketches = _without_boilerplate(sketches)
-        candidates = joined(_candidates(sketches, sides))
+        candidates = distinct_pairs(_candidates(sketches, sides))
         slices = np.array_split(candidates, len(candidates) // COMPARED_PAIRS + 1)
-        return joined(pairs[_agree(*sketches[pairs.T])] for pairs in slices)
+        return distinct_pairs(pairs[_agree(*sketches[pairs.T])] for pairs in slices)
 
-    def is_telling(self, sketches: np.ndarray) -> np.ndarray:
+    def is_distinctive(self, sketches: np.ndarray) -> np.ndarray:
         return (sketches != _EMPTY).sum(1) >= FEWEST_RUNS
 
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from typedata._audit.collectors.column_values import pieces_of, stacked
 from typedata._audit.collectors.similar.pairs import (
-    Likeness,
     Sides,
+    Similarity,
     Sketches,
     by_blocks,
-    joined,
+    distinct_pairs,
     neighbours,
     sequences_of,
 )
@@ -45,7 +45,7 @@ _PLACE = np.uint64(LONGEST - 1)
 _ODD = mixed(np.arange(RUN)) | np.uint64(1)
 
 
-class Windows(Likeness):
+class Windows(Similarity):
     """Windows whose rows lie along `axis`."""
 
     seen = "windows that share most of their rows"
@@ -92,9 +92,9 @@ class Windows(Likeness):
         return np.einsum("ntc,c->nt" if self.axis == 0 else "nct,c->nt", _bits(windows), weights)
 
     def pairs(self, sketches: np.ndarray, sides: Sides | None) -> np.ndarray:
-        return joined(_overlapping(sketches, sides))
+        return distinct_pairs(_overlapping(sketches, sides))
 
-    def is_telling(self, sketches: np.ndarray) -> np.ndarray:
+    def is_distinctive(self, sketches: np.ndarray) -> np.ndarray:
         return (sketches[:, :-1] != _NONE).sum(1) > 2 * LEAST_AGREEING
 
 

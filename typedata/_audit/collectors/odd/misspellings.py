@@ -1,4 +1,4 @@
-"""Which names in a column of categories are slips of commoner ones, such as "Pos " for "pos"."""
+"""Which names in a column of categories are typos of commoner ones, such as "Pos " for "pos"."""
 
 import operator
 import re
@@ -11,14 +11,14 @@ from typedata._audit.infer.consensus import RARE
 OUTNUMBERED = 0.5
 """The most samples that a typing error has, for each one with the right name."""
 LEAST_WORD = 5
-"""The fewest letters of a word in which one wrong letter is a slip. "Iran" is no "Iraq"."""
+"""The fewest letters of a word in which one wrong letter is a typo. "Iran" is no "Iraq"."""
 
 _SEPARATORS = re.compile(r"(?<=[^\W\d])[\s_-]+(?=\w)")
 
 
-def slips_in(counts: Mapping[str, int]) -> dict[str, str]:
-    """For each name that is a slip, the name that was meant."""
-    slips: dict[str, str] = {}
+def misspellings_in(counts: Mapping[str, int]) -> dict[str, str]:
+    """For each name that is a typo, the name that was meant."""
+    typos: dict[str, str] = {}
     by_plain: dict[str, str] = {}
     by_start: defaultdict[str, list[str]] = defaultdict(list)
     for name in sorted(counts, key=lambda name: (-counts[name], name != name.strip(), name)):
@@ -32,11 +32,11 @@ def slips_in(counts: Mapping[str, int]) -> dict[str, str]:
                 meant = by_plain[other]
                 break
         if meant is not None:
-            slips[name] = meant
+            typos[name] = meant
         elif plain:
             by_plain[plain] = name
             by_start[plain[:1]].append(plain)
-    return slips
+    return typos
 
 
 def _plain(name: str) -> str:
