@@ -9,7 +9,6 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch.utils.data import BatchSampler, DataLoader, RandomSampler
 
@@ -120,31 +119,10 @@ def report(results: list[Result]) -> None:
     table("Time for a batch", ["Batch", "Peers' collate", *map(", ".join, settings)], rows)
 
 
-def draw(results: list[Result], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure((8, 5.5), layout="constrained")
-    axes, places = figure.subplots(), np.arange(len(results))
-    for number, (peer, colour) in enumerate(
-        zip(PEERS, ("#1f5fa8", "#6fa8dc", "#b8b8b8"), strict=True)
-    ):
-        ratios = [result.speed_up(peer) for result in results]
-        bars = axes.barh(places + (number - 1) * 0.28, ratios, 0.26, label=peer, color=colour)
-        axes.bar_label(bars, fmt="%.2f", fontsize=7, padding=2)
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.set_yticks(places, [result.name for result in results])
-    axes.invert_yaxis()
-    axes.set_xlabel("Speed-up of typedata, checked, over the unchecked peer; each at its best")
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(fontsize=8, frameon=False, loc="outside lower center", ncols=3)
-    figure.savefig(path, dpi=130)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", type=Path, help="the folder of public data sets")
     parser.add_argument("--only", nargs="+", choices=[each.__name__ for each in WORKLOADS])
-    parser.add_argument("--chart", type=Path, help="write a chart to this file")
     arguments = parser.parse_args()
     jobs = [
         (build, size)
@@ -157,8 +135,6 @@ def main() -> None:
         builds, sizes = zip(*jobs, strict=True)
         results = list(pool.map(measure, builds, sizes, itertools.repeat(arguments.data)))
     report(results)
-    if arguments.chart:
-        draw(results, arguments.chart)
 
 
 if __name__ == "__main__":

@@ -29,7 +29,9 @@ GROUPS = {
     "Trainers and export": "typed_trainer flat_module FlatModule",
     "Errors": "TypedataError SchemaError SampleError Problem",
 }
-RETURNED = {each.__name__: each for each in (Comparison, DataWarning, FlatModule, Leak, Problem, Stats)}
+RETURNED = {
+    each.__name__: each for each in (Comparison, DataWarning, FlatModule, Leak, Problem, Stats)
+}
 """Classes whose instances users get, but which they do not import."""
 
 SECTION = re.compile(r"^(Args|Attributes|Returns|Raises):\n((?: {4}.*\n?)+)", re.M)
@@ -66,7 +68,9 @@ def _members(value: Any) -> Iterator[tuple[str, Any]]:
     """The public methods and properties that typedata defines and documents for a class."""
     if not isinstance(value, type):
         return
-    owners = [each for each in (*value.__mro__, type(value)) if each.__module__.startswith("typedata")]
+    owners = [
+        each for each in (*value.__mro__, type(value)) if each.__module__.startswith("typedata")
+    ]
     members: dict[str, Any] = {}
     for owner in owners:
         for name, member in vars(owner).items():

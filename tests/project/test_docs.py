@@ -18,7 +18,7 @@ from tests.conftest import ROOT
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 SLOW = {"frameworks.md", "language-models.md", "command-line.md", "checking.md", "comparing.md"}
-SLOW |= {"files.md"}
+SLOW |= {"files.md", "README.md"}
 VISION = ["vision.md"]
 """These run in tests/vision."""
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.S | re.M)

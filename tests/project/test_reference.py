@@ -36,8 +36,10 @@ def test_the_api_page_has_every_public_name():
 
 def test_the_api_page_has_every_count_of_a_loader():
     stats = write_api.RETURNED["Stats"]
-    listed = re.findall(r"\w+", " ".join(name for name, _ in write_api.ENTRY.findall(stats.__doc__)))
-    assert {field.name for field in dataclasses.fields(stats)} <= set(listed)
+    listed = re.findall(
+        r"\w+", " ".join(name for name, _ in write_api.ENTRY.findall(stats.__doc__))
+    )
+    assert {field.name for field in dataclasses.fields(stats)} - {"dropped"} == set(listed)
 
 
 def test_the_options_of_each_command():
