@@ -1,6 +1,7 @@
 """The manual's reference tables say what the code says."""
 
 import dataclasses
+import inspect
 import json
 import re
 
@@ -36,9 +37,7 @@ def test_the_api_page_has_every_public_name():
 
 def test_the_api_page_has_every_count_of_a_loader():
     stats = write_api.RETURNED["Stats"]
-    listed = re.findall(
-        r"\w+", " ".join(name for name, _ in write_api.ENTRY.findall(stats.__doc__))
-    )
+    listed = [name for name, _ in write_api.ENTRY.findall(inspect.getdoc(stats))]
     assert {field.name for field in dataclasses.fields(stats)} - {"dropped"} == set(listed)
 
 

@@ -262,8 +262,6 @@ def _class_keywords(record: Record) -> list[str]:
         keywords.append(f"require={_literal(list(record.spec.require))}")
     if record.spec.extra == "ignore":
         keywords.append('extra="ignore"')
-    if record.spec.require:
-        keywords.append(f"require={_literal(record.spec.require)}")
     return keywords
 
 

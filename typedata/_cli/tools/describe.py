@@ -63,7 +63,7 @@ def _key(field: Field) -> BatchKey:
     dims = tuple(dim for axis in field.axes for dim in axis.dims if dim.ragged)
     shape = _batch_shape(dims, [axis.text for axis in field.axes])
     dtype = spec.type
-    if field.kind == "scalar":
+    if spec.kind == "scalar":
         [dtype] = spec.dtypes
     return BatchKey(field.key, field, dtype, shape, _remark(field, dims))
 
