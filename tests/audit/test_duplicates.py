@@ -66,7 +66,7 @@ def test_ranks_find_pairs_that_they_share():
 def test_the_message_and_the_positions_go_by_pairs():
     frame = copied(copied(measured(60, row=range(60)), 1, 50), 30, 40)
     [warning] = [each for each in check(frame).warnings if each.kind in KINDS]
-    assert warning.message == "2 repeated samples, but for row (40 = 30, 50 = 1)"
+    assert warning.message == "2 repeated samples, apart from row (40 = 30, 50 = 1)"
     assert (warning.indices, warning.positions) == ([1, 30, 40, 50], [30, 40, 1, 50])
 
 

@@ -216,6 +216,6 @@ def test_a_report_says_what_else_it_passed_over():
     assert check(pa.Table.from_pylist(rows), schema=numbers).unchecked == []
     [of_many] = check(rows, schema=numbers).unchecked
     [of_stream] = check(iter(rows[:9]), schema=numbers).unchecked
-    assert "drift" in of_many and "drawn for a second read" in of_many
+    assert "drift" in of_many and "that we read twice" in of_many
     assert "drift" in of_stream and "a stream is read only once" in of_stream
     assert "Not checked: the values in outer.inner, for which no type" in str(check(rows[:9]))

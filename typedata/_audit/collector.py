@@ -207,6 +207,5 @@ class Rereader(ProblemCollector):
         if not scan.source.can_go_back:
             summary.unchecked.append(f"{self.looks_for}, since a stream is read only once")
         elif self.left_some:
-            drawn = "the samples that were drawn for a second read"
-            summary.unchecked.append(f"{self.looks_for}, beyond {drawn}")
+            summary.unchecked.append(f"{self.looks_for}, except in the samples that we read twice")
         return super().finish(scan, summary)

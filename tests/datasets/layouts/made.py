@@ -53,6 +53,6 @@ def errors_of(dataset):
     return {error.id: str(error) for error in check(dataset).errors}
 
 
-def doubts_of(dataset):
+def unread_in(dataset):
     kinds = ("not read", "other image")
     return [each.message for each in check(dataset).warnings if each.kind in kinds]

@@ -8,7 +8,7 @@ from jaxtyping import UInt8
 from PIL import Image
 from torch import Tensor
 
-from tests.datasets.layouts.made import column, doubts_of, errors_of, photos, write
+from tests.datasets.layouts.made import column, errors_of, photos, unread_in, write
 from typedata import Schema, TypedataError, check, field, save_dataset, typed
 
 
@@ -60,12 +60,12 @@ def test_what_systems_leave_behind_is_no_data(pets):
         write(pets / name, "x")
     photos(pets, ".ipynb_checkpoints/a.png")
     (pets / "dog" / "up").symlink_to(pets)
-    assert len(typed(pets)) == 4 and not doubts_of(pets)
+    assert len(typed(pets)) == 4 and not unread_in(pets)
 
 
 def test_a_file_of_another_kind_is_named(pets, caplog):
     write(pets / "dog/c.heic", "x")
-    assert doubts_of(pets) == ["1 file that no sample reads: dog/c.heic"]
+    assert unread_in(pets) == ["1 file that no sample reads: dog/c.heic"]
     assert len(typed(pets)) == 4 and "dog/c.heic" in caplog.text
 
 
@@ -82,6 +82,21 @@ def test_what_leaves_the_labels_in_doubt_is_refused_and_a_glob_chooses(pets, nam
     with pytest.raises(TypedataError, match=message):
         typed(pets)
     assert column(typed(pets / "*" / "*.*G"), "path") == ["dog/a.JPEG", "dog/b.PNG"]
+
+
+@pytest.mark.parametrize("pair", ["image label", "imgs masks", "train/Images train/GT"])
+def test_images_and_their_masks_are_not_two_classes(tmp_path, pair):
+    with pytest.raises(TypedataError, match="look like images and their masks"):
+        typed(photos(tmp_path, *(f"{folder}/0.png" for folder in pair.split())))
+
+
+def test_a_class_may_be_called_mask(tmp_path):
+    assert typed(photos(tmp_path, "mask/0.png", "no_mask/0.png")).classes == ["mask", "no_mask"]
+
+
+def test_a_class_stays_together_as_in_image_folder(tmp_path):
+    paths = ["cat/a.png", "cat/young/b.png", "cat-like/c.png"]  # as text, - comes before /
+    assert column(typed(photos(tmp_path, *paths)), "path") == paths
 
 
 def test_a_table_beside_images_stays_a_table(pets):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.datasets.layouts.made import column, doubts_of, errors_of, photos, write
+from tests.datasets.layouts.made import column, errors_of, photos, unread_in, write
 from typedata import Schema, TypedataError, typed
 
 BOXES = [[[1, 2, 10, 20], [5.5, 5, 4, 4]], [[0, 0, 40, 30]], []]
@@ -31,6 +31,12 @@ def file(tmp_path):
     return write(photos(tmp_path, "a.jpg", "more/b.jpg", "c.jpg") / "labels.JSON", coco())
 
 
+def test_crowd_stays_with_its_box_when_annotations_are_in_another_order(file):
+    data = coco()
+    data["annotations"][1]["iscrowd"] = 1
+    assert column(typed(write(file, data)), "crowd") == [[False, False], [True], []]
+
+
 @pytest.mark.parametrize(
     ("name", "images"),
     [
@@ -46,7 +52,7 @@ def test_the_images_are_found_and_the_ids_count_from_0(tmp_path, name, images):
         dataset = typed(path)
         assert list(dataset[0]) == ["image", "boxes", "labels", "crowd", "path"]
         assert column(dataset, "boxes") == BOXES and column(dataset, "labels") == [[1, 0], [0], []]
-        assert dataset.classes == ["bee", "ant"] and not doubts_of(dataset)
+        assert dataset.classes == ["bee", "ant"] and not unread_in(dataset)
     assert gc.isenabled()
 
 
@@ -104,7 +110,7 @@ def test_annotations_of_an_unlisted_image_are_a_warning(file):
     data = coco()
     del data["images"][0]
     assert column(typed(write(file, data)), "boxes") == BOXES[1:]
-    [doubt] = doubts_of(file)
+    [doubt] = unread_in(file)
     assert doubt.startswith("2 annotations of images that labels.JSON does not list: image_id 7")
 
 

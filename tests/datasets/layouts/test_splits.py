@@ -70,6 +70,8 @@ def test_split_is_refused_where_there_is_none(pets):
     "names",
     [
         ["train-00000-of-00002", "train-00001-of-00002", "validation-00000-of-00001"],
+        ["train1", "train2", "val"],
+        ["qa-train.3fa9c", "qa-train.b", "qa-val"],
         ["train/0", "train/1", "val/0"],
         ["split=train/0", "split=train/1", "split=val/0"],
     ],
@@ -82,6 +84,16 @@ def test_tables_have_splits_by_name_or_by_folder(tmp_path, names):
     assert column(typed(tmp_path, schema, split="val"), "x") == [2]
     result = run("check", tmp_path)
     assert result.exit_code == 0 and ": no leaks" in result.stdout.splitlines()[-1]
+
+
+@pytest.mark.parametrize("form", ["{}_hard.jsonl", "{}.hard.jsonl", "{}-hard-01.jsonl"])
+def test_a_variant_of_a_split_is_not_one_of_its_shards(tmp_path, form):
+    names = ["train.jsonl", "test.jsonl", form.format("train"), form.format("test")]
+    for number, name in enumerate(names):
+        write(tmp_path / name, {"x": number})
+    for number, split in enumerate(["train", "test", "train_hard", "test_hard"]):
+        assert column(typed(tmp_path, Row, split=split), "x") == [number]
+    assert "train and test_hard: no leaks" in run("check", tmp_path).stdout
 
 
 @pytest.mark.parametrize("form", ["annotations/instances_{}.json", "{}/_annotations.coco.json"])

@@ -9,7 +9,7 @@ from jaxtyping import Float32, Int64, UInt8
 from PIL import Image
 from torch import Tensor
 
-from tests.datasets.layouts.made import column, doubts_of, errors_of, photos, voc_xml, write
+from tests.datasets.layouts.made import column, errors_of, photos, unread_in, voc_xml, write
 from typedata import Schema, TypedataError, field, typed
 from typedata._cli import main
 
@@ -32,7 +32,7 @@ def test_one_folder_or_two(tmp_path, files, images):
     dataset = typed(tmp_path)
     assert list(dataset[0]) == ["image", "boxes", "labels", "difficult", "path"]
     assert column(dataset, "boxes") == BOXES and column(dataset, "labels") == [[1, 0], []]
-    assert dataset.classes == ["cat", "dog"] and not doubts_of(dataset)
+    assert dataset.classes == ["cat", "dog"] and not unread_in(dataset)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_one_folder_or_two(tmp_path, files, images):
 def test_other_spellings_give_the_same_sample(voc, text):
     before = list(typed(voc))
     write(voc / "Annotations/a.xml", text)
-    assert list(typed(voc)) == before and not doubts_of(voc)
+    assert list(typed(voc)) == before and not unread_in(voc)
 
 
 def test_difficult_objects_and_fractions_are_kept(voc):
@@ -107,12 +107,12 @@ def test_an_image_that_was_labelled_upright_says_so(voc):
 def test_a_file_that_names_another_image_goes_by_its_own_name(voc):
     write(voc / "Annotations/a.xml", A.replace("a.jpg", "b.jpg"))
     assert column(typed(voc), "boxes") == BOXES
-    assert doubts_of(voc) == ["1 file whose <filename> is another image's: Annotations/a.xml"]
+    assert unread_in(voc) == ["1 file whose <filename> is another image's: Annotations/a.xml"]
 
 
 def test_a_file_without_an_image_of_its_name_goes_by_what_it_says(voc):
     (voc / "Annotations/a.xml").rename(voc / "Annotations/0001.xml")
-    assert column(typed(voc), "boxes") == BOXES and not doubts_of(voc)
+    assert column(typed(voc), "boxes") == BOXES and not unread_in(voc)
 
 
 def test_two_images_cannot_share_a_file(voc):
@@ -126,13 +126,13 @@ def test_a_licence_plate_is_no_licence_and_an_empty_list_is_named(voc):
     write(photos(voc, "JPEGImages/license-plate.jpg") / "Annotations/license-plate.xml", A)
     write(voc / "ImageSets/Main/train.txt", "\n")
     assert column(typed(voc), "boxes") == [*BOXES, BOXES[0]]
-    assert "1 file that no sample reads: ImageSets/Main/train.txt" in doubts_of(voc)
+    assert "1 file that no sample reads: ImageSets/Main/train.txt" in unread_in(voc)
 
 
 def test_masks_are_no_samples(voc):
     photos(voc, "Masks/a.png")
     assert column(typed(voc), "path") == ["JPEGImages/a.jpg", "JPEGImages/b.jpg"]
-    assert doubts_of(voc) == ["1 file that no sample reads: Masks/a.png"]
+    assert unread_in(voc) == ["1 file that no sample reads: Masks/a.png"]
 
 
 def test_the_files_alone_are_refused(voc):
@@ -150,7 +150,7 @@ def test_lists_are_splits_that_share_their_classes(voc):
     val = typed(voc, split="val")
     assert val.classes == ["cat", "dog", "elk"] and val[0].labels.tolist() == [2]
     assert list(errors_of(val)) == ["JPEGImages/lost.jpg"]
-    assert doubts_of(val) == ["1 image in no list of ImageSets/Main: JPEGImages/c.jpg"]
+    assert unread_in(val) == ["1 image in no list of ImageSets/Main: JPEGImages/c.jpg"]
     output = CliRunner().invoke(main, ["check", str(voc)]).stdout
     assert "Not checked: trainval" in output and "leak:" not in output
 

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.datasets.layouts.made import column, doubts_of, errors_of, photos, write
+from tests.datasets.layouts.made import column, errors_of, photos, unread_in, write
 from typedata import TypedataError, typed
 
 LINES = "1 0.5 0.5 0.25 0.5\n0 0.25 0.25 0.5 0.5\n"
@@ -43,7 +43,7 @@ def test_a_data_file_names_the_splits_and_keeps_the_ids(yolo, text, named):
     assert list(train[0]) == ["image", "boxes", "labels", "path"]
     assert column(train, "path") == ["images/train/a.jpg", "images/train/b.JPG"]
     assert column(train, "boxes") == BOXES and column(train, "labels") == [[1, 0], []]
-    assert train.classes == ["dog", "cat"] and not doubts_of(train)
+    assert train.classes == ["dog", "cat"] and not unread_in(train)
 
 
 def test_boxes_are_normalized_centres_and_sizes(yolo):
@@ -60,7 +60,7 @@ def test_folders_alone_will_do(tmp_path, form, classes):
     if classes:
         write(tmp_path / form.format(kind="labels", split="train") / "classes.txt", "dog\ncat\n")
     train, val = (typed(tmp_path, split=split) for split in ("train", "val"))
-    assert column(train, "boxes") == BOXES[:1] and not doubts_of(train)
+    assert column(train, "boxes") == BOXES[:1] and not unread_in(train)
     assert val.classes == classes and val.schema is train.schema
 
 
@@ -108,12 +108,12 @@ def test_boxes_in_pixels_are_an_error(yolo):
 def test_a_label_file_without_an_image_is_a_warning(yolo):
     write(yolo / "labels/train/lost.txt", LINES)
     due = ["1 label file without an image: labels/train/lost.txt"]
-    assert doubts_of(typed(yolo / "data.yaml", split="train")) == due
+    assert unread_in(typed(yolo / "data.yaml", split="train")) == due
 
 
 def test_a_test_split_that_was_not_exported_is_a_warning(yolo):
     write(yolo / "data.yaml", SPLITS + NAMES + "test: images/test")
-    assert doubts_of(typed(yolo, split="val")) == [
+    assert unread_in(typed(yolo, split="val")) == [
         "1 split that data.yaml names and that is not there: images/test"
     ]
 

@@ -171,7 +171,8 @@ class Duplicates(Collector):
         if ids:
             pairs, by_chance = repeats.hidden(ids)
             if len(pairs):
-                seen = f"{counted(len(pairs), 'repeated sample')}{among}, but for {', '.join(ids)}"
+                seen = f"{counted(len(pairs), 'repeated sample')}{among}"
+                seen += f", apart from {', '.join(ids)}"
                 problem = Problem(None, "duplicates", seen, _HIDDEN)
                 yield about_pairs(scan, problem, positions[pairs], "=")
         if by_chance and not ids:
@@ -179,7 +180,7 @@ class Duplicates(Collector):
             summary.unchecked.append(f"{count}, as chance gives among so few distinct values")
         labels = [name for name in repeats.roles.labels if name not in ids]
         if labels and len(pairs := repeats.unlike_labels(ids)):
-            which = "it" if len(labels) == 1 else first_few(labels)
+            which = "it" if len(labels) == 1 else f"at least one of {first_few(labels)}"
             seen = f"{counted(len(pairs), 'pair')} of samples with equal inputs"
             seen += f" {'differs' if len(pairs) == 1 else 'differ'} in {which}"
             name = labels[0] if len(labels) == 1 else None

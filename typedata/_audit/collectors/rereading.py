@@ -130,7 +130,7 @@ def _overwritten(field: Field) -> Problem:
 class Drift(Rereader):
     """Reads good samples twice, with the global generators rewound, and explains what differs."""
 
-    looks_for = "drift, and draws that every worker would repeat"
+    looks_for = "whether values drift between reads, or workers repeat random draws"
 
     def reread(
         self, source: Reader, screen: Screen, held: HeldObjects, positions: Sequence[int]

@@ -140,5 +140,7 @@ def _compare(
 
 
 def _training_split(names: Collection[str]) -> str | None:
+    if "train" in names:
+        return "train"
     found = [name for name in names if split_in(name) == "train"] or set(names) & {_UNION}
     return next(iter(found)) if len(found) == 1 else None

@@ -1,5 +1,6 @@
 """A folder of images or of recordings, with or without a folder for each class."""
 
+import re
 from collections import Counter
 from contextlib import suppress
 from functools import partial
@@ -24,6 +25,8 @@ from typedata._datasets.tables.walk import path_under
 
 PROBED_RECORDINGS = 32
 _CHOOSE = "Choose the files with a glob, such as */*.jpg."
+_INPUTS = re.compile(r"(jpeg|raw)?[-_ ]?(image|img)s?", re.I)
+_TARGETS = re.compile(r"(mask|label|annotation|ground[-_ ]?truth|gt|seg(mentation)?)s?", re.I)
 
 
 def splits(tree: Tree) -> Openers:
@@ -41,7 +44,20 @@ def splits(tree: Tree) -> Openers:
         for top, folders in found.values()
         for folder in folders
     }
+    _refuse_masks(tree, set(class_of.values()))
     return {name: partial(_table, tree, class_of, folders) for name, (_, folders) in found.items()}
+
+
+def _refuse_masks(tree: Tree, classes: set[str]) -> None:
+    """Raise for `images/` beside `masks/`, which are the two halves of each sample."""
+    inputs, targets = (sorted(filter(each.fullmatch, classes)) for each in (_INPUTS, _TARGETS))
+    if inputs and targets:
+        raise refusal(
+            tree.given,
+            f"has {inputs[0]}/ beside {targets[0]}/, which look like images and their masks, and "
+            'not like classes. Pair their paths in a table, as in {"image": [...], "mask": [...]}, '
+            "and pass that.",
+        )
 
 
 def _first_in(media: dict[str, list[str]]) -> str:

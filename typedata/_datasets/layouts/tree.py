@@ -70,7 +70,9 @@ class Tree:
         paths += [
             path_under(at, name) for at, names in media if at not in folders for name in names
         ]
-        hint = "If they are no data, all is well. Else pass the file or the folder that is meant."
+        hint = (
+            "Ignore this if they are not data. Otherwise, pass the file or folder you meant."
+        )
         return warning_about(paths, "that no sample reads", hint)
 
 

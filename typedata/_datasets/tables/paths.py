@@ -2,6 +2,7 @@
 
 import glob
 import re
+import string
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -17,7 +18,7 @@ from typedata._datasets.tables.file_kinds import (
     refusal,
     require_content,
 )
-from typedata._datasets.tables.formats import FileFormat
+from typedata._datasets.tables.formats import CODECS, FileFormat
 from typedata._datasets.tables.walk import glob_base, walk
 from typedata._schema.errors import TypedataError
 from typedata._schema.text import listed, printable
@@ -183,7 +184,26 @@ def files_by_split(folder: Path) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = {}
     for path in filter(is_data, _files_below(folder)):
         found.setdefault(_split_of(path.relative_to(folder)), []).append(path)
-    return found
+    if len(found) < 2:
+        return found
+    splits: dict[str, list[Path]] = {}
+    for split, paths in found.items():
+        # `test_hard.jsonl` is no shard of `test.jsonl`, and may well repeat its rows.
+        names = [_without_shard_marks(path) or split for path in paths]
+        has_variants = len(set(names)) > 1
+        for name, path in zip(names, paths, strict=True):
+            splits.setdefault(name if has_variants else split, []).append(path)
+    return splits
+
+
+def _without_shard_marks(path: Path) -> str:
+    """A file's name without suffixes, numbers, hashes and single letters, if it names a split."""
+    unpacked = path.with_suffix("") if path.suffix.lower() in CODECS else path
+    words = re.split(r"[\W_]+", unpacked.stem)
+    kept = [word for word in words if split_in(word) or (word.isalpha() and len(word) > 1)]
+    if not any(map(split_in, kept)):
+        return ""
+    return "_".join(word.strip(string.digits) for word in kept)
 
 
 def _split_of(path: Path) -> str:

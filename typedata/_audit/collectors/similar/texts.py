@@ -55,7 +55,7 @@ _FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 class SameText(Similarity):
     """A sketch is a hash of the text in lower case without spaces, its length, and its spaces."""
 
-    seen = "the same text but for case or spacing"
+    seen = "the same text apart from case or spacing"
     searched = 65_536
     hint = "Normalise the text, and then drop the repeats."
 
