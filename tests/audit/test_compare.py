@@ -338,6 +338,13 @@ def test_values_count_and_not_their_storage(form):
     assert (leaks(result), result.warnings) == ([(None, [9], [4])], [])
 
 
+def test_a_key_that_one_split_stores_as_float32_is_still_shared():
+    a, b = (pd.DataFrame({"site": np.random.default_rng(seed).random(50)}) for seed in (1, 2))
+    b.loc[4] = a.loc[9]
+    a["x"], b["x"] = range(50), range(50, 100)
+    assert ("site", [9], [4]) in leaks(compare(a, b.astype({"site": "float32"}), key="site"))
+
+
 def test_one_float32_copy_leaks_and_a_close_float64_does_not():
     made, values = schema(x=Float64[Tensor, "4"]), np.random.default_rng(0).random((20, 4))
     b = [(values[1] + 1e-13,), (values[2].astype("f4"),), *zip(values[10:])]

@@ -256,6 +256,13 @@ def test_a_sound_table_stays_quiet(seed, rows):
     assert report.ok and report.warnings == []
 
 
+def test_abbreviations_that_are_a_letter_apart_are_no_typos():
+    def kinds(usual, other):
+        return [each.kind for each in check({"tag": [usual, usual, usual, other] * 25}).warnings]
+
+    assert "misspelt" not in kinds("PROPN", "PRON") and "misspelt" in kinds("Propn", "Pron")
+
+
 @pytest.mark.long
 def test_chance_makes_few_gaps_even_in_small_tables():
     warnings = 0

@@ -6,7 +6,7 @@ from jaxtyping import Bool
 from torch import Tensor
 
 from tests.declaring import floats, ints, schema
-from typedata import Ragged, SampleError, SchemaError, TypedataError, computed
+from typedata import Ragged, SampleError, SchemaError, TypedataError, computed, flat_module
 
 Clip = schema(
     "time",
@@ -54,6 +54,19 @@ def test_the_methods_compile_whole():
 
     lengths, mask = torch.compile(frames, fullgraph=True, backend="eager")(Clip.collate(ROWS))
     assert (lengths.tolist(), mask.tolist()) == ([2, 0, 1], MASK)
+
+
+@pytest.mark.long
+def test_an_exported_mask_takes_other_sizes():
+    class Frames(torch.nn.Module):
+        def forward(self, batch):
+            return batch.mask_of("time//4")
+
+    flat = flat_module(Frames(), Clip)
+    program = flat.export(Clip.collate(ROWS))
+    other = Clip.collate([{"audio": torch.zeros(time)} for time in (30, 17)])
+    [mask] = program.module()(*flat.inputs(other))
+    assert torch.equal(mask, other.mask_of("time//4"))
 
 
 def test_what_has_no_meaning():

@@ -99,9 +99,7 @@ def mask(values: Values, dims: Dims, names: str) -> Tensor:
             raise TypedataError(f"{view.name!r} is packed and has no {lacks}. Use segments_of.")
         sizes = lengths_of(values, dims, text)
         padded = evaluate(_formula_of(dims, text), lambda name: size(values, dims[name]))
-        steps = torch.arange(
-            torch.sym_max(padded, 0) if text not in dims else padded, device=sizes.device
-        )
+        steps = torch.arange(padded if text in dims else max(padded, 0), device=sizes.device)
         masks.append(view.placement.mask(sizes, steps))
     chains = [view.outers for view in views if view.name not in outers]
     have_one_outer = all(chain == chains[0] for chain in chains)

@@ -98,6 +98,13 @@ def test_a_recording_past_the_limit_is_refused_by_its_header():
         Resampled(audio=content.getvalue())
 
 
+def test_the_limit_counts_the_numbers_after_resampling(tmp_path, monkeypatch):
+    monkeypatch.setattr("typedata._check.convert.audio.MAX_VALUES", 500)
+    assert len(Resampled(audio=written(tmp_path / "a.wav", noise(60), 1000)).audio) == 480
+    with pytest.raises(SampleError, match="500 numbers"):
+        Resampled(audio=written(tmp_path / "b.wav", noise(70), 1000))
+
+
 def test_lengths_come_from_headers_and_equal_the_decoded_ones(tmp_path, monkeypatch):
     rates = [8000, 11025, 16000, 22050, 44100, 48000]
     paths = [written(tmp_path / f"{n}.wav", noise(n), rates[n % 6]) for n in range(1, 200, 5)]

@@ -89,6 +89,13 @@ def test_an_image_past_the_limit_is_not_decoded(tmp_path, monkeypatch, side):
         Photo(image=path)
 
 
+def test_the_limit_counts_the_pixels_of_all_frames(tmp_path, monkeypatch):
+    path = saved(tmp_path / "a.tiff", drawn(8, 8), save_all=True, append_images=[drawn(8, 8)])
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    with pytest.raises(SampleError, match="at most 100 pixels, in all its frames"):
+        Video(image=path)
+
+
 def test_any_problem_names_the_samples_file(tmp_path):
     made = pictures("3 h w", label=(int, field(classes=2)))
     with pytest.raises(SampleError, match=r"got 7 \(its image is '.*a\.png'\)"):

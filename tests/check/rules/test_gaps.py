@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from jaxtyping import BFloat16
+from torch import Tensor
 
 from tests.declaring import as_lists, assert_named, floats, ints, schema
 from typedata import SampleError, SchemaError, check, field, flat_module, typed
@@ -27,6 +29,12 @@ def test_the_sample_keeps_a_gap_and_the_batch_marks_it(marker):
     }
     assert batch.unbatch() == list(map(made, rows))
     assert str(rows[0]["x"]) == str(np.array([1, marker, 3], "f4"))
+
+
+def test_a_marker_that_bfloat16_rounds_is_still_a_gap():
+    made = schema("t", x=(BFloat16[Tensor, "t"], field(missing=-9999, min=0)))
+    batch = made.collate([{"x": torch.tensor([1, -9999], dtype=torch.bfloat16)}])
+    assert batch.x_observed.tolist() == [[True, False]]
 
 
 def test_the_other_rules_hold_beside_a_gap():

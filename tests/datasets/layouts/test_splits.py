@@ -159,6 +159,14 @@ def test_what_was_not_compared_is_said(pets):
     assert "since no single one is for training" in run("check", pets).stdout
 
 
+def test_splits_that_cannot_be_compared_are_no_pass(tmp_path):
+    write(tmp_path / "train.jsonl", {"x": 1})
+    write(tmp_path / "test.jsonl", {"x": [[1.5]]})
+    result = run("check", tmp_path)
+    assert result.exit_code == 1 and "Not checked: leaks into test" in result.stdout
+    assert result.stdout.endswith("no errors in 1 sample; some splits could not be compared\n")
+
+
 def test_a_split_without_labels_is_compared_by_its_images(pets):
     write(pets / "test/1.png", (pets / "train/elk/0.png").read_bytes())
     assert "train and test: 1 leak" in run("check", pets).stdout

@@ -54,9 +54,9 @@ def compare(
         schema: A class or a schema file. By default it is the own one of `a`, else that of `b`, and
             else one that is inferred from both.
         key: The name of a field, or several, of which no value may be in both splits.
-        on: The name of a field, or several. Samples are the same if these are. By default they are
-            if all fields that both splits have are, but for the id, or if an image or a recording
-            is.
+        on: The name of a field, or several. Two samples count as the same if these fields are
+            equal. By default, they count as the same if they share an image or a recording, or if
+            they are equal in every field that both splits have, apart from the id.
         workers: Read in so many processes.
         distributed: Share the work among the ranks of `torch.distributed`. All must call this, and
             each gets the whole result.

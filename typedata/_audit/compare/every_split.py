@@ -48,7 +48,10 @@ class EverySplit(Outcome):
         return f"{self.target}, {counted(len(self.reports), 'split')}"
 
     def _result(self) -> str:
-        return "; ".join(f"{title}: {part._result()}" for title, part in self._parts())
+        results = [f"{title}: {part._result()}" for title, part in self._parts()]
+        if self.has_failed_to_compare:
+            results.append("some splits could not be compared")
+        return "; ".join(results)
 
     def _findings(self) -> list[Finding]:
         return []  # the parts show their own
@@ -135,7 +138,7 @@ def _compare(
         found.comparisons[name] = compared(training, name)
         found.interrupted = found.comparisons[name].interrupted
     except TypedataError as error:  # the reports are still worth showing
-        found.unchecked.append(f"leaks into {name}. {str(error).splitlines()[0]}")
+        found.unchecked.append(f"leaks into {name}. {' '.join(str(error).split())}")
         found.has_failed_to_compare = True
 
 

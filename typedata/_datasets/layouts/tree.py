@@ -70,9 +70,7 @@ class Tree:
         paths += [
             path_under(at, name) for at, names in media if at not in folders for name in names
         ]
-        hint = (
-            "Ignore this if they are not data. Otherwise, pass the file or folder you meant."
-        )
+        hint = "Ignore this if they are not data. Otherwise, pass the file or folder you meant."
         return warning_about(paths, "that no sample reads", hint)
 
 
