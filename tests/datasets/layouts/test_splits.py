@@ -167,6 +167,13 @@ def test_splits_that_cannot_be_compared_are_no_pass(tmp_path):
     assert result.stdout.endswith("no errors in 1 sample; some splits could not be compared\n")
 
 
+def test_an_empty_split_is_named(tmp_path):
+    write(tmp_path / "train.jsonl", {"x": 1})
+    write(tmp_path / "test.jsonl", "")
+    with pytest.raises(TypedataError, match=r"The split test of .* is empty"):
+        typed(tmp_path, Row, split="test")
+
+
 def test_a_split_without_labels_is_compared_by_its_images(pets):
     write(pets / "test/1.png", (pets / "train/elk/0.png").read_bytes())
     assert "train and test: 1 leak" in run("check", pets).stdout

@@ -28,7 +28,7 @@ def leaks_between(a: Split, b: Split, rounded: Set[str]) -> tuple[list[Leak], li
         leaks = _merged([*leaks, *hidden])
     leaks.sort(key=lambda each: (each.a, each.b))
     for key in a.criteria.keys:
-        found = shared(ours.keys[key], theirs.keys[key], roughly=key in rounded)
+        found = shared(ours.keys[key], theirs.keys[key])
         leaks += sorted((leak(key, rows) for rows in found), key=lambda each: (each.a, each.b))
     if a.totals.layout.id_field is not None:
         in_a = ours.ids_at({at for each in leaks for at in each.a})

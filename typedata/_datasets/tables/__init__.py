@@ -138,5 +138,6 @@ def open_files(given: str, split: str | None = None) -> Table | FileRows:
     files = data_files(given, split)
     rows = files.format.opener(given)(files)
     if not len(rows):
-        raise TypedataError(f"{given} is empty: it has no rows.")
+        subject = f"The split {split} of {given}" if split else given
+        raise TypedataError(f"{subject} is empty: it has no rows.")
     return rows
