@@ -25,7 +25,7 @@ def combined(checksum: int, more: int) -> int:
     return zlib.crc32(more.to_bytes(4), checksum)
 
 
-class Fingerprints:
+class QuickFingerprints:
     """Cheap checksums, which look at a small part of a value. Stored checkpoints rely on them."""
 
     parts = 16
@@ -88,10 +88,10 @@ class Fingerprints:
         return outline
 
 
-fingerprint = Fingerprints().of
+fingerprint = QuickFingerprints().of
 
 
-class PortableFingerprints(Fingerprints):
+class PortableFingerprints(QuickFingerprints):
     """Checksums of a series of samples, which stay the same if their files move to another folder.
 
     A path counts as seen from the path that the first sample has in its place. Without `relative`,
@@ -142,7 +142,7 @@ class PortableFingerprints(Fingerprints):
         return super()._object(value, depth)
 
 
-class WholeFingerprints(Fingerprints):
+class WholeFingerprints(QuickFingerprints):
     """Checksums of all of a value, for where equal ones must mean equal values."""
 
     parts, mappings = sys.maxsize, _PLAIN_MAPPINGS

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from typedata._datasets.tables.arrow_columns import items_of
-from typedata._datasets.tables.scratch import BLOCK_BYTES, Region, Writer
+from typedata._datasets.tables.scratch import BLOCK_BYTES, Region, RegionWriter
 
 GREATEST_OFFSET = 2**31 - 1
 """The most items that the lists or texts of one array hold, unless its type is a large one."""
@@ -74,7 +74,7 @@ class _Bits:
     """Writes booleans as Arrow packs them, eight to a byte."""
 
     def __init__(self, source: object) -> None:
-        self._writer, self._left, self.count = Writer(source), np.empty(0, bool), 0
+        self._writer, self._left, self.count = RegionWriter(source), np.empty(0, bool), 0
 
     def add(self, booleans: np.ndarray) -> None:
         bits = np.concatenate([self._left, booleans])
@@ -148,7 +148,7 @@ class _Booleans(_Nullable):
 class _FixedWidth(_Nullable):
     def __init__(self, kind: pa.DataType, source: object) -> None:
         super().__init__(kind, source)
-        self._values = Writer(source)
+        self._values = RegionWriter(source)
 
     def _add_values(self, piece: pa.Array) -> None:
         width = self._type.byte_width
@@ -165,7 +165,7 @@ class _Lists(_Nullable):
         super().__init__(kind, source)
         self._is_large = pa.types.is_large_list(kind) or kind in _LARGE_BYTES
         self._dtype = np.dtype(np.int64 if self._is_large else np.int32)
-        self._offsets, self._end = Writer(source), 0
+        self._offsets, self._end = RegionWriter(source), 0
         self._offsets.write(np.zeros(1, self._dtype))
 
     def _offsets_of(self, piece: pa.Array) -> np.ndarray:
@@ -194,7 +194,7 @@ class _Bytes(_Lists):
 
     def __init__(self, kind: pa.DataType, source: object) -> None:
         super().__init__(kind, source)
-        self._values = Writer(source)
+        self._values = RegionWriter(source)
 
     def _add_values(self, piece: pa.Array) -> None:
         super()._add_values(piece)

@@ -1,7 +1,7 @@
 """Temporary files for decoded data, which are mapped into memory and shared with workers.
 
 They have no name, so the system frees them when the last process that holds them ends in any way.
-A `Writer` takes bytes piece by piece, and gives a `Region`. Small regions share a file, since a
+A `RegionWriter` takes bytes in pieces, and gives a `Region`. Small regions share a file, since a
 process may hold only so many open.
 """
 
@@ -99,12 +99,12 @@ class Region:
 
 
 def _region_with(content: bytes) -> Region:
-    writer = Writer("A pickled table")
+    writer = RegionWriter("A pickled table")
     writer.write(content)
     return writer.finish()
 
 
-class Writer:
+class RegionWriter:
     """Writes one region. `source` names the data in an error."""
 
     def __init__(self, source: object) -> None:

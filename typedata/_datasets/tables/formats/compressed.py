@@ -9,12 +9,12 @@ from typing import Any
 import pyarrow as pa
 
 from typedata._datasets.tables.formats.arrow import reading
-from typedata._datasets.tables.scratch import BLOCK_BYTES, Writer
+from typedata._datasets.tables.scratch import BLOCK_BYTES, RegionWriter
 
 
 @contextmanager
 def unpacking(
-    path: Path, codec: str, copy: Writer, advance: Callable[[int], None]
+    path: Path, codec: str, copy: RegionWriter, advance: Callable[[int], None]
 ) -> Iterator[Any]:
     """A file's text. All that is read of it goes to `copy`, and `advance` counts packed bytes."""
     with (
@@ -28,7 +28,7 @@ def unpacking(
 
 class _Copying(io.RawIOBase):
     def __init__(
-        self, packed: Any, text: Any, copy: Writer, advance: Callable[[int], None]
+        self, packed: Any, text: Any, copy: RegionWriter, advance: Callable[[int], None]
     ) -> None:
         self._packed, self._text, self._copy, self._advance = packed, text, copy, advance
 

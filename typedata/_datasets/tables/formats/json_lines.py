@@ -18,7 +18,7 @@ from typedata._datasets.tables.file_kinds import inner_suffix, refusal
 from typedata._datasets.tables.formats import CODECS
 from typedata._datasets.tables.formats.json_array import array_items
 from typedata._datasets.tables.paths import DataFiles, partitions_of
-from typedata._datasets.tables.scratch import Region, Writer, preparing
+from typedata._datasets.tables.scratch import Region, RegionWriter, preparing
 from typedata._datasets.tables.stamps import Stamp
 from typedata._datasets.tables.table import FileRows, ShardFile
 from typedata._schema.errors import Problem, SampleError, TypedataError, sample_error
@@ -67,7 +67,7 @@ class JsonLines(FileRows):
         require_tables_extra(f"Reading {path}")
         from typedata._datasets.tables.formats.compressed import unpacking
 
-        copy = Writer(f"{path}, once unpacked,")
+        copy = RegionWriter(f"{path}, once unpacked,")
         with unpacking(path, codec, copy, advance) as file:
             yield file
         self._unpacked[path] = copy.finish()
