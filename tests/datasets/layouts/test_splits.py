@@ -71,7 +71,7 @@ def test_split_is_refused_where_there_is_none(pets):
     [
         ["train-00000-of-00002", "train-00001-of-00002", "validation-00000-of-00001"],
         ["train1", "train2", "val"],
-        ["qa-train.3fa9c", "qa-train.b", "qa-val"],
+        ["qa-train.3fa9c01", "qa-train.abcdefab-dead-4eef-8abc-0123456789ab", "qa-val"],
         ["train/0", "train/1", "val/0"],
         ["split=train/0", "split=train/1", "split=val/0"],
     ],
@@ -86,14 +86,20 @@ def test_tables_have_splits_by_name_or_by_folder(tmp_path, names):
     assert result.exit_code == 0 and ": no leaks" in result.stdout.splitlines()[-1]
 
 
-@pytest.mark.parametrize("form", ["{}_hard.jsonl", "{}.hard.jsonl", "{}-hard-01.jsonl"])
-def test_a_variant_of_a_split_is_not_one_of_its_shards(tmp_path, form):
-    names = ["train.jsonl", "test.jsonl", form.format("train"), form.format("test")]
-    for number, name in enumerate(names):
-        write(tmp_path / name, {"x": number})
-    for number, split in enumerate(["train", "test", "train_hard", "test_hard"]):
-        assert column(typed(tmp_path, Row, split=split), "x") == [number]
-    assert "train and test_hard: no leaks" in run("check", tmp_path).stdout
+@pytest.mark.parametrize("variant", ["_hard", ".clean", "_v2", "-10k"])
+def test_a_variant_of_a_split_is_not_one_of_its_shards(tmp_path, variant):
+    for number, name in enumerate(["train-0", "train-1", f"train{variant}", "test"]):
+        write(tmp_path / f"{name}.jsonl", {"x": number})
+    assert column(typed(tmp_path, Row, split="train"), "x") == [0, 1]
+    assert column(typed(tmp_path, Row, split=f"train{variant}"), "x") == [2]
+    assert "train and test: no leaks" in run("check", tmp_path).stdout
+
+
+def test_files_that_may_be_shards_or_variants_are_not_joined(tmp_path):
+    for name in ["train_small", "train_full", "test"]:
+        write(tmp_path / f"{name}.jsonl", {"x": 0})
+    with pytest.raises(TypedataError, match=r"has no split 'train'.*train_full, train_small"):
+        typed(tmp_path, Row, split="train")
 
 
 @pytest.mark.parametrize("form", ["annotations/instances_{}.json", "{}/_annotations.coco.json"])

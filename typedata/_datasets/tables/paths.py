@@ -2,7 +2,6 @@
 
 import glob
 import re
-import string
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -39,6 +38,8 @@ _SPLITS = {
 }
 _NUMBERED = re.compile(r"(?P<split>.*?)[-_]?(?P<number>\d+)[-_]of[-_](?P<count>\d+)")
 """The name of a numbered shard, as in `train-00000-of-00002.parquet`."""
+_HASH = re.compile(r"(?<![a-z])[0-9a-f]{6,}(-[0-9a-f]{4,})*(?![a-z])", re.I)
+"""A hash or a UUID in a file's name."""
 
 Partition = dict[str, int | str | None]
 
@@ -188,22 +189,27 @@ def files_by_split(folder: Path) -> dict[str, list[Path]]:
         return found
     splits: dict[str, list[Path]] = {}
     for split, paths in found.items():
-        # `test_hard.jsonl` is no shard of `test.jsonl`, and may well repeat its rows.
-        names = [_without_shard_marks(path) or split for path in paths]
-        has_variants = len(set(names)) > 1
-        for name, path in zip(names, paths, strict=True):
-            splits.setdefault(name if has_variants else split, []).append(path)
+        variants = _variants_among(paths)
+        splits |= variants if len(variants) > 1 else {split: paths}
     return splits
 
 
-def _without_shard_marks(path: Path) -> str:
-    """A file's name without suffixes, numbers, hashes and single letters, if it names a split."""
-    unpacked = path.with_suffix("") if path.suffix.lower() in CODECS else path
-    words = re.split(r"[\W_]+", unpacked.stem)
-    kept = [word for word in words if split_in(word) or (word.isalpha() and len(word) > 1)]
-    if not any(map(split_in, kept)):
-        return ""
-    return "_".join(word.strip(string.digits) for word in kept)
+def _variants_among(paths: Sequence[Path]) -> dict[str, list[Path]]:
+    """The files of one split, in groups whose names differ only in numbers and hashes.
+
+    `test_hard.jsonl` is no shard of `test.jsonl`, and may well repeat its rows.
+    """
+    groups: dict[str, list[Path]] = {}
+    for path in paths:
+        if not split_in(_stem_of(path)):  # the split is a partition's, or there is none
+            return {}
+        words = re.findall(r"[^\W\d_]+", _HASH.sub("", _stem_of(path)))
+        groups.setdefault("_".join(words), []).append(path)
+    return {name if len(own) > 1 else _stem_of(own[0]): own for name, own in groups.items()}
+
+
+def _stem_of(path: Path) -> str:
+    return path.with_suffix("").stem if path.suffix.lower() in CODECS else path.stem
 
 
 def _split_of(path: Path) -> str:
