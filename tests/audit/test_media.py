@@ -78,6 +78,25 @@ def test_a_cut_jpeg_in_a_list_is_named(form):
     assert bad(check(rows)) == [8]
 
 
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 2, 0)])
+def test_the_side_of_a_tiny_image_is_not_taken_for_its_channels(order):
+    rng = np.random.default_rng(0)
+
+    def crop():
+        return np.zeros((3, *rng.integers(1, 5, 2)), np.uint8).transpose(order)
+
+    assert check([{"crops": [crop() for _ in range(1 + n % 3)]} for n in range(12)]).ok
+
+
+def test_lists_of_lists_of_arrays_are_not_taken_for_images():
+    rng = np.random.default_rng(0)
+
+    def paragraph():
+        return [np.ones(rng.integers(1, 9), int) for _ in range(rng.integers(0, 4))]
+
+    assert check([{"ids": [paragraph() for _ in range(1 + n % 3)]} for n in range(12)]).ok
+
+
 def test_frames():
     rows = [{"video": [photo(9 * n + k, (16, 24)) for k in range(2 + n % 4)]} for n in range(COUNT)]
     assert notations(infer_schema(rows)) == {"video": "uint8[frames 3 16 24]"}

@@ -372,7 +372,10 @@ class _NumbersVote:
         if self._draft.rank < 2:
             return
         values = self._seen.values()
-        if self._is_common(value.depth > 1 and bool(value.item_shapes) for value in values):
+        are_arrays = self._is_common(
+            value.depth > 1 and bool(value.item_shapes) for value in values
+        )
+        if are_arrays and not self._is_common(value.has_uneven_items for value in values):
             self._draft.depth, self._draft.holds_arrays = 1, True
             return
         for depth in range(1, self._draft.rank):
@@ -387,7 +390,8 @@ class _NumbersVote:
 
     def _settle_type(self) -> None:
         filled = {position: value for position, value in self._seen.items() if 0 not in value.shape}
-        voters = filled or dict(self._seen)
+        arrays = {position: value for position, value in self._seen.items() if not value.python}
+        voters = filled or arrays or dict(self._seen)
         dtype = commonest(value.dtype for value in voters.values())
         fractions = sum(value.python and not value.whole for value in voters.values())
         is_fault = self._draft.tolerance.is_fault if self._draft.words & LABELS else is_rare

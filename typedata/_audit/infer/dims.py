@@ -146,9 +146,22 @@ def _size_of_all_items(draft: Draft, axis: int, sizes: Sizes) -> int | None:
     """The one size that the arrays in a list have on an axis, or should have as their channels."""
     every = [size for each in sizes.values() for size in each]
     usual = commonest(every)
-    may_be_channels = draft.rank == 4 and axis in (1, 3) and usual in (1, 3, 4)
-    others = [size for size in every if size != usual and not (may_be_channels and size <= 4)]
+    is_channels = axis == _channel_axis_of_items(draft)
+    others = [size for size in every if size != usual and not (is_channels and size <= 4)]
     return usual if is_rare(len(others), len(every)) else None
+
+
+def _channel_axis_of_items(draft: Draft) -> int | None:
+    """In a list of images, the axis on which most have the same 1, 3 or 4 channels."""
+    shapes = [shape for value in draft.seen.values() for shape in value.item_shapes]
+    if draft.rank != 4 or not commonest(map(is_image_shape, shapes)):
+        return None
+    shares = {}
+    for axis in (1, 3):
+        every = [size for each in _sizes(draft, axis).values() for size in each]
+        shares[axis] = max(map(every.count, (1, 3, 4))) / max(len(every), 1)
+    likeliest = max(shares, key=shares.__getitem__)
+    return likeliest if shares[likeliest] >= 0.5 else None
 
 
 def _off_by_one(draft: Draft, sizes: Sizes, dims: list[RaggedDim]) -> tuple[RaggedDim, int] | None:

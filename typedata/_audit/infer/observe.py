@@ -71,6 +71,14 @@ class SeenNumbers(NamedTuple):
         return max((n for n, size in enumerate(self.shape) if isinstance(size, tuple)), default=0)
 
     @property
+    def has_uneven_items(self) -> bool:
+        """Whether some item of this list is no array, but a list that is empty or ragged."""
+        return any(
+            len(shape) < len(self.shape) - 1 or any(isinstance(size, tuple) for size in shape)
+            for shape in self.item_shapes
+        )
+
+    @property
     def is_empty_list(self) -> bool:
         """Whether these are empty lists, which have whatever dtype and further axes are due."""
         return self.shape[-1:] == (0,) and (self.python or len(self.shape) == 1)
