@@ -17,9 +17,9 @@ LISTED_GROUPS = 50
 
 _TABLES = """
 PRAGMA journal_mode = OFF;
-CREATE TABLE problems (part TEXT, position INTEGER, similarity TEXT, fault BLOB);
+CREATE TABLE problems (part TEXT, position INTEGER, likeness TEXT, fault BLOB);
 CREATE INDEX in_order ON problems (part, position);
-CREATE INDEX alike ON problems (similarity, part, position);
+CREATE INDEX alike ON problems (likeness, part, position);
 CREATE TABLE sizes (dim TEXT, size BLOB, count INTEGER, part TEXT, positions BLOB);
 """
 
@@ -119,18 +119,18 @@ class BadSamples(Sequence[SampleError]):
     def groups(self) -> list[Group]:
         """The largest groups of like problems."""
         largest = self._db.execute(
-            "SELECT similarity, count(*) "
-            "FROM (SELECT DISTINCT similarity, part, position FROM problems) "
-            "GROUP BY similarity ORDER BY count(*) DESC, min(position) LIMIT ?",
+            "SELECT likeness, count(*) "
+            "FROM (SELECT DISTINCT likeness, part, position FROM problems) "
+            "GROUP BY likeness ORDER BY count(*) DESC, min(position) LIMIT ?",
             (LISTED_GROUPS,),
         )
         first = (
-            "SELECT fault, position FROM problems WHERE similarity = ? "
+            "SELECT fault, position FROM problems WHERE likeness = ? "
             "GROUP BY part, position ORDER BY part, position LIMIT ?"
         )
         groups = []
-        for similarity, count in largest.fetchall():
-            rows = self._db.execute(first, (similarity, FIRST_INDICES)).fetchall()
+        for likeness, count in largest.fetchall():
+            rows = self._db.execute(first, (likeness, FIRST_INDICES)).fetchall()
             errors, positions = [self._error([row]) for row in rows], [row[1] for row in rows]
             indices, ids = [each.index for each in errors], [each._id for each in errors[1:]]
             groups.append(Group(count, indices, errors[0], positions, list(filter(None, ids))))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from typedata._check.convert.records import Incomplete
+from typedata._check.rules.padded_labels import IGNORED
 from typedata._datasets.layouts.table import (
     IMAGE,
     FileColumn,
@@ -20,8 +21,6 @@ from typedata._schema.errors import Problem
 
 MAX_LABEL_BYTES = 4 << 20
 """The greatest size of a file that annotates one image."""
-NO_CLASS = -100
-"""The padding of labels, which torch's losses pass over. 0 would be the first class."""
 
 
 class Objects(NamedTuple):
@@ -49,7 +48,8 @@ def detection_table(
     hint = "Correct the annotation, or exclude the sample."
     faults = {row: Incomplete(got, hint, "annotation") for row, got in objects.faults.items()}
     boxes = {"type": "float32", "shape": "n 4", "within": "h w", **box_options}
-    labels = {"type": "int64", "shape": "n", "classes": classes or None, "pad": NO_CLASS}
+    # A padding of 0 would be the first class.
+    labels = {"type": "int64", "shape": "n", "classes": classes or None, "pad": IGNORED}
     fields = {
         "image": (IMAGE, images),
         "boxes": (

@@ -30,7 +30,7 @@ class Extremes(NamedTuple):
 
 
 def channel_axis(field: Field) -> int | None:
-    """The axis, without_ignored from the end, of a vector's features or of a series' channels."""
+    """The axis, counted from the end, of a vector's features or of a series' channels."""
     spec, sizes = field.spec, [axis.size for axis in field.axes]
     if field.depth or field.variadic_place is not None or len(sizes) > 2 or is_image(field):
         return None
