@@ -106,6 +106,20 @@ def test_a_loader_holds_no_decoded_parquet_in_arrows_memory(tmp_path, monkeypatc
     assert pa.total_allocated_bytes() - before < table.nbytes / 100
 
 
+def test_a_region_is_written_in_whole_pages_and_begins_at_one(monkeypatch):
+    monkeypatch.setattr(scratch, "HUGE_PAGE_BYTES", 1000)
+    content = np.random.default_rng(0).bytes(5500)
+    for size in (7, len(content)):
+        writer, written_sizes = scratch.RegionWriter("rows"), []
+        for piece in np.split(np.frombuffer(content[:size], np.uint8), [3, 3, 1000, 3700]):
+            writer.write(piece)
+            written_sizes.append(writer._file.tell())
+        region = writer.finish()
+        assert bytes(region.content()) == content[:size]
+    assert written_sizes == [0, 0, 1000, 3000, 5000]
+    assert region.start > 0 and region.start % 1000 == 0
+
+
 def open_in(folder, process="self"):
     """The inodes of the files in a folder that a process holds open."""
     links = [link for link in Path(f"/proc/{process}/fd").iterdir() if link.exists()]

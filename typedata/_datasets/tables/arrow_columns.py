@@ -19,7 +19,7 @@ from typedata._collate.columns.table_values import (
     TableColumn,
 )
 from typedata._datasets.tables.arrays import item_sizes
-from typedata._datasets.tables.chunks import ChunkedStore, Chunking, ChunkStart
+from typedata._datasets.tables.chunks import BitStore, ChunkedStore, Chunking, ChunkStart, are_many
 from typedata._schema.errors import describe_exception
 
 Chunks = Sequence[pa.Array]
@@ -51,11 +51,12 @@ class ArrowColumn(TableColumn):
         self.chunking = like.like(lengths) if like else Chunking(lengths)
 
     @cached_property
-    def _valid(self) -> np.ndarray | None:
+    def _valid(self) -> np.ndarray | BitStore | None:
         is_union = pa.types.is_union(self.chunks[0].type)  # whose nulls are those of its members
         if not (is_union or any(chunk.null_count for chunk in self.chunks)):
             return None
-        return np.concatenate([np.asarray(chunk.is_valid()) for chunk in self.chunks])
+        masks = list(map(_validity_of, self.chunks))
+        return BitStore(masks) if are_many(masks) else np.concatenate(list(map(np.asarray, masks)))
 
     def present(self, rows: np.ndarray) -> np.ndarray | None:
         if self._valid is None:
@@ -128,15 +129,15 @@ class NumberColumn(ArrowColumn):
         self._as_python = as_python
 
     @cached_property
-    def _store(self) -> ChunkedStore:
-        chunk_starts = []
-        for chunk in self.chunks:
-            shape, numbers = flattened(chunk)
-            if pa.types.is_boolean(numbers.type):  # Arrow packs them as bits
-                numbers = numbers.cast(pa.uint8())
-            chunk_starts.append(ChunkStart.of(numbers))
-        no_numbers = flattened(self.chunks[0])[1].slice(0, 0)
-        dtype = no_numbers.to_numpy(zero_copy_only=False).dtype
+    def _store(self) -> ChunkedStore | BitStore:
+        shape = flattened(self.chunks[0])[0]
+        numbers = [flattened(chunk)[1] for chunk in self.chunks]
+        dtype = numbers[0].slice(0, 0).to_numpy(zero_copy_only=False).dtype
+        if dtype == np.bool_:  # Arrow packs them as bits
+            if are_many(numbers):
+                return BitStore(numbers, shape, as_python=self._as_python)
+            numbers = [bits.cast(pa.uint8()) for bits in numbers]
+        chunk_starts = list(map(ChunkStart.of, numbers))
         return ChunkedStore(chunk_starts, self.chunking, dtype, shape, as_python=self._as_python)
 
     def values(self, rows: np.ndarray) -> list[Any]:
@@ -187,6 +188,13 @@ class PeriodColumn(ArrowColumn):
     def values(self, rows: np.ndarray) -> list[Any]:
         period = Incomplete("a pandas period", "Read the file with pandas, and pass the frame.")
         return with_nulls([period] * len(rows), self.present(rows))
+
+
+def _validity_of(array: pa.Array) -> pa.BooleanArray:
+    """`array.is_valid()`, without its copy where the array has a bitmap of nulls."""
+    if not array.null_count or (bitmap := array.buffers()[0]) is None:
+        return array.is_valid()
+    return pa.Array.from_buffers(pa.bool_(), len(array), [None, bitmap], offset=array.offset)
 
 
 def _unless_incomplete(items: list[Any]) -> object:

@@ -16,6 +16,8 @@ LONG_RUN = 48
 """The length of runs from which a slice for each beats an index for each number."""
 LARGE_ITEM = 16 * 1024
 """The bytes above which each item is copied by itself, straight to its place in the batch."""
+MANY_BOOLEANS = 1 << 20
+"""The most booleans of a column that are unpacked to a byte each, which is faster to read."""
 
 _NOTHING = pa.py_buffer(b"")
 
@@ -174,6 +176,64 @@ class ChunkedStore(Store):
         for owner, rows in zip(present.tolist(), np.split(order, firsts[1:]), strict=False):
             taken[rows] = _windows_of(self._segments[owner], places[rows], width)
         return taken
+
+
+class BitStore(Store):
+    """Booleans as Arrow packs them, eight to a byte. Only those that are taken are unpacked."""
+
+    dtype = "bool"
+
+    def __init__(
+        self,
+        chunks: Sequence[pa.BooleanArray],
+        item_shape: tuple[int, ...] = (),
+        *,
+        as_python: bool = True,
+    ) -> None:
+        self.item_shape, self.as_python = item_shape, as_python
+        self.item_bytes = self._width = math.prod(item_shape)
+        bits = chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+        self._bytes, self._first = np.frombuffer(bits.buffers()[1], np.uint8), bits.offset
+
+    def take(self, positions: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        if self.item_shape:
+            taken = self.take_runs(positions, np.ones_like(positions))
+        else:
+            taken = self._bits_at(np.add(positions, self._first, dtype=np.int64))
+        if out is None:
+            return taken
+        out[...] = taken
+        return out
+
+    def take_runs(self, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        places, sizes = self._bit_runs(starts, lengths)
+        if sizes.sum() > 8 * LONG_RUN * len(sizes):
+            return np.concatenate(self.views(starts, lengths))
+        return self._bits_at(positions_of_runs(places, sizes)).reshape(-1, *self.item_shape)
+
+    def views(self, starts: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
+        """An array for each run, as `ChunkedStore` gives. Here they are copies."""
+        places, sizes = self._bit_runs(starts, lengths)
+        return list(map(self._unpacked, places.tolist(), sizes.tolist()))
+
+    def _bit_runs(self, starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The first bit of each run of items, and its number of bits."""
+        width = np.int64(self._width)  # rows may be numbered in 32 bits
+        return starts * width + self._first, lengths * width
+
+    def _bits_at(self, places: np.ndarray) -> np.ndarray:
+        shifted = self._bytes.take(places >> 3) >> (places.astype(np.uint8) & 7)
+        return (shifted & 1).view(bool)
+
+    def _unpacked(self, place: int, size: int) -> np.ndarray:
+        byte, bit = divmod(place, 8)
+        bits = np.unpackbits(self._bytes[byte:], count=bit + size, bitorder="little")
+        return bits[bit:].view(bool).reshape(-1, *self.item_shape)
+
+
+def are_many(booleans: Sequence[pa.BooleanArray]) -> bool:
+    """Whether these chunks are to stay packed, so that a process holds no byte for each."""
+    return sum(map(len, booleans)) > MANY_BOOLEANS
 
 
 def _windows_of(segment: np.ndarray, places: np.ndarray, width: int) -> np.ndarray:

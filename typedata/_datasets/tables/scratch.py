@@ -16,6 +16,8 @@ from multiprocessing import reduction
 from multiprocessing.context import get_spawning_popen
 from typing import Any
 
+import numpy as np
+
 from typedata._batch.memory import libc
 from typedata._batch.memory.shared import in_worker_process
 from typedata._schema.errors import UnreadableFileError
@@ -24,6 +26,11 @@ from typedata._workers import ranks
 from typedata._workers.progress_bar import progress_bar
 
 BLOCK_BYTES = 1024 * 1024
+HUGE_PAGE_BYTES = 2 * 1024 * 1024
+"""Linux may map a file in pages of this size, if each was written in one call.
+
+Shuffled rows then come as fast as from memory. With small pages, each takes over twice as long.
+"""
 SHARED_BYTES = 256 * 1024 * 1024
 """The size from which a region has a file of its own, and a shared file takes no more regions."""
 ALIGNMENT = 64
@@ -41,11 +48,12 @@ class _File:
     def __reduce__(self) -> tuple[object, ...]:
         return _received_file, (reduction.DupFd(self._file.fileno()),)
 
-    def append(self, content: Any) -> int:
-        """Copy an open file to the end of this one, and return where it begins."""
+    def append(self, content: Any, size: int) -> int:
+        """Copy an open file of `size` bytes to the end of this one, and return where it begins."""
         end = self._file.seek(0, os.SEEK_END)
-        start: int = self._file.seek(end + -end % ALIGNMENT)
-        shutil.copyfileobj(content, self._file, BLOCK_BYTES)
+        alignment = HUGE_PAGE_BYTES if size >= HUGE_PAGE_BYTES else ALIGNMENT
+        start: int = self._file.seek(end + -end % alignment)
+        shutil.copyfileobj(content, self._file, HUGE_PAGE_BYTES)
         self._file.flush()
         return start
 
@@ -108,15 +116,25 @@ class RegionWriter:
     """Writes one region. `source` names the data in an error."""
 
     def __init__(self, source: object) -> None:
-        self._source = source
+        self._source, self._last_page = source, bytearray()
         self._file = tempfile.SpooledTemporaryFile(BLOCK_BYTES)  # noqa: SIM115
         self._closing = weakref.finalize(self, _close, self._file)
 
     def write(self, content: Any) -> None:
+        rest = np.frombuffer(content, np.uint8).data
+        while len(rest) >= (room := HUGE_PAGE_BYTES - len(self._last_page)):
+            self._last_page += rest[:room]
+            self._write_last_page()
+            rest = rest[room:]
+        self._last_page += rest
+
+    def _write_last_page(self) -> None:
         with needing_room(self._source):
-            self._file.write(content)
+            self._file.write(self._last_page)
+        self._last_page = bytearray()
 
     def finish(self) -> Region:
+        self._write_last_page()
         with needing_room(self._source):
             size = self._file.tell()
             self._file.seek(0)
@@ -124,7 +142,7 @@ class RegionWriter:
                 self._closing.detach()
                 return Region(_File(self._file), 0, size)
             shared = _filling.pop(os.getpid(), None) or _File(tempfile.TemporaryFile())  # noqa: SIM115
-            start = shared.append(self._file)
+            start = shared.append(self._file, size)
         self._closing()
         if start + size < SHARED_BYTES:
             _filling[os.getpid()] = shared
