@@ -147,6 +147,11 @@ def test_empty_lists_have_no_say_in_the_dtype_of_empty_arrays():
     assert check([{"x": []}] * 4 + [{"x": [np.zeros(0, bool)]}]).ok
 
 
+@pytest.mark.parametrize("item", [7, [1.5, 2.5], np.ones((3, 8, 8), np.float32)])
+def test_a_list_that_only_one_sample_fills_has_no_fixed_length_of_zero(item):
+    assert check([{"x": [item, item] * (n == 7)} for n in range(60)]).ok
+
+
 class Crops:
     def __iter__(self):
         return iter([[{"name": "a", "x": i}, {"name": "b", "x": 1}] for i in range(12)])

@@ -183,6 +183,8 @@ def _off_by_one(draft: Draft, sizes: Sizes, dims: list[RaggedDim]) -> tuple[Ragg
 
 def _is_fixed(draft: Draft, axis: int, sizes: Sizes, usual: int) -> bool:
     others = [size for size in sizes.values() if size != usual]
+    if others and not usual:  # or every sample that holds anything would be bad
+        return False
     if is_rare(len(others), len(sizes)) or _is_channel(draft, axis, sizes):
         return True
     # Most images have one object, or none, and yet it is no fault to have more.

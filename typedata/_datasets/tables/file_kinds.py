@@ -73,10 +73,13 @@ def is_data(path: Path) -> bool:
     return suffix in _NEUTRAL_SUFFIXES and path.is_file() and _head(path).startswith(beginnings)
 
 
+def unpacked(path: Path) -> Path:
+    """A path without the suffix of a compression: `a.jsonl` for `a.jsonl.gz`."""
+    return path.with_suffix("") if path.suffix.lower() in CODECS else path
+
+
 def inner_suffix(path: Path) -> str:
-    """A file's suffix in lower case, or the one before it if that names a compression."""
-    suffix = path.suffix.lower()
-    return Path(path.stem).suffix.lower() if suffix in CODECS else suffix
+    return unpacked(path).suffix.lower()
 
 
 def is_json(path: Path) -> bool:

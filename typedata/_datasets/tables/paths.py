@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -16,8 +16,9 @@ from typedata._datasets.tables.file_kinds import (
     is_table_file,
     refusal,
     require_content,
+    unpacked,
 )
-from typedata._datasets.tables.formats import CODECS, FileFormat
+from typedata._datasets.tables.formats import FileFormat
 from typedata._datasets.tables.walk import glob_base, walk
 from typedata._schema.errors import TypedataError
 from typedata._schema.text import listed, printable
@@ -74,7 +75,9 @@ def data_files(given: str, split: str | None = None) -> DataFiles:
 
 def _in_folder(folder: Path, split: str | None) -> list[Path]:
     files = _files_below(folder)
-    paths = list(filter(is_data, files)) if split is None else files_by_split(folder)[split]
+    paths = list(filter(is_data, files))
+    if split is not None:
+        paths = _by_split(folder, paths)[split]
     _refuse_table_formats([*paths, folder / "any"])
     if not paths:
         entries = sorted(each.name for each in folder.iterdir())
@@ -182,8 +185,12 @@ def require_one_split(folder: Path, paths: Sequence[Path]) -> None:
 
 def files_by_split(folder: Path) -> dict[str, list[Path]]:
     """A folder's data files, by the split that their names give, or under "" if they give none."""
+    return _by_split(folder, filter(is_data, _files_below(folder)))
+
+
+def _by_split(folder: Path, files: Iterable[Path]) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = {}
-    for path in filter(is_data, _files_below(folder)):
+    for path in files:
         found.setdefault(_split_of(path.relative_to(folder)), []).append(path)
     if len(found) < 2:
         return found
@@ -201,15 +208,12 @@ def _variants_among(paths: Sequence[Path]) -> dict[str, list[Path]]:
     """
     groups: dict[str, list[Path]] = {}
     for path in paths:
-        if not split_in(_stem_of(path)):  # the split is a partition's, or there is none
+        stem = unpacked(path).stem
+        if not split_in(stem):  # the split is a partition's, or there is none
             return {}
-        words = re.findall(r"[^\W\d_]+", _HASH.sub("", _stem_of(path)))
+        words = re.findall(r"[^\W\d_]+", _HASH.sub("", stem))
         groups.setdefault("_".join(words), []).append(path)
-    return {name if len(own) > 1 else _stem_of(own[0]): own for name, own in groups.items()}
-
-
-def _stem_of(path: Path) -> str:
-    return path.with_suffix("").stem if path.suffix.lower() in CODECS else path.stem
+    return {name if len(own) > 1 else unpacked(own[0]).stem: own for name, own in groups.items()}
 
 
 def _split_of(path: Path) -> str:
