@@ -90,6 +90,19 @@ def test_images_and_their_masks_are_not_two_classes(tmp_path, pair):
         typed(photos(tmp_path, *(f"{folder}/0.png" for folder in pair.split())))
 
 
+@pytest.mark.parametrize("around", ["PetImages", "a/b", "{split}/images", "{split}/{split}"])
+def test_a_folder_around_all_the_classes_is_no_class(tmp_path, around):
+    for split in ("train", "val"):
+        photos(tmp_path / around.format(split=split), "cat/young/a.png", "dog/b.png")
+    dataset = typed(tmp_path, split="val" if "split" in around else None)
+    assert dataset.classes == ["cat", "dog"] and column(dataset, "label") == [0, 1]
+
+
+def test_the_only_class_of_a_split_is_still_a_class(tmp_path):
+    photos(tmp_path, "train/cat/a.png", "train/dog/b.png", "val/dog/young/c.png")
+    assert column(typed(tmp_path, split="val"), "label") == [1]
+
+
 def test_a_class_may_be_called_mask(tmp_path):
     assert typed(photos(tmp_path, "mask/0.png", "no_mask/0.png")).classes == ["mask", "no_mask"]
 

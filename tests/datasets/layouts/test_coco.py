@@ -43,6 +43,7 @@ def test_crowd_stays_with_its_box_when_annotations_are_in_another_order(file):
         ("_annotations.coco.json", ""),
         ("result.json", "images"),
         ("annotations/instances_val2017.json", "val2017"),
+        ("annotations/val.json", "valid"),
         ("annotations/instances_default.json", "images/default"),
     ],
 )
@@ -137,6 +138,32 @@ def test_a_huge_file_is_refused_unread(file):
         opened.truncate(2**32 + 1)
     with pytest.raises(TypedataError, match="larger than 4,096 MiB"):
         typed(file)
+
+
+@pytest.mark.parametrize(
+    ("categories", "classes"),
+    [
+        ({18: "ant"}, ["bee", "ant"]),
+        ({18: "ant", 30: "bee"}, ["bee", "ant"]),
+        ({18: "ant", 5: "fly"}, ["bee", "fly", "ant"]),
+    ],
+)
+def test_a_class_has_one_id_in_all_splits(file, categories, classes):
+    data = coco()
+    data["categories"] = [{"id": number, "name": name} for number, name in categories.items()]
+    del data["annotations"][1:]
+    write(file.with_name("test.json"), {"info": {"categories": [{"of": "insects"}]}} | data)
+    file.rename(file.with_name("train.json"))
+    train, test = (typed(file.parent, split=split) for split in ("train", "test"))
+    assert train.classes == test.classes == classes
+    assert [classes[each] for each in train[0].labels] == ["ant", "bee"]
+    assert [classes[each] for each in test[0].labels] == ["ant"]
+
+
+def test_a_split_whose_file_is_missing_is_named(tmp_path):
+    write(photos(tmp_path / "train", "a.jpg", "more/b.jpg", "c.jpg") / "labels.json", coco())
+    photos(tmp_path, "valid/d.jpg")
+    assert unread_in(tmp_path) == ["1 file that no sample reads: valid/d.jpg"]
 
 
 def test_a_name_that_comes_twice_is_told_apart(file):

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import datasets
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -50,6 +51,7 @@ def test_typed_lists_the_splits_and_all_have_the_same_classes(pets):
         (["seg_train", "seg_test"], "seg_test"),
         (["train2017", "val2017", "unlabelled"], "unlabelled"),
         (["data/train", "data/test"], "test"),
+        (["seg_train", "seg_test", "seg_pred"], "seg_pred"),
     ],
 )
 def test_a_class_is_no_split(tmp_path, folders, split):
@@ -57,6 +59,19 @@ def test_a_class_is_no_split(tmp_path, folders, split):
     assert (len(dataset), dataset.classes) == (
         (1, None) if split else (len(folders), sorted(folders))
     )
+
+
+@pytest.mark.parametrize("others", [["unlabelled"], ["extra/cat", "extra/elk"]])
+def test_a_folder_of_classes_is_a_split_whatever_lies_beside_it(tmp_path, others):
+    photos(tmp_path, *(f"{each}/a.png" for each in ["train/cat", "train/elk", *others]))
+    with pytest.raises(TypedataError, match="holds several splits"):
+        typed(tmp_path)
+    assert typed(tmp_path, split="train").classes == ["cat", "elk"]
+
+
+def test_classes_may_have_folders_of_their_own(tmp_path):
+    folders = ["train/steam", "train/diesel", "tiger/bengal", "tiger/amur"]
+    assert typed(photos(tmp_path, *(f"{f}/a.png" for f in folders))).classes == ["tiger", "train"]
 
 
 def test_split_is_refused_where_there_is_none(pets):
@@ -73,6 +88,7 @@ def test_split_is_refused_where_there_is_none(pets):
         ["train1", "train2", "val"],
         ["qa-train.3fa9c01", "qa-train.abcdefab-dead-4eef-8abc-0123456789ab", "qa-val"],
         ["train/0", "train/1", "val/0"],
+        ["data/train-0-of-2", "data/train-1-of-2", "data/val-0-of-1"],
         ["split=train/0", "split=train/1", "split=val/0"],
     ],
 )
@@ -86,13 +102,39 @@ def test_tables_have_splits_by_name_or_by_folder(tmp_path, names):
     assert result.exit_code == 0 and ": no leaks" in result.stdout.splitlines()[-1]
 
 
-@pytest.mark.parametrize("variant", ["_hard", ".clean", "_v2", "-10k"])
+@pytest.mark.parametrize("variant", ["_hard", ".clean", "_v2", "-10k", " (1)"])
 def test_a_variant_of_a_split_is_not_one_of_its_shards(tmp_path, variant):
     for number, name in enumerate(["train-0", "train-1", f"train{variant}", "test"]):
         write(tmp_path / f"{name}.jsonl", {"x": number})
     assert column(typed(tmp_path, Row, split="train"), "x") == [0, 1]
     assert column(typed(tmp_path, Row, split=f"train{variant}"), "x") == [2]
-    assert "train and test: no leaks" in run("check", tmp_path).stdout
+    output = run("check", tmp_path).stdout
+    assert "train and test: no leaks" in output and "which is for training too" in output
+
+
+def test_the_only_split_is_kept_apart_from_its_variants_but_not_from_its_parts(tmp_path):
+    for number, name in enumerate(["test_en", "test_fr"]):
+        write(tmp_path / f"{name}.jsonl", {"x": number})
+    assert column(typed(tmp_path, Row), "x") == [0, 1]
+    write(tmp_path / "test.jsonl", {"x": 2})
+    assert column(typed(tmp_path, Row, split="test"), "x") == [2]
+    with pytest.raises(TypedataError, match="holds several splits"):
+        typed(tmp_path, Row)
+
+
+def test_json_arrays_are_splits_by_their_names(tmp_path):
+    for number, name in enumerate(["train", "test"]):
+        write(tmp_path / f"{name}.json", json.dumps([{"x": number}]))
+    assert column(typed(tmp_path, Row, split="test"), "x") == [1]
+    write(tmp_path / "test.jsonl", {"x": 1})
+    with pytest.raises(TypedataError, match=r"test\.json may hold rows"):
+        typed(tmp_path, Row, split="test")
+
+
+def test_the_splits_of_a_dataset_dict_may_have_any_name(tmp_path):
+    parts = {name: datasets.Dataset.from_dict({"x": [n]}) for n, name in enumerate(["en", "fr"])}
+    datasets.DatasetDict(parts).save_to_disk(tmp_path)
+    assert column(typed(tmp_path, Row, split="fr"), "x") == [1]
 
 
 def test_files_that_may_be_shards_or_variants_are_not_joined(tmp_path):
@@ -110,6 +152,18 @@ def test_coco_files_are_splits(tmp_path, form):
     assert run("check", tmp_path).stdout.endswith(
         "train: no errors in 3 samples; valid: no errors in 3 samples; train and valid: no leaks\n"
     )
+
+
+def test_cocos_own_tree_is_compared_by_its_instances(tmp_path):
+    photos(tmp_path / "train2017", "a.jpg", "more/b.jpg", "c.jpg")
+    shutil.copytree(tmp_path / "train2017", tmp_path / "val2017")
+    for split in ("train2017", "val2017"):
+        write(tmp_path / f"annotations/instances_{split}.json", coco())
+        people = coco() | {"categories": [{"id": 9, "name": "person"}], "annotations": []}
+        write(tmp_path / f"annotations/person_keypoints_{split}.json", people)
+    assert typed(tmp_path, split="val").classes == ["bee", "ant"]
+    assert typed(tmp_path, split="person_keypoints_val2017").classes == ["person"]
+    assert "train2017 and val2017: 3 leaks" in run("check", tmp_path).stdout
 
 
 @pytest.mark.parametrize("workers", [0, pytest.param(2, marks=pytest.mark.long)])

@@ -163,6 +163,27 @@ def test_folders_are_splits_even_if_their_files_have_the_same_names(tmp_path):
     assert sample.path == "test/images/a.jpg" and sample.labels.tolist() == [1]
 
 
+@pytest.mark.parametrize(
+    ("file", "image"), [("xml/{0}/{0}1.xml", "img/{0}1.jpg"), ("xml/{0}1.xml", "img/{0}/{0}1.jpg")]
+)
+def test_the_folders_of_either_the_files_or_the_images_may_name_the_splits(tmp_path, file, image):
+    for split in ("train", "val"):
+        write(tmp_path / file.format(split), voc_xml(f"{split}1.jpg", (split, 1, 1, 5, 5)))
+        photos(tmp_path, image.format(split))
+    [sample] = typed(tmp_path, split="val")
+    assert sample.path == image.format("val") and sample.labels.tolist() == [1]
+
+
+def test_a_list_tells_images_of_one_name_apart_by_their_folder(tmp_path):
+    for split, video in [("train", "one"), ("val", "two")]:
+        write(photos(tmp_path, f"JPEGImages/{video}/a.jpg") / f"Annotations/{video}/a.xml", A)
+        write(tmp_path / f"ImageSets/Main/{split}.txt", f"{video}/a\n")
+    assert column(typed(tmp_path, split="val"), "path") == ["JPEGImages/two/a.jpg"]
+    write(tmp_path / "ImageSets/Main/val.txt", "a\n")
+    with pytest.raises(TypedataError, match=r"val\.txt lists 'a', which may be JPEGImages/one"):
+        typed(tmp_path, split="val")
+
+
 def test_labels_are_padded_with_no_class(voc):
     [batch] = typed(voc).dataloader(2)
     assert batch.labels.tolist() == [[1, 0], [-100, -100]]

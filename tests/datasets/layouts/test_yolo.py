@@ -38,7 +38,8 @@ def yolo(tmp_path):
 )
 def test_a_data_file_names_the_splits_and_keeps_the_ids(yolo, text, named):
     write(yolo / "data.yaml", text)
-    write(yolo / "train.txt", "./images/train/a.jpg\r\n\r\nimages\\train\\b.JPG")
+    if "train.txt" in text:
+        write(yolo / "train.txt", "./images/train/a.jpg\r\n\r\ndata\\images\\train\\b.JPG")
     train = typed(yolo / named, split="train")
     assert list(train[0]) == ["image", "boxes", "labels", "path"]
     assert column(train, "path") == ["images/train/a.jpg", "images/train/b.JPG"]
@@ -67,6 +68,47 @@ def test_folders_alone_will_do(tmp_path, form, classes):
 def test_label_files_may_lie_beside_their_images(tmp_path):
     write(photos(tmp_path, "all/a.jpg", "all/b.jpg") / "all/a.txt", LINES)
     assert column(typed(write(tmp_path / "data.yml", "train: all\nnc: 2")), "boxes") == BOXES
+
+
+@pytest.mark.parametrize(
+    ("folder", "names"), [("", "classes.txt"), ("obj_train_data", "obj.names")]
+)
+def test_they_need_no_data_file_there(tmp_path, folder, names):
+    write(photos(tmp_path / folder, "a.jpg", "b.jpg") / "a.txt", LINES)
+    write(tmp_path / names, "dog\ncat\n")
+    dataset = typed(tmp_path)
+    assert column(dataset, "boxes") == BOXES
+    assert dataset.classes == ["dog", "cat"] and not unread_in(dataset)
+
+
+def test_captions_are_no_label_files(tmp_path):
+    write(photos(tmp_path, "a.jpg") / "a.txt", "2 dogs and 1 cat")
+    assert list(typed(tmp_path)[0]) == ["image", "path"]
+
+
+def test_the_names_are_found_from_the_folder_above_and_from_a_splits_own(tmp_path):
+    write(photos(tmp_path, "pets/train/images/a.jpg") / "pets/train/labels/a.txt", LINES)
+    write(tmp_path / "pets/data.yaml", "train: ../train/images\n" + NAMES)
+    for path in (tmp_path, tmp_path / "pets/train"):
+        assert typed(path).classes == ["dog", "cat"]
+    (tmp_path / "pets/train").rename(tmp_path / "pets/birds")
+    assert typed(tmp_path / "pets/birds").classes is None
+
+
+@pytest.mark.parametrize("named", ["", "data.yaml"])
+def test_a_split_without_any_label_file_is_bad_unless_it_is_for_testing(yolo, named):
+    (yolo / "labels").rename(yolo / "annotations")
+    write(yolo / "data.yaml", "train: images/train\ntest: images/val\n" + NAMES)
+    errors = errors_of(typed(yolo / named, split="train"))
+    assert len(errors) == 2 and "no labels/train/a.txt, nor any" in errors["images/train/a.jpg"]
+    assert column(typed(yolo / named, split="test"), "boxes") == [[]]
+
+
+def test_label_files_in_another_folder_are_named(yolo):
+    write(yolo / "label/train/b.txt", LINES)
+    assert unread_in(typed(yolo, split="train")) == [
+        "1 file that no sample reads: label/train/b.txt"
+    ]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from typedata._audit.report.page import Finding
 from typedata._audit.report.report import Report
 from typedata._audit.report.summary import TextTable
 from typedata._audit.report.warning import DataWarning
-from typedata._datasets.tables.paths import split_in
+from typedata._datasets.tables.paths import name_for, split_in
 from typedata._schema.errors import TypedataError
 from typedata._schema.text import brief, counted, first_few
 
@@ -103,7 +103,11 @@ def check_splits(
         found.unchecked.append("leaks between the splits, since no single one is for training")
     else:
         for name in names:
-            if name != training and not found.interrupted:
+            if name == training or found.interrupted:
+                continue
+            if split_in(name) == "train":
+                found.unchecked.append(f"leaks into {name}, which is for training too")
+            else:
                 _compare(found, name, compared, training)
     found.warnings = [warning for _, part in found._parts() for warning in part.warnings]
     return found
@@ -145,5 +149,4 @@ def _compare(
 def _training_split(names: Collection[str]) -> str | None:
     if "train" in names:
         return "train"
-    found = [name for name in names if split_in(name) == "train"] or set(names) & {_UNION}
-    return next(iter(found)) if len(found) == 1 else None
+    return name_for("train", names) or (_UNION if _UNION in names else None)

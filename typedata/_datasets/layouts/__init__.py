@@ -19,7 +19,7 @@ from typedata._datasets.layouts.tree import Tree
 from typedata._datasets.saved import manifest
 from typedata._datasets.tables.downloads import local_path
 from typedata._datasets.tables.file_kinds import refusal
-from typedata._datasets.tables.paths import split_in
+from typedata._datasets.tables.paths import name_for
 
 LAYOUTS: list[Callable[[Tree], Openers]] = [
     yolo.by_data_file,
@@ -66,8 +66,7 @@ def chosen(
     if split is None:
         reason = f"holds several splits. Choose one with split= or --split: {names}."
         raise refusal(os.fspath(given), reason)
-    alike = [name for name in splits if split_in(name) == split_in(split) != ""]
-    if len(alike) == 1 and split.isalpha():  # `val` finds `validation` and `val2017`
-        return splits[alike[0]]
+    if split.isalpha() and (alike := name_for(split, splits)):
+        return splits[alike]
     known = f"It has {names}." if names else "It has none, and is taken as it is."
     raise refusal(os.fspath(given), f"has no split {split!r}. {known}")

@@ -39,13 +39,26 @@ def splits(tree: Tree) -> Openers:
     for path in filter(is_data, map(tree.path_of, tree.others)):
         raise refusal(path, f"may hold labels, in no layout that we know. {_CHOOSE}")
     found = by_split(media) if tree.is_folder else {"": ("", list(media))}
-    class_of = {
-        folder: folder.removeprefix(top).lstrip("/").partition("/")[0]
-        for top, folders in found.values()
-        for folder in folders
-    }
+    class_of = _classes_of(
+        [
+            {folder: folder.removeprefix(top).lstrip("/") for folder in folders}
+            for top, folders in found.values()
+        ]
+    )
     _refuse_masks(tree, set(class_of.values()))
     return {name: partial(_table, tree, class_of, folders) for name, (_, folders) in found.items()}
+
+
+def _classes_of(splits: list[dict[str, str]]) -> dict[str, str]:
+    """The class of each folder. `splits` has, for each folder, its path from its split's own.
+
+    An archive often unpacks to one folder around all the classes, which is no class itself.
+    """
+    steps = [{folder: path.partition("/") for folder, path in own.items()} for own in splits]
+    has_one_folder = all(len({first for first, _, _ in own.values()}) == 1 for own in steps)
+    if has_one_folder and any(all(rest for _, _, rest in own.values()) for own in steps):
+        return _classes_of([{folder: rest for folder, (*_, rest) in own.items()} for own in steps])
+    return {folder: first for own in steps for folder, (first, _, _) in own.items()}
 
 
 def _refuse_masks(tree: Tree, classes: set[str]) -> None:

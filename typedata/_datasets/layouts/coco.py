@@ -4,8 +4,9 @@ import gc
 import json
 import mmap
 import os
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
@@ -25,28 +26,39 @@ from typedata._datasets.layouts.table import (
 )
 from typedata._datasets.layouts.tree import Tree, content_of, head_of, warning_about
 from typedata._datasets.tables.file_kinds import refusal
-from typedata._datasets.tables.paths import split_in
+from typedata._datasets.tables.paths import other_words, spellings_of, split_in
 from typedata._schema.text import brief
 
 MAX_BYTES = 4 << 30
 MAX_KEYPOINTS = 1000
 SOUGHT_IMAGES = 16
 """How many of a file's images are looked for, to find their folder."""
-_FIRST_LINE_BYTES = 16 << 20
+_FIRST_LINE_BYTES = _CATEGORIES_BYTES = 16 << 20
+_CATEGORIES = re.compile(rb'"categories"\s*:\s*(?=\[\s*\{)')
 
 Entries = list[dict[str, Any]]
 
 
 def splits(tree: Tree) -> Openers:
     files = [file for file in tree.with_suffix(".json") if _is_coco(tree.path_of(file))]
-    names = [_split_of(file) for file in files]
-    if len(set(names)) < len(files) or (len(files) > 1 and "" in names):
-        names = [without_suffix(file) for file in files]
-        if len({os.path.dirname(name) for name in names}) == 1:
-            names = list(map(os.path.basename, names))
-    return {
-        name: partial(_table, tree, file, files) for name, file in zip(names, files, strict=True)
-    }
+    # COCO itself has keypoints for the same splits, which go by their whole names.
+    instances = [file for file in files if os.path.basename(file).startswith("instances_")]
+    main = next(filter(_are_splits, [files, instances]), [])
+    share_folder = len(set(map(os.path.dirname, files))) == 1
+    openers = {}
+    for file in files:
+        if file in main:
+            name, peers = _split_of(file), main
+        else:
+            name = without_suffix(os.path.basename(file) if share_folder else file)
+            peers = [each for each in files if other_words(each) == other_words(file)]
+        openers[name] = partial(_table, tree, file, files, peers)
+    return openers
+
+
+def _are_splits(files: list[str]) -> bool:
+    """Whether there is only one file, or each names another split."""
+    return len(files) == 1 or len(set(map(_split_of, files)) - {""}) == len(files)
 
 
 def _is_coco(path: Path) -> bool:
@@ -79,20 +91,23 @@ def _without_collections() -> Iterator[None]:
             gc.enable()
 
 
-def _table(tree: Tree, file: str, files: list[str]) -> MediaTable:
+def _table(tree: Tree, file: str, files: list[str], peers: list[str]) -> MediaTable:
+    """The table of one of the `files`. Its `peers`, itself included, share their classes."""
     path = tree.path_of(file)
     try:
         with _without_collections():
-            return _built(tree, file, files, json.loads(content_of(path, MAX_BYTES)))
+            return _built(tree, file, files, peers, json.loads(content_of(path, MAX_BYTES)))
     except RecursionError:
         raise refusal(path, "is nested too deeply to be a COCO file.") from None
     except ValueError as error:
         raise refusal(path, f"cannot be read as COCO: {error}.") from None
 
 
-def _built(tree: Tree, file: str, files: list[str], data: dict[str, Any]) -> MediaTable:
+def _built(
+    tree: Tree, file: str, files: list[str], peers: list[str], data: dict[str, Any]
+) -> MediaTable:
     images = _entries(data, "images", "id", "file_name")
-    categories = sorted(_entries(data, "categories", "id", "name"), key=_category_id)
+    categories = _categories_of(data)
     annotations = _entries(data, "annotations") if "annotations" in data else []
     rows = _positions(images, "images", annotations, "image_id")
     strays = [
@@ -101,7 +116,7 @@ def _built(tree: Tree, file: str, files: list[str], data: dict[str, Any]) -> Med
     hint = "Their boxes are in no sample."
     warnings = warning_about(strays, f"of images that {file} does not list", hint, "annotation")
     if tree.is_folder:
-        warnings += tree.unread(files, tree.images)
+        warnings += tree.unread(files, _annotated_folders(tree, files))
     order = np.argsort(rows, kind="stable")[len(strays) :]
 
     labels = _positions(categories, "categories", annotations, "category_id")
@@ -125,13 +140,19 @@ def _built(tree: Tree, file: str, files: list[str], data: dict[str, Any]) -> Med
         for at in np.flatnonzero(~good)[::-1]
     }
     counts = np.bincount(rows[order], minlength=len(images))
-    objects = boxes.Objects(counts, corners[order], labels[order].clip(0), more, faults)
+    own = _ids_by_name(categories)
+    classes = _classes_of_all(
+        own if peer == file else _ids_by_name(_categories_in(tree.path_of(peer)))
+        for peer in sorted(peers, key=lambda peer: split_in(_split_of(peer)) != "train")
+    )
+    numbers = {name: number for number, name in enumerate(classes)}
+    renumbered = np.array([*map(numbers.get, own), 0])  # the last is for an unknown category
+    objects = boxes.Objects(counts, corners[order], renumbered[labels[order]], more, faults)
 
     names = [str(image["file_name"]).replace("\\", "/") for image in images]
     sizes = _numbers([[image.get("width"), image.get("height")] for image in images], 2)
     paths = FlatTextColumn(names)
     found = FileColumn(paths, tree.root or _image_folder(tree.path_of(file), names), None, sizes)
-    classes = _class_names(categories)
     return boxes.detection_table(
         "Coco", paths, found, objects, {"boxes": "xywh"}, classes, warnings
     )
@@ -199,20 +220,55 @@ def _keypoints(
     return options, boxes.as_floats(points).reshape(-1, most, 3)
 
 
-def _class_names(categories: Entries) -> list[str]:
-    """The names. Where one comes again, as in Roboflow's exports, the earlier gets its id added."""
+def _ids_by_name(categories: Entries) -> dict[str, int]:
+    """Where a name comes again, as in Roboflow's exports, the earlier gets its id added."""
     names = [str(each["name"]).strip() for each in categories]
     last = {name: number for number, name in enumerate(names)}
-    return [
-        name if last[name] == number else f"{name} ({categories[number]['id']})"
+    ids = list(map(_category_id, categories))
+    return {
+        name if last[name] == number else f"{name} ({ids[number]})": ids[number]
         for number, name in enumerate(names)
+    }
+
+
+def _classes_of_all(splits: Iterable[dict[str, int]]) -> list[str]:
+    """The names of all splits, in the order of their ids in the first split that has each."""
+    ids: dict[str, int] = {}
+    for own in splits:
+        ids |= {name: own[name] for name in own if name not in ids}
+    return sorted(ids, key=ids.__getitem__)
+
+
+def _categories_in(path: Path) -> Entries:
+    """Another split's categories, without parsing its annotations. A broken file has none."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        for start in [found.end() for found in _CATEGORIES.finditer(text)]:
+            with suppress(ValueError, RecursionError):
+                rest = text[start : start + _CATEGORIES_BYTES].decode(errors="replace")
+                data = {"categories": json.JSONDecoder().raw_decode(rest)[0]}
+                return _categories_of(data)
+    return []
+
+
+def _categories_of(data: dict[str, Any]) -> Entries:
+    return sorted(_entries(data, "categories", "id", "name"), key=_category_id)
+
+
+def _annotated_folders(tree: Tree, files: list[str]) -> list[str]:
+    """The folders of images, but for those of a split that no file is for."""
+    splits = {split_in(_split_of(file)) for file in files}
+    return [
+        folder
+        for folder in tree.images
+        if "" in splits or split_in(_split_of(f"{folder}/")) in {"", *splits}
     ]
 
 
 def _image_folder(file: Path, names: list[str]) -> str:
     """The folder near a file that holds most of its images, or else the file's own."""
     tops = [file.parent, *[file.parent.parent] * (file.parent.name.lower() == "annotations")]
-    own = [file.stem.rpartition("_")[2], file.stem, _split_of(file.name)]
+    split = _split_of(file.name)
+    own = [file.stem.rpartition("_")[2], file.stem, split, *spellings_of(split)]
     inner = [*own, *(f"images/{each}" for each in own), "", "images", "data"]
     sought = names[:: len(names) // SOUGHT_IMAGES + 1]
     folders = [file.parent, *(top / each for top in tops for each in inner if ".." not in each)]

@@ -2,15 +2,19 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 
 from typedata._datasets.layouts.table import MediaTable
-from typedata._datasets.tables.file_kinds import is_table_file
-from typedata._datasets.tables.paths import files_by_split, split_in
+from typedata._datasets.tables.file_kinds import is_json, is_table_file
+from typedata._datasets.tables.paths import files_by_split, other_words, split_in
 
+_DATASET_DICT = "dataset_dict.json"
+"""The file in which Hugging Face lists the folders of its splits."""
 _ONE_WORD = re.compile(r"[A-Z]?[a-z]+[-_]?\d*|[A-Z]+[-_]?\d*")
 
 
@@ -47,8 +51,20 @@ def are_splits(names: Collection[str]) -> bool:
     plain = [name for name in names if _ONE_WORD.fullmatch(name) and split_in(name)]
     if len(plain) >= min(len(names), 2):
         return bool(plain)
-    kinds = set(map(split_in, names))
-    return len(kinds) > 1 and "" not in kinds
+    pairs = combinations(filter(split_in, names), 2)
+    unlike = [(a, b) for a, b in pairs if split_in(a) != split_in(b)]
+    are_all_splits = bool(unlike) and all(map(split_in, names))
+    return are_all_splits or any(other_words(a) == other_words(b) for a, b in unlike)
+
+
+def _hold_the_classes(inner: Mapping[str, set[str]]) -> bool:
+    """Whether folders are splits by the folders inside each, as `train/cat` beside `unlabelled`.
+
+    `train/steam` beside `tiger/bengal` are classes with folders of their own.
+    """
+    nested = {name: own for name, own in inner.items() if len(own) > 1}
+    classes = {each for name, own in nested.items() if split_in(name) for each in own}
+    return bool(classes) and not any(map(classes.isdisjoint, nested.values()))
 
 
 def by_split(folders: Iterable[str]) -> dict[str, tuple[str, list[str]]]:
@@ -58,8 +74,11 @@ def by_split(folders: Iterable[str]) -> dict[str, tuple[str, list[str]]]:
     """
     parts = {folder: folder.split("/") for folder in folders}
     for depth in range(min(map(len, parts.values()))):
-        names = {steps[depth] for steps in parts.values()}
-        if "" not in names and are_splits(names):
+        inner: dict[str, set[str]] = defaultdict(set)
+        for steps in parts.values():
+            inner[steps[depth]].update(steps[depth + 1 : depth + 2])
+        names = inner.keys()
+        if "" not in names and (are_splits(names) or (len(names) > 1 and _hold_the_classes(inner))):
             found: dict[str, tuple[str, list[str]]] = {}
             for folder, steps in parts.items():
                 own = "/".join(steps[: depth + 1])
@@ -75,11 +94,18 @@ def table_splits(given: str | os.PathLike[str], root: str | None) -> dict[str, S
     folder = Path(given).expanduser()
     groups = files_by_split(folder) if folder.is_dir() else {}
     inner = {path.relative_to(folder).parts[0] for paths in groups.values() for path in paths}
-    inner.discard("dataset_dict.json")  # Hugging Face's list of the folders
+    are_listed = _DATASET_DICT in inner
+    inner.discard(_DATASET_DICT)
     are_folders = all((folder / name).is_dir() and "=" not in name for name in inner)
-    if are_folders and any(map(split_in, inner)):
+    if are_folders and inner and (are_listed or any(map(split_in, inner))):
         return {name: SplitPath(folder / name, root) for name in sorted(inner)}
-    tables = [name for name, paths in groups.items() if any(map(is_table_file, paths))]
+    if are_folders and len(inner) == 1 and any(groups):  # as `data/` in a Hugging Face repository
+        return table_splits(folder / inner.pop(), root)
+    tables = [
+        name
+        for name, paths in groups.items()
+        if any(map(is_table_file, paths)) or (name and all(map(is_json, paths)))
+    ]
     if len(tables) < 2:
         return {next(iter(tables), ""): SplitPath(given, root)}
     return {name or paths[0].name: SplitPath(given, root, name) for name, paths in groups.items()}

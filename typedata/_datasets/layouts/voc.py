@@ -63,7 +63,8 @@ class _VocDataset:
             stems[folder][without_suffix(name)] = file
         self.file_of: dict[str, str | None] = {}
         for folder, own in stems.items():
-            self._pair(own, _image_folder(tree, folder, set(own)))
+            for images, annotated in _image_folders(tree, folder, set(own)).items():
+                self._pair({stem: own[stem] for stem in sorted(annotated)}, images)
         self.file_of = dict(sorted(self.file_of.items()))
         self.splits = self._listed_splits() or self._folder_splits()
 
@@ -97,19 +98,20 @@ class _VocDataset:
                 raise refusal(self.tree.given, "holds several VOC datasets. Pass one's folder.")
             found[file.stem] = []
             for line in lines:
-                images = by_stem.get(line) or by_stem.get(PureWindowsPath(line).stem)
-                found[file.stem] += images or [
+                path = PureWindowsPath(line)
+                images = by_stem.get(path.name) or by_stem.get(path.stem, [])
+                found[file.stem] += _meant_by(file, path, images) or [
                     path_under(_folder_of(min(self.file_of)), f"{line}.jpg")
                 ]
         return found
 
     def _folder_splits(self) -> dict[str, list[str]]:
-        found = by_split(dict.fromkeys(map(_folder_of, self.file_of)))
-        split_of = {folder: name for name, (_, folders) in found.items() for folder in folders}
-        images = defaultdict(list)
-        for image in self.file_of:
-            images[split_of[_folder_of(image)]].append(image)
-        return images
+        """The splits that the folders of the images name, or else those of the XML files."""
+        found = _by_folder({image: image for image in self.file_of})
+        if "" in found:
+            by_files = _by_folder({image: file for image, file in self.file_of.items() if file})
+            return found if "" in by_files else by_files
+        return found
 
     @cached_property
     def annotations(self) -> dict[str, _Annotation]:
@@ -150,7 +152,12 @@ class _VocDataset:
             *warning_about(
                 misnamed, "whose <filename> is another image's", hint, kind="other image"
             ),
-            *warning_about(unlisted, "in no list of ImageSets/Main", "", "image"),
+            *warning_about(
+                unlisted,
+                "in no list of ImageSets/Main" if self.lists else "in no split",
+                "",
+                "image",
+            ),
             *self.tree.unread([*self.files, *self.lists], set(map(_folder_of, self.file_of))),
         ]
 
@@ -159,19 +166,57 @@ def _folder_of(path: str) -> str:
     return path.rpartition("/")[0]
 
 
-def _image_folder(tree: Tree, folder: str, stems: set[str]) -> str:
-    """The folder of the images that a folder's XML files annotate: itself, or the nearest."""
+def _by_folder(paths: dict[str, str]) -> dict[str, list[str]]:
+    """Images, by the split that the folder of each one's path names."""
+    found = by_split(dict.fromkeys(map(_folder_of, paths.values())))
+    split_of = {folder: name for name, (_, folders) in found.items() for folder in folders}
+    images = defaultdict(list)
+    for image, path in paths.items():
+        images[split_of[_folder_of(path)]].append(image)
+    return images
+
+
+def _meant_by(file: Path, entry: PureWindowsPath, images: list[str]) -> list[str]:
+    """Of the images that have an entry's name, those in the folder that it gives."""
+    if len(set(map(_folder_of, images))) < 2:
+        return images
+    own = f"/{entry.parent.as_posix()}"
+    meant = [image for image in images if f"/{_folder_of(image)}".endswith(own)]
+    if len(set(map(_folder_of, meant))) != 1:
+        which = f"{images[0]} or {images[-1]}"
+        raise refusal(
+            file, f"lists {brief(entry.as_posix())}, which may be {which}. Add its folder."
+        )
+    return meant
+
+
+def _image_folders(tree: Tree, folder: str, stems: set[str]) -> dict[str, set[str]]:
+    """Where the images of a folder's XML files are, and which of the `stems` belong there.
+
+    That is the folder itself, or else the nearest. The first also takes those without an image.
+    """
     if folder in tree.images:
-        return folder
+        return {folder: stems}
     steps = Counter(folder.split("/"))
     nearness = {each: (steps & Counter(each.split("/"))).total() for each in tree.images}
     nearest = max(nearness.values())
+    named = {
+        each: stems.intersection(map(without_suffix, tree.images[each]))
+        for each in nearness
+        if nearness[each] == nearest
+    }
 
     def fit(each: str) -> tuple[int, bool]:
-        named = stems.intersection(map(without_suffix, tree.images[each]))
-        return len(named), "image" in each.lower()  # and not the masks
+        return len(named[each]), "image" in each.lower()  # and not the masks
 
-    return max((each for each in nearness if nearness[each] == nearest), key=fit)
+    best, *others = sorted(named, key=fit, reverse=True)
+    found, left = {best: named[best]}, stems - named[best]
+    for each in others:
+        if named[each] and named[each] <= left:  # masks would have the names of other images
+            found[each] = named[each]
+            left -= named[each]
+    found[best] |= left
+    return found
 
 
 def _read(tree: Tree, file: str) -> _Annotation:

@@ -11,7 +11,7 @@ import numpy as np
 
 from typedata._datasets.layouts import boxes
 from typedata._datasets.layouts.boxes import MAX_LABEL_BYTES, without_suffix
-from typedata._datasets.layouts.splits import by_split
+from typedata._datasets.layouts.splits import are_splits, by_split
 from typedata._datasets.layouts.table import FileColumn, FlatTextColumn, MediaTable, Openers
 from typedata._datasets.layouts.tree import (
     Tree,
@@ -22,6 +22,7 @@ from typedata._datasets.layouts.tree import (
     warning_about,
 )
 from typedata._datasets.tables.file_kinds import refusal
+from typedata._datasets.tables.paths import split_in
 from typedata._datasets.tables.walk import path_under, walk
 from typedata._schema.errors import Problem, SchemaError, TypedataError
 from typedata._schema.files.document import MAX_BYTES, Document
@@ -30,7 +31,10 @@ from typedata._schema.text import brief
 
 MAX_CLASSES = 100_000
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
-_NAMES_FILE = "classes.txt"
+PROBED_LABELS = 64
+"""How many text files beside images are read, to tell boxes from captions."""
+_NAMES_FILES = ("classes.txt", "obj.names")
+_ROW = re.compile(rb"(\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t]+[-+.\deE]+){4}")
 _LAST_IMAGES = re.compile(r"^(.*/)?(images)(?=/|$)", re.I)
 
 
@@ -39,17 +43,14 @@ class _DataFile(Document):
 
 
 def by_data_file(tree: Tree) -> Openers:
-    files = [f for f in tree.with_suffix(".yaml", ".yml") if "/" not in f and _is_data(tree, f)]
+    files = [f for f in _data_files(tree, tree.others) if "/" not in f]
     if not files:
         return {}
     if len(files) > 1:
         raise refusal(tree.given, f"has the YOLO data files {' and '.join(files)}. Pass one.")
     file = tree.path_of(files[0])
-    try:
-        data = _DataFile(file).data
-    except SchemaError as error:
-        raise TypedataError(str(error)) from None
-    keys = [key for key in _SPLIT_KEYS if isinstance(data, dict) and data.get(key)]
+    data = _data_in(file)
+    keys = [key for key in _SPLIT_KEYS if data.get(key)]
     if not keys:
         raise refusal(file, "names no images under train, val or test.")
     places = {
@@ -66,10 +67,8 @@ def by_data_file(tree: Tree) -> Openers:
         key: [image for place in own for image in _images_at(tree, file, place)]
         for key, own in places.items()
     }
-    if tree.is_folder:
-        read = [*files, *tree.with_suffix(".txt")]
-        warnings += tree.unread(read, {os.path.dirname(f) for own in images.values() for f in own})
-    return _YoloDataset(tree, images, _classes_in(file, data), warnings).openers()
+    lists = [_relative(tree, place) for own in places.values() for place in own]
+    return _YoloDataset(tree, images, _classes_in(file, data), files + lists, warnings).openers()
 
 
 def by_folders(tree: Tree) -> Openers:
@@ -77,21 +76,57 @@ def by_folders(tree: Tree) -> Openers:
     labelled = {os.path.dirname(path).lower() for path in texts}
     folders = [folder for folder in tree.images if _LAST_IMAGES.match(folder)]
     if labelled.isdisjoint(_label_folder(folder).lower() for folder in folders):
-        return {}
+        if not _lie_beside_images(tree, texts):
+            return {}
+        folders = list(tree.images)
     images = {
         split: [path_under(folder, name) for folder in own for name in tree.images[folder]]
         for split, (_, own) in by_split(folders).items()
     }
-    lists = {
-        tuple(listed_in(tree.path_of(path))): tree.path_of(path)
-        for path in texts
-        if os.path.basename(path) == _NAMES_FILE
-    }
-    if len(lists) > 1:
-        first, second, *_ = lists.values()
+    return _YoloDataset(tree, images, _classes_near(tree), [], []).openers()
+
+
+def _lie_beside_images(tree: Tree, texts: list[str]) -> bool:
+    """Whether images have text files of their own names that hold boxes, as LabelImg saves them."""
+    if not texts:
+        return False
+    stems = {without_suffix(path_under(at, n)) for at, names in tree.images.items() for n in names}
+    own = [text for text in texts if without_suffix(text) in stems]
+    probed = own[:: len(own) // PROBED_LABELS + 1]
+    return any(_ROW.match(head_of(tree.path_of(text), 256)) for text in probed)
+
+
+def _classes_near(tree: Tree) -> Sequence[str] | None:
+    """The class names of a dataset that was not opened by its data file."""
+    files = tree.others
+    if are_splits([os.path.basename(tree.base)]):  # its data file is beside the other splits
+        files = [*files, *(f"../{name}" for name in next(walk(Path(tree.base).parent))[1])]
+    found: dict[tuple[str, ...], Path] = {}
+    for file in map(tree.path_of, filter(_is_names_file, files)):
+        found[tuple(_checked(file, listed_in(file)))] = file
+    for file in map(tree.path_of, _data_files(tree, files)):
+        if isinstance(names := _classes_in(file, _data_in(file)), list):
+            found[tuple(names)] = file
+    if len(found) > 1:
+        first, second, *_ = found.values()
         raise refusal(first, f"names other classes than {second}.")
-    classes = next((_checked(file, names) for names, file in lists.items()), None)
-    return _YoloDataset(tree, images, classes, tree.unread(texts, folders)).openers()
+    return next(map(list, found), None)
+
+
+def _is_names_file(path: str) -> bool:
+    return os.path.basename(path) in _NAMES_FILES
+
+
+def _data_files(tree: Tree, files: list[str]) -> list[str]:
+    return [f for f in files if f.lower().endswith((".yaml", ".yml")) and _is_data(tree, f)]
+
+
+def _data_in(file: Path) -> dict[str, Any]:
+    try:
+        data = _DataFile(file).data
+    except SchemaError as error:
+        raise TypedataError(str(error)) from None
+    return data if isinstance(data, dict) else {}
 
 
 def _is_data(tree: Tree, file: str) -> bool:
@@ -130,10 +165,16 @@ def _images_at(tree: Tree, file: Path, place: Path) -> list[str]:
             f"{place}/{path_under(at, n)}" for at, names in folders for n in images_among(names)
         ]
     elif place.exists():
-        found = [os.path.join(place.parent, each.replace("\\", "/")) for each in listed_in(place)]
+        extra = "" if (place.parent / "data").exists() else "data/"  # which CVAT's entries have
+        entries = (each.replace("\\", "/").removeprefix(extra) for each in listed_in(place))
+        found = [os.path.join(place.parent, each) for each in entries]
     else:
         raise refusal(file, f"names {place}, which does not exist.")
-    return [os.path.relpath(path, tree.base).replace(os.sep, "/") for path in found]
+    return [_relative(tree, path) for path in found]
+
+
+def _relative(tree: Tree, path: str | Path) -> str:
+    return os.path.relpath(path, tree.base).replace(os.sep, "/")
 
 
 def _classes_in(file: Path, data: dict[str, Any]) -> Sequence[str] | int | None:
@@ -171,14 +212,17 @@ class _YoloDataset:
         tree: Tree,
         images: dict[str, list[str]],
         classes: Sequence[str] | int | None,
+        read: list[str],
         warnings: list[Problem],
     ) -> None:
+        """`read` are the files that gave the images: a data file, and its lists."""
         self.tree, self.images, self.classes, self.warnings = tree, images, classes, warnings
+        self.read = [*read, *filter(_is_names_file, tree.others)]
         self.count = classes if isinstance(classes, int) else len(classes or ()) or MAX_CLASSES
         self._rows: dict[str, np.ndarray | str] = {}
 
     def openers(self) -> Openers:
-        return {name: partial(self._table, images) for name, images in self.images.items()}
+        return {name: partial(self._table, name) for name in self.images}
 
     @cached_property
     def _file_of(self) -> dict[str, str]:
@@ -194,9 +238,13 @@ class _YoloDataset:
                 found[image] = file
         texts = {file for own in beside.values() for file in own.values()}
         texts.update(f for f in self.tree.with_suffix(".txt") if "labels" in f.lower().split("/"))
-        left = sorted(f for f in texts - set(found.values()) if Path(f).name != _NAMES_FILE)
+        left = sorted(
+            f for f in texts.difference(found.values(), self.read) if not _is_names_file(f)
+        )
         hint = "Is the image missing, or has it another name? Its boxes are in no sample."
         self.warnings += warning_about(left, "without an image", hint, "label file")
+        if self.tree.is_folder:
+            self.warnings += self.tree.unread([*self.read, *texts], folders)
         return found
 
     def _texts_in(self, folder: str) -> dict[str, str]:
@@ -232,9 +280,20 @@ class _YoloDataset:
             raise ValueError(f"line {number} has the class {row[0]:g}, not in 0..{self.count - 1}")
         return row
 
-    def _table(self, images: list[str]) -> MediaTable:
-        shared = boxes.namesakes(self._file_of)
-        own = [shared.get(image) or self._rows_of(image) for image in images]
+    def _unlabelled(self, split: str) -> dict[str, str]:
+        """The fault of each image, if a split that needs label files has not one."""
+        images = self.images[split]
+        if split_in(split) not in ("train", "validation") or self._file_of.keys() & images:
+            return {}
+        return {
+            image: f"no {without_suffix(_label_folder(image))}.txt, nor any label file in {split}"
+            for image in images
+        }
+
+    def _table(self, split: str) -> MediaTable:
+        images = self.images[split]
+        faults = boxes.namesakes(self._file_of) | self._unlabelled(split)
+        own = [faults.get(image) or self._rows_of(image) for image in images]
         rows = np.concatenate([np.empty((0, 5)), *(r for r in own if not isinstance(r, str))])
         objects = boxes.Objects(
             counts=np.array([0 if isinstance(each, str) else len(each) for each in own]),

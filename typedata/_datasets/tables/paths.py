@@ -41,6 +41,9 @@ _NUMBERED = re.compile(r"(?P<split>.*?)[-_]?(?P<number>\d+)[-_]of[-_](?P<count>\
 """The name of a numbered shard, as in `train-00000-of-00002.parquet`."""
 _HASH = re.compile(r"(?<![a-z])[0-9a-f]{6,}(-[0-9a-f]{4,})*(?![a-z])", re.I)
 """A hash or a UUID in a file's name."""
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+_WORD_OR_COPY = re.compile(r"[^\W\d_]+|\(\d+\)")
+"""A word in any script, or the `(1)` with which a browser saves a file for the second time."""
 
 Partition = dict[str, int | str | None]
 
@@ -83,12 +86,13 @@ def _in_folder(folder: Path, split: str | None) -> list[Path]:
         entries = sorted(each.name for each in folder.iterdir())
         names = listed(entries[:3], len(entries)) or "nothing"
         raise refusal(folder, f"has no data file: it holds {names}. {advice_for(files)}")
+    is_json_split = bool(split) and all(path.suffix.lower() == ".json" for path in paths)
     for path in paths:
         inner = path.relative_to(folder).parts[:-1]
         if not all(map(_is_partition, inner)):
             reason = f"has data in folders, such as {path}. Choose one folder, or use a glob."
             raise refusal(folder, reason)
-        if path.suffix.lower() == ".json":
+        if path.suffix.lower() == ".json" and not is_json_split:
             raise refusal(path, f"may hold rows. If it does, pass *.json. {_CHOOSE}")
         if path.name.startswith("_"):
             raise refusal(path, f"may be a writer's own file. To read it, rename it. {_CHOOSE}")
@@ -192,12 +196,12 @@ def _by_split(folder: Path, files: Iterable[Path]) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = {}
     for path in files:
         found.setdefault(_split_of(path.relative_to(folder)), []).append(path)
-    if len(found) < 2:
-        return found
     splits: dict[str, list[Path]] = {}
     for split, paths in found.items():
         variants = _variants_among(paths)
-        splits |= variants if len(variants) > 1 else {split: paths}
+        # A folder of just `train_en` and `train_fr` is one dataset, but `train` is whole by itself.
+        are_apart = len(found) > 1 or any(name.lower() in _SPLITS for name in variants)
+        splits |= variants if len(variants) > 1 and are_apart else {split: paths}
     return splits
 
 
@@ -211,7 +215,7 @@ def _variants_among(paths: Sequence[Path]) -> dict[str, list[Path]]:
         stem = unpacked(path).stem
         if not split_in(stem):  # the split is a partition's, or there is none
             return {}
-        words = re.findall(r"[^\W\d_]+", _HASH.sub("", stem))
+        words = _WORD_OR_COPY.findall(_HASH.sub("", stem))
         groups.setdefault("_".join(words), []).append(path)
     return {name if len(own) > 1 else unpacked(own[0]).stem: own for name, own in groups.items()}
 
@@ -228,8 +232,25 @@ def _split_of(path: Path) -> str:
 
 def split_in(name: str) -> str:
     """The split that a word in a name stands for, such as "validation" for `val2017`."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)
-    return " ".join(_SPLITS[word] for word in map(str.lower, words) if word in _SPLITS)
+    words = map(str.lower, _WORD.findall(name))
+    return " ".join(_SPLITS[word] for word in words if word in _SPLITS)
+
+
+def other_words(name: str) -> tuple[str, ...]:
+    """The words of a name that stand for no split. `seg_train` and `seg_test` have the same."""
+    return tuple(word for word in map(str.lower, _WORD.findall(name)) if word not in _SPLITS)
+
+
+def spellings_of(name: str) -> list[str]:
+    """The words that stand for the same split as a name: `val`, `valid` and `validation`."""
+    return [word for word, split in _SPLITS.items() if split == split_in(name)]
+
+
+def name_for(split: str, names: Iterable[str]) -> str | None:
+    """The one name that stands for a split. `val2017` goes before `val_hard`."""
+    alike = [name for name in names if split_in(name) == split_in(split) != ""]
+    plainest = [name for name in alike if not other_words(name)] or alike
+    return plainest[0] if len(plainest) == 1 else None
 
 
 def _require_all_shards(folder: Path, paths: Sequence[Path]) -> None:
