@@ -193,3 +193,24 @@ def test_a_rare_tool_call_is_no_fault():
     rows = [{"messages": [{"role": "user", "content": f"Question {n}"}]} for n in range(COUNT)]
     rows[7]["messages"].append({"role": "assistant", "tool_calls": [{"name": "weather"}]})
     assert check(rows).ok
+
+
+@pytest.mark.parametrize("form", [list, pa.Table.from_pylist])
+def test_nulls_in_many_series_are_gaps_and_in_one_a_fault(form):
+    levels = np.random.default_rng(0).normal(size=(COUNT, 12)).tolist()
+    levels[7][3] = None
+    assert bad(check(form([{"level": level} for level in levels]))) == [7]
+    for level in levels[::2]:
+        level[5] = None
+    data = form([{"level": level} for level in levels])
+    assert check(data).ok
+    [batch] = typed(data, infer_schema(data)).dataloader(COUNT)
+    assert (~batch.level_observed).sum() == COUNT // 2 + 1
+
+
+@pytest.mark.parametrize("shape", [(400, 2), (400, 6), (2, 3, 400)])
+def test_a_rated_array_of_another_shape_is_a_plain_record(shape):
+    arrays = np.random.default_rng(0).uniform(-1, 1, (COUNT, *shape))
+    data = [{"audio": {"array": array, "sampling_rate": 8000}} for array in arrays]
+    assert check(data).ok
+    assert typed(data, infer_schema(data))[0].audio.array.shape == shape

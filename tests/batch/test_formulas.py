@@ -72,6 +72,9 @@ def test_an_exported_mask_takes_other_sizes():
 def test_what_has_no_meaning():
     with pytest.raises(TypedataError, match="'tim' is not a ragged dim"):
         Clip.collate(ROWS).mask_of("tim//4")
+    for formula in ("99-time", "time%4"):
+        with pytest.raises(TypedataError, match="can shrink"):
+            Clip.collate(ROWS).mask_of(formula)
     for ragged, declared, words in [
         ("t", (ints("t"), computed(mask_of="t//2")), "gives the shape 't//2'"),
         ("t", (int, computed(lengths_of="9-t")), "can shrink"),

@@ -12,7 +12,7 @@ from torch import Tensor
 from typedata._batch.index import DimView, Values, lookup
 from typedata._batch.placement import Packed, PackedInRows, Padded, crossed
 from typedata._schema.errors import DeclarationError, TypedataError
-from typedata._schema.spec.shapes import Formula, evaluate, leaves, parse_formula
+from typedata._schema.spec.shapes import Formula, evaluate, grows_with, leaves, parse_formula
 from typedata._schema.text import suggest
 
 Dims = dict[str, DimView]
@@ -97,8 +97,11 @@ def mask(values: Values, dims: Dims, names: str) -> Tensor:
         if not isinstance(view.placement, Padded):
             lacks = "row for each sample" if view.placement.pads else "padding"
             raise TypedataError(f"{view.name!r} is packed and has no {lacks}. Use segments_of.")
+        formula = _formula_of(dims, text)
+        if not grows_with(formula, lambda name: bool(dims[name].ragged)):
+            raise TypedataError(f"{text!r} can shrink as its dim grows, so no padding holds it.")
         sizes = lengths_of(values, dims, text)
-        padded = evaluate(_formula_of(dims, text), lambda name: size(values, dims[name]))
+        padded = evaluate(formula, lambda name: size(values, dims[name]))
         steps = torch.arange(padded if text in dims else max(padded, 0), device=sizes.device)
         masks.append(view.placement.mask(sizes, steps))
     chains = [view.outers for view in views if view.name not in outers]

@@ -83,6 +83,51 @@ def test_a_cut_file_is_no_shorter_recording(tmp_path, name):
     assert raised.value.problems[0].kind == "undecodable"
 
 
+@pytest.mark.parametrize("subtype", ["VORBIS", "OPUS"])
+def test_an_ogg_that_is_cut_in_its_last_page(tmp_path, subtype):
+    path = tmp_path / "a.ogg"
+    written(path, noise(40000), subtype=subtype)
+    content = path.read_bytes()
+    assert len(Mono(audio=content + b"TAG" + bytes(125)).audio) == 40000
+    last = content.rfind(b"OggS")
+    for end in (last, last + 9, len(content) - 1):
+        with pytest.raises(SampleError, match="cut short"):
+            Mono(audio=content[:end])
+
+
+@pytest.mark.parametrize("suffix", ["ogg", "mp3"])
+def test_joined_files_are_not_read_as_the_first_alone(tmp_path, suffix):
+    paths = [tmp_path / f"{name}.{suffix}" for name in "ab"]
+    for path in paths:
+        written(path, noise(40000))
+    with pytest.raises(SampleError, match="several"):
+        Mono(audio=b"".join(path.read_bytes() for path in paths))
+
+
+def test_a_wav_whose_recorder_was_killed_is_not_empty(tmp_path):
+    assert len(Mono(audio=written(tmp_path / "empty.wav", noise(0))).audio) == 0
+    written(tmp_path / "a.wav")
+    content = bytearray((tmp_path / "a.wav").read_bytes())
+    content[4:8], content[40:44] = struct.pack("<I", 36), bytes(4)
+    with pytest.raises(SampleError, match="cut short"):
+        Mono(audio=bytes(content))
+
+
+@pytest.mark.parametrize("rate", [8000, 16000])
+def test_an_array_as_soundfile_gives_it_is_not_read_as_many_channels(rate):
+    made = schema("c t", audio=(floats("c t"), field(sample_rate=8000, resample=True)))
+    frames = noise(4000, 2).astype("f4")
+    assert len(made(audio={"array": frames.T, "sampling_rate": rate}).audio) == 2
+    with pytest.raises(SampleError, match=r"(?s)\[4000, 2\].*array\.T"):
+        made(audio={"array": frames, "sampling_rate": rate})
+
+
+def test_a_list_of_pcm_integers_is_no_signal():
+    assert Mono(audio={"array": [0, 1, -1], "sampling_rate": 8000}).audio.tolist() == [0, 1, -1]
+    with pytest.raises(SampleError, match="32768"):
+        Mono(audio={"array": [0, 9000, -32768], "sampling_rate": 8000})
+
+
 def test_a_file_that_was_written_to_a_pipe_is_whole(tmp_path):
     path = tmp_path / "a.wav"
     written(path)
@@ -130,6 +175,7 @@ def test_a_list_of_recordings(tmp_path):
         (ints("t"), {"sample_rate": 8000}, "no meaning"),
         (floats("t 2"), {"sample_rate": 8000}, "'channels time'"),
         (floats("a b t"), {"sample_rate": 8000}, "'channels time'"),
+        (floats("t"), {"sample_rate": 8000, "source": "a.array"}, "sampling_rate is checked"),
         (floats("t"), {"resample": True}, "needs a sample_rate"),
         (floats("h w"), {"sample_rate": 8000, "image_mode": "F"}, "not both"),
     ],

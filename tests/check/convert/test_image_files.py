@@ -10,6 +10,7 @@ from jaxtyping import UInt8
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from tests.audit.test_input_warnings import save_16_bits
 from tests.declaring import assert_named, floats, schema
 from typedata import SampleError, field
 
@@ -120,11 +121,25 @@ def test_a_file_is_turned_upright(tmp_path, suffix, orientation):
         (floats("1 4") | None, field(boxes="xyxy", within="h w")),
         (floats("1 4") | None, field(boxes="cxcywh", normalized=True)),
         UInt8[Tensor, "h w"] | None,
+        (UInt8[Tensor, "3 h w"] | None, field(image_mode="RGB")),
     ],
 )
 def test_an_annotated_image_keeps_its_stored_pixels(tmp_path, annotation):
     path = saved(tmp_path / "a.jpg", exif=turned(6))
     assert pictures("3 h w", other=annotation)(image=path).image.shape == (3, 12, 20)
+
+
+def test_two_photos_of_one_fixed_size_are_each_turned(tmp_path):
+    other = (UInt8[Tensor, "3 20 12"], field(image_mode="RGB"))
+    path = saved(tmp_path / "a.jpg", exif=turned(6))
+    sample = pictures("3 20 12", ragged=(), other=other)(image=path, other=path)
+    assert sample.image.shape == sample.other.shape == (3, 20, 12)
+
+
+def test_colours_of_16_bits_are_not_cut_to_8(tmp_path):
+    save_16_bits(tmp_path / "deep.png")
+    with pytest.raises(SampleError, match=r"16 bits a colour.*deep\.png"):
+        Photo(image=tmp_path / "deep.png")
 
 
 def test_frames_come_from_a_list_or_from_one_file(tmp_path):

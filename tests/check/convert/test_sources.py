@@ -179,6 +179,11 @@ def test_keys_go_on_the_last_axis_inside_lists_of_any_length():
     assert_named(made, good, {**good, "b": [[4, 5]]}, "x", "lengths [2, 1]")
 
 
+def test_keys_are_not_stacked_on_a_ragged_axis_beside_a_fixed_one():
+    with pytest.raises(SchemaError, match=r"stacked on 't', which is ragged.*the size 2"):
+        schema("t", x=(floats("t c"), field(source=["load", "heat"])))
+
+
 def test_keys_of_different_lengths_are_named():
     made = schema("t", x=(floats("t 2"), field(source=["load", "heat"])))
     good = {"load": LOAD, "heat": HEAT}
@@ -205,6 +210,14 @@ def test_a_dotted_source_reaches_into_records(form):
     assert batch.ids.tolist() == [[4, 5], [0, 0]]
     by_column = schema(h=(float, field(source="meta.size.h")), objects=list)
     assert [batch.h.tolist() for batch in typed(form(ANSWERS), by_column).dataloader(2)] == [[2, 7]]
+
+
+@pytest.mark.parametrize("form", [list, pa.Table.from_pylist])
+def test_a_record_that_is_still_json_text_does_not_give_the_default(form):
+    made = schema(rate=(int, field(source="meta.rate", default=0)))
+    assert made({"meta": {}}).rate == 0
+    with pytest.raises(SampleError, match=r"(?s)in 'meta', which is no record.*parse it"):
+        list(typed(form([{"meta": '{"rate": 5}'}]), made).dataloader(1))
 
 
 def test_a_key_with_that_very_name_comes_first():

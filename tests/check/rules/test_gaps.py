@@ -5,9 +5,11 @@ from math import inf, nan
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import torch
-from jaxtyping import BFloat16
+from jaxtyping import BFloat16, Float64
 from torch import Tensor
 
 from tests.declaring import as_lists, assert_named, floats, ints, schema
@@ -35,6 +37,42 @@ def test_a_marker_that_bfloat16_rounds_is_still_a_gap():
     made = schema("t", x=(BFloat16[Tensor, "t"], field(missing=-9999, min=0)))
     batch = made.collate([{"x": torch.tensor([1, -9999], dtype=torch.bfloat16)}])
     assert batch.x_observed.tolist() == [[True, False]]
+
+
+@pytest.mark.parametrize("marker", [-99.9, 1e20])
+def test_a_marker_that_float32_data_has_rounded_is_still_a_gap(marker):
+    made = schema("t", x=(Float64[Tensor, "t"], field(missing=marker, min=0, max=9)))
+    rows = [{"x": np.array([1, marker], dtype)} for dtype in ("f4", "f8")]
+    assert made.collate(rows).x_observed.tolist() == [[True, False]] * 2
+
+
+def test_a_round_number_near_the_marker_is_no_gap():
+    made = schema("t", x=(Float64[Tensor, "t"], field(missing=999_999_999)))
+    assert made.collate([{"x": [1e9, 999_999_999]}]).x_observed.tolist() == [[True, False]]
+
+
+@pytest.mark.parametrize("marker", [nan, -9999])
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array([1.0, None]),
+        pa.chunked_array([[1], [None]], pa.int64()),
+        pl.Series([1.0, None]),
+        pd.Series([1, None], dtype="Int64"),
+        pd.array([1.0, None], dtype="Float64"),
+        np.ma.array([1.0, 5.0], mask=[False, True]),
+        [1.0, pd.NA],
+    ],
+)
+def test_each_librarys_null_is_a_gap(column, marker):
+    made = Series.replace(fields={"x": {"missing": marker}})
+    batch = made.collate([{"x": column}])
+    assert (batch.x.tolist(), batch.x_observed.tolist()) == ([[1, -1]], [[True, False]])
+
+
+@pytest.mark.parametrize("null", [None, pd.NA, np.ma.masked])
+def test_a_null_is_a_gap_in_a_scalar(null):
+    assert schema(x=(int, field(missing=-1)))(x=null).x == -1
 
 
 def test_the_other_rules_hold_beside_a_gap():
@@ -89,6 +127,7 @@ def test_examples_have_gaps_and_a_flat_module_takes_the_key():
         (floats("3"), {"missing": nan, "finite": False}, "Leave out finite"),
         (floats("3"), {"missing": nan, "collate": "list"}, "stays a list"),
         (floats("1 4"), {"missing": nan, "boxes": "xyxy"}, "no meaning with boxes"),
+        (floats("t"), {"missing": 9, "sample_rate": 80, "resample": True}, "with resample"),
         (str, {"missing": 0}, "no meaning"),
     ],
 )

@@ -9,7 +9,11 @@ import numpy as np
 import torch
 
 from typedata._audit.collectors.raw_images import images_in
-from typedata._check.convert.image_files import keeps_stored_pixels, orientation_of
+from typedata._check.convert.image_files import (
+    has_deep_colours,
+    keeps_stored_pixels,
+    orientation_of,
+)
 from typedata._check.convert.images import (
     drops_transparency,
     in_plain_mode,
@@ -133,5 +137,5 @@ def _of_file(image: Any) -> Iterator[Loss]:
     if image.format in ("PNG", "TIFF") and len(image.getbands()) > 1 and image.filename:
         # Only an image that is not decoded yet says how it is stored.
         with suppress(OSError), sys.modules["PIL.Image"].open(image.filename) as unread:
-            if ";16" in str(unread.tile):
+            if has_deep_colours(unread):
                 yield DEPTH

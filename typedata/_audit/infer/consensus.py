@@ -432,8 +432,13 @@ class _NumbersVote:
         if has_ignored and not is_signed and options["type"].startswith("int"):
             options["ignore_index"] = IGNORED
         not_finite = [position for position, value in self._seen.items() if not value.finite]
-        if not is_rare(len(not_finite), self._total):
-            self._draft.options["finite"] = False
+        with_nulls = sum(value.has_nulls for value in values)
+        if "float" in options["type"] and not self._draft.tolerance.is_fault(
+            with_nulls, self._total
+        ):
+            options["missing"] = math.nan
+        elif not is_rare(len(not_finite) - with_nulls, self._total):
+            options["finite"] = False
         if 0 < len(not_finite) < self._total / 2:
             self._outliers[self._draft.name, "NaN or inf"] += not_finite
 
@@ -442,7 +447,7 @@ class _NumbersVote:
         draft, values = self._draft, self._seen.values()
         usual = commonest(value.item_shapes for value in values)
         has_fixed_shapes = not self._is_common(value.item_shapes != usual for value in values)
-        if not usual or draft.in_list or "sample_rate" in draft.options:
+        if not usual or draft.in_list or draft.options.keys() & {"sample_rate", "missing"}:
             return
         are_frames = len(set(usual)) == 1 and not _FRAMES.isdisjoint(draft.words)
         if (

@@ -39,7 +39,7 @@ def guess(draft: Draft, drafts: list[Draft], dims: list[RaggedDim], is_whole: bo
     if _has_gaps(draft):
         return {"finite": True, "missing": math.nan}
     seen = {position: value for position, value in draft.seen.items() if value.low is not None}
-    if not seen or draft.options.keys() & {"views", "boxes", "points"}:
+    if not seen or draft.options.keys() & {"views", "boxes", "points", "missing"}:
         return {}
     if coordinates := guess_coordinates(draft, drafts):
         return coordinates

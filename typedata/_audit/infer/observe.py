@@ -1,7 +1,9 @@
 """A raw value reduced to its type, shape and range: all that inference keeps of a sample."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import PurePath
+from types import NoneType
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
@@ -10,7 +12,7 @@ from torch import Tensor
 from typedata._audit.infer.files import header_of, may_be_file
 from typedata._check.arrays import NAMES, numbers
 from typedata._check.convert import containers
-from typedata._check.convert.audio import is_rated_array
+from typedata._check.convert.audio import is_rated_array, is_time_first
 from typedata._check.convert.casts import FLOAT32_WHOLE, loses_units
 from typedata._check.convert.hints import marks_missing
 from typedata._check.rules.padded_labels import IGNORED
@@ -60,6 +62,8 @@ class SeenNumbers(NamedTuple):
     image_mode: str | None = None
     sample_rate: int | None = None
     has_inf: bool = False
+    has_nulls: bool = False
+    """Whether a list has `None` among its numbers, which counts as NaN here."""
     high_but_void: int | None = None
     """For a plane of integers whose greatest value is `VOID`, the next greatest."""
     row_highs: tuple[int, ...] = ()
@@ -151,9 +155,16 @@ def observe(value: Any, level: int = 0) -> Seen | None:
         return SeenFile(opened, _unopened(value, level), is_path)
     if level and is_rated_array(value):
         seen, rate = observe(value["array"], level + 1), value["sampling_rate"]
-        if isinstance(seen, SeenNumbers) and "float" in seen.dtype and type(rate) is int:
+        if isinstance(seen, SeenNumbers) and _is_signal(seen) and type(rate) is int:
             return seen._replace(dtype="float32", sample_rate=rate, item_shapes=())
     return _unopened(value, level)
+
+
+def _is_signal(seen: SeenNumbers) -> bool:
+    """Whether these are floats of the shape `time` or `channels time`."""
+    if "float" not in seen.dtype or seen.depth or len(seen.shape) not in (1, 2):
+        return False
+    return seen.shape[1:] not in ((1,), (2,)) and not is_time_first(seen.shape)
 
 
 def _unopened(value: Any, level: int) -> Seen | None:
@@ -260,6 +271,10 @@ def _sequence(items: list[Any] | tuple[Any, ...], level: int) -> Seen:
         if array.dtype.kind == "f" and set(map(type, items)) == {int} and min(items) >= 0:
             array = np.array(items, np.uint64)  # numpy makes floats of large and small ones
         return _python_numbers(array) or of_anything
+    if is_list and set(map(type, items)) <= {int, float, NoneType}:
+        with suppress(OverflowError):
+            if with_gaps := _python_numbers(np.array(items, np.float64)):
+                return with_gaps._replace(has_nulls=True)
     seen = [observe(item, level + 1) for item in items]
     rows = [row for row in seen if isinstance(row, SeenNumbers)]
     if len(rows) == len(seen) and (stacked := _stacked(rows)):
@@ -360,6 +375,7 @@ def _stacked(rows: Sequence[SeenNumbers]) -> SeenNumbers | None:
         image_mode=first.image_mode,
         sample_rate=first.sample_rate,
         has_inf=any(row.has_inf for row in filled),
+        has_nulls=any(row.has_nulls for row in filled),
         item_shapes=() if python else tuple(row.shape for row in rows),
     )
 

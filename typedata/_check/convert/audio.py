@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,12 +25,21 @@ FORMATS = ("WAV", "WAVEX", "RF64", "W64", "FLAC", "OGG", "MP3", "AIFF", "AU", "C
 MAX_SECONDS = 4 * 3600
 MAX_VALUES = 2**30
 """The most numbers that one recording may have, over all its channels."""
+MANY_CHANNELS = 64
 
 _SHORT_DATA = re.compile(
     r"^ *(?:data|SSND|Data Size|riff|Riff size) *: (\d+) \(should be (\d+)\)", re.MULTILINE
 )
 """libsndfile reads a cut file as a shorter one, and says so only in its log."""
-_SHORT_STREAM = "lacks an end-of-stream bit"
+_STREAM_STARTS = {
+    "OGG": re.compile(rb"OggS\x00\x02"),
+    "MP3": re.compile(rb"(?:Xing|Info)\x00{3}[\x01-\x0f]"),
+}
+"""Of files that were joined end to end, libsndfile reads only the first."""
+_OGG_PAGE = b"OggS\0"
+_OGG_HEADER_BYTES = 27
+_OGG_LAST_PAGE_FLAG = 0x04
+_MAX_WAV_HEADER_BYTES = 1024
 _SPHERE_COUNT = re.compile(rb"sample_count -i (\d+)")
 _UNKNOWN_SIZES = range(0x7F000000, 2**32)
 """A program that writes to a pipe cannot know the size, and claims about the greatest."""
@@ -45,6 +55,11 @@ def open_recording(file: File) -> SoundFile:
 def is_rated_array(value: object) -> bool:
     """Whether a value is Hugging Face's `{array, sampling_rate}`."""
     return isinstance(value, Mapping) and "array" in value and "sampling_rate" in value
+
+
+def is_time_first(shape: tuple[int, ...]) -> bool:
+    """Whether an array looks like `[time, channels]`, as soundfile gives it."""
+    return len(shape) == 2 and shape[0] > MANY_CHANNELS >= shape[1]
 
 
 class AudioDecoder(Decoder):
@@ -76,6 +91,9 @@ class AudioDecoder(Decoder):
 
     def _frames(self, recording: SoundFile) -> np.ndarray:
         count, channels, rate = self._checked_header(recording)
+        if _is_joined(recording):
+            message = "expected one recording, got a file that joins several streams"
+            raise Mismatch("undecodable", message, "Encode it again as one, or split it.")
         frames = np.empty((count, channels) if self.has_channels else count, self.dtype)
         read = recording.buffer_read_into(frames, self.dtype) if count else 0
         if read < count or _is_cut(recording):
@@ -85,8 +103,13 @@ class AudioDecoder(Decoder):
 
     def _of_array(self, array: Any, rate: Any) -> Any:
         self._check_rate(rate)
+        if isinstance(array, list):
+            array = _unless_pcm(array)
         if self.has_channels and np.ndim(array) == 1:
             array = np.asarray(array)[None]
+        if self.has_channels and is_time_first(shape := tuple(np.shape(array))):
+            message = f"expected {self.spec.notation}, got an array of shape {list(shape)}"
+            raise Mismatch("shape", message, "The channels come first. Give array.T.")
         if rate == self.rate:
             return array
         array = np.asarray(array)
@@ -133,15 +156,45 @@ class AudioDecoder(Decoder):
             raise Mismatch("too large", message, "Cut it into clips.")
 
 
+def _unless_pcm(numbers: list[Any]) -> Any:
+    """The list, or an array if it holds integers beyond -1..1, which must not pass for floats."""
+    with suppress(ValueError):  # the field words what is no array
+        array = np.asarray(numbers)
+        if array.dtype.kind == "i" and np.abs(array).max() > 1:
+            return array.astype(np.int16) if np.abs(array + 0.5).max() < 2**15 else array
+    return numbers
+
+
+def _content_of(recording: SoundFile) -> bytes:
+    source = recording.name
+    return Path(source).read_bytes() if isinstance(source, str) else source.getvalue()
+
+
+def _is_joined(recording: SoundFile) -> bool:
+    start = _STREAM_STARTS.get(recording.format)
+    return start is not None and len(start.findall(_content_of(recording))) > 1
+
+
+def _has_last_page(ogg: bytes) -> bool:
+    """Whether an Ogg stream ends in a whole page that is marked as its last."""
+    page = ogg[ogg.rfind(_OGG_PAGE) :]
+    header, rest = page[:_OGG_HEADER_BYTES], page[_OGG_HEADER_BYTES:]
+    if len(header) < _OGG_HEADER_BYTES:
+        return False
+    flags, segments = header[5], header[-1]
+    return bool(flags & _OGG_LAST_PAGE_FLAG) and len(rest) >= segments + sum(rest[:segments])
+
+
 def _is_cut(recording: SoundFile) -> bool:
-    log = recording.extra_info
     if recording.format == "NIST":  # libsndfile goes by the file's size, and not by its header
-        source = recording.name
-        content = Path(source).read_bytes() if isinstance(source, str) else source.getvalue()
-        claimed = _SPHERE_COUNT.search(content, 0, 1024)
+        claimed = _SPHERE_COUNT.search(_content_of(recording), 0, 1024)
         return claimed is not None and int(claimed[1]) > recording.frames
-    if _SHORT_STREAM in log:
-        return True
+    if recording.format == "OGG":
+        return not _has_last_page(_content_of(recording))
+    if not recording.frames and recording.format.startswith("WAV"):
+        # A recorder that is killed leaves the sizes in the header at 0.
+        return len(_content_of(recording)) > _MAX_WAV_HEADER_BYTES
+    log = recording.extra_info
     sizes = _SHORT_DATA.search(log) if "should be" in log else None
     if sizes is None or (int(sizes[1]) in _UNKNOWN_SIZES and recording.format != "RF64"):
         return False

@@ -20,7 +20,13 @@ from typedata._check.convert.files import Decoder
 from typedata._check.convert.image_files import ImageDecoder
 from typedata._check.convert.images import frame_of, frames_of, is_pil_image
 from typedata._check.convert.mismatch import Mismatch, describe
-from typedata._check.convert.near_types import EXACT_NUMBERS, plain_numbers, refuse_gaps
+from typedata._check.convert.near_types import (
+    EXACT_NUMBERS,
+    is_null,
+    items_with_nulls,
+    plain_numbers,
+    refuse_gaps,
+)
 from typedata._check.convert.records import Channels
 from typedata._check.convert.shape_hints import for_shape
 from typedata._schema.spec import dtypes
@@ -64,6 +70,8 @@ class Converter:
             if NAMES[tensor.dtype] in self.dtypes:
                 return tensor
             return self._from_array(numbers(tensor), value)
+        if self.spec.missing is not None and (items := items_with_nulls(value)) is not None:
+            return self.from_python(items)
         if isinstance(value, np.ndarray):
             if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
                 raise self._refuse("masked", "a masked array", "Say what is missing with filled().")
@@ -86,7 +94,7 @@ class Converter:
 
     def scalar(self, value: Any) -> int | float | bool:
         """The Python value of an `int`, `float` or `bool` field."""
-        if value is None:
+        if self.spec.missing is not None and is_null(value):
             value = self.spec.missing
         if isinstance(value, Tensor):
             self._plain_tensor(value)
@@ -353,12 +361,12 @@ def _with_items_of_tensors(value: object, depth: int = 0) -> object:
 
 
 def _with_gaps(value: object, missing: float, depth: int = 0) -> object:
-    """`value` with `missing` for each `None`, which is how JSON and Arrow mark a gap."""
+    """`value` with `missing` for each null, which is how JSON and tables mark a gap."""
     if depth > MAX_AXES:
         raise ValueError("the lists are too deep")
     if isinstance(value, list | tuple):
         return [_with_gaps(item, missing, depth + 1) for item in value]
-    return missing if value is None else value
+    return missing if is_null(value) else value
 
 
 def _packed(values: object) -> np.ndarray | None:

@@ -63,6 +63,12 @@ def count_frames(image: Any) -> int:
     return 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
 
 
+def has_deep_colours(image: Any) -> bool:
+    """Whether a file has 16 bits a colour, of which Pillow reads 8. It shows only until decoded."""
+    has_colours = image.format in ("PNG", "TIFF") and len(image.getbands()) > 1
+    return has_colours and ";16" in str(image.tile[:1])
+
+
 def orientation_of(image: Any) -> int:
     """An image's EXIF orientation, in which 1 is upright. Pillow turns a TIFF by itself."""
     if image.format == "TIFF" or "exif" not in image.info:
@@ -91,7 +97,10 @@ def keeps_stored_pixels(field: Field) -> bool:
         if (other.spec.boxes or other.spec.points) and within in ((), sides):
             return True
     planes = [other for other in fields if other.kind == "tensor" and other.formulas[-2:] == sides]
-    return len(planes) > 1 and any(other.spec.image_mode != "RGB" for other in planes)
+    # A mask may be in colour too. But photos that only have the same fixed size are unrelated.
+    share_dims = not all(isinstance(side, int) for side in sides)
+    has_mask = any(other.spec.image_mode != "RGB" for other in planes)
+    return len(planes) > 1 and (share_dims or has_mask)
 
 
 class ImageDecoder(Decoder):
@@ -148,6 +157,12 @@ class ImageDecoder(Decoder):
         return np.stack(frames).reshape(shape)
 
     def _frame(self, image: Any) -> np.ndarray:
+        if has_deep_colours(image):
+            message = (
+                f"expected {self.spec.notation}, got 16 bits a colour, of which Pillow reads 8"
+            )
+            hint = "Save it with 8 bits, or return its pixels from tifffile or OpenCV."
+            raise Mismatch("conversion", message, hint)
         image.load()
         if self.turns_upright and orientation_of(image) != 1:
             from PIL import ImageOps

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from typedata._check.convert import hints
 from typedata._check.convert.mismatch import Mismatch, describe
+from typedata._schema.libraries import is_instance
 from typedata._schema.spec import dtypes
 from typedata._schema.spec.layout import Field
 from typedata._schema.spec.models import FieldSpec
@@ -29,6 +30,25 @@ def stands_for_none(field: Field, value: object) -> bool:
     if not field.spec.optional or not hints.marks_missing(value):
         return False
     return field.kind == "object" or not isinstance(value, float | np.floating)
+
+
+def items_with_nulls(column: Any) -> list[Any] | None:
+    """The items of a masked array or a column, if some are nulls. numpy would make those NaN."""
+    if isinstance(column, np.ndarray):
+        return column.tolist() if np.ma.is_masked(column) else None
+    if hasattr(column, "to_pylist"):  # Arrow
+        return column.to_pylist() if getattr(column, "null_count", 0) else None
+    if is_instance(column, "polars", "Series"):
+        return column.to_list() if column.null_count() else None
+    is_nullable = hasattr(getattr(column, "dtype", None), "na_value")  # pandas
+    return list(column) if is_nullable and column.isna().any() else None
+
+
+def is_null(value: object) -> bool:
+    """Whether a value is `None`, or a library's own null. NaN is a number."""
+    return value is None or (
+        not isinstance(value, float | np.floating) and hints.marks_missing(value)
+    )
 
 
 def refuse_gaps(column: Any, spec: FieldSpec) -> None:

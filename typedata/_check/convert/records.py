@@ -174,9 +174,22 @@ def from_source(field: Field, values: Mapping[Any, Any]) -> dict[str, Any]:
     absent = [key for key, part in zip(keys, parts, strict=True) if part is _ABSENT]
     if not absent:
         return {field.key: _value_of(field, parts)}
-    if len(absent) == len(keys) or field.key in values:
+    if field.key in values:
         return {}
+    if len(absent) == len(keys):
+        stray = _in_place_of_a_record(values, keys[0])
+        return {} if stray is None else {field.key: stray}
     return {field.key: Incomplete(f"no key {absent[0]!r}", suggest(absent[0], values))}
+
+
+def _in_place_of_a_record(values: Mapping[Any, Any], key: str) -> Incomplete | None:
+    """The fault of a dotted key that leads into text or a number, and so is not merely absent."""
+    for start in starts_of_key(key):
+        value = reach(values, start)
+        if isinstance(value, str | bytes | int | float) and not hints.marks_missing(value):
+            got = f"{describe(value)} in {start!r}, which is no record"
+            return Incomplete(got, "If it is JSON, parse it first.", "type")
+    return None
 
 
 def reach(record: Any, key: str) -> object:

@@ -7,11 +7,12 @@ import numpy as np
 from typedata._check.arrays import bits_as_numbers, element
 from typedata._check.convert.mismatch import Mismatch
 from typedata._check.rules.rule import DimSizes, Example, Limits, Rule, kinds_of, require_to_fit
+from typedata._schema.spec import dtypes
 from typedata._schema.spec.models import FieldSpec, require
 
 _NOT_BESIDE_GAPS = (
     *("boxes", "points", "index_into", "min_labels", "ignore_first"),
-    *("views", "none_if_empty", "array_type", "id"),
+    *("views", "none_if_empty", "array_type", "id", "resample"),
 )
 
 
@@ -21,8 +22,22 @@ def are_gaps(values: np.ndarray, spec: FieldSpec, dtype: str) -> np.ndarray:
         return np.zeros(values.shape, bool)
     if math.isnan(spec.missing):
         return np.asarray(np.isnan(values))
-    rounded = bits_as_numbers(np.array(element(spec.missing, dtype)), dtype)
+    if dtype == "float64":
+        rounded = np.array(_from_float32(spec.missing))
+    else:
+        rounded = bits_as_numbers(np.array(element(spec.missing, dtype)), dtype)
     return np.asarray((values == rounded) | (values == spec.missing))  # a sample's float is exact
+
+
+def _from_float32(marker: float) -> float:
+    """The marker as float32 data gives it to a float64 field, unless that is a usual number too.
+
+    -99.9 arrives as -99.90000153, which nothing else does. But 999999999 arrives as a billion.
+    """
+    if not dtypes.fits(marker, "float32"):
+        return marker
+    rounded = float(np.float32(marker))
+    return marker if rounded.is_integer() and abs(rounded) < 2**53 else rounded
 
 
 class Gaps(Rule):

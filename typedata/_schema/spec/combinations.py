@@ -62,11 +62,27 @@ def check_field(field: Field) -> None:
         message = "sample_rate is for the shape 'time' or 'channels time'"
         is_time_first = len(own) == 2 and own[1].size in (1, 2)
         require_of(is_audio and not is_time_first, field, "sample_rate", message)
+        message = "read the record around 'array', so that its sampling_rate is checked"
+        is_bare = any(key.endswith(".array") for key in field.spec.source_keys)
+        require_of(not is_bare, field, "source", message)
+    _check_stacking(field)
     if field.spec.none_if_empty:
         _check_may_be_empty(field)
     if field.spec.collate == "pad" and field.parent.listed:
         message = "inside a listed record, collate='pad' is for a tensor without per"
         require_of(field.kind == "tensor" and not field.depth, field, "collate", message)
+
+
+def _check_stacking(field: Field) -> None:
+    """Raise if a list of keys would be counted by a ragged axis, as by `t` in the shape `t c`."""
+    count = len(field.spec.source_keys)
+    if count > 1 and len(field.axes) > 1 and not field.stacks_sources_last:
+        first, *_, last = field.axes
+        message = (
+            f"the keys would be stacked on {first.text!r}, which is ragged. "
+            f"To stack them on the last axis, give that the size {count}"
+        )
+        require_of(not first.ragged or last.ragged, field, "source", message)
 
 
 def check_arithmetic(field: Field) -> None:
