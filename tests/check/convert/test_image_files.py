@@ -142,6 +142,24 @@ def test_colours_of_16_bits_are_not_cut_to_8(tmp_path):
         Photo(image=tmp_path / "deep.png")
 
 
+@pytest.mark.parametrize("form", [b"P6 1 1 %d \0\1\0\2\0\3", b"P3 1 1 %d 1 2 3 "])
+def test_a_ppm_is_refused_only_past_8_bits(form):
+    assert Photo(image=form % 255).image.shape == (3, 1, 1)
+    for largest in (256, 65535):
+        with pytest.raises(SampleError, match="16 bits a colour"):
+            Photo(image=form % largest)
+
+
+@pytest.mark.parametrize("suffix", ["jp2", "j2k"])
+def test_a_jpeg_2000_is_refused_only_past_8_bits(suffix, tmp_path):
+    path = tmp_path / f"a.{suffix}"
+    drawn().save(path)
+    assert torch.equal(Photo(image=path).image, pixels(drawn(), "RGB"))
+    eight_bits, nine_bits = b"\x07\x01\x01" * 3, b"\x08\x01\x01" * 3
+    with pytest.raises(SampleError, match="16 bits a colour"):
+        Photo(image=path.read_bytes().replace(eight_bits, nine_bits))
+
+
 def test_frames_come_from_a_list_or_from_one_file(tmp_path):
     frames = [drawn(seed=seed) for seed in range(3)]
     paths = [saved(tmp_path / f"{n}.png", frame.copy()) for n, frame in enumerate(frames)]

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import torch
-from jaxtyping import BFloat16, Float64
+from jaxtyping import BFloat16, Float, Float16, Float64
 from torch import Tensor
 
 from tests.declaring import as_lists, assert_named, floats, ints, schema
@@ -33,8 +33,17 @@ def test_the_sample_keeps_a_gap_and_the_batch_marks_it(marker):
     assert str(rows[0]["x"]) == str(np.array([1, marker, 3], "f4"))
 
 
-def test_a_marker_that_bfloat16_rounds_is_still_a_gap():
-    made = schema("t", x=(BFloat16[Tensor, "t"], field(missing=-9999, min=0)))
+@pytest.mark.parametrize(("kind", "rounded"), [(Float16, -10000.0), (BFloat16, -9984.0)])
+def test_a_field_may_not_round_its_marker_to_a_usual_number(kind, rounded):
+    with pytest.raises(SchemaError, match=f"a real {rounded} would be taken for a gap"):
+        schema("t", x=(kind[Tensor, "t"], field(missing=-9999)))
+    for marker in (rounded, nan):
+        made = schema("t", x=(kind[Tensor, "t"], field(missing=marker)))
+        assert made.collate([{"x": [1.0, marker]}]).x_observed.tolist() == [[True, False]]
+
+
+def test_a_marker_that_bfloat16_data_has_rounded_is_still_a_gap():
+    made = schema("t", x=(Float[Tensor, "t"], field(missing=-9999, min=0)))
     batch = made.collate([{"x": torch.tensor([1, -9999], dtype=torch.bfloat16)}])
     assert batch.x_observed.tolist() == [[True, False]]
 

@@ -10,6 +10,7 @@ import torch
 
 from typedata._audit.collectors.raw_images import images_in
 from typedata._check.convert.image_files import (
+    DEEP_FORMATS,
     has_deep_colours,
     keeps_stored_pixels,
     orientation_of,
@@ -134,7 +135,7 @@ def _of_file(image: Any) -> Iterator[Loss]:
         # A camera's MPO is a JPEG with a preview.
         if image.format != "MPO" and image.tell() == 0 and getattr(image, "is_animated", False):
             yield FRAMES
-    if image.format in ("PNG", "TIFF") and len(image.getbands()) > 1 and image.filename:
+    if image.format in DEEP_FORMATS and len(image.getbands()) > 1 and image.filename:
         # Only an image that is not decoded yet says how it is stored.
         with suppress(OSError), sys.modules["PIL.Image"].open(image.filename) as unread:
             if has_deep_colours(unread):

@@ -25,7 +25,11 @@ CHANNELS = {
     **dict.fromkeys(["RGB", "YCbCr", "HSV"], 3),
 }
 """The modes that a field may declare, and the count of channels in each."""
+DEEP_FORMATS = ("PNG", "TIFF", "PPM", "JPEG2000")
+"""The formats that hold measurements in colours of up to 16 bits."""
 
+_CODESTREAM = b"\xff\x4f\xff\x51"
+"""How the pixels of a JPEG 2000 file begin. 42 bytes on, seven bits hold their depth less one."""
 _ORIENTATION = 0x0112
 _ON_ITS_SIDE = (5, 6, 7, 8)
 
@@ -64,9 +68,18 @@ def count_frames(image: Any) -> int:
 
 
 def has_deep_colours(image: Any) -> bool:
-    """Whether a file has 16 bits a colour, of which Pillow reads 8. It shows only until decoded."""
-    has_colours = image.format in ("PNG", "TIFF") and len(image.getbands()) > 1
-    return has_colours and ";16" in str(image.tile[:1])
+    """Whether a file has more bits a colour than the 8 that Pillow reads. Ask before decoding."""
+    if image.format not in DEEP_FORMATS or len(image.getbands()) == 1 or not image.tile:
+        return False
+    codec, _, _, arguments = image.tile[0]
+    if codec in ("ppm", "ppm_plain"):
+        return bool(arguments[-1] > 255)
+    if codec == "jpeg2k":
+        image.fp.seek(0)
+        content = image.fp.read()
+        start = content.find(_CODESTREAM)
+        return start >= 0 and any(size & 0x7F >= 8 for size in content[start + 42 : start + 43])
+    return ";16" in str(arguments)
 
 
 def orientation_of(image: Any) -> int:
@@ -158,9 +171,8 @@ class ImageDecoder(Decoder):
 
     def _frame(self, image: Any) -> np.ndarray:
         if has_deep_colours(image):
-            message = (
-                f"expected {self.spec.notation}, got 16 bits a colour, of which Pillow reads 8"
-            )
+            got = "up to 16 bits a colour, of which Pillow reads 8"
+            message = f"expected {self.spec.notation}, got {got}"
             hint = "Save it with 8 bits, or return its pixels from tifffile or OpenCV."
             raise Mismatch("conversion", message, hint)
         image.load()

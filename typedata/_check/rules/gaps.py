@@ -40,6 +40,16 @@ def _from_float32(marker: float) -> float:
     return marker if rounded.is_integer() and abs(rounded) < 2**53 else rounded
 
 
+def _require_exact(marker: float, dtype: str) -> None:
+    """Refuse a marker that the field's own rounding would make one with a usual number."""
+    rounded = float(bits_as_numbers(np.array(element(marker, dtype)), dtype))
+    message = (
+        f"{dtype} rounds {marker} to {rounded}, so a real {rounded} would be taken for a gap. "
+        f"Declare float32, or missing={rounded} if the data is {dtype} already"
+    )
+    require(rounded == marker or math.isnan(marker), "missing", message)
+
+
 class Gaps(Rule):
     """Holds the option `missing`. A gap breaks nothing, so `Interval` has only to pass over it."""
 
@@ -56,6 +66,8 @@ class Gaps(Rule):
             one = spec.model_copy(update={"type": dtype, "shape": ""})
             require_to_fit(one, "missing", spec.missing, spec.missing)
             require_to_fit(one, "pad", spec.fill, spec.fill)
+        if spec.dtypes in (("float16",), ("bfloat16",)):
+            _require_exact(spec.missing, spec.dtypes[0])
         require(spec.finite, "finite", "missing says which value may be NaN. Leave out finite")
         for option in _NOT_BESIDE_GAPS:
             require(not getattr(spec, option), "missing", f"missing has no meaning with {option}")
