@@ -46,6 +46,12 @@ def pytest_collection_modifyitems(items):
                 item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    """Loaders draw their seeds from torch, and a few samples may shuffle alike by chance."""
+    torch.manual_seed(0)
+
+
 @pytest.fixture(scope="session")
 def public_data():
     """The folder of public data sets that the docs describe. It is not part of the repository."""
