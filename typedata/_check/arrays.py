@@ -67,6 +67,11 @@ def element(value: float, dtype: str) -> np.generic:
     return NUMPY[dtype].type(value)
 
 
+def rounded_to(value: float, dtype: str) -> np.ndarray:
+    """A number as `dtype` holds it, in an array without axes."""
+    return bits_as_numbers(np.array(element(value, dtype)), dtype)
+
+
 def as_tensor(value: Array) -> Tensor:
     """`value` as a tensor. It shares an array's memory where torch can, and is a copy where not."""
     if isinstance(value, Tensor):

@@ -91,12 +91,14 @@ class AudioDecoder(Decoder):
 
     def _frames(self, recording: SoundFile) -> np.ndarray:
         count, channels, rate = self._checked_header(recording)
-        if _is_joined(recording):
+        stream_start = _STREAM_STARTS.get(recording.format)
+        streams = _content_of(recording) if stream_start else b""
+        if stream_start and len(stream_start.findall(streams)) > 1:
             message = "expected one recording, got a file that joins several streams"
             raise Mismatch("undecodable", message, "Encode it again as one, or split it.")
         frames = np.empty((count, channels) if self.has_channels else count, self.dtype)
         read = recording.buffer_read_into(frames, self.dtype) if count else 0
-        if read < count or _is_cut(recording):
+        if read < count or _is_cut(recording, streams):
             message = f"the file is cut short, after {read / rate:.3g} s"
             raise Mismatch("undecodable", message, "Replace the file, or exclude it.")
         return self._resampled(frames, rate).T
@@ -170,11 +172,6 @@ def _content_of(recording: SoundFile) -> bytes:
     return Path(source).read_bytes() if isinstance(source, str) else source.getvalue()
 
 
-def _is_joined(recording: SoundFile) -> bool:
-    start = _STREAM_STARTS.get(recording.format)
-    return start is not None and len(start.findall(_content_of(recording))) > 1
-
-
 def _has_last_page(ogg: bytes) -> bool:
     """Whether an Ogg stream ends in a whole page that is marked as its last."""
     page = ogg[ogg.rfind(_OGG_PAGE) :]
@@ -185,12 +182,13 @@ def _has_last_page(ogg: bytes) -> bool:
     return bool(flags & _OGG_LAST_PAGE_FLAG) and len(rest) >= segments + sum(rest[:segments])
 
 
-def _is_cut(recording: SoundFile) -> bool:
+def _is_cut(recording: SoundFile, streams: bytes) -> bool:
+    """`streams` is the content of an Ogg or MP3 file, which has been read already."""
     if recording.format == "NIST":  # libsndfile goes by the file's size, and not by its header
         claimed = _SPHERE_COUNT.search(_content_of(recording), 0, 1024)
         return claimed is not None and int(claimed[1]) > recording.frames
     if recording.format == "OGG":
-        return not _has_last_page(_content_of(recording))
+        return not _has_last_page(streams)
     if not recording.frames and recording.format.startswith("WAV"):
         # A recorder that is killed leaves the sizes in the header at 0.
         return len(_content_of(recording)) > _MAX_WAV_HEADER_BYTES

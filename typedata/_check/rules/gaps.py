@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from typedata._check.arrays import bits_as_numbers, element
+from typedata._check.arrays import rounded_to
 from typedata._check.convert.mismatch import Mismatch
 from typedata._check.rules.rule import DimSizes, Example, Limits, Rule, kinds_of, require_to_fit
 from typedata._schema.spec import dtypes
@@ -25,7 +25,7 @@ def are_gaps(values: np.ndarray, spec: FieldSpec, dtype: str) -> np.ndarray:
     if dtype == "float64":
         rounded = np.array(_from_float32(spec.missing))
     else:
-        rounded = bits_as_numbers(np.array(element(spec.missing, dtype)), dtype)
+        rounded = rounded_to(spec.missing, dtype)
     return np.asarray((values == rounded) | (values == spec.missing))  # a sample's float is exact
 
 
@@ -42,7 +42,7 @@ def _from_float32(marker: float) -> float:
 
 def _require_exact(marker: float, dtype: str) -> None:
     """Refuse a marker that the field's own rounding would make one with a usual number."""
-    rounded = float(bits_as_numbers(np.array(element(marker, dtype)), dtype))
+    rounded = float(rounded_to(marker, dtype))
     message = (
         f"{dtype} rounds {marker} to {rounded}, so a real {rounded} would be taken for a gap. "
         f"Declare float32, or missing={rounded} if the data is {dtype} already"

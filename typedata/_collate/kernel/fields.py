@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from typedata._check.arrays import NUMPY, bits_as_numbers, element
+from typedata._check.arrays import NUMPY, element, rounded_to
 from typedata._check.convert.converter import Converter
 from typedata._check.rules.rule import Limits, Rule
 from typedata._collate.kernel import native
@@ -149,4 +149,4 @@ def _bounds(limits: Limits, dtype: str) -> KernelBounds | None:
 def _holds_exactly(dtype: str, number: int) -> bool:
     if not dtypes.fits(number, dtype):
         return False
-    return bits_as_numbers(np.array(element(number, dtype)), dtype).item() == number
+    return rounded_to(number, dtype).item() == number
