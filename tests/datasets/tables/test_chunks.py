@@ -76,7 +76,7 @@ def test_a_loader_on_parquet_holds_no_memory_for_each_boolean_or_null(tmp_path):
     rows = np.arange(8 * chunks.MANY_BOOLEANS, dtype=np.int32)
     table = pa.table({"flag": pa.array(rows % 3 == 0, mask=rows % 5 == 0)})
     pq.write_table(table, tmp_path / "rows.parquet")
-    next(iter(typed(table[:9], Row).dataloader(6)))  # whatever is imported on the way
+    next(iter(typed(tmp_path, Row).dataloader(6)))  # whatever is imported on the way
     gc.collect()
     before = pa.total_allocated_bytes()
     tracemalloc.start()
